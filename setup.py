@@ -1,0 +1,15 @@
+"""Declares the native library, which setup.cfg cannot."""
+
+from glob import glob
+
+from setuptools import Extension, setup
+
+kernels = Extension(
+    "sprint_bridge.kernels._native",
+    sources=sorted(glob("native/*.c")),
+    depends=sorted(glob("native/*.h") + glob("native/*.inc")),
+    extra_compile_args=["-std=gnu11", "-O3", "-g0", "-ffp-contract=fast"],
+    libraries=["m"],
+    optional=True,  # Without a compiler the install succeeds, and TensorFlow does the work.
+)
+setup(ext_modules=[kernels])

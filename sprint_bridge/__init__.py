@@ -1,0 +1,48 @@
+"""Neural acoustic models for RASR: `pymod-name = sprint_bridge`.
+
+These names, those in `sprint_bridge.api` and the `sprint-bridge` command are the public surface.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sprint_bridge.plugin.callbacks import (
+        SprintNnPythonLayer,
+        exit,
+        feedInput,
+        feedInputAndTarget,
+        feedInputAndTargetAlignment,
+        feedInputAndTargetSegmentOrth,
+        feedInputForwarding,
+        feedInputUnsupervised,
+        finishDiscard,
+        finishError,
+        getSegmentList,
+        init,
+    )
+    from sprint_bridge.plugin.feature_scorer import PythonFeatureScorer
+
+__all__ = [
+    "PythonFeatureScorer",
+    "SprintNnPythonLayer",
+    "exit",
+    "feedInput",
+    "feedInputAndTarget",
+    "feedInputAndTargetAlignment",
+    "feedInputAndTargetSegmentOrth",
+    "feedInputForwarding",
+    "feedInputUnsupervised",
+    "finishDiscard",
+    "finishError",
+    "getSegmentList",
+    "init",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `sprint-bridge doctor` runs when a dependency is broken.
+    if name not in __all__:
+        raise AttributeError(f"module 'sprint_bridge' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module("sprint_bridge.plugin.callbacks"), name)
+    return globals()[name]

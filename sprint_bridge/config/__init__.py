@@ -1,0 +1,1 @@
+"""Config files and option strings to checked settings."""

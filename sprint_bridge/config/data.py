@@ -1,0 +1,145 @@
+"""Settings for ordering, preparing and batching segments."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from sprint_bridge.config.options import Options
+from sprint_bridge.errors import ConfigError, did_you_mean
+
+_BINNED = ("laplace", "sort_bin_shuffle", "sort_bin_shuffle_x2")
+_ORDERS = ("default", "reverse", "random", "sorted", "sorted_reverse", *_BINNED)
+
+
+@dataclass(frozen=True)
+class Order:
+    """The order of segments in each pass over the corpus, and how many epochs make a pass."""
+
+    kind: str = "default"
+    bins: int = 2
+    segments_per_bin: int = 0  # if set, it decides the number of bins
+    passes_per_seed: int = 1
+    partitions: int = 1
+
+    @property
+    def needs_lengths(self) -> bool:
+        return self.kind not in ("default", "reverse", "random")
+
+    @classmethod
+    def parse(cls, text: str, partitions: int = 1) -> "Order":
+        kind, *arguments = (part.strip() for part in text.split(":"))
+        bins = arguments.pop(0) if kind in _BINNED and arguments else "2"
+        passes = arguments.pop(0) if kind in ("random", *_BINNED) and arguments else "1"
+        is_valid = re.fullmatch(r"\.?[1-9][0-9]{0,8}:[1-9][0-9]{0,8}", f"{bins}:{passes}")
+        if kind not in _ORDERS or arguments or not is_valid:
+            raise ConfigError(
+                f"The order {text!r} (`batching`, `seq_ordering`) is unknown. It is one of "
+                f"{', '.join(_ORDERS)}, as in `laplace:.100`.{did_you_mean(kind, _ORDERS)}"
+            )
+        if bins.startswith("."):
+            return cls(kind, 2, int(bins[1:]), int(passes), partitions)
+        return cls(kind, int(bins), 0, int(passes), partitions)
+
+
+@dataclass(frozen=True)
+class Chunking:
+    """Cuts a segment into windows that may overlap."""
+
+    size_frames: int
+    step_frames: int
+
+    def __post_init__(self) -> None:
+        if not 0 < self.step_frames <= self.size_frames:
+            raise ConfigError(
+                f"The step of `chunking` is {self.step_frames}, but must be between 1 and its "
+                f"size ({self.size_frames}), so that every frame is trained on."
+            )
+
+    @classmethod
+    def read(cls, options: Options) -> "Chunking | None":
+        value = options.structure("chunking", 0) or 0
+        parts = re.split("[:;,]", value) if isinstance(value, str) else value
+        parts = list(parts) if isinstance(parts, list | tuple) else [parts]
+        try:
+            # Dictionaries give a size for each stream; the targets' follow from the input's.
+            size, *step = (int(p["data"] if isinstance(p, Mapping) else p) for p in parts)
+        except (ValueError, TypeError, KeyError, OverflowError):
+            raise options.wrong("chunking", '"size:step" in frames') from None
+        return cls(size, step[0] if step and step[0] else size) if size else None
+
+
+@dataclass(frozen=True)
+class BatchLimits:
+    frames: float = 1  # padded: the longest row times the number of rows
+    rows: float = math.inf
+    chunking: Chunking | None = None
+    max_lengths: Mapping[str, float] = field(default_factory=dict)  # by stream; "" is every one
+    length_growth: float = 0.0
+    drop_probability: float = 0.0
+    shuffle: bool = False
+
+    @classmethod
+    def for_training(cls, options: Options) -> "BatchLimits":
+        return cls(
+            _limit(options, "batch_size", 1),
+            _limit(options, "max_seqs", math.inf),
+            Chunking.read(options),
+            _max_lengths(options, "max_seq_length"),
+            options.number("inc_seq_length", 0.0),
+            options.number("seq_drop", 0.0, 0, 1),
+            options.flag("shuffle_batches"),
+        )
+
+    @classmethod
+    def for_evaluation(cls, options: Options) -> "BatchLimits":
+        return cls(
+            _limit(options, "batch_size_eval", _limit(options, "batch_size", 1)),
+            _limit(options, "max_seqs_eval", _limit(options, "max_seqs", math.inf)),
+            Chunking.read(options) if options.flag("chunk_eval") else None,
+            _max_lengths(options, "max_seq_length_eval"),
+        )
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    """What happens to segments between their source and the batches."""
+
+    train_batches: BatchLimits
+    eval_batches: BatchLimits
+    buffer_bytes: int
+    dev_fraction: float
+    skip_bad_segments: bool
+    skip_non_finite: bool
+    subsample_alignment: bool
+
+    @classmethod
+    def read(cls, options: Options) -> "DataSettings":
+        skip = options.choice("on_bad_segment", ("stop", "skip"), "stop") == "skip"
+        return cls(
+            BatchLimits.for_training(options),
+            BatchLimits.for_evaluation(options),
+            int(options.number("buffer_megabytes", 16, 0, 2**20) * 2**20),
+            options.number("dev_fraction", 0.0, 0, 0.9),
+            skip,
+            skip or not options.flag("stop_on_nonfinite_train_score", True),
+            options.flag("subsample_alignment"),
+        )
+
+
+def _limit(options: Options, key: str, default: float) -> float:
+    if isinstance(options.structure(key), Mapping):
+        section = options.section(key)
+        value = section.number("data", default)
+        section.refuse_unread()
+    else:
+        value = options.number(key, default)
+    return value if value > 0 else math.inf
+
+
+def _max_lengths(options: Options, key: str) -> dict[str, float]:
+    if isinstance(options.structure(key), Mapping):
+        section = options.section(key)
+        return {stream: section.number(stream, math.inf, 1) for stream in section.values}
+    value = options.number(key, 0)
+    return {"" if value > 0 else "classes": abs(value)} if value else {}

@@ -1,0 +1,56 @@
+"""Config files in RETURNN's three syntaxes: Python, JSON with comments, and lines."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from sprint_bridge.config.options import Text
+from sprint_bridge.config.python_config import run_python_config
+from sprint_bridge.errors import ConfigError
+from sprint_bridge.limits import MAX_CONFIG_NESTING
+from sprint_bridge.text import content_lines, read_text
+
+_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*"|//[^\n]*|/\*.*?\*/', re.S)
+
+
+def read_config(path: str, given: Mapping[str, Any], depth: int = 0) -> dict[str, Any]:
+    """Returns a file's options. A Python config sees `given` through its `config` object."""
+    if depth > MAX_CONFIG_NESTING:
+        raise ConfigError(f"`include` nests deeper than {MAX_CONFIG_NESTING} files at {path}.")
+    text = read_text(path, "config file")
+    if text.lstrip().startswith("#!") or path.endswith(".py"):
+        return run_python_config(text, path, given)
+    if _without_comments(text).lstrip().startswith("{"):
+        return parse_json(text, path)
+    values: dict[str, Any] = {}
+    for number, line in content_lines(text):
+        key, *rest = line.partition("#")[0].strip().split(None, 1)
+        if not rest or rest[0].startswith("=") or "=" in key:
+            raise ConfigError(
+                f"Line {number} of {path} is {line[:80]!r}, but must be a key, a blank and a "
+                "value. A Python config needs `#!` as its first line, or a name that ends in .py."
+            )
+        if key == "include":
+            for name in filter(None, map(str.strip, rest[0].split(","))):
+                values.update(read_config(name, given, depth + 1))
+        else:
+            values[key] = Text(rest[0])
+    return values
+
+
+def parse_json(text: str, path: str) -> dict[str, Any]:
+    try:
+        return dict(json.loads(_without_comments(text)))
+    except RecursionError:
+        raise ConfigError(f"{path} nests deeper than {MAX_CONFIG_NESTING} levels.") from None
+    except (ValueError, TypeError) as error:
+        raise ConfigError(f"{path} is no valid JSON object: {error}.") from error
+
+
+def _without_comments(text: str) -> str:
+    def blanked(match: re.Match[str]) -> str:
+        # Blanks keep the line and column numbers of errors right.
+        return match[0] if match[0].startswith('"') else re.sub(r"[^\n]", " ", match[0])
+
+    return _STRING_OR_COMMENT.sub(blanked, text)

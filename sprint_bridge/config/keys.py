@@ -1,0 +1,103 @@
+"""What becomes of each top-level option. docs/options.md lists the same, and a test compares."""
+
+HONOURED = frozenset(
+    """
+    action configfile task maxSegmentLength log log_verbosity device mixed_precision distributed
+    worker_timeout
+
+    network get_network initialize_from_json initialize_from_model dump_json behavior_version
+    num_inputs num_outputs extern_data target target_vocab loss window context_window
+    sprint_interface_dataset_opts segment_transform forward_output_layer pretrain
+    pretrain_construction_algo pretrain_repetitions pretrain_learning_rate
+
+    model load load_epoch epoch start_epoch num_epochs import_model_train_epoch1
+    preload_from_files save_interval save_minutes save_retry_seconds save_epoch1_initial_model
+    cleanup_old_models ctc_prior_file tensorboard_dir learning_curves init_train_epoch_posthook
+
+    train dev eval eval_datasets dev_fraction sprint_trainer_exec_path buffer_megabytes
+    batching partition_epoch chunking chunk_eval batch_size max_seqs max_seq_length
+    batch_size_eval max_seqs_eval max_seq_length_eval inc_seq_length seq_drop shuffle_batches
+    subsample_alignment on_bad_segment stop_on_nonfinite_train_score check_frame_order
+    random_seed seq_train_parallel
+
+    optimizer adam nadam adadelta adagrad rmsprop momentum optimizer_epsilon gradient_clip
+    gradient_clip_global_norm gradient_noise accum_grad_multiple_step
+
+    learning_rate learning_rates learning_rate_file learning_rate_control min_learning_rate
+    learning_rate_decay learning_rate_growth learning_rate_control_error_measure
+    learning_rate_control_min_num_epochs_per_new_lr
+    learning_rate_control_relative_error_relative_lr newbob_learning_rate_decay
+    newbob_learning_rate_growth newbob_error_threshold newbob_relative_error_threshold
+    newbob_relative_error_grow_threshold newbob_relative_error_div_by_old
+    newbob_multi_num_epochs newbob_multi_update_interval
+
+    prior_file prior_scale scorer_backend scorer_precision allow_random_model_init
+    SprintInterfacePythonFeatureScorer
+    """.split()
+)
+
+HARMLESS = frozenset(
+    """
+    use_tensorflow cache_size multiprocessing update_on_device extract output_file
+    forward_override_hdf_output forward_batch_size log_batch_size tf_log_memory_usage tf_log_dir
+    tf_session_opts store_metadata_mod_step store_tf_profile debug_mode
+    debug_print_layer_output_template debug_print_layer_output_shape
+    debug_add_check_numerics_on_output debug_add_check_numerics_ops debug_grad_summaries
+    debug_save_updater_vars search_output_layer use_learning_rate_control_always
+    sprint_enable_auto_thread_pool EnableAutoNumpySharedMemPickling
+    """.split()
+)
+
+_SEVERAL_DEVICES = (
+    'Theano-era data parallelism is replaced by tf.distribute: set `device = "gpu:all"` or start '
+    "several workers, as docs/distributed.md shows."
+)
+_OTHER_OPTIMIZER = "This update rule is not offered; choose one with `optimizer`."
+_NOT_OFFERED = "It would change training and is not offered; remove it."
+
+# Option: (the values that mean "off" besides None, False and 0; what to do instead).
+REFUSED_IN_TRAINING: dict[str, tuple[tuple[object, ...], str]] = {
+    **dict.fromkeys(("share_batches", "update_batch_size"), ((), _SEVERAL_DEVICES)),
+    "reduction_rate": ((1,), _SEVERAL_DEVICES),
+    "use_horovod": ((), _SEVERAL_DEVICES),
+    **dict.fromkeys(
+        ("adasecant", "smorms3", "momentum2", "nesterov_momentum", "adamax", "eve"),
+        ((), _OTHER_OPTIMIZER),
+    ),
+    **dict.fromkeys(
+        (
+            "gradient_clip_norm",
+            "gradient_clip_avg_norm",
+            "gradient_nan_inf_filter",
+            "maximize_grad_norm",
+            "global_norm_tag",
+            "decouple_constraints",
+            "dynamic_learning_rate",
+            "param_variational_noise",
+            "min_chunk_size",
+            "chunking_variance",
+            "min_seq_length",
+            "max_pad_size",
+            "shuffle_frames_of_nseqs",
+            "reset_updater_vars_mod_step",
+            "reinit_network_each_epoch",
+        ),
+        ((), _NOT_OFFERED),
+    ),
+    "truncation": ((-1,), "Gradients always span the whole chunk; set `chunking` instead."),
+    "start_batch": (("auto",), "Resuming in mid-epoch is automatic; remove it."),
+}
+
+REFUSED: dict[str, tuple[tuple[object, ...], str]] = {
+    "use_theano": ((), "Theano models differ in layers and weights; only TensorFlow's load."),
+    "backend": (("tensorflow",), "Only RETURNN's TensorFlow network dictionaries are supported."),
+    "get_model": ((), "Give `network` a dictionary, or a function that returns a Keras model."),
+    "hidden_size": ((), "Describe the layers in `network`."),
+    "load_ignore_missing_vars": ((), "Use `preload_from_files` with `ignore_missing`."),
+    "sprint_interface_custom_dataset": (
+        (),
+        "It needs RETURNN's dataset classes; write it as a `segment_transform` function.",
+    ),
+}
+
+KNOWN = HONOURED | HARMLESS | set(REFUSED) | set(REFUSED_IN_TRAINING)

@@ -1,0 +1,147 @@
+"""Settings that say what the network is and what goes in and out of it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sprint_bridge.config.datasets import ORDER_KEYS
+from sprint_bridge.config.files import parse_json
+from sprint_bridge.config.options import Options
+from sprint_bridge.errors import ConfigError
+from sprint_bridge.text import read_text
+
+
+@dataclass(frozen=True)
+class Stream:
+    """The input or a target: indices below `dim` if it is sparse, and else vectors of `dim`."""
+
+    dim: int
+    sparse: bool
+
+
+@dataclass(frozen=True)
+class Frontend:
+    """What is done to features before the network sees them."""
+
+    input_stddev: float = 1.0
+    window: int = 1
+    context_window: int = 1
+    needs_transform: bool = False
+
+
+@dataclass(frozen=True)
+class Pretrain:
+    algorithm: str | Callable[..., Any]
+    repetitions: tuple[int, ...]  # by stage; the last holds for all later stages
+
+
+@dataclass(frozen=True)
+class NetworkSettings:
+    network: Mapping[str, Any] | Callable[..., Any] | None  # None leaves it to the checkpoint
+    network_by_epoch: Callable[..., Any] | None
+    from_checkpoint: bool
+    streams: Mapping[str, Stream]
+    frontend: Frontend
+    default_target: str
+    output_loss: str
+    output_layer: str
+    behavior_version: int
+    pretrain: Pretrain | None
+    namespace: Mapping[str, Any]  # where `config.Name` layers and `eval` layers look names up
+
+    @property
+    def is_given(self) -> bool:
+        return self.network is not None or self.network_by_epoch is not None
+
+    @classmethod
+    def read(cls, options: Options) -> "NetworkSettings":
+        target = options.text("target", "classes")
+        dataset = options.section("sprint_interface_dataset_opts")
+        window = dataset.integer("window", options.integer("window", 1, 1), 1)
+        frontend = Frontend(
+            dataset.number("input_stddev", 1.0, 1e-30),
+            window | 1,
+            max(options.integer("context_window", 1, 0), 1),
+            options.has("segment_transform"),
+        )
+        dataset.refuse_unread(harmless=("name", "estimated_num_seqs", *ORDER_KEYS))
+        return cls(
+            _network(options),
+            options.function("get_network"),
+            options.flag("initialize_from_model"),
+            _streams(options, target),
+            frontend,
+            target,
+            options.text("loss"),
+            options.text("forward_output_layer", "output"),
+            options.integer("behavior_version", 0, 0),
+            _pretrain(options),
+            options.values,
+        )
+
+
+def _network(options: Options) -> Any:
+    network = options.structure("network", options.get("initialize_from_json"))
+    if isinstance(network, str):
+        layers = parse_json(read_text(network, "network file"), network)
+        network = Options({"network": layers.get("network", layers)}, network).get("network")
+    if not (network is None or callable(network) or isinstance(network, Mapping)):
+        raise options.wrong("network", "a dictionary of layers or a function")
+    return network
+
+
+def _streams(options: Options, target: str) -> dict[str, Stream]:
+    if options.has("extern_data"):
+        section = options.section("extern_data")
+        return {key: _stream(section, key) for key in section.values}
+    streams = {}
+    if options.has("num_inputs"):
+        streams["data"] = Stream(options.integer("num_inputs", 0, 1), False)
+    if isinstance(options.structure("num_outputs"), Mapping):
+        section = options.section("num_outputs")
+        streams |= {key: _stream(section, key) for key in section.values}
+    elif options.has("num_outputs") and target != "data":
+        streams[target] = Stream(options.integer("num_outputs", 0, 1), True)
+    return streams
+
+
+def _stream(section: Options, key: str) -> Stream:
+    value = section.get(key)
+    try:
+        if isinstance(value, Mapping):
+            dim = int(value["dim"] if "dim" in value else value["shape"][-1])
+            stream = Stream(dim, bool(value.get("sparse", False)))
+        elif isinstance(value, list | tuple):
+            stream = Stream(int(value[0]), int(value[1]) <= 1)
+        else:
+            stream = Stream(int(value), key != "data")
+    except (TypeError, ValueError, KeyError, IndexError):
+        stream = Stream(0, False)
+    if stream.dim < 1:
+        raise section.wrong(key, "[dimension, 1 for indices or 2 for vectors], or give `dim`")
+    if key == "data" and stream.sparse:
+        raise ConfigError(f"`data` in {section.origin} is sparse, but features are vectors.")
+    return stream
+
+
+def _pretrain(options: Options) -> Pretrain | None:
+    value = options.structure("pretrain")
+    if not value:
+        return None
+    if not isinstance(value, Mapping) and value not in ("default", True):
+        raise options.wrong("pretrain", '"default" or a dictionary')
+    defaults = {
+        "construction_algo": options.get("pretrain_construction_algo"),
+        "repetitions": options.get("pretrain_repetitions"),
+    }
+    section = Options(defaults | dict(value if isinstance(value, Mapping) else {}), "`pretrain`")
+    algorithm = section.get("construction_algo")
+    if not callable(algorithm):
+        algorithm = section.choice(
+            "construction_algo", ("from_output", "from_input"), "from_output"
+        )
+    repetitions = section.items("repetitions") or [1]
+    if not all(str(count).isdecimal() and int(count) > 0 for count in repetitions):
+        raise section.wrong("repetitions", "a positive whole number, or a list with one a stage")
+    section.refuse_unread()
+    return Pretrain(algorithm, tuple(map(int, repetitions)))

@@ -1,0 +1,151 @@
+"""A table of options whose values get their type when they are read."""
+
+import json
+import math
+import numbers
+import os
+import re
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from sprint_bridge.errors import ConfigError, did_you_mean
+from sprint_bridge.limits import MAX_CONFIG_NESTING
+
+_TRUE, _FALSE = ("true", "yes", "on"), ("false", "no", "off")
+
+
+class Text(str):
+    """A value from an option string or a lines config, which has no type of its own."""
+
+
+class Options:
+    """Checked access to `values`. `origin` says in errors where they come from."""
+
+    def __init__(self, values: Mapping[str, Any], origin: str) -> None:
+        if not isinstance(values, Mapping):
+            raise ConfigError(f"{origin} must be a dictionary, but is {values!r:.80}.")
+        self.values, self.origin = values, origin
+        self._read: set[str] = set()
+
+    def wrong(self, key: str, expected: str) -> ConfigError:
+        return ConfigError(
+            f"`{key}` in {self.origin} is {self.values.get(key)!r:.80}, but must be {expected}."
+        )
+
+    def get(self, key: str, default: Any = None) -> Any:
+        """Returns the value as it stands; None and the text `None` mean that it is unset."""
+        self._read.add(key)
+        value = self.values.get(key)
+        unset = value is None or (isinstance(value, Text) and value in ("", "None"))
+        if not unset and isinstance(value, Mapping | list | tuple):
+            self._check_nesting(key, value)
+        return default if unset else value
+
+    def has(self, key: str) -> bool:
+        return self.get(key) is not None
+
+    def structure(self, key: str, default: Any = None) -> Any:
+        """Like `get`, but text that is JSON or a truth value is parsed."""
+        value = self.get(key, default)
+        if not isinstance(value, Text):
+            return value
+        if value.lower() in _TRUE + _FALSE:
+            return value.lower() in _TRUE
+        try:
+            return json.loads(value)
+        except (ValueError, RecursionError):
+            return value
+
+    def text(self, key: str, default: str = "") -> str:
+        value = self.get(key, default)
+        if not isinstance(value, str | os.PathLike):
+            raise self.wrong(key, "text")
+        return str(value)
+
+    def choice(self, key: str, choices: Collection[str], default: str) -> str:
+        value = self.text(key, default).lower()
+        if value not in choices:
+            hint = did_you_mean(value, choices)
+            raise ConfigError(f"{self.wrong(key, 'one of ' + ', '.join(choices))}{hint}")
+        return value
+
+    def flag(self, key: str, default: bool = False) -> bool:
+        value = self.structure(key, default)
+        if not isinstance(value, numbers.Integral):
+            raise self.wrong(key, "true or false")
+        return bool(value)
+
+    def number(
+        self, key: str, default: float, low: float = -math.inf, high: float = math.inf
+    ) -> float:
+        if not self.has(key):
+            return default
+        try:
+            value = float(self.get(key))
+        except (TypeError, ValueError, OverflowError):
+            raise self.wrong(key, "a number") from None
+        if not low <= value <= high:
+            raise self.wrong(key, f"at least {low}" if high == math.inf else f"{low} to {high}")
+        return value
+
+    def integer(self, key: str, default: int, low: float = -math.inf) -> int:
+        value = float(self.number(key, default, low))
+        if not value.is_integer():
+            raise self.wrong(key, "a whole number")
+        return int(value)
+
+    def items(self, key: str) -> list[Any]:
+        """Returns a list. In text, commas or semicolons separate its items."""
+        value = self.structure(key, [])
+        if isinstance(value, Text):
+            return [Text(item.strip()) for item in re.split("[,;]", value) if item.strip()]
+        is_sequence = hasattr(value, "__iter__") and not isinstance(value, str | Mapping)
+        return list(value) if is_sequence else [value]
+
+    def function(self, key: str) -> Callable[..., Any] | None:
+        value: Callable[..., Any] | None = self.get(key)
+        if value is not None and not callable(value):
+            raise self.wrong(key, "a function in a Python config")
+        return value
+
+    def section(self, key: str) -> "Options":
+        return Options(self.structure(key, {}), f"`{key}` of {self.origin}")
+
+    def refuse_unread(self, harmless: Collection[str] = ()) -> None:
+        """Raises for the first key that nothing has asked for."""
+        for key in self.values:
+            if key not in self._read and key not in harmless and self.values[key] is not None:
+                hint = did_you_mean(str(key), self._read)
+                raise ConfigError(f"`{key}` in {self.origin} is not supported.{hint}")
+
+    def _check_nesting(self, key: str, value: Any) -> None:
+        level = [value]
+        for _ in range(MAX_CONFIG_NESTING):
+            children = (c for v in level for c in (v.values() if isinstance(v, Mapping) else v))
+            level = [
+                *{id(c): c for c in children if isinstance(c, Mapping | list | tuple)}.values()
+            ]
+            if not level:
+                return
+        raise ConfigError(
+            f"`{key}` in {self.origin} nests deeper than the limit of {MAX_CONFIG_NESTING} levels."
+        )
+
+
+def parse_option_string(text: str) -> dict[str, Text]:
+    """Splits `key:value,key:value`. A piece without a colon may lead, and names the config."""
+    if os.path.isfile(text):
+        return {"configfile": Text(text)}
+    pairs: dict[str, Text] = {}
+    for piece in filter(None, map(str.strip, text.split(","))):
+        key, colon, value = map(str.strip, piece.partition(":"))
+        if not colon and not pairs and "=" not in piece:
+            key, value = "configfile", piece
+        elif not colon or not key:
+            raise ConfigError(
+                f"{piece!r} in the option string (`pymod-config`) is not `key:value`. "
+                "A value cannot hold a comma; separate list items with semicolons."
+            )
+        is_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
+        pairs[key] = Text(value[1:-1] if is_quoted else value)
+    return pairs

@@ -1,0 +1,113 @@
+"""Runs a Python config with what RETURNN's configs expect to find around them."""
+
+import builtins
+import contextlib
+import importlib
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+from sprint_bridge.config.options import Options, Text
+from sprint_bridge.errors import BridgeError, ConfigError
+
+SOURCE = "__source__"
+ASKED_KEYS = "__asked__"
+
+
+@dataclass(frozen=True)
+class WrapEpochValue:
+    """A value in a network dictionary that is a function of the epoch."""
+
+    func: Callable[..., Any]
+
+
+class ConfigView:
+    """The `config` object of a Python config, with the methods that RETURNN's has."""
+
+    def __init__(self, namespace: dict[str, Any], given: Mapping[str, Any], path: str) -> None:
+        self.typed_dict, self._given, self._path = namespace, given, path
+
+    def _options(self, key: str) -> Options:
+        self.typed_dict[ASKED_KEYS].add(key)
+        return Options({**self.typed_dict, **self._given}, self._path)
+
+    def _read(self, method: Callable[..., Any], key: str, default: Any) -> Any:
+        options = self._options(key)
+        return method(options, key, default) if options.has(key) else default
+
+    def has(self, key: str) -> builtins.bool:
+        return self._options(key).has(key)
+
+    def is_typed(self, key: str) -> builtins.bool:
+        return self.has(key) and not isinstance(self._options(key).get(key), Text)
+
+    def is_true(self, key: str, default: builtins.bool = False) -> builtins.bool:
+        return builtins.bool(self.typed_value(key, default))
+
+    def set(self, key: str, value: Any) -> None:
+        self.typed_dict[key] = value
+
+    def value(self, key: str, default: Any = None) -> Any:
+        return str(self._options(key).get(key)) if self.has(key) else default
+
+    def typed_value(self, key: str, default: Any = None) -> Any:
+        return self._read(Options.structure, key, default)
+
+    def int(self, key: str, default: Any = None) -> Any:
+        return self._read(Options.integer, key, default)
+
+    def float(self, key: str, default: Any = None) -> Any:
+        return self._read(Options.number, key, default)
+
+    def bool(self, key: str, default: Any = None) -> Any:
+        return self._read(Options.flag, key, default)
+
+    def list(self, key: str, default: Any = None) -> Any:
+        return self._options(key).items(key) or default or []
+
+
+def run_python_config(text: str, path: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    namespace: dict[str, Any] = {"__file__": path, "__name__": "__returnn_config__"}
+    view = ConfigView(namespace, given, path)
+    namespace |= {"config": view, "task": given.get("task"), SOURCE: text, ASKED_KEYS: set()}
+    namespace["__builtins__"] = {**vars(builtins), "__import__": _importer(view)}
+    with user_code(f"The config {path}", path):
+        exec(compile(text, path, "exec"), namespace)
+    return namespace
+
+
+@contextlib.contextmanager
+def user_code(what: str, path: str | None = None) -> Iterator[None]:
+    """Keeps a user's code off stdout, and turns its exceptions into one message with a line."""
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    except BridgeError:
+        raise
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        frame = next((f for f in reversed(frames) if f.filename == path), frames[-1])
+        place = "" if isinstance(error, SyntaxError) else f" at {frame.filename}:{frame.lineno}"
+        raise ConfigError(f"{what} failed{place}: {type(error).__name__}: {error}") from error
+
+
+def _importer(view: ConfigView) -> Callable[..., Any]:
+    """Answers `from ... import ...` for the few RETURNN names that configs need when they run."""
+    pretrain = SimpleNamespace(WrapEpochValue=WrapEpochValue)
+    config = SimpleNamespace(get_global_config=lambda *_, **__: view)
+    stand_ins = {"Pretrain": pretrain, "Config": config}
+    stand_ins |= {f"returnn.{name.lower()}": module for name, module in stand_ins.items()}
+
+    def import_module(
+        name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+    ) -> Any:
+        if fromlist and name in stand_ins:
+            return stand_ins[name]
+        if fromlist and name in ("SprintInterface", "returnn.sprint.interface"):
+            return importlib.import_module("sprint_bridge")
+        return builtins.__import__(name, globals, locals, fromlist, level)
+
+    return import_module

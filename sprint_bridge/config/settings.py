@@ -1,0 +1,201 @@
+"""All settings of one job. Each group is checked when first used, so that an option
+which only training reads cannot get in the way of recognition."""
+
+import os
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from sprint_bridge.config import keys
+from sprint_bridge.config.checkpoints import LoadSettings, SaveSettings
+from sprint_bridge.config.data import DataSettings, Order
+from sprint_bridge.config.datasets import DatasetSpec, dataset_options, read_dataset
+from sprint_bridge.config.files import read_config
+from sprint_bridge.config.network import NetworkSettings
+from sprint_bridge.config.options import Options, Text, parse_option_string
+from sprint_bridge.config.python_config import ASKED_KEYS
+from sprint_bridge.config.runtime import DeviceSettings, ScorerSettings
+from sprint_bridge.config.update import RateSettings, UpdateSettings
+from sprint_bridge.errors import ConfigError, did_you_mean
+from sprint_bridge.log import log, start_logging
+
+ConfigSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
+
+_DEFAULT_FILE = "config/crnn.config"
+_MISSPELLING_CUTOFF = 0.88
+
+
+class Settings:
+    def __init__(
+        self,
+        config: ConfigSource | None,
+        overrides: Mapping[str, Any] | None = None,
+        task: str = "train",
+    ) -> None:
+        """Reads a config file or dictionary; `overrides` win over it."""
+        overrides = dict(overrides or {})
+        if config is None or isinstance(config, Mapping):
+            values, origin = dict(config or {}), "the options"
+        else:
+            origin = os.fspath(config)
+            values = read_config(origin, overrides | {"task": task})
+        known = keys.KNOWN | set(values) | values.get(ASKED_KEYS, set())
+        for key in overrides.keys() - known:
+            raise ConfigError(f"The option `{key}` is unknown.{did_you_mean(key, keys.KNOWN)}")
+        self._options = Options(values | overrides, origin)
+        self._refuse(keys.REFUSED)
+
+    @classmethod
+    def from_option_string(cls, text: str, default_action: str) -> "Settings":
+        """Reads RASR's `pymod-config`, which may also be a bare file name."""
+        pairs = parse_option_string(text)
+        action = pairs.setdefault("action", Text(default_action))
+        path = str(pairs.get("configfile", ""))
+        if not path and os.path.isfile(_DEFAULT_FILE):
+            path = _DEFAULT_FILE
+        if not path and action != "nop" and not {"load", "model"} & pairs.keys():
+            raise ConfigError(
+                f"`pymod-config` is {text!r}, but must name a config (`configfile:PATH`) "
+                "or a checkpoint (`load:PATH`)."
+            )
+        return cls(path or None, pairs, task=action)
+
+    def start_logging(self) -> None:
+        """Opens the config's logs, and reports in them what looks misspelt."""
+        options = self._options
+        levels = [
+            Options({"log_verbosity": level}, options.origin).integer("log_verbosity", 3)
+            for level in options.items("log_verbosity") or [3]
+        ]
+        targets = [str(target) for target in options.items("log")]
+        files = [
+            (target, levels[min(index, len(levels) - 1)])
+            for index, target in enumerate(targets)
+            if target not in ("stdout", "stderr") and not target.startswith("|")
+        ]
+        start_logging(files, levels[-1])
+        if any(target.startswith("|") for target in targets):
+            log.warning("`log` names a command, which is not run. Give a file instead.")
+        for warning in self.misspellings():
+            log.warning("%s", warning)
+
+    def misspellings(self) -> list[str]:
+        # Only a warning: every global of a Python config is an option, helpers included.
+        unknown = sorted(str(key) for key in self._options.values if key not in keys.KNOWN)
+        unused = keys.HONOURED - self._options.values.keys()
+        hints = {key: did_you_mean(key, unused, _MISSPELLING_CUTOFF) for key in unknown}
+        return [
+            f"`{key}` in {self._options.origin} is no option and is ignored.{hint}"
+            for key, hint in hints.items()
+            if hint and not key.startswith("_")
+        ]
+
+    def check_for_training(self) -> None:
+        """Raises now for whatever would stop training later."""
+        self._refuse(keys.REFUSED_IN_TRAINING)
+        for group in ("network", "loading", "saving", "data", "order", "update", "rates", "device"):
+            getattr(self, group)
+
+    @cached_property
+    def network(self) -> NetworkSettings:
+        return NetworkSettings.read(self._options)
+
+    @cached_property
+    def loading(self) -> LoadSettings:
+        return LoadSettings.read(self._options)
+
+    @cached_property
+    def saving(self) -> SaveSettings:
+        return SaveSettings.read(self._options)
+
+    @cached_property
+    def data(self) -> DataSettings:
+        return DataSettings.read(self._options)
+
+    @cached_property
+    def update(self) -> UpdateSettings:
+        return UpdateSettings.read(self._options)
+
+    @cached_property
+    def rates(self) -> RateSettings:
+        return RateSettings.read(self._options)
+
+    @cached_property
+    def device(self) -> DeviceSettings:
+        return DeviceSettings.read(self._options)
+
+    @cached_property
+    def scorer(self) -> ScorerSettings:
+        return ScorerSettings.read(self._options)
+
+    @cached_property
+    def order(self) -> Order:
+        """The training order. A dataset's own options win over the top-level ones."""
+        options, train = self._options, self._options.structure("train")
+        name = options.text("batching", "default")
+        partitions = options.integer("partition_epoch", 1, 1)
+        datasets = [dataset_options(train, "train", options)] if train else []
+        for dataset in [*datasets, options.section("sprint_interface_dataset_opts")]:
+            name = dataset.text("seq_ordering", name)
+            partitions = dataset.integer("partitionEpoch", partitions, 1)
+            partitions = dataset.integer("partition_epoch", partitions, 1)
+        return Order.parse(name, partitions)
+
+    @property
+    def action(self) -> str:
+        return self._options.choice("action", ("train", "forward", "nop"), "train")
+
+    @property
+    def seed(self) -> int:
+        return self._options.integer("random_seed", 0) % 2**31
+
+    @property
+    def max_segment_length(self) -> int:
+        return self._options.integer("maxSegmentLength", 1, 1)
+
+    @property
+    def overlaps_criterion(self) -> bool:
+        value = self._options.structure("seq_train_parallel")
+        return isinstance(value, Mapping) or self._options.flag("seq_train_parallel")
+
+    @property
+    def checks_frame_order(self) -> bool:
+        return self._options.flag("check_frame_order", True)
+
+    @property
+    def vocabularies(self) -> Mapping[str, Any]:
+        """By target: a file name or a list of symbols."""
+        value = self._options.structure("target_vocab", {})
+        return value if isinstance(value, Mapping) else {"orth": value}
+
+    @property
+    def transform(self) -> Callable[..., Any] | None:
+        return self._options.function("segment_transform")
+
+    @property
+    def epoch_hook(self) -> Callable[..., Any] | None:
+        return self._options.function("init_train_epoch_posthook")
+
+    @property
+    def scorer_class(self) -> Callable[..., Any] | None:
+        return self._options.function("SprintInterfacePythonFeatureScorer")
+
+    def dataset(self, value: Any, name: str) -> DatasetSpec:
+        return read_dataset(dataset_options(value, name, self._options))
+
+    def training_set(self) -> DatasetSpec | None:
+        value = self._options.structure("train")
+        return self.dataset(value, "train") if value else None
+
+    def evaluation_sets(self) -> dict[str, DatasetSpec]:
+        values = {name: self._options.structure(name) for name in ("dev", "eval")}
+        values |= self._options.section("eval_datasets").values
+        return {name: self.dataset(value, name) for name, value in values.items() if value}
+
+    def _refuse(self, table: Mapping[str, tuple[tuple[object, ...], str]]) -> None:
+        for key, (neutral, advice) in table.items():
+            if key == "hidden_size" and self._options.has("network"):
+                continue  # Beside a network it is only a helper variable.
+            value = self._options.structure(key)
+            if value and value not in neutral:
+                raise ConfigError(f"`{key}` in {self._options.origin} is not supported. {advice}")

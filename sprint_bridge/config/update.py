@@ -1,0 +1,151 @@
+"""Settings for the weight update and its learning rate."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sprint_bridge.config.options import Options
+from sprint_bridge.errors import ConfigError, did_you_mean
+
+# Each rule's parameters, with the defaults of TensorFlow 1's optimisers.
+_ADAM = {"beta1": 0.9, "beta2": 0.999, "epsilon": 1e-8}
+_RULES: dict[str, dict[str, float]] = {
+    "gradientdescent": {},
+    "momentum": {"momentum": 0.0, "use_nesterov": 0.0},
+    "adam": _ADAM,
+    "nadam": _ADAM,
+    "kerasnadam": _ADAM,
+    "adadelta": {"rho": 0.95, "epsilon": 1e-8},
+    "adagrad": {"initial_accumulator_value": 0.1},
+    "rmsprop": {"decay": 0.9, "momentum": 0.0, "epsilon": 1e-10},
+}
+_RULE_ALIASES = {"sgd": "gradientdescent"}
+_FLAGS = {"adam": "adam", "nadam": "kerasnadam"} | {
+    k: k for k in ("adadelta", "adagrad", "rmsprop")
+}
+_CONTROLS = ("constant", "newbob", "newbob_rel", "newbob_relative", "newbob_abs")
+
+
+@dataclass(frozen=True)
+class UpdateSettings:
+    rule: str
+    parameters: Mapping[str, float]
+    rate_multiplier: float = 1.0
+    accumulate_steps: int = 1
+    noise_stddev: float = 0.0
+    clip_value: float = 0.0
+    clip_global_norm: float = 0.0
+
+    @classmethod
+    def read(cls, options: Options) -> "UpdateSettings":
+        chosen = options.structure("optimizer") or _from_flags(options)
+        section = Options({"class": chosen} if isinstance(chosen, str) else chosen, "`optimizer`")
+        name = section.text("class").lower().removesuffix("optimizer")
+        name = _RULE_ALIASES.get(name, name)
+        if name == "gradientdescent" and section.has("momentum"):
+            name = "momentum"
+        if name not in _RULES:
+            wrong = section.wrong("class", "one of " + ", ".join(_RULES))
+            raise ConfigError(f"{wrong}{did_you_mean(name, _RULES)}")
+        defaults = dict(_RULES[name])
+        if "epsilon" in defaults:
+            defaults["epsilon"] = options.number("optimizer_epsilon", 1e-16, 0)
+        if "momentum" in defaults:
+            defaults["momentum"] = options.number("momentum", 0.0, 0, 1)
+        settings = cls(
+            name,
+            {key: section.number(key, default, 0) for key, default in defaults.items()},
+            section.number("learning_rate_multiplier", 1.0, 0),
+            max(options.integer("accum_grad_multiple_step", 1, 0), 1),
+            options.number("gradient_noise", 0.0, 0),
+            options.number("gradient_clip", 0.0, 0),
+            options.number("gradient_clip_global_norm", 0.0, 0),
+        )
+        section.refuse_unread(harmless=("use_locking", "name"))
+        return settings
+
+
+def _from_flags(options: Options) -> dict[str, Any]:
+    momentum = options.number("momentum", 0.0, 0, 1)
+    for flag, rule in _FLAGS.items():
+        value = options.structure(flag)
+        if flag == "rmsprop" and isinstance(value, float) and value:
+            return {"class": rule, "decay": value}
+        if not isinstance(value, float) and options.flag(flag):
+            if momentum and flag != "rmsprop":
+                raise ConfigError(f"`momentum` cannot be combined with `{flag}`; remove one.")
+            return {"class": rule}
+    return {"class": "momentum" if momentum else "gradientdescent"}
+
+
+@dataclass(frozen=True)
+class RateSettings:
+    initial: float
+    schedule: Mapping[int, float]
+    pretrain_rate: float
+    file: str
+    control: str
+    error_measure: str
+    decay: Callable[[float], float]
+    growth: Callable[[float], float]
+    minimum: float
+    min_epochs_per_rate: int
+    threshold: float
+    growth_threshold: float
+    divide_by_old: bool
+    relative_to_rate: bool
+    mean_over_epochs: int
+    update_interval: int
+
+    @classmethod
+    def read(cls, options: Options) -> "RateSettings":
+        initial = options.number("learning_rate", 1.0, 0)
+        control = options.choice(
+            "learning_rate_control", (*_CONTROLS, "newbob_multi_epoch"), "constant"
+        )
+        is_absolute = control == "newbob_abs"
+        threshold = options.number(
+            "newbob_error_threshold" if is_absolute else "newbob_relative_error_threshold", -0.01
+        )
+        mean_over = options.integer("newbob_multi_num_epochs", 5, 1)
+        return cls(
+            initial,
+            _schedule(options),
+            options.number("pretrain_learning_rate", initial, 0),
+            options.text("learning_rate_file"),
+            control,
+            options.text("learning_rate_control_error_measure"),
+            _rate_change(options, "learning_rate_decay", 0.5),
+            _rate_change(options, "learning_rate_growth", 1.0),
+            options.number("min_learning_rate", 0.0, 0),
+            options.integer("learning_rate_control_min_num_epochs_per_new_lr", 0),
+            threshold,
+            options.number("newbob_relative_error_grow_threshold", threshold),
+            options.flag("newbob_relative_error_div_by_old"),
+            options.flag("learning_rate_control_relative_error_relative_lr"),
+            mean_over,
+            options.integer("newbob_multi_update_interval", mean_over, 1),
+        )
+
+
+def _schedule(options: Options) -> dict[int, float]:
+    value = options.structure("learning_rates")
+    pairs = value.items() if isinstance(value, Mapping) else None
+    try:
+        rates = {
+            int(e): float(r) for e, r in pairs or enumerate(options.items("learning_rates"), 1)
+        }
+        if all(rate >= 0 for rate in rates.values()):
+            return rates
+    except (TypeError, ValueError):
+        if value == {}:
+            return {}
+    raise options.wrong("learning_rates", "a list of rates from epoch 1, or a dictionary by epoch")
+
+
+def _rate_change(options: Options, key: str, default: float) -> Callable[[float], float]:
+    key = key if options.has(key) else f"newbob_{key}"
+    if callable(function := options.get(key)):
+        return lambda rate: float(function(rate))
+    factor = options.number(key, default, 0)
+    return lambda rate: rate * factor

@@ -1,0 +1,185 @@
+"""RASR's archives of named entries: one file, a folder, or a bundle of those."""
+
+import gzip
+import os
+import struct
+import zlib
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from sprint_bridge.errors import DataError
+from sprint_bridge.formats.binary import Reader, pack_string
+from sprint_bridge.limits import MAX_ENTRY_BYTES
+from sprint_bridge.log import log
+from sprint_bridge.text import content_lines, read_bytes, read_text
+
+_MAGIC = b"SP_ARC1\0"
+_ENTRY_START, _ENTRY_END = 0xAA55AA55, 0x55AA55AA
+_SIZES = struct.Struct("<III")  # plain size, compressed size (0 if stored plain), checksum
+_MAX_NAME_BYTES = 65536
+
+
+class _Entry(NamedTuple):
+    file: Path
+    position: int | None  # of the plain size; None for a file in a folder archive
+    size: int
+    compressed_size: int
+
+
+class Archive:
+    """Reads entries on demand and keeps no file open, so a bundle may list thousands."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        members = _bundle_members(self.path) if self.path.suffix == ".bundle" else [self.path]
+        self._entries: dict[str, _Entry] = {}
+        for member in members:
+            self._entries.update(_index(member))
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._entries
+
+    def names(self) -> list[str]:
+        return list(self._entries)
+
+    def size(self, name: str) -> int:
+        return self._entries[name].size
+
+    def where(self, name: str) -> str:
+        return f"Entry {name!r} of {self._entries[name].file}"
+
+    def read(self, name: str) -> bytes:
+        if name not in self._entries:
+            raise DataError(f"{self.path} has no entry {name!r}. Is it this corpus's cache?")
+        entry, where = self._entries[name], self.where(name)
+        if entry.position is None:
+            return read_bytes(entry.file, "archive entry")
+        _check_size(where, max(entry.size, entry.compressed_size))
+        stored_size = entry.compressed_size or entry.size
+        try:
+            with entry.file.open("rb") as file:
+                file.seek(entry.position)
+                reader = Reader(file.read(_SIZES.size + stored_size + 4), where)
+        except OSError as error:
+            raise DataError(f"{where} cannot be read: {error.strerror}.") from error
+        sizes = reader.unpack("III")[:2]
+        stored = reader.take(stored_size)
+        if sizes != (entry.size, entry.compressed_size) or reader.u32() != _ENTRY_END:
+            raise reader.damaged("its sizes disagree with the table")
+        if not entry.compressed_size:
+            return stored
+        inflater = zlib.decompressobj(wbits=31)
+        try:
+            content = inflater.decompress(stored, entry.size + 1)
+        except zlib.error as error:
+            raise reader.damaged(str(error)) from error
+        if len(content) != entry.size or not inflater.eof:
+            raise reader.damaged(f"it does not unpack to the stated {entry.size} bytes")
+        return content
+
+
+class ArchiveWriter:
+    """Appends entries to an open file. `finish` adds the table."""
+
+    def __init__(self, file: BinaryIO, compress: bool = False) -> None:
+        self._file, self._compress = file, compress
+        self._table: dict[str, bytes] = {}
+        file.write(_MAGIC + b"\0")
+
+    def add(self, name: str, content: bytes) -> None:
+        if not name or name in self._table:
+            raise DataError(f"An archive needs distinct, non-empty names, but got {name!r}.")
+        _check_size(f"Entry {name!r}", len(content))
+        stored = gzip.compress(content, 6, mtime=0) if self._compress else content
+        sizes = (len(content), len(stored) if self._compress else 0)
+        self._file.write(struct.pack("<I", _ENTRY_START) + pack_string(name))
+        self._table[name] = pack_string(name) + struct.pack("<QII", self._file.tell(), *sizes)
+        self._file.write(_SIZES.pack(*sizes, 0))
+        self._file.write(stored)
+        self._file.write(struct.pack("<I", _ENTRY_END))
+
+    def finish(self) -> None:
+        table = self._file.tell()
+        self._file.write(struct.pack("<I", len(self._table)) + b"".join(self._table.values()))
+        self._file.write(struct.pack("<IQQ", 0, self._file.tell(), table))
+        self._file.seek(len(_MAGIC))
+        self._file.write(b"\1")
+
+
+def _check_size(where: str, size: int) -> None:
+    if size > MAX_ENTRY_BYTES:
+        raise DataError(
+            f"{where} has {size} bytes, over the limit of {MAX_ENTRY_BYTES}. Split the segment."
+        )
+
+
+def _bundle_members(bundle: Path) -> list[Path]:
+    def locate(name: str) -> Path:
+        # RASR reads a relative name from the working folder. Beside the bundle is the fallback.
+        beside = bundle.parent / name
+        return beside if not os.path.exists(name) and os.path.exists(beside) else Path(name)
+
+    members = []
+    for _, line in content_lines(read_text(bundle, "bundle")):
+        is_one_path = os.path.exists(locate(line))
+        members += [locate(name) for name in ([line] if is_one_path else line.split())]
+    return members
+
+
+def _index(path: Path) -> dict[str, _Entry]:
+    try:
+        if path.is_dir():
+            files = sorted(file for file in path.rglob("*") if file.is_file())
+            return {
+                file.relative_to(path).as_posix(): _Entry(file, None, file.stat().st_size, 0)
+                for file in files
+            }
+        with path.open("rb") as file:
+            header = file.read(len(_MAGIC) + 1)
+            if header[:-1] != _MAGIC:
+                raise DataError(f"{path} is no RASR archive. A bundle's name must end in .bundle.")
+            size = os.fstat(file.fileno()).st_size
+            return _read_table(file, path, size) if header[-1] else _scan(file, path, size)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise DataError(f"Cannot read the archive {path}: {reason}.") from error
+
+
+def _read_table(file: BinaryIO, path: Path, size: int) -> dict[str, _Entry]:
+    file.seek(max(size - 16, 0))
+    footer = Reader(file.read(16), f"The archive {path}")
+    gaps, table = footer.unpack("QQ")
+    if not len(_MAGIC) < table < gaps <= size - 20:
+        raise footer.damaged("its table is missing, as in a cut-off copy")
+    file.seek(table)
+    reader = Reader(file.read(gaps - table), f"The table of the archive {path}")
+    entries = {}
+    for _ in range(reader.u32()):
+        name, (position, plain, compressed) = reader.string(), reader.unpack("QII")
+        if position + (compressed or plain) > table:
+            raise reader.damaged(f"entry {name!r} lies outside the file")
+        entries[name] = _Entry(path, position, plain, compressed)
+    if reader.remaining:
+        raise reader.damaged("it is longer than its count of entries")
+    entries.pop("", None)
+    return entries
+
+
+def _scan(file: BinaryIO, path: Path, size: int) -> dict[str, _Entry]:
+    """Finds the whole entries of an archive whose writer did not finish."""
+    entries = {}
+    while len(head := file.read(8)) == 8:
+        mark, name_size = struct.unpack("<II", head)
+        if mark != _ENTRY_START or name_size > _MAX_NAME_BYTES:
+            break
+        name = file.read(name_size).decode("utf-8", errors="surrogateescape")
+        position = file.tell()
+        if len(sizes := file.read(_SIZES.size)) < _SIZES.size:
+            break
+        plain, compressed, _ = _SIZES.unpack(sizes)
+        if file.seek((compressed or plain) + 4, os.SEEK_CUR) > size:
+            break
+        if name:
+            entries[name] = _Entry(path, position, plain, compressed)
+    log.warning("%s was not finished by its writer; %d entries are whole.", path, len(entries))
+    return entries

@@ -1,0 +1,131 @@
+"""Our checkpoint: one HDF5 file that can be read without TensorFlow. See docs/formats.md."""
+
+import io
+import json
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote
+
+import h5py
+import numpy as np
+
+from sprint_bridge.arrays import Array, Weights
+from sprint_bridge.errors import ConfigError, DataError
+from sprint_bridge.formats.atomic import write_file
+from sprint_bridge.formats.learning_rates import EpochRecord, History
+
+FORMAT_VERSION = 1
+_FORMAT_NAME = "sprint_bridge"
+
+
+@dataclass(frozen=True)
+class Position:
+    """How far training has come."""
+
+    epoch: int
+    finished: bool = True
+    step: int = 0  # batches since the start of training
+
+
+@dataclass
+class Checkpoint:
+    description: dict[str, Any] | None  # None for RETURNN's, which hold weights alone
+    weights: Weights
+    position: Position
+    log_prior: Array | None = None
+    optimizer: Weights = field(default_factory=dict)
+    history: History = field(default_factory=dict)
+    workers: list[bytes] = field(default_factory=list)  # each worker's place in the data
+
+
+def write_checkpoint(path: Path, checkpoint: Checkpoint, retry_seconds: float = 0.0) -> None:
+    header = {
+        "description": checkpoint.description,
+        "position": vars(checkpoint.position),
+        "history": {epoch: vars(record) for epoch, record in checkpoint.history.items()},
+    }
+    arrays = {
+        "header": np.frombuffer(json.dumps(header).encode(), np.uint8),
+        **{f"weights/{quote(name, safe='')}": a for name, a in checkpoint.weights.items()},
+        **{f"optimizer/{quote(name, safe='')}": a for name, a in checkpoint.optimizer.items()},
+        **{f"workers/{i}": np.frombuffer(b, np.uint8) for i, b in enumerate(checkpoint.workers)},
+    }
+    if checkpoint.log_prior is not None:
+        arrays["log_prior"] = checkpoint.log_prior
+    # Built in memory, because the HDF5 library does not recover from a full disk.
+    image = io.BytesIO()
+    with h5py.File(image, "w", libver=("v108", "v108")) as file:
+        file.attrs["format"] = np.bytes_(_FORMAT_NAME)
+        file.attrs["format_version"] = FORMAT_VERSION
+        for name, array in arrays.items():
+            file.create_dataset(name, data=array).attrs["crc32"] = _checksum(array)
+    write_file(path, image.getbuffer(), retry_seconds)
+
+
+def read_checkpoint(path: Path, training_state: bool = True) -> Checkpoint:
+    """Reads and verifies a checkpoint. Scoring leaves out the large `training_state`."""
+    if not path.is_file():
+        raise DataError(f"The checkpoint {path} does not exist. Check `load`.")
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            _check_format(file, path)
+            header = json.loads(_verified(file["header"]).tobytes())
+            checkpoint = Checkpoint(
+                header["description"],
+                _group(file, "weights"),
+                Position(**header["position"]),
+                _verified(file["log_prior"]) if "log_prior" in file else None,
+                history={int(e): EpochRecord(**record) for e, record in header["history"].items()},
+            )
+            if training_state:
+                checkpoint.optimizer = _group(file, "optimizer")
+                workers = _group(file, "workers")
+                checkpoint.workers = [workers[str(i)].tobytes() for i in range(len(workers))]
+            return checkpoint
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
+        raise DataError(f"The checkpoint {path} is damaged or no checkpoint: {error}.") from error
+
+
+def refuse_theano_model(path: Path) -> None:
+    """Raises if `path` is an HDF5 model of RETURNN's Theano engine."""
+    if path.is_file() and h5py.is_hdf5(path):
+        with h5py.File(path, "r", locking=False) as file:
+            _refuse_theano_layout(file, path)
+
+
+def _refuse_theano_layout(file: Any, path: Path) -> None:
+    if "format" not in file.attrs and {"json", "n_in", "update_step"} & set(file.attrs):
+        raise ConfigError(
+            f"{path} is a model of RETURNN's Theano engine, whose layers and weight layouts "
+            "differ from the TensorFlow engine's. Only TensorFlow checkpoints load; train it anew."
+        )
+
+
+def _check_format(file: Any, path: Path) -> None:
+    _refuse_theano_layout(file, path)
+    if file.attrs.get("format") not in (_FORMAT_NAME, _FORMAT_NAME.encode()):
+        raise ValueError("it is an HDF5 file of another kind")
+    if (version := int(file.attrs["format_version"])) > FORMAT_VERSION:
+        # Not a DataError: falling back to an older epoch would overwrite newer work.
+        raise ConfigError(
+            f"The checkpoint {path} has format version {version}, but this release reads up to "
+            f"version {FORMAT_VERSION}. Upgrade sprint_bridge."
+        )
+
+
+def _checksum(array: Array) -> int:
+    return zlib.crc32(np.ascontiguousarray(array).data)
+
+
+def _verified(dataset: Any) -> Array:
+    array = np.asarray(dataset[()])
+    if _checksum(array) != dataset.attrs["crc32"]:
+        raise ValueError(f"the checksum of {unquote(dataset.name)} is wrong")
+    return array
+
+
+def _group(file: Any, name: str) -> Weights:
+    group = file[name] if name in file else {}  # noqa: SIM401 - h5py's get() hides damage
+    return {unquote(key): _verified(group[key]) for key in group}

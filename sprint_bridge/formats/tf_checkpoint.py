@@ -1,0 +1,91 @@
+"""Reads the variables of a TensorFlow checkpoint without TensorFlow, which is slow to import.
+
+The `.index` file is a LevelDB table from variable name to a protocol buffer that gives the
+type, shape, data file and offset of the variable's raw bytes.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import google_crc32c
+import numpy as np
+
+from sprint_bridge.arrays import Array, Weights
+from sprint_bridge.errors import DataError
+from sprint_bridge.formats.binary import Reader
+from sprint_bridge.text import read_bytes
+
+_TABLE_MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
+_FOOTER_BYTES = 48
+_DTYPES = {1: "<f4", 2: "<f8", 3: "<i4", 9: "<i8", 19: "<f2"}
+_DTYPE, _SHAPE, _SHARD, _OFFSET, _SIZE, _CHECKSUM, _SLICES = range(1, 8)
+
+
+def read_tf_checkpoint(prefix: Path) -> Weights:
+    """Returns the numeric variables of `<prefix>.index` and its data files."""
+    where = f"The checkpoint {prefix}.index"
+    index = read_bytes(f"{prefix}.index", "checkpoint")
+    footer = Reader(index[-_FOOTER_BYTES:], where)
+    if not index.endswith(_TABLE_MAGIC):
+        raise footer.damaged("it does not end like a TensorFlow index")
+    footer.varint(), footer.varint()  # The meta index is unused.
+    entries = {
+        name.decode(errors="replace"): dict(_fields(value, where))
+        for _, handle in _block(index, footer, where)
+        for name, value in _block(index, Reader(handle, where), where)
+    }
+    shards = entries.pop("", {}).get(1, 1)
+    return {
+        name: _variable(prefix, name, entry, shards)
+        for name, entry in entries.items()
+        if entry.get(_DTYPE) in _DTYPES
+    }
+
+
+def _masked_checksum(content: bytes) -> int:
+    crc = int(google_crc32c.value(content))
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+def _block(index: bytes, handle: Reader, where: str) -> Iterator[tuple[bytes, bytes]]:
+    outer = Reader(index, where, handle.varint())
+    content = outer.take(handle.varint() + 1)
+    if outer.u32() != _masked_checksum(content) or content[-1] != 0:
+        raise outer.damaged("a checksum is wrong")
+    restarts = int.from_bytes(content[-5:-1], "little")
+    reader, key = Reader(content[: -5 - 4 * restarts], where), b""
+    while reader.remaining:
+        shared, unshared, value_size = reader.varint(), reader.varint(), reader.varint()
+        key = key[:shared] + reader.take(unshared)
+        yield key, reader.take(value_size)
+
+
+def _fields(content: bytes, where: str) -> Iterator[tuple[int, Any]]:
+    reader = Reader(content, where)
+    while reader.remaining:
+        number, kind = divmod(reader.varint(), 8)
+        if kind == 0:
+            yield number, reader.varint()
+        elif kind == 2:
+            yield number, reader.take(reader.varint())
+        else:
+            yield number, int.from_bytes(reader.take(4 if kind == 5 else 8), "little")
+
+
+def _variable(prefix: Path, name: str, entry: dict[int, Any], shards: int) -> Array:
+    path = Path(f"{prefix}.data-{entry.get(_SHARD, 0):05d}-of-{shards:05d}")
+    where = f"Variable {name!r} of {path}"
+    if _SLICES in entry:
+        raise DataError(f"{where} is stored in slices, which is not supported.")
+    try:
+        with path.open("rb") as file:
+            file.seek(entry.get(_OFFSET, 0))
+            content = file.read(entry.get(_SIZE, 0))
+    except OSError as error:
+        raise DataError(f"Cannot read the checkpoint file {path}: {error.strerror}.") from error
+    if _masked_checksum(content) != entry.get(_CHECKSUM):
+        raise DataError(f"{where} is damaged or cut off. Copy the checkpoint again.")
+    dims = [dim for number, dim in _fields(entry.get(_SHAPE, b""), where) if number == 2]
+    shape = [dict(_fields(dim, where)).get(1, 0) for dim in dims]
+    return np.frombuffer(content, _DTYPES[entry[_DTYPE]]).reshape(shape)

@@ -1,0 +1,102 @@
+"""The package's log and progress display. Neither touches stdout, which carries RASR's XML."""
+
+import logging
+import sys
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from sprint_bridge.errors import ConfigError
+
+log = logging.getLogger("sprint_bridge")
+
+_LEVELS = (logging.ERROR, logging.WARNING, logging.INFO, logging.INFO, logging.DEBUG)
+_SECONDS_BETWEEN_LINES = 60.0
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        label = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
+        return f"sprint_bridge: {label}{printable(record.getMessage())}"
+
+
+class _StderrHandler(logging.Handler):
+    """Looks stderr up for each line, because hosts replace it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        # A line that starts over a progress bar clears it; the bar redraws itself.
+        clear = "\r\x1b[K" if sys.stderr.isatty() else ""
+        try:
+            print(clear + self.format(record), file=sys.stderr, flush=True)
+        except OSError:
+            self.handleError(record)
+
+
+def printable(text: str) -> str:
+    """Escapes control characters, so that a user's text cannot forge or break a line."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def start_logging(files: Iterable[tuple[str, int]] = (), verbosity: int = 3) -> None:
+    """Logs to stderr and to `files`, given as (path, verbosity). Replaces earlier targets."""
+    for handler in list(log.handlers):
+        if isinstance(handler.formatter, _Formatter):
+            log.removeHandler(handler)
+            handler.close()
+    log.setLevel(logging.DEBUG)
+    log.propagate = False
+    _attach(_StderrHandler(), verbosity)
+    for name, file_verbosity in files:
+        path = Path(name.replace("$date", time.strftime("%Y-%m-%d-%H-%M-%S")))
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            _attach(logging.FileHandler(path, encoding="utf-8"), file_verbosity)
+        except OSError as error:
+            raise ConfigError(f"Cannot write {path}: {error.strerror}. Change `log`.") from error
+
+
+def ensure_logging() -> None:
+    """Logs to stderr unless targets have been chosen already."""
+    if not log.handlers:
+        start_logging()
+
+
+def _attach(handler: logging.Handler, verbosity: int) -> None:
+    handler.setLevel(_LEVELS[max(0, min(verbosity, len(_LEVELS) - 1))])
+    handler.setFormatter(_Formatter())
+    log.addHandler(handler)
+
+
+class Progress:
+    """A bar with the remaining time on a terminal, and a plain line a minute elsewhere."""
+
+    def __init__(self, title: str, total: int | None = None, done: int = 0) -> None:
+        self._title, self._first = title, done
+        self._start = self._last_line = time.monotonic()
+        self._bar: Any = None
+        if sys.stderr.isatty():
+            from tqdm import tqdm
+
+            tqdm.monitor_interval = 0  # Its monitor thread would outlive the host's last call.
+            self._bar = tqdm(desc=title, total=total, initial=done, unit=" seg", leave=False)
+
+    def show(self, done: int, total: int | None, note: str = "") -> None:
+        if self._bar is not None:
+            self._bar.total = total
+            self._bar.set_postfix_str(note, refresh=False)
+            self._bar.update(done - self._bar.n)
+            return
+        now = time.monotonic()
+        if now - self._last_line < _SECONDS_BETWEEN_LINES:
+            return
+        self._last_line = now
+        parts = [f"{done} of {total} segments" if total else f"{done} segments", note]
+        if total and done > self._first:
+            seconds = (now - self._start) * (total - done) / (done - self._first)
+            parts.append(f"{seconds / 60:.0f} min left")
+        log.info("%s: %s", self._title, ", ".join(filter(None, parts)))
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
