@@ -1,0 +1,70 @@
+/* Sends each call to the instruction set that its matrix was packed for. */
+#include "isa.h"
+
+#if defined(__x86_64__)
+static const sb_kernels *const kernels[] = {&sb_portable, &sb_avx2, &sb_avx512, &sb_avx512_vnni};
+
+int sb_supports(int32_t isa) {
+    int avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    int avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                 __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+    int vnni = avx512 && __builtin_cpu_supports("avx512vnni");
+#if defined(SB_EMULATED)
+    avx512 = vnni = avx2;
+#endif
+    return isa == SB_PORTABLE || (isa == SB_AVX2 && avx2) || (isa == SB_AVX512 && avx512) ||
+           (isa == SB_AVX512_VNNI && vnni);
+}
+
+/* Saturated gates and vanishing gradients make denormal numbers, which are very slow. */
+static unsigned flush_denormals(void) {
+    unsigned before = _mm_getcsr();
+    _mm_setcsr(before | 0x8040);
+    return before;
+}
+
+static void restore(unsigned before) { _mm_setcsr(before); }
+#else
+static const sb_kernels *const kernels[] = {&sb_portable};
+int sb_supports(int32_t isa) { return isa == SB_PORTABLE; }
+static unsigned flush_denormals(void) { return 0; }
+static void restore(unsigned before) { (void)before; }
+#endif
+
+int64_t sb_packed_bytes(const sb_matrix *matrix) {
+    return kernels[matrix->isa]->packed_bytes(matrix);
+}
+
+void sb_pack(const sb_matrix *matrix, const sb_view *weights) {
+    kernels[matrix->isa]->pack(matrix, weights);
+}
+
+int sb_multiply(const sb_matrix *matrix, const sb_view *input, int64_t count, const float *bias,
+                float *out) {
+    unsigned mode = flush_denormals();
+    int status = kernels[matrix->isa]->multiply(matrix, input, count, bias, out);
+    restore(mode);
+    return status;
+}
+
+int sb_lstm_forward(const sb_matrix *recurrent, const sb_sequences *sequences, float *state,
+                    float *hidden) {
+    unsigned mode = flush_denormals();
+    int status = kernels[recurrent->isa]->lstm_forward(recurrent, sequences, state, hidden);
+    restore(mode);
+    return status;
+}
+
+int sb_lstm_backward(const sb_matrix *transposed, const sb_sequences *sequences,
+                     const float *d_hidden, float *d_gates, float *d_bias) {
+    unsigned mode = flush_denormals();
+    int status =
+        kernels[transposed->isa]->lstm_backward(transposed, sequences, d_hidden, d_gates, d_bias);
+    restore(mode);
+    return status;
+}
+
+int64_t sb_log_softmax(int32_t isa, float *values, int64_t count, int64_t classes, float sign,
+                       const float *offset) {
+    return kernels[isa]->log_softmax(values, count, classes, sign, offset);
+}

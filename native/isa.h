@@ -1,0 +1,42 @@
+/* The kernels are compiled once for each instruction set; this table is what each one offers. */
+#ifndef SPRINT_BRIDGE_ISA_H
+#define SPRINT_BRIDGE_ISA_H
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels.h"
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
+typedef struct {
+    int64_t (*packed_bytes)(const sb_matrix *);
+    void (*pack)(const sb_matrix *, const sb_view *);
+    int (*multiply)(const sb_matrix *, const sb_view *, int64_t, const float *, float *);
+    int (*lstm_forward)(const sb_matrix *, const sb_sequences *, float *, float *);
+    int (*lstm_backward)(const sb_matrix *, const sb_sequences *, const float *, float *, float *);
+    int64_t (*log_softmax)(float *, int64_t, int64_t, float, const float *);
+} sb_kernels;
+
+extern const sb_kernels sb_portable, sb_avx2, sb_avx512, sb_avx512_vnni;
+
+#define INLINE static inline __attribute__((always_inline))
+#define PRAGMA(text) _Pragma(#text)
+#define UNROLLED PRAGMA(GCC unroll 16)
+
+#if defined(SB_EMULATED) /* Tests run wide code on narrow hardware through emulated intrinsics. */
+#define BEGIN_TARGET(features)
+#define END_TARGET
+#elif defined(__clang__)
+#define BEGIN_TARGET(features) \
+    PRAGMA(clang attribute push(__attribute__((target(features))), apply_to = function))
+#define END_TARGET PRAGMA(clang attribute pop)
+#else
+#define BEGIN_TARGET(features) PRAGMA(GCC push_options) PRAGMA(GCC target(features))
+#define END_TARGET PRAGMA(GCC pop_options)
+#endif
+
+#endif

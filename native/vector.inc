@@ -1,0 +1,60 @@
+/* Arithmetic on vectors of LANES values. NaN passes through all of it, for callers to notice. */
+typedef float floats __attribute__((vector_size(4 * LANES)));
+typedef int32_t ints __attribute__((vector_size(4 * LANES)));
+typedef uint32_t unsigneds __attribute__((vector_size(4 * LANES)));
+typedef float loose_floats __attribute__((vector_size(4 * LANES), aligned(1), may_alias));
+typedef int32_t loose_ints __attribute__((vector_size(4 * LANES), aligned(1), may_alias));
+
+/* Adding this rounds a float to a whole number, which then stands in the low bits. */
+#define ROUNDER 0x1.8p23f
+
+INLINE int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
+INLINE int64_t round_up(int64_t value, int64_t unit) { return (value + unit - 1) / unit * unit; }
+INLINE floats splat(float value) { return value - (floats){0}; }
+INLINE floats load(const float *source) { return *(const loose_floats *)source; }
+INLINE void store(float *target, floats value) { *(loose_floats *)target = value; }
+
+/* These two touch only the first `count` values, if there are fewer than LANES. */
+INLINE floats load_some(const float *source, int64_t count, float rest) {
+    if (count >= LANES) return load(source);
+    floats value = splat(rest);
+    for (int lane = 0; lane < count; lane++) value[lane] = source[lane];
+    return value;
+}
+
+INLINE void store_some(float *target, int64_t count, floats value) {
+    if (count >= LANES) store(target, value);
+    else for (int lane = 0; lane < count; lane++) target[lane] = value[lane];
+}
+
+INLINE floats choose(ints mask, floats yes, floats no) {
+    return (floats)((mask & (ints)yes) | (~mask & (ints)no));
+}
+
+INLINE floats at_least(floats x, floats low) { return choose(x < low, low, x); }
+INLINE floats at_most(floats x, floats high) { return choose(x > high, high, x); }
+
+INLINE float lane_sum(floats x) {
+    float sum = 0;
+    for (int lane = 0; lane < LANES; lane++) sum += x[lane];
+    return sum;
+}
+
+INLINE float lane_max(floats x) {
+    float high = x[0];
+    for (int lane = 1; lane < LANES; lane++) high = x[lane] > high ? x[lane] : high;
+    return high;
+}
+
+/* exp(x) = 2^n * exp(r) with |r| <= ln(2) / 2, by a Taylor series; relative error 2e-7. */
+INLINE floats exponential(floats x) {
+    x = at_most(at_least(x, splat(-80)), splat(80));
+    floats rounded = x * 1.44269504f + ROUNDER, n = rounded - ROUNDER;
+    floats r = x - n * 0.693359375f + n * 2.12194440e-4f;
+    floats series = ((r * (1.f / 720) + 1.f / 120) * r + 1.f / 24) * r + 1.f / 6;
+    series = ((series * r + 0.5f) * r + 1) * r + 1;
+    return series * (floats)(((unsigneds)rounded + 127) << 23);
+}
+
+INLINE floats sigmoid(floats x) { return 1 / (1 + exponential(-x)); }
+INLINE floats hyperbolic_tangent(floats x) { return 2 * sigmoid(2 * x) - 1; }

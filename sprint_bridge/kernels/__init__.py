@@ -1,0 +1,1 @@
+"""The typed front of the library that is built from native/."""

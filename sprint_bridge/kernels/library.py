@@ -1,0 +1,96 @@
+"""Loads the native library and picks its instruction set. ctypes releases the GIL in each call."""
+
+import ctypes
+import functools
+import importlib.util
+import math
+import os
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from sprint_bridge.arrays import Array
+from sprint_bridge.errors import ConfigError
+
+INSTRUCTION_SETS = ("portable", "avx2", "avx512", "avx512vnni")
+PRECISIONS = ("float32", "float16", "int8")
+ISA_VARIABLE = "SPRINT_BRIDGE_KERNELS"
+WHY_MISSING = (
+    f"the native kernels were not built, as no C compiler was found, or {ISA_VARIABLE} is `none`"
+)
+
+_POINTER, _I32, _I64 = ctypes.c_void_p, ctypes.c_int32, ctypes.c_int64
+_SIGNATURES = {
+    "sb_supports": (_I32, [_I32]),
+    "sb_packed_bytes": (_I64, [_POINTER]),
+    "sb_pack": (None, [_POINTER] * 2),
+    "sb_multiply": (_I32, [_POINTER, _POINTER, _I64, _POINTER, _POINTER]),
+    "sb_lstm_forward": (_I32, [_POINTER] * 4),
+    "sb_lstm_backward": (_I32, [_POINTER] * 5),
+    "sb_log_softmax": (_I64, [_I32, _POINTER, _I64, _I64, ctypes.c_float, _POINTER]),
+    "sb_full_sum": (_I32, [*[_POINTER] * 2, _I64, _I64, _POINTER, _I64, _I64, *[_POINTER] * 2]),
+}
+
+
+def library_path() -> str | None:
+    spec = importlib.util.find_spec("sprint_bridge.kernels._native")
+    return spec and spec.origin
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    loaded = ctypes.CDLL(library_path())
+    for name, (result, arguments) in _SIGNATURES.items():
+        function = getattr(loaded, name)
+        function.restype, function.argtypes = result, arguments
+    return loaded
+
+
+@functools.cache
+def supported_instruction_sets() -> tuple[str, ...]:
+    if library_path() is None:
+        return ()
+    return tuple(name for isa, name in enumerate(INSTRUCTION_SETS) if library().sb_supports(isa))
+
+
+def instruction_set() -> str | None:
+    """Returns the widest set that this CPU has, or the forced one; None without kernels."""
+    supported, forced = supported_instruction_sets(), os.environ.get(ISA_VARIABLE, "")
+    if not forced:
+        return supported[-1] if supported else None
+    if forced not in (*supported, "none"):
+        choices = ", ".join([*supported, "none"])
+        raise ConfigError(f"{ISA_VARIABLE} is {forced!r}, but here it can only be: {choices}.")
+    return None if forced == "none" else forced
+
+
+def isa_number() -> int:
+    if (name := instruction_set()) is None:
+        raise ConfigError(f"This needs the kernels, but {WHY_MISSING}.")
+    return INSTRUCTION_SETS.index(name)
+
+
+def aligned_empty(shape: Sequence[int], dtype: DTypeLike = np.float32) -> Array:
+    """Allocates on a cache line's edge, which also lets TensorFlow adopt it without a copy."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def address(array: Array | None, shape: Sequence[int], dtype: DTypeLike = np.float32) -> int | None:
+    """Returns where an array starts, once it is certain to be what the kernel will touch."""
+    if array is None:
+        return None
+    if array.shape != tuple(shape) or array.dtype != dtype or not array.flags.c_contiguous:
+        raise ValueError(
+            f"A kernel needs contiguous {np.dtype(dtype)} {tuple(shape)}, "
+            f"but got {array.dtype} {array.shape}."
+        )
+    return int(array.ctypes.data)
+
+
+def check_status(status: int) -> None:
+    if status:
+        raise MemoryError("A native kernel could not allocate its working memory.")
