@@ -1,0 +1,1 @@
+"""Segments, and their way from a source into batches."""

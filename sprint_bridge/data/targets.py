@@ -1,0 +1,189 @@
+"""Turns what came with a segment into the targets that the losses need, and checks them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sprint_bridge.arrays import Array
+from sprint_bridge.config.network import Stream
+from sprint_bridge.data.segment import Segment
+from sprint_bridge.errors import ConfigError, SegmentError
+from sprint_bridge.formats.vocabulary import read_vocabulary
+
+PER_SEGMENT = ("speaker_name", "speaker_gender")
+GENDERS = ("male", "female", "unknown")
+TOO_LONG_TRANSCRIPT = "transcript too long"
+_SPACE, _UNKNOWN = "<space>", ("<unk>", "<UNK>", "[UNKNOWN]")
+
+
+@dataclass(frozen=True)
+class TargetNeed:
+    """One use of a target. `output_frames` maps a segment's frames to those of the layer."""
+
+    key: str
+    stream: Stream
+    output_frames: Callable[[int], int]
+    stride: int = 1
+    is_sequence: bool = False  # a label sequence for CTC, not one label a frame
+    is_optional: bool = False
+
+
+@dataclass(frozen=True)
+class SoftAlignment:
+    """Keys under which N (frame, class, weight) items travel until the classes are known."""
+
+    frames: str = "classes:frames"
+    labels: str = "classes:labels"
+    weights: str = "classes:weights"
+
+
+SOFT = SoftAlignment()
+
+
+def soft_targets(frames: Array, labels: Array, weights: Array) -> dict[str, Array]:
+    return {SOFT.frames: frames, SOFT.labels: labels, SOFT.weights: weights}
+
+
+def load_vocabularies(sources: Mapping[str, Any]) -> dict[str, list[str]]:
+    return {
+        key: [str(s) for s in source]
+        if isinstance(source, list | tuple)
+        else read_vocabulary(source)
+        for key, source in sources.items()
+    }
+
+
+class TargetMaker:
+    def __init__(
+        self,
+        needs: Sequence[TargetNeed],
+        vocabularies: Mapping[str, list[str]],
+        speakers: list[str] | None,
+        subsample: bool = False,
+    ) -> None:
+        """Without a vocabulary, speakers are numbered as they are appended to `speakers`."""
+        self._needs, self._speakers, self._subsample = needs, speakers, subsample
+        self._indices = {
+            key: {symbol: index for index, symbol in enumerate(symbols)}
+            for key, symbols in {"speaker_gender": list(GENDERS), **vocabularies}.items()
+        }
+
+    def __call__(self, segment: Segment) -> Segment:
+        targets = {}
+        for need in self._needs:
+            values = self._values(segment, need)
+            if values is not None:
+                targets[need.key] = self._fitted(segment, need, _checked(segment, need, values))
+        return segment.replace(targets=targets)
+
+    def _values(self, segment: Segment, need: TargetNeed) -> Array | None:
+        if need.key in segment.targets:
+            return np.asarray(segment.targets[need.key])
+        if need.key == "classes" and SOFT.frames in segment.targets:
+            return _dense_alignment(segment, need)
+        if need.key == "orth" and "orth" in segment.texts:
+            return self._transcript(segment)
+        if need.key in segment.texts:
+            return np.array(self._speaker_label(segment, need.key))
+        if need.is_optional:
+            return None
+        raise SegmentError(
+            f"{segment.title} has no target `{need.key}`; it has "
+            f"{', '.join([*segment.targets, *segment.texts]) or 'none'}. Change the layer's "
+            "`target`, or RASR's `target-mode` or the dataset so that it is sent.",
+            "target missing",
+        )
+
+    def _transcript(self, segment: Segment) -> Array:
+        words = segment.texts["orth"].split()
+        if "orth" not in self._indices:
+            return np.frombuffer(" ".join(words).encode(errors="surrogateescape"), np.uint8)
+        indices = self._indices["orth"]
+        if all(len(symbol) == 1 or symbol[0] in "<[" for symbol in indices):
+            space = [symbol for symbol in (" ", _SPACE) if symbol in indices][:1]
+            spelt = [symbol for word in words for symbol in (*space, *word)]
+            words = spelt[len(space) :]
+        return np.array([self._index(segment, "orth", word) for word in words], np.int64)
+
+    def _speaker_label(self, segment: Segment, key: str) -> int:
+        text = segment.texts[key]
+        if key in self._indices:
+            return self._index(segment, key, text)
+        if self._speakers is None:
+            raise ConfigError(f"Workers must agree on the labels of `{key}`; set `target_vocab`.")
+        if text not in self._speakers:
+            self._speakers.append(text)
+        return self._speakers.index(text)
+
+    def _index(self, segment: Segment, key: str, symbol: str) -> int:
+        indices = self._indices[key]
+        for candidate in (symbol, *_UNKNOWN):
+            if candidate in indices:
+                return indices[candidate]
+        raise SegmentError(
+            f"{segment.title} has {symbol!r} in `{key}`, which `target_vocab` lacks. "
+            "Add it, or add <unk>.",
+            "unknown symbol",
+        )
+
+    def _fitted(self, segment: Segment, need: TargetNeed, values: Array) -> Array:
+        if values.ndim == 0:
+            return values
+        frames = need.output_frames(segment.frames)
+        if need.is_sequence:
+            # CTC needs a blank between equal neighbours.
+            if (needed := len(values) + int(np.sum(values[1:] == values[:-1]))) > frames:
+                raise SegmentError(
+                    f"{segment.title} needs {needed} frames for its transcript, but has {frames}.",
+                    TOO_LONG_TRANSCRIPT,
+                )
+            return values
+        is_full_rate = need.stride > 1 and len(values) == segment.frames
+        if is_full_rate and self._subsample:
+            values = values[:: need.stride][:frames]
+        if len(values) != frames:
+            advice = "Make the alignment with the same features."
+            if is_full_rate:
+                advice = "Set `subsample_alignment = True`, or align at the lower frame rate."
+            raise SegmentError(
+                f"{segment.title} has {segment.frames} frames, for which the network gives "
+                f"{frames} outputs, but {len(values)} labels in `{need.key}`. {advice}",
+                "length mismatch",
+            )
+        return values
+
+
+def _check_range(segment: Segment, need: TargetNeed, labels: Array, frames: Array | None) -> None:
+    bad = (labels < 0) | (labels >= need.stream.dim) | (labels != np.floor(labels))
+    if bad.any():
+        at = int(np.argmax(bad))
+        raise SegmentError(
+            f"{segment.title} has label {labels.flat[at]} at frame "
+            f"{at if frames is None else frames[at]} of `{need.key}`, but there are "
+            f"{need.stream.dim} classes, from 0. Change `num_outputs` or the state tying.",
+            "label out of range",
+        )
+
+
+def _checked(segment: Segment, need: TargetNeed, values: Array) -> Array:
+    if values.ndim < 2 and need.stream.sparse:
+        _check_range(segment, need, values, None)
+        return values.astype(np.int32)
+    if values.shape[1:] != (need.stream.dim,) or not np.isfinite(values).all():
+        raise SegmentError(
+            f"{segment.title} has `{need.key}` of shape {values.shape}, but needs finite vectors "
+            f"of dimension {need.stream.dim}. Change `num_outputs`."
+        )
+    return values.astype(np.float32, copy=False)
+
+
+def _dense_alignment(segment: Segment, need: TargetNeed) -> Array:
+    frames, labels, weights = (segment.targets[key] for key in vars(SOFT).values())
+    _check_range(segment, need, labels, frames)
+    # RASR leaves out frames without any weight, also at the end.
+    length = max(int(frames.max(initial=0)) + 1, need.output_frames(segment.frames))
+    dense = np.zeros((length, need.stream.dim), np.float32)
+    np.add.at(dense, (frames, labels), weights)
+    return dense

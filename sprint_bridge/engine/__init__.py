@@ -1,0 +1,1 @@
+"""Training: one step, the epoch loop, learning rates, devices. Knows no RASR and no thread."""

@@ -1,0 +1,73 @@
+"""Chooses the devices and kernels, and sets TensorFlow up for them before its first use."""
+
+import contextlib
+from dataclasses import dataclass
+
+from sprint_bridge.config.runtime import DeviceSettings, cpu_threads
+from sprint_bridge.errors import ConfigError
+from sprint_bridge.kernels.library import WHY_MISSING, instruction_set
+from sprint_bridge.log import log
+from sprint_bridge.network.backend import tf
+from sprint_bridge.network.scope import Kernels
+
+
+@dataclass(frozen=True)
+class Placement:
+    kind: str  # CPU or GPU
+    indices: tuple[int, ...]  # among the machine's devices of that kind
+    kernels: Kernels
+
+    @property
+    def devices(self) -> list[str]:
+        """TensorFlow numbers the visible devices from 0."""
+        return [f"/{self.kind}:{index}" for index in range(len(self.indices))]
+
+    def __str__(self) -> str:
+        names = ", ".join(f"{self.kind} {index}" for index in self.indices)
+        threads = f" with {self.kernels.threads} threads" if self.kind == "CPU" else ""
+        kernel = {
+            "cudnn": "cuDNN",
+            "native": f"native ({instruction_set()})",
+            "keras": f"Keras, because {WHY_MISSING}",
+        }[self.kernels.lstm]
+        return f"TensorFlow on {names}{threads} in {self.kernels.dtype}; LSTM kernel: {kernel}"
+
+
+def choose(settings: DeviceSettings, gpu_count: int, rasr_gpu: int = -1) -> Placement:
+    """`rasr_gpu` is the GPU that RASR itself runs on, or negative."""
+    if settings.kind == "cpu" or not gpu_count:
+        if settings.kind == "gpu":
+            log.warning("`device` asks for a GPU, but TensorFlow finds none. Using the CPU.")
+        count = len(settings.indices or [0]) if settings.kind == "cpu" else 1
+        lstm = "native" if instruction_set() else "keras"
+        threads = max(cpu_threads() // count, 1)
+        return Placement("CPU", tuple(range(count)), Kernels(lstm, "float32", threads))
+    indices = tuple(range(gpu_count)) if settings.indices is None else settings.indices
+    indices = indices or (max(rasr_gpu, 0),)
+    if max(indices) >= gpu_count:
+        raise ConfigError(
+            f"GPU {max(indices)} is asked for, but TensorFlow sees {gpu_count}, numbered from 0. "
+            "Change `device` or CUDA_VISIBLE_DEVICES."
+        )
+    dtype = "float16" if settings.mixed_precision else "float32"
+    return Placement("GPU", indices, Kernels("cudnn", dtype, cpu_threads()))
+
+
+def set_up(settings: DeviceSettings, rasr_gpu: int = -1) -> Placement:
+    gpus = tf.config.list_physical_devices("GPU")
+    placement = choose(settings, len(gpus), rasr_gpu)
+    chosen = [gpus[index] for index in placement.indices] if placement.kind == "GPU" else []
+    # A program that has used TensorFlow already keeps its own set-up.
+    with contextlib.suppress(RuntimeError):
+        tf.config.set_visible_devices(chosen, "GPU")
+        for gpu in chosen:
+            tf.config.experimental.set_memory_growth(gpu, True)
+        tf.config.threading.set_intra_op_parallelism_threads(cpu_threads())
+        # Replicas wait for each other inside operations, so each needs a thread of its own.
+        replicas = len(placement.indices)
+        tf.config.threading.set_inter_op_parallelism_threads(max(min(cpu_threads(), 4), replicas))
+        if placement.kind == "CPU" and replicas > 1:
+            (cpu,) = tf.config.list_physical_devices("CPU")
+            parts = [tf.config.LogicalDeviceConfiguration() for _ in placement.indices]
+            tf.config.set_logical_device_configuration(cpu, parts)
+    return placement

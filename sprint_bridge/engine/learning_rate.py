@@ -1,0 +1,64 @@
+"""Each epoch's learning rate, by RETURNN's rules. Needs no TensorFlow."""
+
+import statistics
+
+from sprint_bridge.config.update import RateSettings
+from sprint_bridge.formats.learning_rates import History
+
+
+def learning_rate(settings: RateSettings, history: History, epoch: int, pretrain: int = 0) -> float:
+    """`pretrain` is the number of pretrain epochs."""
+    if epoch in history:
+        return history[epoch].learning_rate
+    if pretrain and epoch <= pretrain + 1:
+        return settings.pretrain_rate if epoch <= pretrain else settings.initial
+    if epoch in settings.schedule:
+        return settings.schedule[epoch]
+    rates = dict(settings.schedule) | {e: record.learning_rate for e, record in history.items()}
+    earlier = sorted(e for e in rates if e < epoch)
+    if not earlier:
+        return settings.initial
+    rate, wait = rates[earlier[-1]], settings.min_epochs_per_rate
+    is_held = wait > 1 and (len(earlier) < wait or len({rates[e] for e in earlier[-wait:]}) > 1)
+    change = None if is_held else _change(settings, history, earlier, epoch)
+    if change is None:
+        return rate
+    if change > settings.threshold:
+        return max(settings.decay(rate), settings.minimum)
+    if settings.control != "newbob_multi_epoch" or change < settings.growth_threshold:
+        return settings.growth(rate)
+    return rate
+
+
+def error_key(settings: RateSettings, scores: dict[str, float]) -> str | None:
+    wanted = [settings.error_measure, f"{settings.error_measure}_output"]
+    wanted += ["dev_score", "dev_score_output"]
+    for prefix in ("dev_score", "dev_"):
+        wanted += sorted(key for key in scores if key.startswith(prefix))
+    wanted += ["train_score", "train_score_output"]
+    wanted += sorted(key for key in scores if key.startswith("train_score"))
+    return next((key for key in wanted if key in scores), None)
+
+
+def _change(
+    settings: RateSettings, history: History, earlier: list[int], epoch: int
+) -> float | None:
+    """Returns the change in error that decides about `epoch`, or None if the rate stays."""
+    is_multi = settings.control == "newbob_multi_epoch"
+    is_waiting = is_multi and settings.update_interval > 1 and epoch % settings.update_interval != 1
+    if settings.control == "constant" or is_waiting:
+        return None
+    epochs = earlier[-1 - (settings.mean_over_epochs if is_multi else 1) :]
+    scores = [history[e].scores if e in history else {} for e in epochs]
+    keys = {error_key(settings, epoch_scores) for epoch_scores in scores}
+    if len(epochs) < 2 or len(keys) > 1 or (key := keys.pop()) is None:
+        return None
+    changes = []
+    for later, before, after in zip(epochs[1:], scores, scores[1:], strict=False):
+        change = after[key] - before[key]
+        if settings.control != "newbob_abs":
+            change /= abs((before if settings.divide_by_old else after)[key]) or 1e-30
+            if settings.relative_to_rate and history[later].learning_rate and settings.initial:
+                change /= history[later].learning_rate / settings.initial
+        changes.append(change)
+    return statistics.fmean(changes)

@@ -1,0 +1,167 @@
+"""Accumulation, noise, clipping and the update, in RETURNN's order and with its formulas.
+
+The rules are TensorFlow's fused kernels. Keras's optimisers differ from RETURNN's in Nadam and
+RMSprop, and would sum the gradients over the replicas a second time.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from sprint_bridge.arrays import Weights
+from sprint_bridge.config.update import UpdateSettings
+from sprint_bridge.engine.team import Team
+from sprint_bridge.network.backend import Tensor, tf
+from sprint_bridge.network.model import Network
+
+_SLOTS = {
+    "gradientdescent": (),
+    "momentum": ("velocity",),
+    **dict.fromkeys(("adam", "nadam", "kerasnadam"), ("m", "v")),
+    "adadelta": ("squares", "update_squares"),
+    "adagrad": ("squares",),
+    "rmsprop": ("mean_square", "velocity"),
+}
+_SUM = "gradient_sum"
+_NOISE_SALT = 2**40
+
+
+class Optimizer:
+    def __init__(self, settings: UpdateSettings, network: Network, team: Team) -> None:
+        self._settings, self._network, self._team = settings, network, team
+        slots = (*_SLOTS[settings.rule], *[_SUM] * (settings.accumulate_steps > 1))
+        initial = {
+            "mean_square": 1.0,
+            "squares": settings.parameters.get("initial_accumulator_value"),
+        }
+        with team.scope():
+            self._slots = {
+                f"{slot}/{name}": tf.Variable(
+                    np.full(network.shapes[name], initial.get(slot) or 0.0, np.float32), False
+                )
+                for slot in slots
+                for name in network.trainable
+            }
+        self._updates, self._momentum_product = 0, 1.0
+        self._run = tf.function(self._traced, autograph=False)
+
+    def apply(
+        self,
+        gradients: Sequence[Tensor],
+        statistics: Mapping[str, Tensor],
+        rate: float,
+        step: int,
+        seed: Tensor,
+    ) -> None:
+        """Takes the gradients of batch number `step`, and the layers' new `statistics`."""
+        steps = self._settings.accumulate_steps
+        is_due = step % steps == steps - 1
+        self._updates += is_due
+        factors = [rate * self._settings.rate_multiplier, *(self._factors() if is_due else [])]
+        self._run(gradients, statistics, tf.constant(factors, tf.float32), seed, is_due)
+
+    def state(self) -> Weights:
+        state = {name: np.array(slot.numpy()) for name, slot in self._slots.items()}
+        counters = np.array([self._updates, self._momentum_product], np.float64)
+        return state | {self._settings.rule: counters}
+
+    def restore(self, state: Weights) -> bool:
+        """Takes the state if it is of this rule and these variables, and says whether it was."""
+        needed = [name for name in self._slots if not name.startswith(_SUM)]
+        if self._settings.rule not in state or any(
+            name not in state or state[name].shape != self._slots[name].shape for name in needed
+        ):
+            return False
+        for name in self._slots.keys() & state.keys():
+            self._slots[name].assign(state[name])
+        updates, self._momentum_product = state[self._settings.rule].tolist()
+        self._updates = int(updates)
+        return True
+
+    def _factors(self) -> list[float]:
+        """Returns the rule's terms that depend only on the number of updates."""
+        if "beta1" not in self._settings.parameters:
+            return []
+        beta1, beta2 = (self._settings.parameters[name] for name in ("beta1", "beta2"))
+        if self._settings.rule != "kerasnadam":
+            return [beta1**self._updates, beta2**self._updates]
+        now, then = (beta1 * (1 - 0.5 * 0.96 ** (0.004 * (self._updates + i))) for i in (0, 1))
+        self._momentum_product *= now
+        product = self._momentum_product
+        return [(1 - now) / (1 - product), then / (1 - product * then), 1 - beta2**self._updates]
+
+    def _traced(
+        self,
+        gradients: Sequence[Tensor],
+        statistics: Mapping[str, Tensor],
+        factors: Tensor,
+        seed: Tensor,
+        is_due: bool,
+    ) -> None:
+        settings, copies = self._settings, self._team.strategy.experimental_local_results
+        for name, value in statistics.items():
+            for copy in copies(self._network.variables[name]):
+                copy.assign(value)
+        limit = settings.clip_global_norm
+        shrink = limit / tf.maximum(tf.linalg.global_norm(gradients), limit) if limit else None
+        for index, (name, gradient) in enumerate(
+            zip(self._network.trainable, gradients, strict=True)
+        ):
+            if sums := self._slots.get(f"{_SUM}/{name}") is not None:
+                gradient += copies(self._slots[f"{_SUM}/{name}"])[0]
+            for copy in copies(self._slots[f"{_SUM}/{name}"]) if sums else ():
+                copy.assign(tf.zeros_like(gradient) if is_due else gradient)
+            if not is_due:
+                continue
+            if settings.noise_stddev:
+                gradient += tf.random.stateless_truncated_normal(
+                    gradient.shape, seed + [_NOISE_SALT + index, 0], stddev=settings.noise_stddev
+                )
+            if settings.clip_value:
+                gradient = tf.clip_by_value(gradient, -settings.clip_value, settings.clip_value)
+            gradient = gradient if shrink is None else gradient * shrink
+            slots = [self._slots[f"{slot}/{name}"] for slot in _SLOTS[settings.rule]]
+            for variables in zip(
+                *map(copies, [self._network.variables[name], *slots]), strict=True
+            ):
+                with tf.device(variables[0].device):
+                    self._update(variables, gradient, *tf.unstack(factors))
+
+    def _update(
+        self, variables: Sequence[Any], gradient: Tensor, rate: Tensor, *terms: Tensor
+    ) -> None:
+        rule, given, ops = self._settings.rule, self._settings.parameters, tf.raw_ops
+        weight, *slots = (variable.handle for variable in variables)
+        common = {"var": weight, "lr": rate, "grad": gradient}
+        if rule == "gradientdescent":
+            variables[0].assign_sub(rate * gradient)
+        elif rule == "momentum":
+            nesterov = bool(given["use_nesterov"])
+            ops.ResourceApplyMomentum(
+                accum=slots[0], momentum=given["momentum"], use_nesterov=nesterov, **common
+            )
+        elif rule in ("adam", "nadam"):
+            powers = {"beta1_power": terms[0], "beta2_power": terms[1]}
+            ops.ResourceApplyAdam(
+                m=slots[0], v=slots[1], use_nesterov=rule == "nadam", **powers, **given, **common
+            )
+        elif rule == "kerasnadam":
+            _, m, v = variables
+            mean = m.assign(given["beta1"] * m + (1 - given["beta1"]) * gradient)
+            square = v.assign(given["beta2"] * v + (1 - given["beta2"]) * tf.square(gradient))
+            direction = terms[0] * gradient + terms[1] * mean
+            variables[0].assign_sub(
+                rate * direction / (tf.sqrt(square / terms[2]) + given["epsilon"])
+            )
+        elif rule == "adadelta":
+            ops.ResourceApplyAdadelta(accum=slots[0], accum_update=slots[1], **given, **common)
+        elif rule == "adagrad":
+            ops.ResourceApplyAdagrad(accum=slots[0], **common)
+        else:
+            named = {
+                "rho": given["decay"],
+                "momentum": given["momentum"],
+                "epsilon": given["epsilon"],
+            }
+            ops.ResourceApplyRMSProp(ms=slots[0], mom=slots[1], **named, **common)

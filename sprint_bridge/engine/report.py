@@ -1,0 +1,54 @@
+"""Progress within an epoch, and the line at its end."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Mapping
+
+from sprint_bridge.data.buffer import Cursor
+from sprint_bridge.engine.scores import Scoreboard
+from sprint_bridge.formats.learning_rates import EpochRecord
+from sprint_bridge.log import Progress, log
+
+
+class EpochReport:
+    def __init__(self, epoch: int, cursor: Cursor, board: Scoreboard, source: str) -> None:
+        """`source` names what training waits for when it is not computing."""
+        self._epoch, self._source, self._first_frames = epoch, source, board.frames
+        self._progress = Progress(f"Epoch {epoch}", cursor.total, cursor.done)
+        self._start = self._end = time.monotonic()
+        self._busy_seconds = 0.0
+
+    @contextlib.contextmanager
+    def busy(self) -> Iterator[None]:
+        start = time.monotonic()
+        yield
+        self._end = time.monotonic()
+        self._busy_seconds += self._end - start
+
+    def show(self, cursor: Cursor, board: Scoreboard) -> None:
+        scores = board.scores("train")
+        self._progress.show(cursor.done, cursor.total, _listed(scores))
+
+    def finish(self, record: EpochRecord, boards: Mapping[str, Scoreboard]) -> None:
+        self.close()
+        seconds = max(self._end - self._start, 1e-9)
+        log.info(
+            "Epoch %d: %s, learning rate %.3g, %.0f frames/s, %.0f %% waiting for %s.",
+            *(self._epoch, _listed(record.scores), record.learning_rate),
+            (boards["train"].frames - self._first_frames) / seconds,
+            *(100 * max(1 - self._busy_seconds / seconds, 0), self._source),
+        )
+        for name, board in boards.items():
+            if board.skips:
+                log.info("Epoch %d skipped in %s: %s.", self._epoch, name, listed_skips(board))
+
+    def close(self) -> None:
+        self._progress.close()
+
+
+def listed_skips(board: Scoreboard) -> str:
+    return ", ".join(f"{count} ({reason})" for reason, count in sorted(board.skips.items()))
+
+
+def _listed(scores: Mapping[str, float]) -> str:
+    return ", ".join(f"{key.replace('_', ' ', 1)} {value:.4g}" for key, value in scores.items())

@@ -1,0 +1,86 @@
+"""Everything that training writes. Only the chief has a store. Needs no TensorFlow."""
+
+import json
+from pathlib import Path
+
+from sprint_bridge.config.settings import Settings
+from sprint_bridge.engine.cleanup import epochs_to_keep
+from sprint_bridge.engine.curves import Curves
+from sprint_bridge.engine.plan import Plan
+from sprint_bridge.formats.atomic import remove_leftovers, write_file
+from sprint_bridge.formats.checkpoint import Checkpoint, write_checkpoint
+from sprint_bridge.formats.learning_rates import EpochRecord, History, format_history, read_history
+from sprint_bridge.formats.model_files import ModelFiles, ModelLock
+from sprint_bridge.formats.prior import floored, write_log_prior
+from sprint_bridge.log import log
+
+
+def known_history(settings: Settings, plan: Plan) -> History:
+    """Joins the checkpoint's record with the file's, which a user may have edited."""
+    history = dict(plan.checkpoint.history) if plan.checkpoint and plan.continues else {}
+    if settings.rates.file and Path(settings.rates.file).exists():
+        for epoch, record in read_history(Path(settings.rates.file)).items():
+            scores = history.get(epoch, record).scores | record.scores
+            history[epoch] = EpochRecord(record.learning_rate, scores)
+    return history
+
+
+class Store:
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._last_epoch = settings.saving, settings.loading.last_epoch
+        self._rate_file = settings.rates.file
+        self._files = ModelFiles(Path(settings.loading.model)) if settings.loading.model else None
+        self._curves = Curves(settings.saving, self._files)
+        self._lock = ModelLock(self._files) if self._files else None
+        if self._files:
+            remove_leftovers(self._files.prefix)
+        else:
+            log.warning("`model` is not set, so no checkpoint is saved.")
+
+    def save_start(self, checkpoint: Checkpoint) -> None:
+        if self._settings.network_json and checkpoint.description:
+            text = json.dumps(checkpoint.description["layers"], indent=2)
+            write_file(Path(self._settings.network_json), text.encode())
+        if self._files and self._settings.save_initial and checkpoint.position.epoch == 0:
+            self._write(self._files.epoch_path(0), checkpoint)
+
+    def save_progress(self, checkpoint: Checkpoint) -> None:
+        if self._files:
+            self._write(self._files.resume_path, checkpoint)
+
+    def save_epoch(self, checkpoint: Checkpoint, is_pretrain: bool) -> None:
+        """The checkpoint comes first: all else can be written again from it after a kill."""
+        epoch = checkpoint.position.epoch
+        is_kept = epoch % self._settings.every_epochs == 0 or epoch == self._last_epoch
+        if self._files and is_kept:
+            self._write(self._files.epoch_path(epoch, is_pretrain), checkpoint)
+            self._files.resume_path.unlink(missing_ok=True)
+        else:
+            self.save_progress(checkpoint)
+        self.save_records(checkpoint, checkpoint.history)
+        self._curves.add(epoch, checkpoint.history)
+
+    def save_records(self, checkpoint: Checkpoint, history: History) -> None:
+        """Brings the files that follow from a checkpoint up to date."""
+        if self._rate_file and history:
+            text = format_history(history)
+            write_file(Path(self._rate_file), text.encode(), self._settings.retry_seconds)
+        if self._settings.prior_file and checkpoint.log_prior is not None:
+            prior = floored(checkpoint.log_prior, "The prior")
+            write_log_prior(Path(self._settings.prior_file), prior)
+        if self._files and self._settings.cleanup:
+            epochs = {
+                e: p for e, p in self._files.epochs().items() if e <= checkpoint.position.epoch
+            }
+            for epoch in epochs.keys() - epochs_to_keep(self._settings.cleanup, epochs, history):
+                if epochs[epoch].suffix == ".h5":  # RETURNN's files are not ours to delete.
+                    epochs[epoch].unlink()
+
+    def close(self) -> None:
+        self._curves.close()
+        if self._lock is not None:
+            self._lock.release()
+
+    def _write(self, path: Path, checkpoint: Checkpoint) -> None:
+        write_checkpoint(path, checkpoint, self._settings.retry_seconds)
+        log.debug("Saved %s.", path)

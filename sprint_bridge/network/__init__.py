@@ -1,0 +1,1 @@
+"""Network dictionaries to a checked graph, and that graph to TensorFlow."""

@@ -1,0 +1,133 @@
+"""Makes the graph of each epoch from the settings. Needs no TensorFlow."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from sprint_bridge.config.network import NetworkSettings, Stream
+from sprint_bridge.config.python_config import user_code
+from sprint_bridge.data.targets import GENDERS
+from sprint_bridge.errors import ConfigError
+from sprint_bridge.log import log
+from sprint_bridge.network import rewriting
+from sprint_bridge.network.graph import Graph
+from sprint_bridge.network.rewriting import Layers
+
+_SCHEDULED = ("am_scale", "tdp_scale", "prior_scale", "ce_smoothing")
+_BYTE_VALUES = 256
+
+
+class Blueprint:
+    def __init__(
+        self,
+        settings: NetworkSettings,
+        known_streams: Mapping[str, Stream] | None = None,
+        vocabularies: Mapping[str, list[str]] | None = None,
+        stored: Graph | None = None,
+    ) -> None:
+        """`known_streams` fill in for the config's. A `stored` graph stands in for its network."""
+        self._settings, self._vocabularies = settings, vocabularies or {}
+        self._stored = stored if settings.from_checkpoint or not settings.is_given else None
+        if not settings.is_given and stored is None:
+            raise ConfigError(
+                "There is no `network`. Give a config that has one, or `load` one of our "
+                "checkpoints; RETURNN's hold only weights."
+            )
+        self._streams = {
+            "orth": Stream(_BYTE_VALUES, True),
+            "speaker_gender": Stream(len(GENDERS), True),
+            **(known_streams or {}),
+            **(stored.streams if stored else {}),
+            **{key: Stream(len(symbols), True) for key, symbols in self._vocabularies.items()},
+            **settings.streams,
+        }
+        self._warned = False
+
+    @property
+    def pretrain_epoch_count(self) -> int:
+        return len(self._pretrain_epochs)
+
+    def is_pretrain(self, epoch: int) -> bool:
+        return epoch <= self.pretrain_epoch_count
+
+    def graph(self, epoch: int) -> Graph:
+        settings, epoch = self._settings, max(epoch, 1)
+        if self._stored is not None:
+            layers = self._with_output_loss(dict(self._stored.layers))
+            output = settings.output_layer
+            output = self._stored.output if output == "output" else output
+            kept = vars(self._stored) | {"namespace": settings.namespace}
+            return Graph(**kept | {"layers": layers, "output": output})
+        network = self._pretrain_epochs[epoch - 1] if self.is_pretrain(epoch) else self._full(epoch)
+        layers = self._with_output_loss(rewriting.flattened(rewriting.for_epoch(network, epoch)))
+        layers = {name: self._completed(name, layer, epoch) for name, layer in layers.items()}
+        if "data" not in self._streams:
+            raise ConfigError("The dimension of the features is unknown. Set `num_inputs`.")
+        return Graph(
+            layers,
+            _streams_from_sizes(layers) | self._streams,
+            settings.frontend,
+            settings.output_layer,
+            settings.behavior_version,
+            self._vocabularies,
+            settings.namespace,
+        )
+
+    @cached_property
+    def _pretrain_epochs(self) -> list[Layers]:
+        pretrain = self._settings.pretrain
+        if pretrain is None or self._stored is not None:
+            return []
+        return rewriting.pretrain_epochs(self._full(1), pretrain)
+
+    def _full(self, epoch: int) -> Layers:
+        settings = self._settings
+        if settings.network_by_epoch is not None:
+            with user_code("`get_network`"):
+                return dict(settings.network_by_epoch(epoch=epoch))
+        if not callable(settings.network):
+            return dict(settings.network or {})
+        target = self._streams.get(settings.default_target)
+        loss = settings.output_loss or "ce"
+        size = target and target.dim + (loss == "ctc")
+        model = {"class": "keras", "model": settings.network, "outputs": size}
+        activation = None if loss == "mse" else "softmax"
+        output = {"class": "activation", "activation": activation, "from": "model", "loss": loss}
+        return {"model": model, "output": output}
+
+    def _with_output_loss(self, layers: Layers) -> Layers:
+        loss, output = self._settings.output_loss, layers.get("output")
+        if loss and output and output.get("loss") != loss:
+            # The options of the loss that is replaced do not fit the new one.
+            options = {} if output.get("loss") else output.get("loss_opts")
+            layers["output"] = output | {"loss": loss, "loss_opts": options}
+        return layers
+
+    def _completed(self, name: str, layer: dict[str, Any], epoch: int) -> dict[str, Any]:
+        def with_schedules(options: Mapping[str, Any]) -> dict[str, Any]:
+            scales = (key for key in _SCHEDULED if key in options)
+            return {**options, **{k: rewriting.scheduled(options[k], epoch) for k in scales}}
+
+        layer = rewriting.with_specaugment(layer, self._settings.namespace)
+        function = layer.pop(rewriting.FROM_TRANSFORM, None)
+        if function and not self._warned:
+            self._warned = True
+            log.warning(
+                "Layer `%s` calls the config's `%s`, which needs RETURNN. Our `specaugment` layer "
+                "replaces it, with its own mask sizes; outside training it masks nothing%s.",
+                *(name, function, " and only clips, as the function does" * bool(layer["clip"])),
+            )
+        if (layer.get("loss") or name == "output") and layer.get("target") is None:
+            layer["target"] = self._settings.default_target
+        if isinstance(layer.get("loss_opts"), Mapping):
+            layer["loss_opts"] = with_schedules(layer["loss_opts"])
+        return with_schedules(layer) if layer["class"] == "fast_bw" else layer
+
+
+def _streams_from_sizes(layers: Layers) -> dict[str, Stream]:
+    """Returns the targets whose dimension follows from a layer's `n_out`."""
+    return {
+        layer["target"]: Stream(layer["n_out"] - (loss == "ctc"), loss != "mse")
+        for layer in layers.values()
+        if (loss := layer.get("loss")) and isinstance(layer.get("n_out"), int)
+    }

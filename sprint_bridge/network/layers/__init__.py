@@ -1,0 +1,20 @@
+"""All layer classes. Importing a module registers its layers."""
+
+from sprint_bridge.network.layers import (
+    attention,
+    augmentation,
+    convolution,
+    dense,
+    expression,
+    full_sum,
+    normalisation,
+    recurrent,
+    shape,
+    user,
+)
+from sprint_bridge.network.layers.registry import LAYERS, apply_layer
+
+__all__ = [
+    *("LAYERS", "apply_layer", "attention", "augmentation", "convolution", "dense"),
+    *("expression", "full_sum", "normalisation", "recurrent", "shape", "user"),
+]

@@ -1,0 +1,116 @@
+"""The LSTM layer, on whichever kernel the device offers."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sprint_bridge.arrays import Array
+from sprint_bridge.kernels import lstm
+from sprint_bridge.network.backend import Tensor, keras, tf
+from sprint_bridge.network.layers.registry import layer
+from sprint_bridge.network.scope import Scope
+from sprint_bridge.network.value import LayerError, Value
+from sprint_bridge.network.weights import CELL_UNITS, NATIVE_UNITS, forget_bias
+
+ONNX_STAND_IN = "sprint_bridge_lstm"
+_NAMES = ("kernel", "recurrent_kernel", "bias")
+
+
+@layer("rec")
+def rec(
+    scope: Scope,
+    x: Value,
+    n_out: int,
+    unit: Any = "lstm",
+    direction: int | None = 1,
+    unit_opts: Mapping[str, Any] | None = None,
+    forward_weights_init: Any = None,
+    recurrent_weights_init: Any = None,
+    bias_init: Any = None,
+) -> Value:
+    if not isinstance(unit, str) or unit.lower() not in NATIVE_UNITS + CELL_UNITS:
+        raise LayerError(f"`unit` must be one of {', '.join(NATIVE_UNITS + CELL_UNITS)}.")
+    for key, value in (unit_opts or {}).items():
+        if key != "forget_bias" and value:
+            raise LayerError(f"`{key}` in `unit_opts` is not supported.")
+    if direction not in (1, -1, None):
+        raise LayerError(f"`direction` is {direction!r}, but must be 1 or -1.")
+    scope.uses_context()
+    x, owner, reverse = x.sequence(), scope.node.owner, direction == -1
+    if scope.parameters.is_building:
+        offset = np.zeros(4 * n_out, np.float32)
+        offset[n_out : 2 * n_out] = forget_bias(scope.node.options, unit.lower() in CELL_UNITS)
+        initial = [
+            scope.initial(_NAMES[0], [x.dim, 4 * n_out], forward_weights_init or "xavier"),
+            scope.initial(_NAMES[1], [n_out, 4 * n_out], recurrent_weights_init or "xavier"),
+            scope.initial(_NAMES[2], [4 * n_out], bias_init or 0.0) + offset,
+        ]
+        if f"{owner}/kernel" not in scope.parameters.variables:
+            _create_variables(scope, initial, offset)
+        return x.holding(tf.zeros([*x.tensor.shape[:2], n_out], x.tensor.dtype))
+    weights = [tf.convert_to_tensor(scope.parameters.variables[f"{owner}/{n}"]) for n in _NAMES]
+    if scope.kernels.lstm == "native":
+        return x.holding(_native(scope, x, weights, reverse))
+
+    def flipped(tensor: Tensor) -> Tensor:
+        return tf.reverse_sequence(tensor, x.lengths, 1, 0) if reverse else tensor
+
+    if scope.kernels.lstm == "onnx":
+        inputs, token = [x.tensor, x.lengths], f"{ONNX_STAND_IN} {int(reverse)} {owner}"
+        (hidden,) = tf.raw_ops.PyFuncStateless(input=inputs, token=token, Tout=[tf.float32])
+        return x.holding(tf.ensure_shape(hidden, [None, None, n_out]))
+    # Rows are reversed here and padded on the right, so Keras needs no mask. Masks are what
+    # makes it leave cuDNN, or abort on an empty row.
+    hidden = x.holding(flipped(scope.parameters.keras_layers[owner](flipped(x.tensor))))
+    return hidden.holding(hidden.masked())
+
+
+def _create_variables(scope: Scope, initial: list[Array], offset: Array) -> None:
+    if scope.kernels.lstm in ("keras", "cudnn"):
+        cell = keras.layers.LSTM(
+            len(initial[1]),
+            return_sequences=True,
+            use_cudnn=scope.kernels.lstm == "cudnn",  # True raises rather than falling back.
+            recurrent_initializer="zeros",
+            dtype="float32" if scope.kernels.dtype == "float32" else f"mixed_{scope.kernels.dtype}",
+        )
+        cell.build((None, None, len(initial[0])))
+        cell.set_weights(initial)
+        scope.parameters.keras_layers[scope.node.owner] = cell
+        variables = [weight.value for weight in cell.weights]
+    else:
+        variables = [tf.Variable(value) for value in initial]
+    for name, variable, origin in zip(_NAMES, variables, (0.0, 0.0, offset), strict=True):
+        scope.adopt(name, variable, True, origin)
+
+
+def _native(scope: Scope, x: Value, weights: list[Tensor], reverse: bool) -> Tensor:
+    # TensorFlow runs the layers that share a source at once, so they share the cores.
+    layers, sources = scope.graph.layers.values(), list(scope.node.sources)
+    siblings = sum(other["class"] == "rec" and other["from"] == sources for other in layers)
+    settings = {"reverse": reverse, "threads": max(scope.kernels.threads // max(siblings, 1), 1)}
+
+    def backward(d_hidden: Array, *saved: Array) -> tuple[Array, ...]:
+        inputs, lengths, kernel, recurrent, hidden, gates, cells = saved
+        forward = (hidden, gates, cells)
+        return lstm.lstm_backward(d_hidden, inputs, lengths, kernel, recurrent, forward, **settings)
+
+    def run(inputs: Tensor, kernel: Tensor, recurrent: Tensor, bias: Tensor) -> Any:
+        arguments = [inputs, x.lengths, kernel, recurrent]
+        forward = tf.numpy_function(
+            partial(lstm.lstm_forward, **settings), [*arguments, bias], [tf.float32] * 3, False
+        )
+
+        def gradient(d_hidden: Tensor) -> list[Tensor]:
+            saved = [d_hidden, *arguments, *forward]
+            gradients = tf.numpy_function(backward, saved, [tf.float32] * 4, False)
+            for result, argument in zip(gradients, (inputs, kernel, recurrent, bias), strict=True):
+                result.set_shape(argument.shape)
+            return list(gradients)
+
+        forward[0].set_shape([None, None, recurrent.shape[0]])
+        return forward[0], gradient
+
+    return tf.custom_gradient(run)(x.tensor, *weights)

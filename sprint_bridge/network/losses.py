@@ -1,0 +1,169 @@
+"""The losses. Each is summed over frames, as RETURNN's are, and kept apart by row."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from sprint_bridge.network.backend import Tensor, tf
+from sprint_bridge.network.graph import Loss
+from sprint_bridge.network.layers.expression import safe_log
+from sprint_bridge.network.layers.full_sum import baum_welch, running_mean
+from sprint_bridge.network.layers.registry import call_with_options
+from sprint_bridge.network.scope import Scope
+from sprint_bridge.network.value import LayerError, Value, with_frames
+
+RUNNING_PRIOR = "running_prior"
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Sums for each row, [B]. `count` is the frames or labels that score and error refer to."""
+
+    loss: Tensor
+    count: Tensor
+    errors: Tensor | None = None
+
+
+@dataclass(frozen=True)
+class _Input:
+    scope: Scope
+    output: Value  # float32 [B, T, C]
+    key: str | None
+
+    @property
+    def frame_weights(self) -> Tensor:
+        """[B, T], zero in the padding."""
+        stride = max(int(self.output.timing.stride), 1)
+        weights = self.scope.run.batch["weights"][:, ::stride]
+        real = tf.cast(self.output.mask()[:, :, 0], tf.float32)
+        return with_frames(weights, 1, self.output.padded_frames) * real
+
+    @property
+    def row_weights(self) -> Tensor:
+        """[B]. A criterion on whole segments can only weight them as a whole."""
+        frames = tf.cast(tf.maximum(self.output.lengths, 1), tf.float32)
+        return tf.reduce_sum(self.frame_weights, 1) / frames
+
+    @property
+    def frame_targets(self) -> Tensor:
+        target = self.scope.run.batch[self.key or ""]
+        if self.key == "data":
+            left = (self.scope.graph.frontend.context_window - 1) // 2
+            target = target[:, left :: max(int(self.output.timing.stride), 1)]
+        return with_frames(target, 1, self.output.padded_frames)
+
+    def summed(self, losses: Tensor, errors: Tensor | None = None) -> Terms:
+        weights = self.frame_weights
+
+        def total(values: Tensor) -> Tensor:
+            return tf.reduce_sum(tf.where(weights > 0, values, 0.0) * weights, 1)
+
+        wrong = None if errors is None else total(tf.cast(errors, tf.float32))
+        return Terms(total(losses), tf.reduce_sum(weights, 1), wrong)
+
+
+def logits_of(output: Value) -> Tensor:
+    """Returns what the softmax was taken of; any other output must hold probabilities."""
+    return safe_log(output.tensor) if output.logits is None else output.logits
+
+
+def loss_terms(scope: Scope, output: Value, loss: Loss) -> Terms:
+    try:
+        given = _Input(scope, output, loss.target)
+        terms: Terms = call_with_options(_LOSSES[loss.kind], loss.options, given)
+    except LayerError as error:
+        raise scope.node.wrong(f"with loss `{loss.kind}`, {error}") from error
+    return terms
+
+
+def _cross_entropy(
+    x: _Input, focal_loss_factor: float = 0.0, label_smoothing: float = 0.0
+) -> Terms:
+    logits, targets = logits_of(x.output), x.frame_targets
+    best = tf.argmax(logits, -1, tf.int32)
+    if len(targets.shape) == 3:
+        if focal_loss_factor or label_smoothing:
+            raise LayerError("focal loss and label smoothing need hard alignments.")
+        losses = -tf.reduce_sum(targets * tf.nn.log_softmax(logits), -1)
+        return x.summed(losses, best != tf.argmax(targets, -1, tf.int32))
+    losses = surprise = tf.nn.sparse_softmax_cross_entropy_with_logits(targets, logits)
+    if label_smoothing:
+        on, off = 1 - label_smoothing, label_smoothing / (x.output.dim - 1)
+        entropy = -(on * math.log(on) + label_smoothing * math.log(off))
+        all_classes = -tf.reduce_sum(tf.nn.log_softmax(logits), -1)
+        losses = (on - off) * surprise + off * all_classes - entropy
+    if focal_loss_factor:
+        # The floor keeps the gradient finite for factors below 1.
+        losses *= tf.maximum(1 - tf.exp(-surprise), 1e-10) ** focal_loss_factor
+    return x.summed(losses, best != targets)
+
+
+def _mean_squared_error(x: _Input) -> Terms:
+    targets = x.frame_targets
+    targets = tf.one_hot(targets, x.output.dim) if len(targets.shape) == 2 else targets
+    return x.summed(tf.reduce_mean(tf.square(x.output.tensor - targets), -1))
+
+
+def _as_is(x: _Input) -> Terms:
+    return x.summed(tf.reduce_mean(x.output.tensor, -1))
+
+
+def _ctc(x: _Input, beam_width: int = 1, use_native: bool = False, ctc_opts: Any = None) -> Terms:
+    """The error is that of the best path, whatever `beam_width` and `use_native` say."""
+    for key in (ctc_opts or {}).keys() - {"ignore_longer_outputs_than_inputs"}:
+        raise LayerError(f"`{key}` in `ctc_opts` is not supported.")
+    batch, frames = x.scope.run.batch, tf.maximum(x.output.lengths, 1)
+    padded, counts = batch[x.key or ""], batch[f"{x.key}:lengths"]
+    places = tf.where(tf.sequence_mask(counts, tf.shape(padded)[1]))
+    labels = tf.SparseTensor(places, tf.gather_nd(padded, places), tf.shape(padded, tf.int64))
+    logits = tf.transpose(logits_of(x.output), [1, 0, 2])
+    losses = tf.compat.v1.nn.ctc_loss(
+        labels, logits, frames, ignore_longer_outputs_than_inputs=True
+    )
+    (best,), _ = tf.nn.ctc_greedy_decoder(tf.stop_gradient(logits), frames)
+    errors, weights = tf.edit_distance(tf.cast(best, tf.int32), labels, False), x.row_weights
+    return Terms(losses * weights, tf.cast(counts, tf.float32) * weights, errors * weights)
+
+
+def _full_sum(
+    x: _Input,
+    am_scale: float = 1.0,
+    tdp_scale: float = 1.0,
+    prior_scale: float = 0.0,
+    prior_rate: float = 0.01,
+    sprint_opts: Any = None,
+) -> Terms:
+    """As in RETURNN, the gradient at the logits is posteriors minus occupancies, which is the
+    true gradient divided by `am_scale`. The step size then stays as the scale is scheduled.
+    """
+    log_posteriors = tf.nn.log_softmax(logits_of(x.output))
+    posteriors = x.output.holding(tf.exp(log_posteriors))
+    prior = running_mean(x.scope, RUNNING_PRIOR, posteriors, prior_rate, 1 / x.output.dim)
+    scores = am_scale * log_posteriors - prior_scale * tf.math.log(tf.maximum(prior, 1e-10))
+    losses, occupancies = baum_welch(x.scope, x.output.holding(scores), tdp_scale)
+    terms = x.summed(-tf.reduce_sum(occupancies * log_posteriors, -1))
+    gradient_only = terms.loss - tf.stop_gradient(terms.loss)
+    return Terms(tf.stop_gradient(losses * x.row_weights) + gradient_only, terms.count)
+
+
+def _via_layer(x: _Input, align_layer: str, loss_wrt_to_act_in: Any = False) -> Terms:
+    """The score is the cross-entropy against the layer, which is what the gradient lowers."""
+    targets = tf.stop_gradient(tf.cast(x.scope.layer(align_layer).tensor, tf.float32))
+    targets = with_frames(targets, 1, x.output.padded_frames)
+    logits = logits_of(x.output)
+    losses = -tf.reduce_sum(targets * tf.nn.log_softmax(logits), -1)
+    signal = tf.stop_gradient(x.output.tensor - targets)
+    pull = tf.reduce_sum(signal * (logits if loss_wrt_to_act_in else x.output.tensor), -1)
+    return x.summed(tf.stop_gradient(losses) + (pull - tf.stop_gradient(pull)))
+
+
+# `sprint` is missing because RASR computes it, outside the graph.
+_LOSSES: dict[str, Callable[..., Terms]] = {
+    "ce": _cross_entropy,
+    "mse": _mean_squared_error,
+    "as_is": _as_is,
+    "ctc": _ctc,
+    "fast_bw": _full_sum,
+    "via_layer": _via_layer,
+}
