@@ -1,0 +1,102 @@
+"""The object behind RASR's `python-feature-scorer`."""
+
+from typing import Any
+
+import numpy as np
+
+from sprint_bridge.arrays import TINY, Array
+from sprint_bridge.config.settings import Settings
+from sprint_bridge.data.segment import Segment
+from sprint_bridge.errors import ConfigError, SegmentError
+from sprint_bridge.limits import MAX_SEGMENT_FRAMES
+from sprint_bridge.plugin.boundary import callback, one_message
+from sprint_bridge.scoring.model import find_model
+from sprint_bridge.scoring.scorer import Scorer
+
+_WHOLE_SEGMENTS = -1
+
+
+class PythonFeatureScorer:
+    """Collects a segment's frames, scores them at once, and hands out one row of costs a frame.
+
+    A subclass, named `SprintInterfacePythonFeatureScorer` in the config, may override
+    `get_features`, `get_posteriors` and `get_segment_name`. It passes its keywords on.
+    """
+
+    def __init__(self, settings: Settings, callback: Any = None, **_: Any) -> None:
+        self.callback, self._settings = callback, settings
+        self.input_dim = self.output_dim = 0
+        self._features: list[Array] = []
+        self._costs: Array = np.zeros((0, 0), np.float32)
+
+    @callback
+    def init(self, input_dim: int, output_dim: int) -> None:
+        self.input_dim, self.output_dim = input_dim, output_dim
+        # A subclass may make features of another dimension than RASR's.
+        given = 0 if self._overrides("get_features") else input_dim
+        self._scorer = Scorer(find_model(self._settings, given, output_dim))
+        is_own = self._overrides("get_posteriors")
+        self._scorer.check_dimensions(given, 0 if is_own else output_dim, "mixture set")
+        self._prior = self._scorer.scaled_log_prior(output_dim)
+
+    def get_feature_buffer_size(self) -> int:
+        return _WHOLE_SEGMENTS
+
+    def reset(self, num_frames: int = 0) -> None:
+        self._features, self._costs = [], np.zeros((0, 0), np.float32)
+
+    def add_feature(self, feature: Array, time: int) -> None:
+        if time >= MAX_SEGMENT_FRAMES:
+            message = (
+                f"A segment has over {MAX_SEGMENT_FRAMES} frames. Split it in the corpus file."
+            )
+            raise one_message(SegmentError(message))
+        self._features.append(feature)
+
+    @callback
+    def compute(self, num_frames: int) -> None:
+        if self._overrides("get_posteriors"):
+            posteriors = np.asarray(self.get_posteriors(num_frames=num_frames), np.float32).T
+            if posteriors.shape[1:] != (self.output_dim,) or not np.isfinite(posteriors).all():
+                raise ConfigError(
+                    f"`get_posteriors` gave shape {posteriors.T.shape}, but must give finite "
+                    f"probabilities of shape ({self.output_dim}, {num_frames})."
+                )
+            costs = np.ascontiguousarray(self._prior - np.log(np.maximum(posteriors, TINY)))
+        else:
+            costs = self._scorer.costs(self._segment(num_frames), self._prior)
+        if len(costs) != num_frames:
+            raise ConfigError(
+                f"The network gives {len(costs)} outputs for {num_frames} frames, but this scorer "
+                "needs one a frame. Use `feature-scorer-type = nn-trainer-feature-scorer` with "
+                "`trainer-allow-downsampling = true`."
+            )
+        self._costs = costs
+
+    def get_scores(self, time: int) -> Array:
+        """Returns the costs [C] of one frame. They stay available until `reset`."""
+        row: Array = self._costs[time]
+        return row
+
+    def exit(self) -> None:
+        self.reset()
+
+    def get_features(self, num_frames: int | None = None) -> Array:
+        """Returns (dimension, time)."""
+        return np.array(self._features[:num_frames], np.float32).T
+
+    def get_posteriors(self, num_frames: int | None = None) -> Array:
+        """Returns probabilities (classes, time)."""
+        return np.exp(self._scorer.log_posteriors(self._segment(num_frames))).T
+
+    def get_segment_name(self) -> str | None:
+        """RASR sends no name. One given here reaches `segment_transform` and error messages."""
+        return None
+
+    def _segment(self, num_frames: int | None) -> Segment:
+        return Segment(
+            self.get_segment_name(), np.asarray(self.get_features(num_frames=num_frames)).T
+        )
+
+    def _overrides(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(PythonFeatureScorer, method)

@@ -1,0 +1,121 @@
+"""Drives all epochs of one RASR run through `getSegmentList`, and tells where each segment belongs.
+
+RASR pulls the first name before `init`, may pull all names just to count them, and may drop any
+name. So this only acts once a run is attached, and only trusts what arrives.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+from sprint_bridge.data.buffer import Cursor, EpochEnd
+from sprint_bridge.errors import ConfigError
+from sprint_bridge.log import log
+from sprint_bridge.plugin.schedule import Schedule
+from sprint_bridge.rasr.datasets import never_arrived_warning
+
+
+class SegmentOrder:
+    def __init__(
+        self, names: Sequence[str], lengths: Sequence[float] | None, schedule: Schedule | None
+    ) -> None:
+        """Without a schedule, each name is yielded once."""
+        self._names, self._lengths = names, lengths
+        self._schedule = schedule
+        self._end_epoch: Callable[[EpochEnd], None] | None = None
+        self._yields, self._last_arrival, self._period = 0, -1, 0
+        self._place: Cursor | None = None  # of the newest name; None if it is only a filler
+        self._absent: dict[int, str] = {}
+        self._empty_epoch: int | None = None
+        self._is_unnamed = False
+        self.current_name: str | None = None
+        self.last_end: EpochEnd | None = None  # held back while mini-batches may still come
+        self.is_exhausted = False
+
+    @property
+    def was_attached(self) -> bool:
+        return self._end_epoch is not None or self._schedule is None
+
+    def attach(self, schedule: Schedule, end_epoch: Callable[[EpochEnd], None]) -> None:
+        """`init` may know better than the file that the order was given, through overrides."""
+        self._end_epoch = end_epoch
+        if schedule != self._schedule:
+            self._schedule, self._place = schedule, None
+        elif self._empty_epoch is not None:
+            raise ConfigError(
+                f"Epoch {self._empty_epoch} has no data: RASR sent nothing for any of its segments. "
+                "Its `buffer-size` must exceed the longest segment, or with mini-batches be smaller "
+                "than an epoch."
+            )
+
+    def list_once(self) -> None:
+        """Makes this one pass over the corpus, for a run that does not train."""
+        self._schedule = None
+
+    def arrived(self) -> Cursor | None:
+        """Returns the place of the segment that RASR has just sent, or None if it is not wanted."""
+        if self._last_arrival >= 0:
+            self._period = math.gcd(self._period, self._yields - self._last_arrival)
+        self._last_arrival = self._yields
+        self._absent.pop(self._yields, None)
+        return self._place and Cursor(**vars(self._place) | {"period": self._period})
+
+    def note_unnamed_frames(self) -> None:
+        self._is_unnamed, self._period = True, 1
+
+    def __iter__(self) -> Iterator[str]:
+        done: set[str] = set()
+        while (schedule := self._schedule) is not None:
+            for name, self._place in self._places(schedule):
+                self._yields, self.current_name = self._yields + 1, name
+                if self._place is not None:
+                    self._absent[self._yields] = name
+                yield name
+                if self._schedule is not schedule:
+                    done = {name}
+                    break
+            if self._schedule is schedule:
+                break
+        if self._schedule is None:
+            yield from (name for name in self._names if name not in done)
+        self.is_exhausted = True
+
+    def _places(self, schedule: Schedule) -> Iterator[tuple[str, Cursor | None]]:
+        self._absent.clear()
+        if schedule.is_empty:
+            # One segment makes RASR call `init`, whose options may ask for more epochs.
+            yield from ((name, None) for name in self._names if not self.was_attached)
+        for epoch in schedule.epochs:
+            names = [self._names[i] for i in schedule.indices(epoch, self._names, self._lengths)]
+            start = 0
+            if epoch == schedule.epochs.start:
+                start = schedule.cursor.done if schedule.cursor.total else 0
+                yield from ((name, None) for name in self._fillers(schedule.cursor, names, start))
+            before = self._yields - start
+            for index in range(start, len(names)):
+                yield names[index], Cursor(index + 1, len(names), before)
+            self._finish_epoch(epoch, epoch == schedule.epochs[-1])
+
+    def _fillers(self, cursor: Cursor, names: Sequence[str], start: int) -> Iterator[str]:
+        """Yields names whose segments are dropped, until `corpus.partition` is in the phase of the
+        run that is resumed. In mid-epoch at least one arrives, so that `init` is called.
+        """
+        self._period = math.gcd(self._period, cursor.period)
+        behind = cursor.yields_before_epoch + start - self._yields - bool(start)
+        count = behind % cursor.period if cursor.period else max(behind, 0)
+        return iter([names[max(start - 1, 0)]] * (count + bool(start)))
+
+    def _finish_epoch(self, epoch: int, is_last: bool) -> None:
+        period = self._period or 1
+        absent = [n for at, n in self._absent.items() if (at - self._last_arrival) % period == 0]
+        absent = [] if self._is_unnamed else absent
+        self._absent.clear()
+        if self._end_epoch is None:
+            self._empty_epoch = self._empty_epoch or epoch
+            return
+        if absent:
+            log.warning("%s", never_arrived_warning(absent))
+        end = EpochEnd(Cursor(0, None, self._yields, self._period), len(absent))
+        if is_last and self._is_unnamed:
+            self.last_end = end
+        else:
+            self._end_epoch(end)

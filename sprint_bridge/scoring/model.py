@@ -1,0 +1,106 @@
+"""Finds the model that the settings mean, and its weights. Needs no TensorFlow."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from sprint_bridge.arrays import Weights
+from sprint_bridge.config.checkpoints import LoadSettings
+from sprint_bridge.config.network import Stream
+from sprint_bridge.config.settings import Settings
+from sprint_bridge.data.targets import load_vocabularies
+from sprint_bridge.errors import ConfigError
+from sprint_bridge.formats.checkpoint import Checkpoint
+from sprint_bridge.formats.model_files import ModelFiles, named_checkpoint
+from sprint_bridge.log import log
+from sprint_bridge.network.blueprint import Blueprint
+from sprint_bridge.network.graph import Graph
+from sprint_bridge.network.weights import (
+    Shapes,
+    in_our_layout,
+    open_checkpoint,
+    preloaded,
+    require_all,
+    stored_graph,
+)
+
+
+@dataclass(frozen=True)
+class Model:
+    settings: Settings
+    graph: Graph
+    checkpoint: Checkpoint | None
+    path: Path | None
+
+    def __str__(self) -> str:
+        return str(self.path or "a model without a checkpoint")
+
+    def weights(self, shapes: Shapes) -> Weights:
+        """Returns the variables that a back end asks for."""
+        loading = self.settings.loading
+        weights = dict(in_our_layout(self.checkpoint, self.graph)) if self.checkpoint else {}
+        if self.checkpoint is None and loading.allow_random:
+            weights = _random_weights(shapes, self.settings.seed)
+        for preload in loading.preloads:
+            if not preload.for_training:
+                weights |= preloaded(preload, self.graph, shapes)
+        return require_all(weights, shapes, self)
+
+
+def host_streams(settings: Settings, input_dim: int, output_dim: int) -> dict[str, Stream]:
+    """Returns what RASR's dimensions say about the streams, for a config that leaves them out."""
+    network, streams = settings.network, {}
+    if input_dim > 0:
+        streams["data"] = Stream(input_dim * network.frontend.window, False)
+    if output_dim > 0:
+        streams["classes"] = Stream(output_dim, True)
+    return streams
+
+
+def find_model(settings: Settings, input_dim: int = 0, output_dim: int = 0) -> Model:
+    path = _checkpoint_path(settings.loading)
+    checkpoint = path and open_checkpoint(path, training_state=False)
+    stored, network = stored_graph(checkpoint), settings.network
+    vocabularies = stored.vocabularies if stored else load_vocabularies(settings.vocabularies)
+    blueprint = Blueprint(
+        network, host_streams(settings, input_dim, output_dim), vocabularies, stored
+    )
+    epoch = settings.loading.load_epoch or (checkpoint.position.epoch if checkpoint else 0)
+    graph = blueprint.graph(epoch or blueprint.pretrain_epoch_count + 1)
+    if graph.frontend.needs_transform and settings.transform is None:
+        raise ConfigError(
+            f"{path} was trained with a `segment_transform`, which a checkpoint does not hold. "
+            "Give the config too (`configfile`, --config)."
+        )
+    if stored and stored.frontend != graph.frontend:
+        log.warning(
+            "%s was trained with %s, but the config has %s.", path, stored.frontend, graph.frontend
+        )
+    return Model(settings, graph, checkpoint, path)
+
+
+def _checkpoint_path(loading: LoadSettings) -> Path | None:
+    if loading.load and not (loading.epoch and loading.model):
+        return named_checkpoint(loading.load, "load")
+    files = ModelFiles(Path(loading.model)) if loading.model else None
+    epoch = loading.epoch or loading.load_epoch
+    can_do_without = loading.allow_random or any(not p.for_training for p in loading.preloads)
+    if can_do_without and not (files and (epoch or files.epochs())):
+        return None
+    if files is None:
+        raise ConfigError("No checkpoint is named. Set `model` and `epoch`, or `load`.")
+    return files.existing(epoch or None)
+
+
+def _random_weights(shapes: Shapes, seed: int) -> Weights:
+    log.warning("Scoring with random weights, as `allow_random_model_init` permits.")
+    random, weights = np.random.default_rng(seed), {}
+    for name, shape in sorted(shapes.items()):
+        if len(shape) < 2:
+            is_factor = name.endswith(("/variance", "/gamma", "/scale"))
+            weights[name] = np.full(shape, is_factor, np.float32)
+        else:
+            limit = np.sqrt(6 / (np.prod(shape[:-1]) + shape[-1]))
+            weights[name] = (random.random(shape, np.float32) * 2 - 1) * np.float32(limit)
+    return weights

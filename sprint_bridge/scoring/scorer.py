@@ -1,0 +1,138 @@
+"""Segments to a layer's outputs, log posteriors or costs."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from sprint_bridge.arrays import TINY, Array
+from sprint_bridge.config.runtime import cpu_threads
+from sprint_bridge.data.frontend import apply_frontend, check_input_dim
+from sprint_bridge.data.segment import Segment
+from sprint_bridge.errors import ConfigError, DataError
+from sprint_bridge.formats.prior import floored, read_log_prior
+from sprint_bridge.kernels.matrix import log_softmax_in_place
+from sprint_bridge.log import log
+from sprint_bridge.scoring.backends import open_backend
+from sprint_bridge.scoring.model import Model
+
+DEFAULT_PRIOR_SCALE = 0.7
+_BATCH_FRAMES = 4000
+
+
+class Scorer:
+    """Keeps only the packed weights, so the model that it was made from can be let go."""
+
+    def __init__(self, model: Model, rasr_gpu: int = -1) -> None:
+        self.graph, self._settings, self._source = model.graph, model.settings, str(model)
+        self.stored_log_prior = model.checkpoint.log_prior if model.checkpoint else None
+        self._has_checkpoint = model.checkpoint is not None
+        self.backend = open_backend(model, rasr_gpu)
+        self.output_dim, self._threads = self.backend.output_dim, cpu_threads()
+        log.info("Scoring %s on %s.", model, self.backend)
+
+    @property
+    def uses_context(self) -> bool:
+        return self.backend.uses_context or self.graph.frontend.window > 1
+
+    def check_dimensions(self, input_dim: int, output_dim: int, output_key: str) -> None:
+        """Compares with RASR's dimensions; zero stands for one that is not to be compared."""
+        if input_dim and self._settings.transform is None:
+            check_input_dim(input_dim, self.graph.frontend, self.graph.input_dim, "RASR")
+        if output_dim and output_dim != self.output_dim:
+            raise ConfigError(
+                f"RASR expects {output_dim} classes, but {self._source} has {self.output_dim} "
+                f"outputs. Change RASR's {output_key}, or `num_outputs`."
+            )
+
+    def scaled_log_prior(self, classes: int) -> Array:
+        """Returns what `costs` adds to each frame, [C], and logs where it is from."""
+        settings = self._settings.scorer
+        scale = DEFAULT_PRIOR_SCALE if settings.prior_scale is None else settings.prior_scale
+        if not scale or not (settings.prior_file or self._has_checkpoint):
+            log.info("No prior is applied.")
+            return np.zeros(classes, np.float32)
+        if settings.prior_file:
+            prior = read_log_prior(settings.prior_file, classes)
+        elif self.stored_log_prior is not None and len(self.stored_log_prior) == classes:
+            prior = floored(self.stored_log_prior, f"The prior in {self._source}")
+        else:
+            raise ConfigError(
+                f"{self._source} holds no prior for this output. Give `prior_file` (which "
+                "`sprint-bridge priors` writes), or `prior_scale:0`."
+            )
+        origin = settings.prior_file or "stored in the checkpoint"
+        log.info("sprint_bridge applies the prior %s at scale %g.", origin, scale)
+        return np.asarray(scale * prior, np.float32)
+
+    def log_posteriors(self, segment: Segment) -> Array:
+        """Returns [T', C]."""
+        return self._normalised(segment, self._run([segment])[0])
+
+    def costs(self, segment: Segment, scaled_log_prior: Array) -> Array:
+        """Returns -log p(s|x) + scale * log p(s), as [T', C]."""
+        return self._normalised(segment, self._run([segment])[0], -1.0, scaled_log_prior)
+
+    def outputs(self, segment: Segment) -> Array:
+        """Returns the layer's activations [T', C]. Probabilities are floored."""
+        return self._activated(segment, self._run([segment])[0])
+
+    def stream(self, segments: Iterable[Segment], as_log: bool) -> Iterator[tuple[Segment, Array]]:
+        """Scores in batches, in order, and holds only one batch at a time."""
+        finish = self._normalised if as_log else self._activated
+        for batch in _batches(segments):
+            for segment, values in zip(batch, self._run(batch), strict=True):
+                yield segment, finish(segment, values)
+
+    def _run(self, segments: Sequence[Segment]) -> list[Array]:
+        graph, transform = self.graph, self._settings.transform
+        prepared = [apply_frontend(s, graph.frontend, transform, graph.input_dim) for s in segments]
+        return self.backend.run([segment.features for segment in prepared])
+
+    def _activated(self, segment: Segment, values: Array) -> Array:
+        if self.backend.final_softmax is None:
+            if not (finite := np.isfinite(values).all(axis=1)).all():
+                raise self._not_finite(segment, int(finite.argmin()))
+            return values
+        values = self._normalised(segment, values)
+        if self.backend.final_softmax == "softmax":
+            np.maximum(np.exp(values, out=values), TINY, out=values)
+        return values
+
+    def _normalised(
+        self, segment: Segment, values: Array, sign: float = 1.0, offset: Array | None = None
+    ) -> Array:
+        if self.backend.final_softmax is None:
+            if np.any(self._activated(segment, values) < 0):
+                raise ConfigError(
+                    f"Layer `{self.graph.output}` gives negative values, but probabilities are "
+                    "needed. Set `forward_output_layer` to a softmax."
+                )
+            scores = sign * np.log(np.maximum(values, TINY))
+            return np.asarray(scores if offset is None else scores + offset)
+        if (frame := log_softmax_in_place(values, sign, offset, self._threads)) is not None:
+            raise self._not_finite(segment, frame)
+        return values
+
+    def _not_finite(self, segment: Segment, frame: int) -> DataError:
+        folder = "." if os.access(".", os.W_OK) else None
+        with tempfile.NamedTemporaryFile(
+            dir=folder, prefix="non-finite-", suffix=".npy", delete=False
+        ) as file:
+            np.save(file, segment.features)
+        return DataError(
+            f"{segment.title} gets outputs that are not finite from {self._source}, first at frame "
+            f"{frame}. Its features [time, dimension] are saved in {file.name}. Try another `epoch`."
+        )
+
+
+def _batches(segments: Iterable[Segment]) -> Iterator[list[Segment]]:
+    batch: list[Segment] = []
+    for segment in segments:
+        if batch and (len(batch) + 1) * max(s.frames for s in (segment, *batch)) > _BATCH_FRAMES:
+            yield batch
+            batch = []
+        batch.append(segment)
+    if batch:
+        yield batch
