@@ -1,0 +1,1 @@
+"""The `sprint-bridge` command: arguments in, calls of the API, text out."""

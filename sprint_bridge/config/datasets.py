@@ -1,5 +1,6 @@
 """Descriptions of stored datasets and of RASR children. Reading one opens nothing."""
 
+import contextlib
 import os
 import shlex
 from collections.abc import Mapping
@@ -104,9 +105,9 @@ def dataset_options(value: Any, name: str, config: Options) -> Options:
         if isinstance(value, str) and not os.path.exists(value):
             value = Text(value)
         files = [str(file) for file in Options({name: value}, config.origin).items(name)]
-        is_cache = len(files) == 1 and _is_cache(files[0])
         value = {"class": "HDFDataset", "files": files}
-        value = {"class": "RasrCacheDataset", "features": files[0]} if is_cache else value
+        if len(files) == 1 and is_cache(files[0]):
+            value = {"class": "RasrCacheDataset", "features": files[0]}
     return Options(value, f"the dataset `{name}`")
 
 
@@ -117,17 +118,18 @@ def read_dataset(options: Options) -> DatasetSpec:
     if kind == "HDFDataset":
         source = HdfSource(tuple(map(str, options.items("files"))), stddev or 1.0)
     elif kind == "RasrCacheDataset":
-        source = CacheSource(
-            *(options.text("features"), options.text("alignment"), options.text("state_tying")),
-            *(options.text("allophones"), options.text("corpus"), stddev),
-        )
+        keys = ("features", "alignment", "state_tying", "allophones", "corpus")
+        source = CacheSource(input_stddev=stddev, **{key: options.text(key) for key in keys})
     elif kind == "SprintCacheDataset":
         streams = options.section("data")
         classes = streams.section("classes")
         labeling = classes.section("allophone_labeling")
         source = CacheSource(
-            *(streams.section("data").text("filename"), classes.text("filename")),
-            *(labeling.text("state_tying_file"), labeling.text("allophone_file"), "", stddev),
+            streams.section("data").text("filename"),
+            classes.text("filename"),
+            labeling.text("state_tying_file"),
+            labeling.text("allophone_file"),
+            input_stddev=stddev,
         )
         streams.refuse_unread()
     elif kind == "ExternSprintDataset":
@@ -142,10 +144,12 @@ def read_dataset(options: Options) -> DatasetSpec:
     return spec
 
 
-def _is_cache(path: str) -> bool:
-    name = os.path.basename(path)
-    is_hdf = name.endswith((".hdf", ".h5", ".hdf5"))
-    return not is_hdf and (name.endswith(".bundle") or ".cache" in name or os.path.isdir(path))
+def is_cache(path: str) -> bool:
+    """Tells RASR's archives from HDF by their first bytes, or by name if there are none."""
+    if os.path.isfile(path) and not path.endswith(".bundle"):
+        with contextlib.suppress(OSError), open(path, "rb") as file:
+            return file.read(6) == b"SP_ARC"
+    return os.path.isdir(path) or path.endswith((".bundle", ".cache"))
 
 
 def _arguments(value: Any, options: Options) -> tuple[str, ...]:

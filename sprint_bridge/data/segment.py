@@ -89,4 +89,4 @@ class Segment:
     @classmethod
     def from_message(cls, message: dict[str, Any]) -> Self:
         automaton = message["automaton"] and Automaton(**message["automaton"])
-        return cls(**message | {"automaton": automaton})
+        return cls(**message).replace(automaton=automaton)

@@ -1,7 +1,7 @@
 """Datasets that are read one segment at a time: HDF files, RASR caches, and arrays."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from functools import cached_property
 from typing import TypeAlias
 
@@ -22,6 +22,7 @@ from sprint_bridge.text import content_lines, read_text
 
 # Gets all names and, if known, numbers proportional to their lengths; returns indices to read.
 Choice: TypeAlias = Callable[[Sequence[str], Sequence[float] | None], Sequence[int]]
+Reading: TypeAlias = Generator[tuple[int, Segment], None, None]
 
 
 def everything(names: Sequence[str], lengths: Sequence[float] | None) -> Sequence[int]:
@@ -30,7 +31,7 @@ def everything(names: Sequence[str], lengths: Sequence[float] | None) -> Sequenc
 
 class Dataset(ABC):
     @abstractmethod
-    def read(self, choose: Choice = everything) -> Iterator[tuple[int, Segment]]:
+    def read(self, choose: Choice = everything) -> Reading:
         """Yields the chosen segments, each with its place in the choice. Some may be missing."""
 
 
@@ -41,7 +42,7 @@ class ListedDataset(Dataset):
         self._dataset, self._path = dataset, list_path
 
     @override
-    def read(self, choose: Choice = everything) -> Iterator[tuple[int, Segment]]:
+    def read(self, choose: Choice = everything) -> Reading:
         listed = {line for _, line in content_lines(read_text(self._path, "segment list"))}
 
         def choose_listed(names: Sequence[str], lengths: Sequence[float] | None) -> list[int]:
@@ -62,10 +63,10 @@ class MemoryDataset(Dataset):
         ]
 
     @override
-    def read(self, choose: Choice = everything) -> Iterator[tuple[int, Segment]]:
+    def read(self, choose: Choice = everything) -> Reading:
         segments = self._segments
         chosen = choose([s.name or "" for s in segments], [s.frames for s in segments])
-        return enumerate(segments[index] for index in chosen)
+        yield from enumerate(segments[index] for index in chosen)
 
 
 class HdfDataset(Dataset):
@@ -74,7 +75,7 @@ class HdfDataset(Dataset):
         self._readers = [HdfReader(path) for path in source.files]
 
     @override
-    def read(self, choose: Choice = everything) -> Iterator[tuple[int, Segment]]:
+    def read(self, choose: Choice = everything) -> Reading:
         places = [(reader, i) for reader in self._readers for i in range(len(reader.tags))]
         names = [reader.tags[index] for reader, index in places]
         current = None
@@ -125,10 +126,10 @@ class CacheDataset(Dataset):
         return {segment.name: segment for segment in segments}
 
     @override
-    def read(self, choose: Choice = everything) -> Iterator[tuple[int, Segment]]:
+    def read(self, choose: Choice = everything) -> Reading:
         names = self.names()
         sizes = [self._features.size(name) if name in self._features else 0 for name in names]
-        return enumerate(self.segment(names[index]) for index in choose(names, sizes))
+        yield from enumerate(self.segment(names[index]) for index in choose(names, sizes))
 
     def names(self) -> list[str]:
         return list(self.corpus) or flow_cache.segment_names(self._features)

@@ -1,0 +1,1 @@
+"""A first run that needs no download: a synthetic task, trained and recognised."""

@@ -116,7 +116,9 @@ class Optimizer:
                 continue
             if settings.noise_stddev:
                 gradient += tf.random.stateless_truncated_normal(
-                    gradient.shape, seed + [_NOISE_SALT + index, 0], stddev=settings.noise_stddev
+                    gradient.shape,
+                    tf.add(seed, [_NOISE_SALT + index, 0]),
+                    stddev=settings.noise_stddev,
                 )
             if settings.clip_value:
                 gradient = tf.clip_by_value(gradient, -settings.clip_value, settings.clip_value)

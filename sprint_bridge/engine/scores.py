@@ -40,4 +40,6 @@ class Scoreboard:
 
     @classmethod
     def from_message(cls, message: dict[str, Any]) -> "Scoreboard":
-        return cls(**message | {"skips": Counter(message["skips"])})
+        return cls(
+            message["sums"], message["posterior_sum"], message["frames"], Counter(message["skips"])
+        )

@@ -55,7 +55,7 @@ def _float(value: float) -> str:
 def _record(error: Any = None, **fields: Any) -> EpochRecord:
     scores = error if isinstance(error, dict) else {} if error is None else {"dev_score": error}
     numbers = {str(key): float(v) for key, v in scores.items() if isinstance(v, int | float)}
-    return EpochRecord(float(fields.get("learningRate", fields.get("learning_rate"))), numbers)
+    return EpochRecord(float(fields.get("learningRate", fields.get("learning_rate", ""))), numbers)
 
 
 def _value(node: ast.expr | None) -> Any:

@@ -35,7 +35,7 @@ _SIGNATURES = {
 
 def library_path() -> str | None:
     spec = importlib.util.find_spec("sprint_bridge.kernels._native")
-    return spec and spec.origin
+    return spec.origin if spec else None
 
 
 @functools.cache

@@ -57,7 +57,7 @@ class PackedMatrix:
         """Returns inputs [M, K] times the weights plus bias [N], as [M, N]."""
         if inputs.ndim != 2 or inputs.shape[1] != self.rows:
             raise ValueError(f"Inputs of shape {inputs.shape} do not fit {self.rows} rows.")
-        inputs = np.require(inputs, np.float32, "AC" if self._precision == "int8" else "A")
+        inputs = np.require(inputs, np.float32, ["A", "C"] if self._precision == "int8" else ["A"])
         out = aligned_empty([len(inputs), self.columns])
         bias_address = address(bias, [self.columns])
 

@@ -1,6 +1,7 @@
 """Makes the graph of each epoch from the settings. Needs no TensorFlow."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -56,8 +57,7 @@ class Blueprint:
             layers = self._with_output_loss(dict(self._stored.layers))
             output = settings.output_layer
             output = self._stored.output if output == "output" else output
-            kept = vars(self._stored) | {"namespace": settings.namespace}
-            return Graph(**kept | {"layers": layers, "output": output})
+            return replace(self._stored, layers=layers, output=output, namespace=settings.namespace)
         network = self._pretrain_epochs[epoch - 1] if self.is_pretrain(epoch) else self._full(epoch)
         layers = self._with_output_loss(rewriting.flattened(rewriting.for_epoch(network, epoch)))
         layers = {name: self._completed(name, layer, epoch) for name, layer in layers.items()}

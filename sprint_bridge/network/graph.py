@@ -1,6 +1,5 @@
 """A network dictionary as checked nodes in the order of computation. Needs no TensorFlow."""
 
-import dataclasses
 import graphlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ from sprint_bridge.errors import ConfigError, did_you_mean
 from sprint_bridge.network.rewriting import REFERENCES, Layers, sources_of
 
 LOSSES = ("ce", "mse", "ctc", "sprint", "fast_bw", "via_layer", "as_is")
-CODE = "$code"
+CODE, USER_LAYER = "$code", "config."
 _LOSSES_WITH_TARGET = ("ce", "mse", "ctc")
 _COMMON = (
     *("class", "from", "dropout", "dropout_noise_shape", "L2", "trainable", "batch_norm"),
@@ -66,8 +65,13 @@ class Graph:
     def input_dim(self) -> int:
         return self.streams["data"].dim
 
-    def with_output(self, name: str) -> "Graph":
-        return dataclasses.replace(self, output=name)
+    @property
+    def needs_config(self) -> bool:
+        """Whether a layer is code from the config, which `describe` cannot store."""
+        return any(
+            layer["class"].startswith(USER_LAYER) or any(map(callable, layer.values()))
+            for layer in self.layers.values()
+        )
 
     def nodes(self, training: bool) -> list[Node]:
         """Returns the output, for training the losses too, and all that they depend on."""

@@ -43,10 +43,10 @@ class Value:
     """
 
     tensor: Tensor
-    lengths: Tensor | None = None
+    lengths: Tensor = None
     time_axis: int | None = None
     timing: Timing = field(default_factory=Timing)
-    logits: Tensor | None = None
+    logits: Tensor = None
 
     @property
     def rank(self) -> int:

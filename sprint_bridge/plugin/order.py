@@ -65,9 +65,9 @@ class SegmentOrder:
     def __iter__(self) -> Iterator[str]:
         done: set[str] = set()
         while (schedule := self._schedule) is not None:
-            for name, self._place in self._places(schedule):
-                self._yields, self.current_name = self._yields + 1, name
-                if self._place is not None:
+            for name, place in self._places(schedule):
+                self._yields, self.current_name, self._place = self._yields + 1, name, place
+                if place is not None:
                     self._absent[self._yields] = name
                 yield name
                 if self._schedule is not schedule:

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from typing_extensions import override
 
@@ -14,6 +14,7 @@ from sprint_bridge.data.stored import (
     Dataset,
     HdfDataset,
     ListedDataset,
+    Reading,
     everything,
 )
 from sprint_bridge.errors import ConfigError, some_of
@@ -59,7 +60,7 @@ class ExternSprintDataset(Dataset):
         self._source = source
 
     @override
-    def read(self, choose: Choice = everything) -> Iterator[tuple[int, Segment]]:
+    def read(self, choose: Choice = everything) -> Reading:
         chosen: list[str] | None = None
         rank = failures = 0
         missing: list[str] = []

@@ -60,7 +60,7 @@ def host_streams(settings: Settings, input_dim: int, output_dim: int) -> dict[st
 
 def find_model(settings: Settings, input_dim: int = 0, output_dim: int = 0) -> Model:
     path = _checkpoint_path(settings.loading)
-    checkpoint = path and open_checkpoint(path, training_state=False)
+    checkpoint = open_checkpoint(path, training_state=False) if path else None
     stored, network = stored_graph(checkpoint), settings.network
     vocabularies = stored.vocabularies if stored else load_vocabularies(settings.vocabularies)
     blueprint = Blueprint(

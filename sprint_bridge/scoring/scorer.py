@@ -24,7 +24,9 @@ _BATCH_FRAMES = 4000
 class Scorer:
     """Keeps only the packed weights, so the model that it was made from can be let go."""
 
-    def __init__(self, model: Model, rasr_gpu: int = -1) -> None:
+    def __init__(self, model: Model, rasr_gpu: int = -1, keeps_bad_features: bool = True) -> None:
+        """`keeps_bad_features` is for callers that cannot look at the features themselves."""
+        self._keeps_bad_features = keeps_bad_features
         self.graph, self._settings, self._source = model.graph, model.settings, str(model)
         self.stored_log_prior = model.checkpoint.log_prior if model.checkpoint else None
         self._has_checkpoint = model.checkpoint is not None
@@ -116,15 +118,14 @@ class Scorer:
         return values
 
     def _not_finite(self, segment: Segment, frame: int) -> DataError:
-        folder = "." if os.access(".", os.W_OK) else None
-        with tempfile.NamedTemporaryFile(
-            dir=folder, prefix="non-finite-", suffix=".npy", delete=False
-        ) as file:
-            np.save(file, segment.features)
-        return DataError(
-            f"{segment.title} gets outputs that are not finite from {self._source}, first at frame "
-            f"{frame}. Its features [time, dimension] are saved in {file.name}. Try another `epoch`."
-        )
+        problem = f"{segment.title} gets non-finite outputs from {self._source} at frame {frame}."
+        if self._keeps_bad_features:
+            folder = "." if os.access(".", os.W_OK) else None
+            descriptor, path = tempfile.mkstemp(".npy", "non-finite-", folder)
+            with open(descriptor, "wb") as file:
+                np.save(file, segment.features)
+            problem += f" Its features [time, dimension] are saved in {path}."
+        return DataError(f"{problem} Check them, or try another `epoch`.")
 
 
 def _batches(segments: Iterable[Segment]) -> Iterator[list[Segment]]:

@@ -1,6 +1,6 @@
 """All layer classes. Importing a module registers its layers."""
 
-from sprint_bridge.network.layers import (
+from sprint_bridge.network.layers import (  # noqa: F401
     attention,
     augmentation,
     convolution,
@@ -14,7 +14,4 @@ from sprint_bridge.network.layers import (
 )
 from sprint_bridge.network.layers.registry import LAYERS, apply_layer
 
-__all__ = [
-    *("LAYERS", "apply_layer", "attention", "augmentation", "convolution", "dense"),
-    *("expression", "full_sum", "normalisation", "recurrent", "shape", "user"),
-]
+__all__ = ["LAYERS", "apply_layer"]

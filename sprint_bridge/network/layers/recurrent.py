@@ -82,15 +82,18 @@ def _create_variables(scope: Scope, initial: list[Array], offset: Array) -> None
         variables = [weight.value for weight in cell.weights]
     else:
         variables = [tf.Variable(value) for value in initial]
-    for name, variable, origin in zip(_NAMES, variables, (0.0, 0.0, offset), strict=True):
-        scope.adopt(name, variable, True, origin)
+    for name, variable in zip(_NAMES, variables, strict=True):
+        scope.adopt(name, variable, True, offset if name == "bias" else 0.0)
 
 
 def _native(scope: Scope, x: Value, weights: list[Tensor], reverse: bool) -> Tensor:
     # TensorFlow runs the layers that share a source at once, so they share the cores.
     layers, sources = scope.graph.layers.values(), list(scope.node.sources)
     siblings = sum(other["class"] == "rec" and other["from"] == sources for other in layers)
-    settings = {"reverse": reverse, "threads": max(scope.kernels.threads // max(siblings, 1), 1)}
+    settings: dict[str, Any] = {
+        "reverse": reverse,
+        "threads": max(scope.kernels.threads // max(siblings, 1), 1),
+    }
 
     def backward(d_hidden: Array, *saved: Array) -> tuple[Array, ...]:
         inputs, lengths, kernel, recurrent, hidden, gates, cells = saved

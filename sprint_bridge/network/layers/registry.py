@@ -11,11 +11,11 @@ from typing import Any, TypeVar
 
 from sprint_bridge.errors import did_you_mean
 from sprint_bridge.network.backend import tf
+from sprint_bridge.network.graph import USER_LAYER
 from sprint_bridge.network.scope import Scope
 from sprint_bridge.network.value import LayerError, Value, aligned
 
 Function = TypeVar("Function", bound=Callable[..., Value])
-USER_LAYER = "config."
 
 
 @dataclass(frozen=True)

@@ -122,7 +122,7 @@ def pad(
     if mode.lower() not in ("constant", "replication"):
         raise LayerError(f"`mode` is {mode!r}, but must be constant or replication.")
     amounts = [padding, padding] if isinstance(padding, int) else padding
-    pairs = [amounts] * len(chosen) if isinstance(amounts[0], int) else amounts
+    pairs: Any = [amounts] * len(chosen) if isinstance(amounts[0], int) else amounts
     for axis, (before, after) in zip(chosen, pairs, strict=True):
         x = _padded(x, axis, before, after, None if mode.lower() == "replication" else value)
     return x

@@ -10,8 +10,9 @@ import numpy as np
 
 from sprint_bridge.config.python_config import user_code
 from sprint_bridge.network.backend import Tensor, keras, tf
+from sprint_bridge.network.graph import USER_LAYER
 from sprint_bridge.network.layers.expression import safe_log
-from sprint_bridge.network.layers.registry import USER_LAYER, layer
+from sprint_bridge.network.layers.registry import layer
 from sprint_bridge.network.scope import Scope
 from sprint_bridge.network.value import LayerError, Value
 

@@ -1,0 +1,1 @@
+"""RASR configs that ship with the package; `sprint-bridge rasr-config` fills them in."""

@@ -1,0 +1,167 @@
+"""Each command as one call of the API, and its result as text."""
+
+import contextlib
+import os
+import shlex
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from sprint_bridge import api
+from sprint_bridge.cli.parser import RASR_PATHS
+from sprint_bridge.config.datasets import is_cache
+from sprint_bridge.demo.run import run_demo
+from sprint_bridge.errors import ConfigError
+from sprint_bridge.formats.atomic import written_aside
+from sprint_bridge.log import printable
+from sprint_bridge.rasr.templates import MODES
+from sprint_bridge.tasks.inputs import new_output
+from sprint_bridge.tasks.serving import TOKEN_VARIABLE
+
+
+def _model(given: Namespace) -> api.AcousticModel:
+    return api.AcousticModel(
+        given.model,
+        epoch=given.epoch,
+        config=given.config,
+        layer=given.layer,
+        options=given.options,
+    )
+
+
+def _data(given: Namespace) -> dict[str, Any]:
+    listed = {"seq_list_filter_file": given.segments}
+    if not any(map(is_cache, given.data)):
+        if given.alignment or given.corpus:
+            raise ConfigError("--alignment and --corpus go with a cache; HDF has its own targets.")
+        return {"class": "HDFDataset", "files": given.data, **listed}
+    if len(given.data) > 1:
+        raise ConfigError("--data takes one cache. List several in a .bundle file.")
+    files = {
+        key: getattr(given, key) for key in ("alignment", "state_tying", "allophones", "corpus")
+    }
+    return {"class": "RasrCacheDataset", "features": given.data[0], **files, **listed}
+
+
+@contextlib.contextmanager
+def _lines(given: Namespace) -> Iterator[Callable[..., None]]:
+    """Yields a function that writes its arguments as one line with tabs between them."""
+    with contextlib.ExitStack() as stack:
+        file = sys.stdout
+        if given.output:
+            aside = stack.enter_context(written_aside(new_output(given.output, given.force)))
+            file = stack.enter_context(aside.open("w", encoding="utf-8"))
+        yield lambda *cells: print(*(printable(str(cell)) for cell in cells), sep="\t", file=file)
+
+
+def _print_table(rows: Sequence[Sequence[object]]) -> None:
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def _train(given: Namespace) -> None:
+    api.train(given.config, data=given.data and _data(given), options=given.options)
+
+
+def _forward(given: Namespace) -> None:
+    api.forward(_model(given), _data(given), given.output, compress=given.gzip, force=given.force)
+
+
+def _priors(given: Namespace) -> None:
+    data = given.data and _data(given)
+    api.priors(_model(given), data, given.output, method=given.method, force=given.force)
+
+
+def _eval(given: Namespace) -> None:
+    with _lines(given) as write:
+        result = api.evaluate(_model(given), _data(given))
+        write("segment", "count", "score", "error")
+        for row in [*result.segments * given.by_segment, result.total]:
+            write(row.name, row.count, f"{row.score:.6f}", f"{row.error_rate:.6f}")
+
+
+def _classify(given: Namespace) -> None:
+    with _lines(given) as write:
+        for name, labels in api.classify(_model(given), _data(given)):
+            write(name, " ".join(labels))
+
+
+def _analyze(given: Namespace) -> None:
+    if given.phonemes and not given.state_tying:
+        raise ConfigError("--phonemes needs --state-tying.")
+    result = api.analyze(
+        _model(given),
+        _data(given),
+        phonemes=given.state_tying if given.phonemes else None,
+        table=given.table,
+        plot=given.plot,
+        force=given.force,
+    )
+    print(f"Frame error: {result.error_rate:.2%} of {result.counts.total()} frames\n")
+    top = [(*pair, count) for pair, count in result.confusions()[: given.top]]
+    _print_table([("reference", "best", "frames"), *top])
+
+
+def _export(given: Namespace) -> None:
+    difference = api.export(_model(given), given.output, force=given.force)
+    print(f"Wrote {printable(given.output)}; it is within {difference:.1e} of the live model.")
+
+
+def _serve(given: Namespace) -> None:
+    chosen = {"body_bytes": given.max_body_bytes, "frames": given.max_frames}
+    chosen |= {"queue": given.max_queue, "result_seconds": given.result_seconds}
+    limits = api.ServerLimits(**{name: value for name, value in chosen.items() if value})
+    token = os.environ.get(TOKEN_VARIABLE)
+    api.serve(_model(given), host=given.host, port=given.port, token=token, limits=limits)
+
+
+def _rasr_config(given: Namespace) -> None:
+    output = given.output or f"{given.mode}.config"
+    names = ("model", "options", "input_dim", "classes", "force", *RASR_PATHS)
+    unset = api.rasr_config(given.mode, output, **{name: getattr(given, name) for name in names})
+    command = [MODES[given.mode], f"--config={output}", *(f"--*.{name}=..." for name in unset)]
+    print(f"Wrote {printable(output)}. Run it with: {printable(shlex.join(command))}")
+
+
+def _info(given: Namespace) -> None:
+    found = api.info(_model(given))
+    print(f"Checkpoint: {printable(str(found.checkpoint))}")
+    print(f"Epoch: {found.epoch}{'' if found.finished else ' (unfinished)'}")
+    print(f"Inputs: {found.input_dim}")
+    print(f"Parameters: {sum(layer.parameters for layer in found.layers):,}")
+    print(f"Prior: {'stored' if found.has_prior else 'none'}\n")
+    layers = [
+        (x.name, x.kind, x.outputs or "", f"{x.parameters:,}", ", ".join(x.sources))
+        for x in found.layers
+    ]
+    _print_table([("layer", "class", "outputs", "parameters", "from"), *layers])
+    if history := sorted(found.history.items()):
+        keys = sorted({key for _, record in history for key in record.scores if key[0] != ":"})
+        rows = [
+            (
+                epoch,
+                f"{r.learning_rate:.3g}",
+                *(f"{r.scores[k]:.4f}" if k in r.scores else "" for k in keys),
+            )
+            for epoch, r in history
+        ]
+        print()
+        _print_table([("epoch", "learning_rate", *keys), *rows])
+
+
+COMMANDS: dict[str, Callable[[Namespace], None]] = {
+    "demo": lambda given: run_demo(given.output, given.rasr, use_rasr=not given.no_rasr),
+    "train": _train,
+    "forward": _forward,
+    "priors": _priors,
+    "eval": _eval,
+    "classify": _classify,
+    "analyze": _analyze,
+    "export": _export,
+    "serve": _serve,
+    "rasr-config": _rasr_config,
+    "info": _info,
+}

@@ -1,0 +1,45 @@
+"""Runs a command. Status 2 is a mistake in arguments or settings, 1 any other failure."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from sprint_bridge.cli.parser import build_parser
+from sprint_bridge.errors import BridgeError, ConfigError
+from sprint_bridge.log import printable, start_logging
+from sprint_bridge.tasks.doctor import doctor
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    start_logging()
+    try:
+        if arguments.command == "doctor":
+            return _doctor(arguments.config, arguments.rasr)
+        # Imported late, so that `doctor` runs when NumPy does not.
+        from sprint_bridge.cli.commands import COMMANDS
+
+        COMMANDS[arguments.command](arguments)
+        sys.stdout.flush()
+        return 0
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (Exception, KeyboardInterrupt) as error:
+        if arguments.debug:
+            raise
+        message = "Interrupted." if isinstance(error, KeyboardInterrupt) else str(error)
+        if not isinstance(error, BridgeError | OSError | KeyboardInterrupt):
+            message = f"{type(error).__name__}: {error} (--debug shows where; `doctor` may help)"
+        print(f"sprint-bridge: error: {printable(message)}", file=sys.stderr)
+        return 2 if isinstance(error, ConfigError) else 1
+
+
+def _doctor(config: str | None, rasr: str | None) -> int:
+    status = 0
+    for finding in doctor(config, rasr=rasr):
+        print(f"{finding.level:8}{finding.subject}: {printable(finding.detail)}", flush=True)
+        if finding.remedy:
+            print(f"{'':8}-> {finding.remedy}")
+        status |= finding.level == "problem"
+    return status

@@ -1,0 +1,94 @@
+"""Trains and recognises the synthetic task, in RASR if there is one and else in the replay host."""
+
+import itertools
+import os
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+import sprint_bridge
+from sprint_bridge.demo import task
+from sprint_bridge.demo.viterbi import decode
+from sprint_bridge.errors import ConfigError, TrainingError
+from sprint_bridge.formats.corpus import read_corpus
+from sprint_bridge.log import printable
+from sprint_bridge.rasr.replay import ReplayHost
+from sprint_bridge.rasr.templates import MODES
+from sprint_bridge.rasr.tools import find_tool
+from sprint_bridge.rasr.transcripts import edit_distance, logged_words
+from sprint_bridge.tasks.rasr_config import rasr_config
+
+MODEL_CONFIG = f"""#!returnn
+num_inputs = {task.DIMENSION}
+num_outputs = {task.CLASSES}
+network = {{
+    "fw": {{"class": "rec", "unit": "nativelstm2", "n_out": 64, "direction": 1}},
+    "bw": {{"class": "rec", "unit": "nativelstm2", "n_out": 64, "direction": -1}},
+    "output": {{"class": "softmax", "loss": "ce", "from": ["fw", "bw"]}},
+}}
+batching = "random"
+chunking = "50:25"
+batch_size = 1000
+optimizer = {{"class": "adam", "epsilon": 1e-8}}
+learning_rate = 0.005
+num_epochs = 4
+model = "models/am"
+learning_rate_file = "learning_rates"
+"""
+_MODEL = "am.config"
+
+
+def run_demo(output: str | None, rasr: str | None, use_rasr: bool = True) -> None:
+    found = {mode: find_tool(MODES[mode], rasr) for mode in ("train", "recognize") if use_rasr}
+    tools = {mode: tool for mode, tool in found.items() if tool}
+    if rasr and len(tools) < 2:
+        raise ConfigError(f"{rasr} lacks nn-trainer or speech-recognizer. Change --rasr.")
+    folder, start = _new_folder(output), os.getcwd()
+    print("Writing a synthetic spoken-word task; no real speech is involved.", flush=True)
+    task.write_task(folder)
+    os.chdir(folder)  # The model config names its files relative to the task, as users' do.
+    try:
+        Path(_MODEL).write_text(MODEL_CONFIG)
+        for mode, part in (("train", "train"), ("recognize", "dev")):
+            files = task.source(folder, part)
+            paths = {key: getattr(files, key) for key in ("corpus", "features", "alignment")}
+            rasr_config(
+                mode, f"{mode}.config", model=_MODEL, lexicon="lexicon.xml", lm="lm.arpa", **paths
+            )
+        recognised = _in_rasr(tools) if len(tools) == 2 else _in_replay_host(folder)
+    finally:
+        os.chdir(start)
+    spoken = [s.orthography.split() for s in read_corpus(task.source(folder, "dev").corpus)[1]]
+    errors = sum(edit_distance(*pair) for pair in zip(spoken, recognised, strict=True))
+    words = sum(map(len, spoken))
+    print(f"Word error rate: {100 * errors / words:.1f} % ({errors} errors in {words} words)")
+    print(f"The task, its RASR configs and the model are in {printable(str(folder))}")
+
+
+def _new_folder(output: str | None) -> Path:
+    names = (f"sprint-bridge-demo{f'-{n}' * (n > 1)}" for n in itertools.count(1))
+    folder = Path(output or next(name for name in names if not os.path.exists(name))).absolute()
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise ConfigError(f"{folder} is not an empty folder. Give --output a new one.")
+    return folder
+
+
+def _in_rasr(tools: Mapping[str, Path]) -> list[list[str]]:
+    for mode, tool in tools.items():
+        print(f"Running {printable(str(tool))} --config={mode}.config", flush=True)
+        with open(f"{mode}.log", "wb") as log:
+            status = subprocess.run([tool, f"--config={mode}.config"], stdout=log).returncode
+        if status:
+            raise TrainingError(
+                f"{tool} ended with status {status}. `sprint-bridge doctor` checks RASR, and "
+                "--no-rasr runs the demo without it."
+            )
+    return logged_words(Path("recognize.log").read_text(encoding="utf-8"))
+
+
+def _in_replay_host(folder: Path) -> list[list[str]]:
+    print("Training and scoring through RASR's callbacks, made by the replay host.", flush=True)
+    ReplayHost(sprint_bridge, task.source(folder, "train"), task.CLASSES).train(_MODEL)
+    words = {"": [task.SILENCE]} | {w: list(task.word_states(w).values()) for w in task.LEXICON}
+    host = ReplayHost(sprint_bridge, task.source(folder, "dev"), task.CLASSES)
+    return [decode(costs, words) for _, costs in host.score(_MODEL)]

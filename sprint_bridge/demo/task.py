@@ -1,0 +1,136 @@
+"""Synthesises features of spoken words, and writes them as an ordinary RASR task.
+
+No one speaks here: each HMM state is a spectrum with two peaks, which speakers shift, neighbours
+blur and noise disturbs.
+"""
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from sprint_bridge.arrays import Array
+from sprint_bridge.config.datasets import CacheSource
+from sprint_bridge.formats.archive import ArchiveWriter
+from sprint_bridge.formats.flow_cache import FRAME_SECONDS, write_alignment, write_features
+
+LEXICON = {
+    "yes": "y eh s",
+    "no": "n ow",
+    "go": "g ow",
+    "stop": "s t aa p",
+    "left": "l eh f t",
+    "less": "l eh s",
+    "up": "aa p",
+    "note": "n ow t",
+}
+PHONEMES = sorted({phoneme for spelling in LEXICON.values() for phoneme in spelling.split()})
+DIMENSION, STATES = 16, 3
+SILENCE = STATES * len(PHONEMES)  # RASR's monophone tying numbers the states in lexicon order.
+CLASSES = SILENCE + 1
+_SPEAKERS = {"low": ("male", -0.3), "middle": ("male", 0.0), "high": ("female", 0.3)}
+_SILENCE_STATE = "si{#+#}@i@f.0"
+
+
+def word_states(word: str) -> dict[str, int]:
+    """Maps the word's allophone states, in order, to their classes."""
+    phonemes, states = ["#", *LEXICON[word].split(), "#"], {}
+    for left, centre, right in zip(phonemes, phonemes[1:], phonemes[2:], strict=False):
+        allophone = f"{centre}{{{left}+{right}}}" + "@i" * (left == "#") + "@f" * (right == "#")
+        for state in range(STATES):
+            states[f"{allophone}.{state}"] = STATES * PHONEMES.index(centre) + state
+    return states
+
+
+TYING = {_SILENCE_STATE: SILENCE} | {s: c for word in LEXICON for s, c in word_states(word).items()}
+
+
+def source(folder: Path, part: str) -> CacheSource:
+    return CacheSource(
+        features=str(folder / f"{part}.features.cache"),
+        alignment=str(folder / f"{part}.alignment.cache"),
+        state_tying=str(folder / "state-tying.txt"),
+        corpus=str(folder / f"{part}.corpus.xml"),
+    )
+
+
+def write_task(folder: Path, train_segments: int = 240, dev_segments: int = 40) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    random = np.random.default_rng(1)
+    peaks = random.uniform(0, DIMENSION - 1, (len(PHONEMES), 1, 2))
+    peaks = (peaks + random.normal(0, 0.7, (len(PHONEMES), STATES, 2))).reshape(-1, 2)
+    for part, count in (("train", train_segments), ("dev", dev_segments)):
+        _write_part(source(folder, part), part, count, peaks, random)
+    (folder / "state-tying.txt").write_text("".join(f"{s} {c}\n" for s, c in TYING.items()))
+    (folder / "lexicon.xml").write_text(_lexicon())
+    words = ["<s>", "</s>", "<unk>", *LEXICON]
+    unigrams = "".join(f"{-math.log10(len(words)):.4f} {word}\n" for word in words)
+    header = f"\\data\\\nngram 1={len(words)}\n\n\\1-grams:\n"
+    (folder / "lm.arpa").write_text(f"{header}{unigrams}\n\\end\\\n")
+
+
+def _write_part(
+    files: CacheSource, part: str, count: int, peaks: Array, random: np.random.Generator
+) -> None:
+    lines = ['<?xml version="1.0" encoding="UTF-8"?>', f'<corpus name="{part}">']
+    lines += [
+        f'  <speaker-description name="{name}"><gender>{gender}</gender></speaker-description>'
+        for name, (gender, _) in _SPEAKERS.items()
+    ]
+    symbols, classes = list(TYING), np.array(list(TYING.values()))
+    with open(files.features, "wb") as feature_file, open(files.alignment, "wb") as alignment_file:
+        features, alignments = ArchiveWriter(feature_file), ArchiveWriter(alignment_file)
+        for index in range(count):
+            speaker, name = list(_SPEAKERS)[index % len(_SPEAKERS)], f"{part}/{index:03d}/1"
+            words = random.choice(list(LEXICON), random.integers(1, 6)).tolist()
+            states = [_SILENCE_STATE] * 6
+            for word in words:
+                states += [s for s in word_states(word) for _ in range(random.integers(2, 5))]
+                states += [_SILENCE_STATE] * int(random.integers(3, 12))
+            labels = np.array([symbols.index(state) for state in states])
+            spectra = _spectra(classes[labels], peaks + _SPEAKERS[speaker][1], random)
+            write_features(features, name, spectra)
+            write_alignment(alignments, name, labels, symbols)
+            lines += [
+                f'  <recording name="{index:03d}" audio="synthetic">',
+                f'    <segment name="1" start="0" end="{len(labels) * FRAME_SECONDS:.2f}">',
+                f'      <speaker name="{speaker}"/><orth>{" ".join(words)}</orth>',
+                "    </segment>",
+                "  </recording>",
+            ]
+        features.finish()
+        alignments.finish()
+    Path(files.corpus).write_text("\n".join([*lines, "</corpus>", ""]))
+
+
+def _spectra(classes: Array, peaks: Array, random: np.random.Generator) -> Array:
+    """Maps classes [T] to features [T, DIMENSION]."""
+    shapes = np.exp(-((np.arange(DIMENSION) - peaks[:, :, None]) ** 2) / 3).sum(axis=1)
+    clean = np.vstack([3 * shapes, np.zeros(DIMENSION)])[classes]
+    blurred = (np.roll(clean, 1, axis=0) + 2 * clean + np.roll(clean, -1, axis=0)) / 4
+    return np.asarray(blurred - 0.8 + random.normal(0, 0.7, clean.shape), np.float32)
+
+
+def _lexicon() -> str:
+    def special(kind: str, token: str, evaluated: str = "<eval/>") -> str:
+        synt = f"<synt><tok>&lt;{token}&gt;</tok></synt>"
+        return f'  <lemma special="{kind}"><orth>[{kind.upper()}]</orth>{synt}{evaluated}</lemma>'
+
+    variations = dict.fromkeys(PHONEMES, "context") | {"si": "none"}
+    lines = [
+        '<?xml version="1.0" encoding="UTF-8"?>',
+        "<lexicon>",
+        "  <phoneme-inventory>",
+        *(
+            f"    <phoneme><symbol>{symbol}</symbol><variation>{variation}</variation></phoneme>"
+            for symbol, variation in variations.items()
+        ),
+        "  </phoneme-inventory>",
+        '  <lemma special="silence"><orth>[SILENCE]</orth><orth/><phon>si</phon><synt/><eval/></lemma>',
+        special("sentence-begin", "s"),
+        special("sentence-end", "/s"),
+        special("unknown", "unk", ""),
+        *(f"  <lemma><orth>{w}</orth><phon>{phon}</phon></lemma>" for w, phon in LEXICON.items()),
+        "</lexicon>",
+    ]
+    return "\n".join(lines) + "\n"

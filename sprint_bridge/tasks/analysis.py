@@ -1,0 +1,110 @@
+"""Which classes a model confuses."""
+
+import csv
+import io
+import os
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from sprint_bridge.errors import ConfigError
+from sprint_bridge.extras import require_extra
+from sprint_bridge.formats.atomic import write_file, written_aside
+from sprint_bridge.formats.state_tying import class_phonemes, read_state_tying
+from sprint_bridge.log import printable
+from sprint_bridge.tasks.inputs import Data, all_segments, new_output
+from sprint_bridge.tasks.labels import is_ctc, label_names, reference_labels
+from sprint_bridge.tasks.models import AcousticModel, scorer_of
+
+_MOST_PLOTTED = 64
+
+
+@dataclass(frozen=True)
+class Analysis:
+    labels: list[str]  # those that occur, in the order of their classes
+    counts: Counter[tuple[str, str]]  # frames by (reference, best)
+
+    @property
+    def error_rate(self) -> float:
+        return sum(count for _, count in self.confusions()) / max(self.counts.total(), 1)
+
+    def confusions(self) -> list[tuple[tuple[str, str], int]]:
+        """Returns the wrong pairs, the most frequent first."""
+        return [(pair, count) for pair, count in self.counts.most_common() if pair[0] != pair[1]]
+
+
+def analyze(
+    model: AcousticModel,
+    data: Data,
+    *,
+    phonemes: str | os.PathLike[str] | None = None,
+    table: str | os.PathLike[str] | None = None,
+    plot: str | os.PathLike[str] | None = None,
+    force: bool = False,
+) -> Analysis:
+    """Counts frames by reference and best class.
+
+    Args:
+        phonemes: a state tying, by which states are merged into their phonemes.
+        table, plot: where to write the confusion matrix, as CSV and as PNG.
+    """
+    table_path, plot_path = (new_output(path, force) if path else None for path in (table, plot))
+    if plot_path:
+        require_extra("plot", "The picture")
+    scorer, counts = scorer_of(model), Counter[tuple[str, str]]()
+    if is_ctc(scorer):
+        raise ConfigError("A CTC model has no reference for each frame. Use `eval` or `classify`.")
+    merged = class_phonemes(read_state_tying(os.fspath(phonemes))) if phonemes else {}
+    names = [merged.get(index, name) for index, name in enumerate(label_names(scorer))]
+    for segment, values in scorer.stream(all_segments(data, "Analysing"), as_log=True):
+        labels = reference_labels(scorer, segment, len(values))
+        pairs = zip(labels.argmax(1) if labels.ndim == 2 else labels, values.argmax(1), strict=True)
+        counts.update((names[wanted], names[found]) for wanted, found in pairs)
+    seen = {name for pair in counts for name in pair}
+    analysis = Analysis([name for name in dict.fromkeys(names) if name in seen], counts)
+    if table_path:
+        with (
+            written_aside(table_path) as aside,
+            aside.open("w", encoding="utf-8", newline="") as file,
+        ):
+            writer, labels_seen = csv.writer(file), analysis.labels
+            writer.writerow(["reference \\ best", *map(_cell, labels_seen)])
+            writer.writerows([_cell(r), *(counts[r, b] for b in labels_seen)] for r in labels_seen)
+    if plot_path:
+        write_file(plot_path, _picture(analysis))
+    return analysis
+
+
+def _cell(label: str) -> str:
+    """Keeps a spreadsheet from taking a label for a formula."""
+    return "'" * label.startswith(("=", "+", "-", "@")) + printable(label)
+
+
+def _picture(analysis: Analysis) -> bytes:
+    from matplotlib.figure import Figure
+
+    totals = Counter[str]()
+    for (reference, _), count in analysis.counts.items():
+        totals[reference] += count
+    frequent = set(sorted(analysis.labels, key=lambda label: -totals[label])[:_MOST_PLOTTED])
+    labels = [label for label in analysis.labels if label in frequent]
+    shares = np.array([[analysis.counts[r, b] / max(totals[r], 1) for b in labels] for r in labels])
+    side = 4 + len(labels) / 8
+    figure = Figure(figsize=(side + 1, side), layout="constrained")
+    axes = figure.subplots()
+    # The root makes rare confusions visible beside the diagonal.
+    image = axes.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1)
+    ticks = np.array([0, 0.01, 0.1, 0.25, 0.5, 1])
+    bar = figure.colorbar(image, label="share of the reference's frames", shrink=0.8)
+    bar.set_ticks(np.sqrt(ticks).tolist(), labels=[f"{tick:.0%}" for tick in ticks])
+    texts = [printable(label) for label in labels]
+    axes.set_xticks(range(len(labels)), texts, rotation=90, fontsize=8, parse_math=False)
+    axes.set_yticks(range(len(labels)), texts, fontsize=8, parse_math=False)
+    part = f", {len(labels)} most frequent classes" * (len(labels) < len(analysis.labels))
+    axes.set(
+        xlabel="best", ylabel="reference", title=f"{analysis.error_rate:.1%} frame error{part}"
+    )
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png")
+    return picture.getvalue()

@@ -1,0 +1,74 @@
+"""Scores, errors and best labels, segment by segment."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from sprint_bridge.arrays import Array
+from sprint_bridge.kernels.full_sum import Automaton, full_sum
+from sprint_bridge.rasr.transcripts import edit_distance
+from sprint_bridge.tasks.inputs import Data, all_segments
+from sprint_bridge.tasks.labels import best_labels, is_ctc, label_names, reference_labels
+from sprint_bridge.tasks.models import AcousticModel, scorer_of
+
+
+@dataclass(frozen=True)
+class Score:
+    """Sums over `count` frames, or for CTC over labels."""
+
+    name: str
+    count: int
+    loss: float
+    errors: int
+
+    @property
+    def score(self) -> float:
+        return self.loss / max(self.count, 1)
+
+    @property
+    def error_rate(self) -> float:
+        return self.errors / max(self.count, 1)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    total: Score
+    segments: list[Score]
+
+
+def evaluate(model: AcousticModel, data: Data) -> Evaluation:
+    """Returns cross-entropy and frame error; for a CTC model, its loss and label error."""
+    scorer, scores = scorer_of(model), []
+    for segment, values in scorer.stream(all_segments(data, "Evaluating"), as_log=True):
+        labels, best = reference_labels(scorer, segment, len(values)), best_labels(scorer, values)
+        if is_ctc(scorer):
+            loss = full_sum(_ctc_automaton(labels, scorer.output_dim - 1), values)[0]
+            errors = edit_distance(labels.tolist(), best.tolist())
+        else:
+            picked = labels * values if labels.ndim == 2 else values[np.arange(len(values)), labels]
+            loss = -picked.sum(dtype=np.float64)
+            errors = np.sum(best != (labels.argmax(axis=1) if labels.ndim == 2 else labels))
+        scores.append(Score(segment.name or "", len(labels), float(loss), int(errors)))
+    sums = (sum(getattr(score, key) for score in scores) for key in ("count", "loss", "errors"))
+    return Evaluation(Score("total", *sums), scores)
+
+
+def classify(model: AcousticModel, data: Data) -> Iterator[tuple[str, list[str]]]:
+    """Yields each segment's name and best labels."""
+    scorer = scorer_of(model)
+    names = label_names(scorer)
+    for segment, values in scorer.stream(all_segments(data, "Classifying"), as_log=False):
+        yield segment.name or "", [names[label] for label in best_labels(scorer, values)]
+
+
+def _ctc_automaton(labels: Array, blank: int) -> Automaton:
+    """State s + 1 means that the latest frame was symbol s of blank, label, blank, and so on."""
+    symbols = [blank, *(symbol for label in labels.tolist() for symbol in (label, blank))]
+    edges = []
+    for index, symbol in enumerate(symbols):
+        can_skip = index == 1 or (index > 1 and symbol != symbols[index - 2])
+        for origin in (index + 1, index, *[index - 1] * can_skip):
+            ends = (index + 1, *[len(symbols) + 1] * (index >= len(symbols) - 2))
+            edges += [(origin, end, symbol) for end in ends]
+    return Automaton(np.array(edges, np.int32).T, np.zeros(len(edges), np.float32))

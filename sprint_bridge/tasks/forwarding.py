@@ -1,0 +1,64 @@
+"""A model's outputs on some data, streamed into a file."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from sprint_bridge.arrays import Array
+from sprint_bridge.data.segment import Segment
+from sprint_bridge.formats.archive import ArchiveWriter
+from sprint_bridge.formats.atomic import written_aside
+from sprint_bridge.formats.flow_cache import write_features
+from sprint_bridge.formats.hdf import HdfWriter
+from sprint_bridge.tasks.inputs import Data, all_segments, new_output
+from sprint_bridge.tasks.labels import label_names
+from sprint_bridge.tasks.models import AcousticModel, scorer_of
+
+
+def forward(
+    model: AcousticModel,
+    data: Data,
+    output: str | os.PathLike[str],
+    *,
+    compress: bool = False,
+    force: bool = False,
+) -> None:
+    """Writes the layer's outputs as HDF, or as a RASR cache if the name ends in `.cache`.
+
+    A cache gets the logarithm of a softmax, which is what `nn-precomputed-hybrid` decodes.
+    """
+    path, scorer = new_output(output, force), scorer_of(model)
+    is_cache = ".cache" in path.suffixes
+    as_log = is_cache and scorer.backend.final_softmax is not None
+    results = _timed(scorer.stream(all_segments(data, "Forwarding"), as_log))
+    with written_aside(path) as aside:
+        if is_cache:
+            _write_cache(aside, results, compress)
+            return
+        with contextlib.closing(HdfWriter(aside, label_names(scorer), compress)) as writer:
+            for result in results:
+                writer.add(*result)
+            writer.finish()
+
+
+def _timed(results: Iterable[tuple[Segment, Array]]) -> Iterator[tuple[str, Array, Array | None]]:
+    """Gives each output frame the time span of the input frames that it stands for."""
+    for segment, values in results:
+        times = segment.times
+        if times is not None and len(values) != len(times):
+            cuts = np.arange(len(values) + 1) * len(times) // max(len(values), 1)
+            times = np.stack([times[cuts[:-1], 0], times[cuts[1:] - 1, 1]], axis=1)
+        yield segment.name or "", values, times
+
+
+def _write_cache(
+    path: Path, results: Iterable[tuple[str, Array, Array | None]], compress: bool
+) -> None:
+    with path.open("wb") as file:
+        writer = ArchiveWriter(file, compress)
+        for result in results:
+            write_features(writer, *result)
+        writer.finish()

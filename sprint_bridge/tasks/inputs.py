@@ -1,0 +1,96 @@
+"""Turns the ways to name a model or data into settings and datasets."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from sprint_bridge.config.options import Text, parse_option_string
+from sprint_bridge.config.settings import ConfigSource, Settings
+from sprint_bridge.data.segment import Segment
+from sprint_bridge.data.stored import Dataset, MemoryDataset
+from sprint_bridge.errors import ConfigError, DataError
+from sprint_bridge.formats.checkpoint import refuse_theano_model
+from sprint_bridge.log import Progress, ensure_logging
+from sprint_bridge.rasr.datasets import open_dataset
+
+Overrides: TypeAlias = str | Mapping[str, Any] | None
+# Paths, a dataset dictionary, or a list of arrays [T, D], (features, labels) pairs or segments.
+Data: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Any]
+
+
+def as_overrides(options: Overrides) -> dict[str, Any]:
+    return dict(parse_option_string(options) if isinstance(options, str) else options or {})
+
+
+def model_settings(
+    model: ConfigSource, epoch: int | None, config: ConfigSource | None, options: Overrides
+) -> Settings:
+    """`model` is a config or a checkpoint; `config` goes with a checkpoint."""
+    ensure_logging()
+    overrides = as_overrides(options)
+    if isinstance(model, Mapping) or not _is_checkpoint(os.fspath(model)):
+        if config is not None:
+            raise ConfigError(f"{model} is no checkpoint, so there is no use for --config.")
+        chosen = {} if epoch is None else {"epoch": epoch, "load": None}
+        return Settings(model, overrides | chosen, "forward")
+    if epoch is not None:
+        raise ConfigError(
+            f"{model} is one epoch's checkpoint. Leave --epoch out, or give a config."
+        )
+    return Settings(config, overrides | {"load": Text(os.fspath(model)), "epoch": None}, "forward")
+
+
+def open_data(data: Data, name: str = "data") -> Dataset:
+    if not isinstance(data, str | os.PathLike | Mapping):
+        if isinstance(data, np.ndarray) and data.ndim == 2:
+            data = [data]
+        if not any(isinstance(item, str | os.PathLike) for item in data):
+            return MemoryDataset([_as_segment(item) for item in data])
+    return open_dataset(Settings(None).dataset(data, name))
+
+
+def all_segments(data: Data, title: str) -> Iterator[Segment]:
+    """Yields the data in its own order, and shows progress."""
+    total = 0
+
+    def choose(names: Sequence[str], _: object) -> range:
+        nonlocal total
+        total = len(names)
+        return range(total)
+
+    progress = Progress(title)
+    try:
+        for rank, segment in open_data(data).read(choose):
+            yield segment
+            progress.show(rank + 1, total)
+    finally:
+        progress.close()
+    if not total:
+        raise DataError("The data has no segments. Check --data.")
+
+
+def new_output(path: str | os.PathLike[str], force: bool) -> Path:
+    output = Path(path)
+    if output.is_dir() and not (output / "saved_model.pb").exists():
+        raise ConfigError(f"{output} is a folder. Name a file.")
+    if output.exists() and not force:
+        raise ConfigError(f"{output} exists. Give --force to replace it.")
+    return output
+
+
+def _is_checkpoint(name: str) -> bool:
+    refuse_theano_model(Path(name))
+    if name.endswith((".h5", ".index", ".meta")) or ".data-0" in name:
+        return True
+    return not os.path.isfile(name) and any(os.path.isfile(name + e) for e in (".h5", ".index"))
+
+
+def _as_segment(item: Any) -> Segment:
+    if isinstance(item, Segment):
+        return item
+    if isinstance(item, tuple) and len(item) == 2:
+        return Segment(None, np.asarray(item[0]), {"classes": np.asarray(item[1])})
+    return Segment(None, np.asarray(item))
