@@ -7,6 +7,9 @@
 #include <stdint.h>
 
 enum sb_isa { SB_PORTABLE, SB_AVX2, SB_AVX512, SB_AVX512_VNNI };
+
+/* SB_FLOAT16 is block floating point: 16-bit integers that share one scale a column. It rounds
+ * about as finely as IEEE half precision, and multiplies twice as fast as floats do. */
 enum sb_precision { SB_FLOAT32, SB_FLOAT16, SB_INT8 };
 
 /* A weight matrix [rows, columns], packed for one instruction set. It is cut into panels of a
@@ -39,7 +42,7 @@ int64_t sb_packed_bytes(const sb_matrix *matrix);
 void sb_pack(const sb_matrix *matrix, const sb_view *weights);
 
 /* out [count, columns] = input [count, rows] * matrix + bias. The bias may be NULL.
- * An int8 matrix needs a column stride of 1. */
+ * Any matrix but a float32 one needs a column stride of 1. */
 int sb_multiply(const sb_matrix *matrix, const sb_view *input, int64_t count, const float *bias,
                 float *out);
 

@@ -1,8 +1,13 @@
 /* The kernels for one instruction set. Its file first defines the tile sizes and
- *   load_halves: LANES float16 values as floats;
- *   dot8: adds to each lane the products of its four unsigned input bytes and four signed
- *         weight bytes, for two such groups. */
+ *   dot_shorts: adds to each lane the products of its two 16-bit inputs and weights;
+ *   dot_bytes:  the same for four unsigned input bytes and signed weight bytes. With
+ *               BYTES_SUM_IN_SHORTS, a lane holds two 16-bit sums of two products each;
+ *   widen:      makes one 32-bit sum of those. */
 #include "pack.inc"
+
+#include "stage.inc"
+
+#include "tile.inc"
 
 #include "multiply.inc"
 

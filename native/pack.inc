@@ -1,14 +1,22 @@
 /* Packs weights into panels of PANEL columns:
- *   float32, float16  [rows][PANEL]
- *   int8              [rows / 4][PANEL][4], with rows padded to a multiple of INT8_DEPTH
- * followed by float scales [PANEL] and int32 sums [PANEL] of the stored weights. */
+ *   float32  [rows][PANEL]
+ *   16 bits  [rows / 2][PANEL][2]
+ *   8 bits   [rows / 4][PANEL][4]
+ * Integer rows are padded to a multiple of INTEGER_DEPTH, and followed by float scales [PANEL]
+ * and int32 sums [PANEL] of the stored weights. */
 #define PANEL (PANEL_VECTORS * LANES)
-#define INT8_DEPTH 16
-#define FLOAT16_WEIGHT_MAX 1024.f /* Scaled to this, no weight overflows and few underflow. */
+#define INTEGER_DEPTH 64
+/* Without VNNI, a 16-bit sum takes half of a run of INTEGER_DEPTH products before it is widened.
+ * Inputs of seven bits, and a bound on the weights of either sign in that half (less room for
+ * their rounding), rule out overflow. */
+#define INT8_INPUT_MAX (BYTES_SUM_IN_SHORTS ? 127 : 255)
+#define INT8_RUN_MAX (32767 / 127 - INTEGER_DEPTH / 4)
+/* 16-bit columns and inputs are scaled to this Euclidean length, so no dot product overflows. */
+#define INT16_LENGTH 32000.f
 
 INLINE int64_t panel_weight_bytes(const sb_matrix *matrix) {
-    if (matrix->precision == SB_INT8) return round_up(matrix->rows, INT8_DEPTH) * PANEL;
-    return matrix->rows * PANEL * (matrix->precision == SB_FLOAT16 ? 2 : 4);
+    if (matrix->precision == SB_FLOAT32) return matrix->rows * PANEL * 4;
+    return round_up(matrix->rows, INTEGER_DEPTH) * PANEL * (matrix->precision == SB_INT8 ? 1 : 2);
 }
 
 INLINE int64_t panel_bytes(const sb_matrix *matrix) {
@@ -37,13 +45,6 @@ INLINE void read_panel_row(const sb_view *weights, int64_t row, int64_t first, i
     for (int j = 0; j < PANEL; j++) values[j] = j < count ? source[j * weights->column_stride] : 0;
 }
 
-INLINE uint16_t to_half(float value) {
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    int32_t magnitude = (int32_t)(((bits & 0x7fffffff) + 0x1000) >> 13) - (112 << 10);
-    return (uint16_t)((bits >> 16 & 0x8000) | (magnitude < 1 << 10 ? 0 : magnitude));
-}
-
 static void pack_float32(const sb_matrix *matrix, const sb_view *weights) {
     /* A few rows at a time, so that the source is read about in order. */
     for (int64_t top = 0; top < matrix->rows; top += 16)
@@ -61,29 +62,34 @@ static void pack_scaled_panel(const sb_matrix *matrix, const sb_view *weights, i
     memset(target, 0, panel_bytes(matrix));
     float *scales = (float *)(target + panel_weight_bytes(matrix));
     int32_t *sums = (int32_t *)(scales + PANEL);
-    float values[PANEL], largest[PANEL] = {0}, nan_if_not_finite[PANEL] = {0}, factors[PANEL];
+    float values[PANEL], largest[PANEL] = {0}, factors[PANEL], runs[2][2][PANEL];
+    double squares[PANEL] = {0};
     for (int64_t row = 0; row < matrix->rows; row++) {
         read_panel_row(weights, row, first, count, values);
         for (int j = 0; j < PANEL; j++) {
             largest[j] = fabsf(values[j]) > largest[j] ? fabsf(values[j]) : largest[j];
-            nan_if_not_finite[j] += values[j] * 0;
+            squares[j] += (double)values[j] * values[j];
         }
+        if (row % INTEGER_DEPTH == 0) memset(runs, 0, sizeof runs);
+        for (int sign = 0; BYTES_SUM_IN_SHORTS && sign < 2; sign++)
+            for (int j = 0; j < PANEL; j++) {
+                float *run = &runs[row / 2 % 2][sign][j], signed_value = sign ? -values[j] : values[j];
+                *run += signed_value > 0 ? signed_value * (127.f / INT8_RUN_MAX) : 0;
+                largest[j] = *run > largest[j] ? *run : largest[j];
+            }
     }
-    float range = matrix->precision == SB_INT8 ? INT8_WEIGHT_MAX : FLOAT16_WEIGHT_MAX;
+    int is_int8 = matrix->precision == SB_INT8;
     for (int j = 0; j < PANEL; j++) {
-        scales[j] = largest[j] / range + nan_if_not_finite[j];
-        factors[j] = largest[j] > 1e-30f ? range / largest[j] : 0;
+        scales[j] = is_int8 ? largest[j] / 127 : (float)(sqrt(squares[j]) / INT16_LENGTH);
+        scales[j] = isfinite(squares[j]) ? scales[j] : NAN;
+        factors[j] = scales[j] > 1e-30f ? 1 / scales[j] : 0;
     }
     for (int64_t row = 0; row < matrix->rows; row++) {
         read_panel_row(weights, row, first, count, values);
-        for (int j = 0; j < PANEL; j++) values[j] = isnan(scales[j]) ? 0 : values[j] * factors[j];
-        if (matrix->precision == SB_FLOAT16) {
-            for (int j = 0; j < PANEL; j++) ((uint16_t *)target)[row * PANEL + j] = to_half(values[j]);
-            continue;
-        }
         for (int j = 0; j < PANEL; j++) {
-            int8_t stored = (int8_t)(values[j] + ROUNDER - ROUNDER);
-            ((int8_t *)target)[(row / 4 * PANEL + j) * 4 + row % 4] = stored;
+            int32_t stored = factors[j] ? (int32_t)(values[j] * factors[j] + ROUNDER - ROUNDER) : 0;
+            if (is_int8) ((int8_t *)target)[(row / 4 * PANEL + j) * 4 + row % 4] = (int8_t)stored;
+            else ((int16_t *)target)[(row / 2 * PANEL + j) * 2 + row % 2] = (int16_t)stored;
             sums[j] += stored;
         }
     }

@@ -1,6 +1,7 @@
 /* Arithmetic on vectors of LANES values. NaN passes through all of it, for callers to notice. */
 typedef float floats __attribute__((vector_size(4 * LANES)));
 typedef int32_t ints __attribute__((vector_size(4 * LANES)));
+typedef int16_t shorts __attribute__((vector_size(4 * LANES)));
 typedef uint32_t unsigneds __attribute__((vector_size(4 * LANES)));
 typedef float loose_floats __attribute__((vector_size(4 * LANES), aligned(1), may_alias));
 typedef int32_t loose_ints __attribute__((vector_size(4 * LANES), aligned(1), may_alias));
@@ -26,6 +27,35 @@ INLINE void store_some(float *target, int64_t count, floats value) {
     if (count >= LANES) store(target, value);
     else for (int lane = 0; lane < count; lane++) target[lane] = value[lane];
 }
+
+/* The compiler's own choices for these cost a quarter of the integer products' speed: it
+ * copies sums between registers, and its broadcast takes an arithmetic port. */
+#if defined(__x86_64__) && LANES > 4 && !defined(SB_EMULATED)
+INLINE ints accumulate(ints sum, ints term) {
+    __asm__("vpaddd %1, %0, %0" : "+v"(sum) : "v"(term));
+    return sum;
+}
+
+INLINE ints accumulate_shorts(ints sum, ints term) {
+    __asm__("vpaddw %1, %0, %0" : "+v"(sum) : "v"(term));
+    return sum;
+}
+
+INLINE ints splat_word(const uint8_t *bytes) {
+    ints words;
+    __asm__("vbroadcastss %1, %0" : "=v"(words) : "m"(*(const uint8_t(*)[4])bytes));
+    return words;
+}
+#else
+INLINE ints accumulate(ints sum, ints term) { return sum + term; }
+INLINE ints accumulate_shorts(ints sum, ints term) { return (ints)((shorts)sum + (shorts)term); }
+
+INLINE ints splat_word(const uint8_t *bytes) {
+    int32_t word;
+    memcpy(&word, bytes, sizeof word);
+    return word + (ints){0};
+}
+#endif
 
 INLINE floats choose(ints mask, floats yes, floats no) {
     return (floats)((mask & (ints)yes) | (~mask & (ints)no));

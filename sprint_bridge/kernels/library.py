@@ -1,9 +1,11 @@
 """Loads the native library and picks its instruction set. ctypes releases the GIL in each call."""
 
+import contextlib
 import ctypes
 import functools
 import importlib.util
 import math
+import mmap
 import os
 from collections.abc import Sequence
 
@@ -20,6 +22,7 @@ WHY_MISSING = (
     f"the native kernels were not built, as no C compiler was found, or {ISA_VARIABLE} is `none`"
 )
 
+_HUGE_PAGE_BYTES = 2**21
 _POINTER, _I32, _I64 = ctypes.c_void_p, ctypes.c_int32, ctypes.c_int64
 _SIGNATURES = {
     "sb_supports": (_I32, [_I32]),
@@ -77,6 +80,22 @@ def aligned_empty(shape: Sequence[int], dtype: DTypeLike = np.float32) -> Array:
     raw = np.empty(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
     return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def huge_empty(size: int) -> Array:
+    """Allocates bytes in huge pages where the system has them.
+
+    They are contiguous in physical memory too, so a matrix that is read again for every frame
+    spreads evenly over the cache.
+    """
+    if size < _HUGE_PAGE_BYTES // 4 or not hasattr(mmap, "MADV_HUGEPAGE"):
+        return aligned_empty([size], np.uint8)
+    memory = mmap.mmap(-1, size + 2 * _HUGE_PAGE_BYTES, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    with contextlib.suppress(OSError):
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    raw = np.frombuffer(memory, np.uint8)
+    start = -raw.ctypes.data % _HUGE_PAGE_BYTES
+    return raw[start : start + size]
 
 
 def address(array: Array | None, shape: Sequence[int], dtype: DTypeLike = np.float32) -> int | None:

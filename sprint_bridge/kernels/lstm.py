@@ -39,7 +39,7 @@ class PackedLstm:
         self, kernel: Array, recurrent: Array, bias: Array, reverse: bool, precision: str
     ) -> None:
         self._kernel = PackedMatrix(kernel, precision)
-        self._recurrent = PackedMatrix(recurrent, precision)
+        self._recurrent = PackedMatrix(recurrent, precision, is_hot=True)
         self._bias, self._reverse = np.ascontiguousarray(bias, np.float32), reverse
 
     def apply(self, inputs: Array, threads: int = 1) -> Array:

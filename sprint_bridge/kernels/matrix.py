@@ -12,6 +12,7 @@ from sprint_bridge.kernels.library import (
     address,
     aligned_empty,
     check_status,
+    huge_empty,
     instruction_set,
     isa_number,
     library,
@@ -43,13 +44,15 @@ def _view(array: Array) -> Any:
 class PackedMatrix:
     """Weights [K, N] in the layout and precision that the kernels read."""
 
-    def __init__(self, weights: Array, precision: str = "float32") -> None:
+    def __init__(self, weights: Array, precision: str = "float32", is_hot: bool = False) -> None:
+        """`is_hot` is for a matrix that lives long and is read for every frame."""
         weights = np.require(weights, np.float32, "A")
         self.rows, self.columns = weights.shape
         self._precision = precision
         matrix = _Matrix(isa_number(), PRECISIONS.index(precision), self.rows, self.columns)
         self.handle = ctypes.byref(matrix)
-        self._data = aligned_empty([library().sb_packed_bytes(self.handle)], np.uint8)
+        size = library().sb_packed_bytes(self.handle)
+        self._data = huge_empty(size) if is_hot else aligned_empty([size], np.uint8)
         matrix.data = self._data.ctypes.data
         library().sb_pack(self.handle, _view(weights))
 
@@ -57,7 +60,9 @@ class PackedMatrix:
         """Returns inputs [M, K] times the weights plus bias [N], as [M, N]."""
         if inputs.ndim != 2 or inputs.shape[1] != self.rows:
             raise ValueError(f"Inputs of shape {inputs.shape} do not fit {self.rows} rows.")
-        inputs = np.require(inputs, np.float32, ["A", "C"] if self._precision == "int8" else ["A"])
+        inputs = np.require(
+            inputs, np.float32, ["A"] if self._precision == "float32" else ["A", "C"]
+        )
         out = aligned_empty([len(inputs), self.columns])
         bias_address = address(bias, [self.columns])
 
