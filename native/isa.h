@@ -25,7 +25,9 @@ extern const sb_kernels sb_portable, sb_avx2, sb_avx512, sb_avx512_vnni;
 
 #define INLINE static inline __attribute__((always_inline))
 #define PRAGMA(text) _Pragma(#text)
+#ifndef UNROLLED
 #define UNROLLED PRAGMA(GCC unroll 16)
+#endif
 
 #if defined(SB_EMULATED) /* Tests run wide code on narrow hardware through emulated intrinsics. */
 #define BEGIN_TARGET(features)

@@ -108,7 +108,9 @@ def dataset_options(value: Any, name: str, config: Options) -> Options:
         value = {"class": "HDFDataset", "files": files}
         if len(files) == 1 and is_cache(files[0]):
             value = {"class": "RasrCacheDataset", "features": files[0]}
-    return Options(value, f"the dataset `{name}`")
+    # Recipes repeat these from the top level, where they hold for every dataset.
+    repeated = [key for key in ("window", "context_window") if value.get(key) == config.get(key, 1)]
+    return Options({k: v for k, v in value.items() if k not in repeated}, f"the dataset `{name}`")
 
 
 def read_dataset(options: Options) -> DatasetSpec:

@@ -33,6 +33,7 @@ class Frontend:
 class Pretrain:
     algorithm: str | Callable[..., Any]
     repetitions: tuple[int, ...]  # by stage; the last holds for all later stages
+    final_repetitions: int | None = None  # of the last stage, if they differ
 
 
 @dataclass(frozen=True)
@@ -140,8 +141,13 @@ def _pretrain(options: Options) -> Pretrain | None:
         algorithm = section.choice(
             "construction_algo", ("from_output", "from_input"), "from_output"
         )
-    repetitions = section.items("repetitions") or [1]
-    if not all(str(count).isdecimal() and int(count) > 0 for count in repetitions):
-        raise section.wrong("repetitions", "a positive whole number, or a list with one a stage")
+    repetitions, final = section.items("repetitions") or [1], None
+    if isinstance(repetitions[0], Mapping):
+        counts = section.section("repetitions")
+        repetitions = [counts.integer("default", 1, 0)]
+        final = counts.integer("final", repetitions[0], 0)
+        counts.refuse_unread()
+    if not all(str(count).isdecimal() for count in repetitions):
+        raise section.wrong("repetitions", "a whole number, or a list with one for each stage")
     section.refuse_unread()
-    return Pretrain(algorithm, tuple(map(int, repetitions)))
+    return Pretrain(algorithm, tuple(map(int, repetitions)), final)

@@ -135,6 +135,8 @@ def pretrain_epochs(network: Layers, pretrain: Pretrain) -> list[Layers]:
     epochs = []
     for index, stage in enumerate(stages):
         default = pretrain.repetitions[min(index, len(pretrain.repetitions) - 1)]
+        if index == len(stages) - 1 and pretrain.final_repetitions is not None:
+            default = pretrain.final_repetitions
         count: Any = stage.get("#repetitions", default)
         epochs += [{name: layer for name, layer in stage.items() if name != "#repetitions"}] * count
     return epochs

@@ -75,6 +75,8 @@ def in_our_layout(checkpoint: Checkpoint, graph: Graph, prefix: str = "") -> Wei
             add_lstm(match[1], [kernel[:-units], kernel[-units:], variables.pop(bias_name)], True)
         elif match := _BATCH_NORM.fullmatch(name):
             weights[match[1] + match[2]] = variables.pop(name).reshape(-1)
+        elif name.endswith("/mean_1"):  # accumulate_mean's, whose plain name an operation took
+            weights[name.removesuffix("_1")] = variables.pop(name)
     return variables | weights
 
 

@@ -70,6 +70,7 @@ class Bridge:
     def segment_order(
         self, names: Sequence[str], info: Mapping[str, Mapping[str, float]] | None, config: str
     ) -> Iterator[str]:
+        self._forget_aborted_run()
         if not names:
             raise ConfigError("The corpus has no segments. Check RASR's `corpus.file`.")
         settings = Settings.from_option_string(config, "train")
@@ -89,6 +90,7 @@ class Bridge:
         self, config: str, mode: str, host: Supplier, allow_downsampling: bool = False
     ) -> None:
         """Checks `mode` against the action, and loads or builds the model."""
+        self._forget_aborted_run()
         if self._started_as is not None:
             if self._started_as == (config, mode) and self.training is None:
                 return
@@ -155,8 +157,14 @@ class Bridge:
             training.close()
 
     def _require_start(self) -> None:
+        self._forget_aborted_run()
         if self._started_as is None:
-            raise ConfigError("RASR sent a segment before `init`, or after `exit`.")
+            raise ConfigError("A segment came before `init`, or after `exit` or a failure.")
+
+    def _forget_aborted_run(self) -> None:
+        """RASR ends at a failure, but a host in Python may go on."""
+        if self.training is not None and self.training.run.is_aborted:
+            self.close()
 
     def _reporting(self, order: SegmentOrder) -> Iterator[str]:
         atexit.unregister(_fail_without_data)

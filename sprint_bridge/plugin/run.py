@@ -51,6 +51,7 @@ class TrainingRun:
         self._settings, self._supplier = settings, supplier
         self.trainer: Trainer | None = None  # None if all epochs are trained already
         self.lock_step: LockStep | None = None
+        self.is_aborted = False
         self._thread: TrainThread | None = None
         self._frame_order = FrameOrderCheck()
         self._resources = contextlib.ExitStack()
@@ -95,7 +96,7 @@ class TrainingRun:
 
     def abort(self) -> None:
         """Saves what has been trained as an unfinished epoch, and lets go of everything."""
-        trainer, self.trainer = self.trainer, None
+        trainer, self.trainer, self.is_aborted = self.trainer, None, True
         try:
             if (self._thread is None or self._thread.abort()) and trainer is not None:
                 trainer.save_before_failure()

@@ -27,7 +27,7 @@ def relative_positional_encoding(
     if not fixed:
         table = scope.parameter("encoding_matrix", [distances, n_out], forward_weights_init)
         return Value(table[None])
-    angles = np.arange(-clipping, clipping + 1)[:, None] * np.geomspace(1, 1e-4, n_out // 2)
+    angles = np.arange(distances)[:, None] * np.geomspace(1, 1e-4, n_out // 2)
     waves = np.hstack([np.sin(angles), np.cos(angles), np.zeros((distances, n_out % 2))])
     return Value(tf.constant(waves[None], scope.kernels.dtype))
 

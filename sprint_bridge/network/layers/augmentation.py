@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sprint_bridge.network.backend import Tensor, tf
 from sprint_bridge.network.layers.registry import layer
 from sprint_bridge.network.scope import Scope
-from sprint_bridge.network.value import Value
+from sprint_bridge.network.value import LayerError, Value
 
 _FRAMES_PER_MASK = 100
 
@@ -22,16 +22,18 @@ def specaugment(
 ) -> Value:
     """Counts and widths are upper limits. Long rows get up to one time mask in 100 frames."""
     scope.uses_context()
-    x = x.sequence()
+    if x.time_axis != 1:
+        raise LayerError(f"it needs time and then features, but gets {x.layout()}.")
+    bins = int(x.tensor.shape[2])  # Any further axes, such as derivatives, are masked alike.
     tensor = x.tensor if clip is None else tf.clip_by_value(x.tensor, *clip)
     if not scope.training:
         return x.holding(tensor)
     counts = tf.maximum(x.lengths // _FRAMES_PER_MASK, time_masks) * int(time_masks > 0)
     in_time = _masked(scope, "time", x.padded_frames, x.lengths, counts, time_width)
     every_row = tf.ones_like(x.lengths)
-    width = max(x.dim // 5, 1) if feature_width is None else feature_width
-    in_features = _masked(scope, "F", x.dim, x.dim * every_row, feature_masks * every_row, width)
-    hidden = in_time[:, :, None] | in_features[:, None]
+    width = max(bins // 5, 1) if feature_width is None else feature_width
+    in_features = _masked(scope, "F", bins, bins * every_row, feature_masks * every_row, width)
+    hidden = (in_time[:, :, None] | in_features[:, None])[(..., *[None] * (x.rank - 3))]
     return x.holding(tf.where(hidden, tf.zeros_like(tensor), tensor))
 
 

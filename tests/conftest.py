@@ -1,0 +1,72 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import sprint_bridge
+from sprint_bridge.demo import task
+from sprint_bridge.log import start_logging
+from sprint_bridge.plugin import callbacks
+from sprint_bridge.rasr.replay import ReplayHost
+from tests.support import write_config
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_folder_and_bridge(tmp_path, monkeypatch):
+    """Each test starts as a RASR process does, in a folder with a blank and an umlaut."""
+    folder = tmp_path / "work für test"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    start_logging()
+    yield
+    if (training := callbacks._bridge().training) is not None:
+        training.run.abort()
+    callbacks._bridge.cache_clear()
+
+
+@pytest.fixture(scope="session")
+def task_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("task")
+    task.write_task(folder, train_segments=30, dev_segments=6)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def train_set(task_folder):
+    return {"class": "RasrCacheDataset", **vars(task.source(task_folder, "train"))}
+
+
+@pytest.fixture(scope="session")
+def dev_set(task_folder):
+    return {"class": "RasrCacheDataset", **vars(task.source(task_folder, "dev"))}
+
+
+@pytest.fixture
+def host(task_folder):
+    return ReplayHost(sprint_bridge, task.source(task_folder, "train"), task.CLASSES)
+
+
+@pytest.fixture
+def dev_host(task_folder):
+    return ReplayHost(sprint_bridge, task.source(task_folder, "dev"), task.CLASSES)
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, task_folder):
+    """The config of a small BLSTM with twelve epochs on the synthetic task. Tests only read it."""
+    folder = tmp_path_factory.mktemp("trained")
+    paths = {"model": str(folder / "am"), "learning_rate_file": str(folder / "rates")}
+    config = write_config(folder / "am.config", num_epochs=12, **paths)
+    ReplayHost(sprint_bridge, task.source(task_folder, "train"), task.CLASSES).train(config)
+    assert os.path.exists(folder / "am.012.h5")
+    return config

@@ -1,0 +1,138 @@
+"""The native kernels against NumPy. test_sanitized.py runs this file again on a checked build."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from sprint_bridge.kernels import library, reference
+from sprint_bridge.kernels.full_sum import Automaton, full_sum
+from sprint_bridge.kernels.lstm import PackedLstm, lstm_backward, lstm_forward
+from sprint_bridge.kernels.matrix import PackedMatrix, log_softmax_in_place
+
+# Relative to the size of a typical result.
+TOLERANCES = {"float32": 1e-5, "float16": 4e-3, "int8": 0.2}
+
+
+@pytest.fixture(params=library.INSTRUCTION_SETS)
+def isa(request, monkeypatch):
+    if request.param not in library.supported_instruction_sets():
+        pytest.skip(f"this CPU lacks {request.param}; test_sanitized.py emulates it")
+    monkeypatch.setenv(library.ISA_VARIABLE, request.param)
+
+
+def noise(*shape, scale=1.0):
+    return np.random.default_rng(shape).normal(0, scale, shape).astype(np.float32)
+
+
+def test_the_library_was_built():
+    assert "portable" in library.supported_instruction_sets()
+
+
+@pytest.mark.parametrize("precision", TOLERANCES)
+def test_products_of_any_size(isa, precision):
+    for count, rows, columns in [
+        (1, 1, 1),
+        (1, 500, 13),
+        (7, 13, 500),
+        (13, 1000, 67),
+        (70, 64, 128),
+    ]:
+        inputs, weights = noise(count, rows), noise(rows, columns, scale=rows**-0.5)
+        bias = noise(columns)
+        for given in (inputs, np.asfortranarray(inputs)):
+            result = PackedMatrix(np.asfortranarray(weights), precision).apply(given, bias)
+            np.testing.assert_allclose(result, inputs @ weights + bias, atol=TOLERANCES[precision])
+
+
+@pytest.mark.parametrize("precision", TOLERANCES)
+@pytest.mark.parametrize("size", [1e-20, 1, 1e30])
+def test_products_do_not_overflow_when_all_terms_agree(isa, precision, size):
+    inputs = np.full((7, 3000), size, np.float32)
+    result = PackedMatrix(np.ones((3000, 2), np.float32) * [1, -1], precision).apply(inputs)
+    np.testing.assert_allclose(result, np.tile([3000 * size, -3000 * size], (7, 1)), rtol=0.08)
+
+
+@pytest.mark.parametrize("precision", TOLERANCES)
+def test_nan_in_weights_or_inputs_reaches_the_result(isa, precision):
+    inputs, weights = noise(3, 20), noise(20, 5)
+    inputs[1, 7] = weights[3, 2] = np.nan
+    result = PackedMatrix(weights, precision).apply(inputs)
+    np.testing.assert_array_equal(np.isnan(result), np.isnan(inputs @ weights))
+
+
+@pytest.mark.parametrize("precision", TOLERANCES)
+@pytest.mark.parametrize("reverse", [False, True])
+def test_lstm(isa, precision, reverse):
+    for frames, inputs, units in [(1, 3, 13), (600, 5, 13), (3, 40, 500), (2, 13, 1000)]:
+        weights = (
+            noise(inputs, 4 * units, scale=inputs**-0.5),
+            noise(units, 4 * units, scale=0.5 * units**-0.5),
+        )
+        weights, features = (*weights, noise(4 * units)), noise(frames, inputs)
+        result = PackedLstm(*weights, reverse, precision).apply(features)
+        expected = reference.lstm(features, *weights, reverse)
+        np.testing.assert_allclose(result, expected, atol=TOLERANCES[precision] / 2)
+
+
+def test_lstm_saturates_on_very_large_inputs(isa):
+    weights, features = (noise(3, 52), noise(13, 52), noise(52)), noise(9, 3, scale=1e30)
+    result = PackedLstm(*weights, False, "float32").apply(features)
+    np.testing.assert_allclose(result, reference.lstm(features, *weights, False), atol=1e-5)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_lstm_gradient_by_finite_differences(isa, reverse):
+    lengths = np.array([5, 1, 0, 3, 5, 5, 2, 4, 5], np.int32)
+    given = [noise(9, 5, 7), noise(7, 76, scale=0.4), noise(19, 76, scale=0.3), noise(76)]
+    d_hidden = noise(9, 5, 19)
+
+    def loss(inputs, *weights):
+        rows = zip(inputs, d_hidden, lengths, strict=True)
+        return sum(np.sum(reference.lstm(x[:n], *weights, reverse) * d[:n]) for x, d, n in rows)
+
+    forward = lstm_forward(given[0], lengths, *given[1:], reverse, threads=2)
+    assert np.sum(forward[0] * d_hidden) == pytest.approx(loss(*given), abs=1e-4)
+    gradients = lstm_backward(d_hidden, given[0], lengths, *given[1:3], forward, reverse, threads=2)
+    for index, gradient in enumerate(gradients):
+        step = 1e-6 * np.random.default_rng(index).normal(size=gradient.shape)
+        up, down = (
+            loss(*given[:index], given[index] + s, *given[index + 1 :]) for s in (step, -step)
+        )
+        assert np.sum(gradient * step) == pytest.approx((up - down) / 2, rel=1e-3)
+
+
+@pytest.mark.parametrize("classes", [1, 13, 64, 1001])
+def test_log_softmax_with_prior(isa, classes):
+    logits, prior = noise(5, classes, scale=100), noise(classes)
+    expected = prior - reference.log_softmax(logits.astype(np.float64))
+    assert log_softmax_in_place(logits, -1.0, prior) is None
+    np.testing.assert_allclose(logits, expected, atol=1e-4)
+    logits[3, -1] = np.inf
+    assert log_softmax_in_place(logits) == 3
+
+
+@pytest.mark.parametrize("kernels", ["", "none"])
+def test_full_sum_against_all_paths(kernels, monkeypatch):
+    monkeypatch.setenv(library.ISA_VARIABLE, kernels)
+    edges = np.array([(0, 1, 0), (1, 1, 0), (1, 2, 1), (0, 2, 2), (2, 2, 1), (2, 3, 2), (1, 3, 0)])
+    costs, scores = noise(7), noise(4, 3)
+    total, expected = 0.0, np.zeros((4, 3))
+    for path in map(list, itertools.product(range(7), repeat=4)):
+        origins, ends, labels = edges[path].T
+        if [*origins, 3] == [0, *ends]:
+            total += (mass := np.exp(np.sum(scores[range(4), labels] - costs[path])))
+            expected[range(4), labels] += mass
+    loss, occupancies = full_sum(Automaton(edges.T, costs), scores)
+    assert loss == pytest.approx(-np.log(total), rel=1e-5)
+    np.testing.assert_allclose(occupancies, expected / total, atol=1e-5)
+    loss, occupancies = full_sum(Automaton(edges.T, costs), scores[:1])
+    assert (loss, occupancies.any()) == (np.inf, False)
+
+
+def test_full_sum_does_not_underflow():
+    """The only path that ends well is the worst one at every frame."""
+    edges = np.array([(0, 1, 0), (1, 1, 0), (0, 2, 1), (2, 2, 1), (2, 3, 1)]).T
+    loss, occupancies = full_sum(Automaton(edges, np.zeros(5)), np.tile([0.0, -50.0], (20000, 1)))
+    assert loss == pytest.approx(1e6)
+    np.testing.assert_allclose(occupancies[:, 1], 1, rtol=1e-5)
