@@ -4,6 +4,7 @@ No one speaks here: each HMM state is a spectrum with two peaks, which speakers 
 blur and noise disturbs.
 """
 
+import itertools
 import math
 from pathlib import Path
 
@@ -32,17 +33,22 @@ _SPEAKERS = {"low": ("male", -0.3), "middle": ("male", 0.0), "high": ("female", 
 _SILENCE_STATE = "si{#+#}@i@f.0"
 
 
-def word_states(word: str) -> dict[str, int]:
-    """Maps the word's allophone states, in order, to their classes."""
-    phonemes, states = ["#", *LEXICON[word].split(), "#"], {}
-    for left, centre, right in zip(phonemes, phonemes[1:], phonemes[2:], strict=False):
-        allophone = f"{centre}{{{left}+{right}}}" + "@i" * (left == "#") + "@f" * (right == "#")
+def word_states(word: str, before: str = "#", after: str = "#") -> dict[str, int]:
+    """Maps the word's allophone states between two phonemes, in order, to their classes."""
+    phonemes, states = [before, *LEXICON[word].split(), after], {}
+    for at, centre in enumerate(phonemes[1:-1], 1):
+        allophone = f"{centre}{{{phonemes[at - 1]}+{phonemes[at + 1]}}}"
+        allophone += "@i" * (at == 1) + "@f" * (at == len(phonemes) - 2)
         for state in range(STATES):
             states[f"{allophone}.{state}"] = STATES * PHONEMES.index(centre) + state
     return states
 
 
-TYING = {_SILENCE_STATE: SILENCE} | {s: c for word in LEXICON for s, c in word_states(word).items()}
+def _state_tying() -> dict[str, int]:
+    tying = {_SILENCE_STATE: SILENCE}
+    for word, neighbour in itertools.product(LEXICON, ["#", *PHONEMES]):
+        tying |= word_states(word, neighbour, neighbour)
+    return tying
 
 
 def source(folder: Path, part: str) -> CacheSource:
@@ -61,7 +67,9 @@ def write_task(folder: Path, train_segments: int = 240, dev_segments: int = 40) 
     peaks = (peaks + random.normal(0, 0.7, (len(PHONEMES), STATES, 2))).reshape(-1, 2)
     for part, count in (("train", train_segments), ("dev", dev_segments)):
         _write_part(source(folder, part), part, count, peaks, random)
-    (folder / "state-tying.txt").write_text("".join(f"{s} {c}\n" for s, c in TYING.items()))
+    (folder / "state-tying.txt").write_text(
+        "".join(f"{s} {c}\n" for s, c in _state_tying().items())
+    )
     (folder / "lexicon.xml").write_text(_lexicon())
     words = ["<s>", "</s>", "<unk>", *LEXICON]
     unigrams = "".join(f"{-math.log10(len(words)):.4f} {word}\n" for word in words)
@@ -77,7 +85,7 @@ def _write_part(
         f'  <speaker-description name="{name}"><gender>{gender}</gender></speaker-description>'
         for name, (gender, _) in _SPEAKERS.items()
     ]
-    symbols, classes = list(TYING), np.array(list(TYING.values()))
+    symbols, classes = list(_state_tying()), np.array(list(_state_tying().values()))
     with open(files.features, "wb") as feature_file, open(files.alignment, "wb") as alignment_file:
         features, alignments = ArchiveWriter(feature_file), ArchiveWriter(alignment_file)
         for index in range(count):

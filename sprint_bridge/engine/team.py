@@ -103,7 +103,8 @@ def _resolver() -> Any:
         return resolvers.TFConfigClusterResolver()
     # Ports differ by job, so that two jobs can share a node. SLURM has chosen the GPUs already.
     port = 20000 + int(os.environ.get("SLURM_JOB_ID", "0")) % 600 * 16
-    slurm = resolvers.SlurmClusterResolver(port_base=port, gpus_per_node=0, auto_set_gpu=False)
+    ample = {"gpus_per_node": 4096, "gpus_per_task": 1}  # It insists on sharing some out.
+    slurm = resolvers.SlurmClusterResolver(port_base=port, auto_set_gpu=False, **ample)
     return resolvers.SimpleClusterResolver(
         slurm.cluster_spec(),
         task_type=slurm.task_type,

@@ -168,7 +168,7 @@ def _levels_from_input(network: Layers) -> list[list[str]]:
     reached = {"data"}
     while not reached.issuperset(sources_of(network["output"])):
         ready = (name for name, layer in network.items() if reached.issuperset(sources_of(layer)))
-        if not (level := sorted(set(ready) - reached)):
+        if not (level := [name for name in ready if name not in reached]):
             break
         levels.append(level)
         reached.update(level)

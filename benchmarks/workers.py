@@ -1,0 +1,98 @@
+"""Trains with two RASR workers on loopback, kills one in epoch 2, resumes, and recognises."""
+
+import json
+import socket
+import subprocess
+import time
+from collections import Counter
+from pathlib import Path
+
+from benchmarks.jobs import Task, measure, start
+from sprint_bridge.demo.task import source
+from sprint_bridge.formats.corpus import read_corpus
+from sprint_bridge.rasr.transcripts import edit_distance, logged_words
+
+# Added to the config: each worker notes the segments that it trains on, and its last weights.
+OBSERVER = """
+import hashlib, json, os
+_worker = json.loads(os.environ.get("TF_CONFIG", "{}")).get("task", {}).get("index")
+if _worker is not None:
+    from sprint_bridge.engine.trainer import Trainer as _Trainer
+    if not hasattr(_Trainer, "observed"):
+        _Trainer.observed = _Trainer.consume
+
+    def _consume(self, item):
+        epoch = self.epoch
+        self.observed(item)
+        if hasattr(item, "segment"):
+            note = ["segment", epoch, item.segment.name]
+        else:
+            weights = b"".join(w.tobytes() for w in self.learner.network.weights().values())
+            note = ["weights", epoch, hashlib.sha256(weights).hexdigest()]
+        with open(f"notes{_worker}", "a") as file:
+            print(json.dumps(note), file=file)
+
+    _Trainer.consume = _consume
+"""
+
+
+def start_workers(command: list[str]) -> list[subprocess.Popen[bytes]]:
+    with (
+        socket.create_server(("127.0.0.1", 0)) as one,
+        socket.create_server(("127.0.0.1", 0)) as two,
+    ):
+        cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (one, two)]}
+    tasks = [
+        json.dumps({"cluster": cluster, "task": {"type": "worker", "index": i}}) for i in (0, 1)
+    ]
+    return [
+        start(command, f"worker{index}.log", {"TF_CONFIG": task, "OMP_NUM_THREADS": "1"})
+        for index, task in enumerate(tasks)
+    ]
+
+
+def main() -> None:
+    task = Task(__doc__)
+    Path("observed.config").write_text(task.config.read_text() + OBSERVER)
+    task.config = Path("observed.config").absolute()
+    command = task.command("train", "train", "model:am,save_minutes:99")
+    survivor, victim = start_workers(command)
+    while not Path("am.001.h5").exists() and survivor.poll() is None:
+        time.sleep(0.1)
+    time.sleep(3)
+    victim.kill()
+    killed_at, status = time.monotonic(), survivor.wait()
+    print(
+        f"The other worker ended {time.monotonic() - killed_at:.1f} s after the kill, with status {status}:"
+    )
+    print(*(line for line in Path("worker0.log").read_text().splitlines() if "Worker 1" in line))
+    for path in Path().glob("notes?"):  # Epoch 2 starts anew.
+        lines = path.read_text().splitlines(keepends=True)
+        path.write_text(
+            "".join(line for line in lines if line.endswith("\n") and json.loads(line)[1] == 1)
+        )
+    print("Both again:", [worker.wait() for worker in start_workers(command)])
+    print(
+        *(line for line in Path("worker0.log").read_text().splitlines() if "Epoch" in line),
+        sep="\n",
+    )
+
+    notes = [
+        [tuple(json.loads(x)) for x in Path(f"notes{i}").read_text().splitlines()] for i in (0, 1)
+    ]
+    weights = [[note for note in own if note[0] == "weights"] for own in notes]
+    names = [segment.name for segment in read_corpus(source(task.folder, "train").corpus)[1]]
+    expected = Counter(("segment", epoch, name) for _, epoch, _ in weights[0] for name in names)
+    used = Counter(note for own in notes for note in own if note[0] == "segment")
+    print(f"Identical weights after each of {len(weights[0])} epochs: {weights[0] == weights[1]}")
+    print(f"Every segment once an epoch: {used == expected}")
+    measure(task.command("recognize", "recognize", "model:am"), "recognize.log")
+    spoken, found = (
+        logged_words(Path("recognize.log").read_text(), s) for s in ("reference", "recognized")
+    )
+    errors, words = sum(map(edit_distance, spoken, found)), sum(map(len, spoken))
+    print(f"Word error rate: {100 * errors / words:.2f} % ({errors} of {words})")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,136 @@
+import asyncio
+import io
+import threading
+
+import numpy as np
+import pytest
+from aiohttp.test_utils import TestClient, TestServer
+
+from sprint_bridge import api
+from sprint_bridge.tasks.models import scorer_of
+from sprint_bridge.tasks.routes import make_app
+
+FEATURES = np.random.default_rng(0).normal(size=(9, 16))
+BODY = {"data": FEATURES.tolist(), "name": "<b>007\n"}
+
+
+def npy(array, **options):
+    np.save(file := io.BytesIO(), array, **options)
+    return file.getvalue()
+
+
+@pytest.fixture
+def model(trained):
+    return api.AcousticModel(trained)
+
+
+@pytest.fixture
+def against_server(model):
+    """Runs a coroutine that gets a client of a server on loopback."""
+
+    def run(scenario, token=None, **limits):
+        async def serving():
+            app = make_app(scorer_of(model), api.ServerLimits(**limits), token)
+            async with TestClient(TestServer(app, host="127.0.0.1")) as client:
+                await scenario(client)
+
+        asyncio.run(serving())
+
+    return run
+
+
+async def submit(client, **request):
+    response = await client.post("/classify", **request or {"json": BODY})
+    assert response.status == 202
+    return f"/result/{(await response.json())['id']}"
+
+
+def test_json_npy_and_rpc_give_the_models_outputs(against_server, model):
+    expected = model.outputs(FEATURES)
+
+    async def scenario(client):
+        assert (await (await client.get("/health")).json())["output_dim"] == 34
+        answer = await (await client.get(await submit(client) + "?wait=20")).json()
+        assert (answer["name"], answer["labels"]) == (
+            BODY["name"],
+            list(map(str, expected.argmax(1))),
+        )
+        np.testing.assert_array_equal(np.float32(answer["outputs"]), expected)
+        path = await submit(client, data=npy(np.asfortranarray(FEATURES)))
+        response = await client.get(f"{path}?wait=20", headers={"Accept": "application/x-npy"})
+        np.testing.assert_array_equal(np.load(io.BytesIO(await response.read())), expected)
+
+        async def call(method, params):
+            body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+            return await (await client.post("/rpc", json=body)).json()
+
+        job = (await call("classify", BODY))["result"]["id"]
+        np.testing.assert_array_equal(
+            np.float32((await call("result", [job, 20]))["result"]["outputs"]), expected
+        )
+        failures = [
+            await call("other", []),
+            await call("classify", {"data": 1}),
+            await call("result", ["x"]),
+        ]
+        assert [failure["error"]["code"] for failure in failures] == [-32601, -32602, -32000]
+
+    against_server(scenario)
+
+
+def test_bad_requests(against_server):
+    bad = [
+        b"",
+        b"{",
+        b"[" * 2000,
+        b"[]",
+        b'{"data": [[1], [1, 2]]}',
+        b'{"data": [["1"]]}',
+        b'{"data": [[]]}',
+    ]
+    bad += [npy(FEATURES)[:200], npy(FEATURES * np.nan), npy(FEATURES.T[:, :3]), npy(FEATURES[:0])]
+    bad += [
+        npy(np.array([[None]]), allow_pickle=True),
+        npy(FEATURES).replace(b"(9, 16), }      ", b"(9999999, 16), }"),
+    ]
+
+    async def scenario(client):
+        for body, status in [
+            *((body, 400) for body in bad),
+            (bytes(3001), 413),
+            (npy(np.ones((21, 16), "f")), 413),
+        ]:
+            response = await client.post("/classify", data=body)
+            assert (response.status, "error" in await response.json()) == (status, True), body
+        assert (await client.get("/result/none")).status == 404
+        assert (await client.get("/health", headers={"Host": "example.org"})).status == 403
+
+    against_server(scenario, body_bytes=3000, frames=20)
+
+
+def test_a_full_queue_refuses_and_results_expire(against_server, model, monkeypatch):
+    may_score, outputs = threading.Event(), scorer_of(model).outputs
+    monkeypatch.setattr(
+        scorer_of(model), "outputs", lambda segment: may_score.wait(20) and outputs(segment)
+    )
+
+    async def scenario(client):
+        first, second = await submit(client), await submit(client)
+        assert (await client.post("/classify", json=BODY)).status == 429
+        assert (await client.get(first)).status == 202
+        may_score.set()
+        assert (await client.get(f"{second}?wait=20")).status == 200
+        await asyncio.sleep(0.3)
+        assert (await client.get(first)).status == 404
+        await submit(client)
+
+    against_server(scenario, queue=2, result_seconds=0.2)
+
+
+def test_a_token_is_required_once_it_is_set(against_server):
+    async def scenario(client):
+        for headers in ({}, {"Authorization": "Bearer wröng"}):
+            assert (await client.post("/classify", json=BODY, headers=headers)).status == 401
+        await submit(client, json=BODY, headers={"Authorization": "Bearer secret"})
+
+    against_server(scenario, token="secret")

@@ -1,0 +1,252 @@
+"""Learning rates, devices, checkpoints' housekeeping, and where weights come from."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from sprint_bridge import api
+from sprint_bridge.config.checkpoints import Cleanup
+from sprint_bridge.config.settings import Settings
+from sprint_bridge.engine import devices
+from sprint_bridge.engine.cleanup import epochs_to_keep
+from sprint_bridge.engine.learning_rate import learning_rate
+from sprint_bridge.errors import ConfigError, DataError
+from sprint_bridge.formats.checkpoint import read_checkpoint
+from sprint_bridge.formats.learning_rates import EpochRecord
+from sprint_bridge.formats.prior import read_log_prior
+from sprint_bridge.network.backend import tf
+from tests.reference import cases
+from tests.support import (
+    BLSTM,
+    FEED_FORWARD,
+    REFERENCE,
+    assert_same_weights,
+    learner_of,
+    reference_facts,
+    write_config,
+)
+
+
+def weights(path):
+    return read_checkpoint(Path(path)).weights
+
+
+@pytest.mark.parametrize("name", cases.RATE_CONTROLS)
+def test_learning_rates_are_returnns(name):
+    settings, history = Settings(cases.RATE_CONTROLS[name]).rates, {}
+    for epoch, score in enumerate(cases.DEV_SCORES, 1):
+        rate = learning_rate(settings, history, epoch)
+        history[epoch] = EpochRecord(rate, {"dev_score": score, "train_score": 9.0})
+    assert [r.learning_rate for r in history.values()] == pytest.approx(
+        reference_facts("rates")[name]
+    )
+
+
+@pytest.mark.parametrize("options", [{"optimizer": {"class": "nadam"}}, {"nadam": True}])
+def test_both_nadams_against_their_formulas(options):
+    """RETURNN cannot run either on this TensorFlow."""
+    learner = learner_of(
+        network={"output": {"class": "softmax", "loss": "ce", "with_bias": False}}, **options
+    )
+    expected, mean, square, product = learner.network.weights()["output/W"], 0.0, 0.0, 1.0
+    for t, gradient in enumerate(
+        np.random.default_rng(0).normal(size=(4, 6, 5)).astype(np.float32), 1
+    ):
+        learner.optimizer.apply([tf.constant(gradient)], {}, 0.1, t, tf.zeros(2, tf.int64))
+        mean, square = 0.9 * mean + 0.1 * gradient, 0.999 * square + 0.001 * gradient**2
+        if "optimizer" in options:
+            direction = (0.9 * mean + 0.1 * gradient) / (1 - 0.9**t)
+        else:
+            now, then = (0.9 * (1 - 0.5 * 0.96 ** (0.004 * step)) for step in (t, t + 1))
+            product *= now
+            direction = (1 - now) * gradient / (1 - product) + then * mean / (1 - product * then)
+        expected = expected - 0.1 * direction / np.sqrt(square / (1 - 0.999**t))
+    np.testing.assert_allclose(learner.network.weights()["output/W"], expected, atol=2e-5)
+
+
+def test_gradient_noise_has_its_size():
+    learner = learner_of(network=cases.chain(cases.linear(500)), gradient_noise=0.3)
+    before = learner.network.weights()
+    zeros = [tf.zeros(before[name].shape) for name in learner.network.trainable]
+    learner.optimizer.apply(zeros, {}, 1.0, 0, tf.zeros(2, tf.int64))
+    noise = learner.network.weights()["l0/W"] - before["l0/W"]
+    assert (noise.std(), np.abs(noise).max()) == pytest.approx((0.3 * 0.88, 0.6), rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("options", "gpus", "rasr_gpu", "expected"),
+    [
+        ({}, 0, -1, ("CPU", (0,), "native", "float32")),
+        ({"device": "gpu", "mixed_precision": True}, 0, -1, ("CPU", (0,), "native", "float32")),
+        ({"device": "cpu"}, 2, 1, ("CPU", (0,), "native", "float32")),
+        ({}, 2, -1, ("GPU", (0,), "cudnn", "float32")),
+        ({"device": "gpu"}, 2, 1, ("GPU", (1,), "cudnn", "float32")),
+        ({"device": "gpu0", "mixed_precision": True}, 2, 1, ("GPU", (0,), "cudnn", "float16")),
+        ({"device": "gpu:2,gpu:0"}, 3, -1, ("GPU", (2, 0), "cudnn", "float32")),
+        ({"device": "gpu:all"}, 3, -1, ("GPU", (0, 1, 2), "cudnn", "float32")),
+    ],
+)
+def test_device_choice(options, gpus, rasr_gpu, expected):
+    chosen = devices.choose(Settings(options).device, gpus, rasr_gpu)
+    assert (chosen.kind, chosen.indices, chosen.kernels.lstm, chosen.kernels.dtype) == expected
+
+
+def test_set_up_hides_other_gpus_grows_memory_and_limits_the_pools(monkeypatch):
+    calls = []
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: ["a", "b"])
+    for owner, name in (
+        (tf.config, "set_visible_devices"),
+        (tf.config.experimental, "set_memory_growth"),
+        (tf.config.threading, "set_intra_op_parallelism_threads"),
+        (tf.config.threading, "set_inter_op_parallelism_threads"),
+    ):
+        monkeypatch.setattr(owner, name, lambda *arguments: calls.append(arguments))
+    assert "GPU 1 in float32; LSTM kernel: cuDNN" in str(devices.set_up(Settings({}).device, 1))
+    assert calls == [(["b"], "GPU"), ("b", True), (1,), (1,)]
+    with pytest.raises(ConfigError, match="GPU 2 is asked for, but TensorFlow sees 2"):
+        devices.set_up(Settings({"device": "gpu:2"}).device)
+
+
+def test_cleanup_keeps_last_best_and_the_default_pattern():
+    history = {
+        e: EpochRecord(1, {"dev_score": abs(e - 33), "flat": 0, ":meta:x": e}) for e in range(1, 51)
+    }
+    assert epochs_to_keep(Cleanup(2, 3, None), history, history) == {
+        5,
+        10,
+        20,
+        40,
+        32,
+        33,
+        34,
+        49,
+        50,
+    }
+
+
+def test_all_that_training_writes(train_set, dev_set):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    hooked = []
+    options = {
+        "network": FEED_FORWARD,
+        "dev": dev_set,
+        "eval": dev_set,
+        "num_epochs": 3,
+        "save_interval": 2,
+    }
+    options |= {
+        "save_epoch1_initial_model": True,
+        "learning_curves": True,
+        "tensorboard_dir": "board",
+    }
+    options |= {
+        "ctc_prior_file": "prior.xml",
+        "dump_json": "network.json",
+        "log": ["logs/train.log"],
+    }
+    hook = {"init_train_epoch_posthook": lambda epoch: hooked.append(epoch)}
+    history = api.train(write_config(**options), data=train_set, options=hook)
+    assert hooked == [1, 2, 3]
+    assert sorted(os.listdir("models")) == [
+        "am.000.h5",
+        "am.002.h5",
+        "am.003.h5",
+        "am.curves.png",
+        "am.lock",
+    ]
+    assert json.loads(Path("network.json").read_text()).keys() == FEED_FORWARD.keys()
+    assert Path("logs/train.log").read_text().count("dev score") == 3
+    model = api.AcousticModel("am.config")
+    np.testing.assert_allclose(read_log_prior("prior.xml"), api.priors(model), atol=1e-6)
+    total = api.evaluate(model, dev_set).total
+    assert [history[3].scores[k] for k in ("dev_score", "eval_error")] == pytest.approx(
+        [total.score, total.error_rate], rel=1e-5
+    )
+    events = EventAccumulator("board").Reload().Scalars("dev_score")
+    assert [event.value for event in events] == pytest.approx(
+        [r.scores["dev_score"] for r in history.values()]
+    )
+
+
+def test_an_extended_schedule_and_start_epoch(train_set):
+    config = write_config(network=FEED_FORWARD, train=train_set, learning_rates=[0.02, 0.01])
+    api.train(config)
+    history = api.train(config, options="num_epochs:3,learning_rates:0.02;0.01;0.004")
+    assert [record.learning_rate for record in history.values()] == [0.02, 0.01, 0.004]
+    shutil.copy("models/am.003.h5", "first.h5")
+    api.train(config, options="num_epochs:3,start_epoch:3,random_seed:0,batching:reverse")
+    assert (weights("first.h5")["output/b"] != weights("models/am.003.h5")["output/b"]).any()
+    with pytest.raises(ConfigError, match="`epoch` is 2, but training goes on with epoch 4"):
+        api.train(config, options="num_epochs:5,epoch:2")
+
+
+def test_pretraining_names_rates_and_resuming(train_set):
+    rates = {"pretrain_learning_rate": 0.05, "learning_rates": [9] * 9}
+    config = write_config(
+        network=cases.DEEP, pretrain="default", num_epochs=5, train=train_set, **rates
+    )
+    history = api.train(config, options="model:unbroken")
+    assert [record.learning_rate for record in history.values()] == [0.05] * 4 + [0.02]
+    assert [len(weights(f"unbroken.pretrain.00{epoch}.h5")) for epoch in (1, 2, 3, 4)] == [
+        2,
+        6,
+        10,
+        14,
+    ]
+    api.train(config, options="num_epochs:2")
+    assert api.AcousticModel(config).outputs(np.ones((2, 16))).shape == (2, 34)
+    api.train(config)
+    assert_same_weights("unbroken.005.h5", "models/am.005.h5", 0)
+
+
+def test_importing_and_preloading_report_what_they_copy(trained, dev_set, capsys):
+    source = str(Path(trained).with_name("am.012.h5"))
+    frozen = {
+        "old_fw": {**BLSTM["fw"], "trainable": False},
+        "bw": {**BLSTM["bw"], "trainable": False},
+    }
+    network = frozen | {"output": {**BLSTM["output"], "from": ["old_fw", "bw", "data"]}}
+    preload = {"old": {"filename": source, "prefix": "old_", "init_for_train": True}}
+    config = write_config(
+        network=network, import_model_train_epoch1=source, preload_from_files=preload
+    )
+    api.train(config, data=dev_set)
+    for ours, theirs in (("old_fw/kernel", "fw/kernel"), ("bw/bias", "bw/bias")):
+        np.testing.assert_array_equal(weights("models/am.002.h5")[ours], weights(source)[theirs])
+    report = capsys.readouterr().err
+    assert "Of another shape there: 'output/W'" in report
+    assert "Copied 3 variables" in report
+    preload["old"]["prefix"] = ""
+    with pytest.raises(DataError, match="`ignore_missing`.* lacks 'old_fw/kernel'"):
+        api.train(config, data=dev_set, options={"model": "other", "preload_from_files": preload})
+
+
+def test_initialize_from_model_takes_the_stored_network(trained, dev_set):
+    source = str(Path(trained).with_name("am.001.h5"))
+    api.train(
+        write_config(network=FEED_FORWARD, load=source, initialize_from_model=True), data=dev_set
+    )
+    assert weights("models/am.002.h5").keys() == weights(source).keys()
+
+
+def test_training_goes_on_from_returnns_checkpoint_and_fills_in_its_dev_score():
+    for path in REFERENCE.glob("returnn.003.*"):
+        shutil.copy(path, ".")
+    Path("rates").write_text(
+        "{3: EpochData(learningRate=0.0, error={'train_score': np.float32(2)})}"
+    )
+    sizes = {"num_inputs": cases.INPUTS, "num_outputs": cases.CLASSES, "train": "never-opened.hdf"}
+    config = write_config(
+        network=cases.blstm("nativelstm2"), model="returnn", num_epochs=4, **sizes
+    )
+    data = [(np.ones((9, cases.INPUTS)), np.arange(9) % 5)]
+    history = api.train(config, data=data, dev=data)
+    assert history[3].scores["dev_score"] == pytest.approx(history[4].scores["dev_score"])
+    before, after = (api.AcousticModel(config, epoch=e).log_posteriors(data[0][0]) for e in (3, 4))
+    np.testing.assert_array_equal(before, after)

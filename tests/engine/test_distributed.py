@@ -1,0 +1,128 @@
+"""Several devices and several workers. Each needs a process whose TensorFlow is still unused."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from sprint_bridge import api
+from sprint_bridge.config.runtime import DeviceSettings
+from sprint_bridge.engine.membership import Membership, find_membership
+from sprint_bridge.errors import ConfigError
+from sprint_bridge.formats.checkpoint import read_checkpoint
+from tests.support import BLSTM, assert_same_weights, run, scores, with_output, write_config
+
+COMMAND = [sys.executable, "-m", "sprint_bridge", "train", "am.config"]
+NORMALISED = with_output(BLSTM, L2=0.01, loss_opts={"use_normalized_loss": True}) | {
+    "fw": {**BLSTM["fw"], "batch_norm": True}
+}
+
+
+def start_workers(*options):
+    with (
+        socket.create_server(("127.0.0.1", 0)) as one,
+        socket.create_server(("127.0.0.1", 0)) as two,
+    ):
+        cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (one, two)]}
+    tasks = [{"cluster": cluster, "task": {"type": "worker", "index": index}} for index in (0, 1)]
+    return [
+        subprocess.Popen(
+            [*COMMAND, *options],
+            env=os.environ | {"TF_CONFIG": json.dumps(task), "OMP_NUM_THREADS": "1"},
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        for task in tasks
+    ]
+
+
+def finish(workers):
+    try:
+        return [(worker.communicate(timeout=200)[1], worker.returncode) for worker in workers]
+    finally:
+        for worker in workers:
+            worker.kill()
+
+
+def test_membership(monkeypatch):
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
+    monkeypatch.setenv("SLURM_PROCID", "3")
+    assert find_membership(DeviceSettings()) == Membership(3, 4)
+    assert find_membership(DeviceSettings(distributed=False)) == Membership(0, 1)
+    described = {
+        "cluster": {"chief": ["a:1"], "worker": ["b:1"]},
+        "task": {"type": "worker", "index": 0},
+    }
+    monkeypatch.setenv("TF_CONFIG", json.dumps(described))
+    assert find_membership(DeviceSettings()) == Membership(1, 2)
+    monkeypatch.setenv("TF_CONFIG", "{bad")
+    with pytest.raises(ConfigError, match="TF_CONFIG"):
+        find_membership(DeviceSettings())
+
+
+def test_slurms_variables_give_a_cluster(monkeypatch):
+    from sprint_bridge.engine.team import _resolver
+
+    given = {
+        "STEP_NUM_TASKS": 3,
+        "PROCID": 2,
+        "STEP_NODELIST": "n[1-2]",
+        "STEP_TASKS_PER_NODE": "2,1",
+        "JOB_ID": 601,
+    }
+    for name, value in given.items():
+        monkeypatch.setenv(f"SLURM_{name}", str(value))
+    resolver = _resolver()
+    assert resolver.cluster_spec().as_dict() == {"worker": ["n1:20016", "n1:20017", "n2:20016"]}
+    assert resolver.task_id == 2
+
+
+def test_two_devices_take_the_steps_of_one_on_the_joined_batches(dev_set):
+    """Five rows a batch split unevenly, and the sixth segment leaves one device idle."""
+    options = {
+        "chunking": 0,
+        "max_seqs": 5,
+        "batch_size": 9999,
+        "optimizer": "momentum",
+        "momentum": 0.5,
+    }
+    api.train(write_config(network=NORMALISED, train=dev_set, dev=dev_set, **options))
+    log = run(*COMMAND, "--options=device:cpu:0;cpu:1,model:two,learning_rate_file:two").stderr
+    assert "CPU 0, CPU 1" in log
+    assert_same_weights("models/am.002.h5", "two.002.h5", 1e-6)
+    assert scores("dev_score") == pytest.approx(scores("dev_score", "two"), rel=1e-5)
+
+
+def test_two_workers_use_each_segment_once_survive_a_kill_and_hand_over_to_one(train_set, dev_set):
+    code = """
+import os, time
+def init_train_epoch_posthook(epoch):
+    if epoch == 2 and os.path.exists("die") and '"index": 1' in os.environ["TF_CONFIG"]:
+        while not os.path.exists("models/am.001.h5"):
+            time.sleep(0.1)
+        os.kill(os.getpid(), 9)
+"""
+    options = {"network": NORMALISED, "train": train_set, "dev": dev_set, "worker_timeout": 5}
+    config = write_config(
+        code=code, chunking=0, batch_size=9999, max_seqs=99, optimizer="sgd", **options
+    )
+    api.train(config, options="model:alone,learning_rate_file:alone,num_epochs:3")
+    Path("die").touch()
+    (log, status), (_, killed) = finish(start_workers("--options=num_epochs:2"))
+    assert (status, killed) == (1, -signal.SIGKILL), log
+    assert "Worker 1 (127.0.0.1" in log
+    Path("die").unlink()
+    assert [status for _, status in finish(start_workers())] == [0, 0]
+    api.train(config, options="num_epochs:3")
+    # With one batch an epoch, only a lost or repeated segment could make the runs differ.
+    assert_same_weights("alone.003.h5", "models/am.003.h5")
+    assert scores("dev_score") == pytest.approx(scores("dev_score", "alone"), rel=1e-4)
+    priors = [
+        read_checkpoint(Path(name)).log_prior for name in ("alone.002.h5", "models/am.002.h5")
+    ]
+    assert priors[0] == pytest.approx(priors[1], abs=1e-4)

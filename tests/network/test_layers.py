@@ -1,0 +1,202 @@
+"""What RETURNN cannot serve as the oracle for: kernels, randomness, and users' own layers."""
+
+import re
+
+import numpy as np
+import pytest
+
+from sprint_bridge import api
+from sprint_bridge.config.data import BatchLimits, Chunking
+from sprint_bridge.data.batching import Batcher, collate
+from sprint_bridge.engine.scores import Scoreboard
+from sprint_bridge.errors import ConfigError, SegmentError
+from sprint_bridge.network.backend import keras, tf
+from sprint_bridge.network.model import Network
+from sprint_bridge.network.scope import Kernels
+from tests.reference import cases
+from tests.reference.cases import chain, from_, linear, of
+from tests.support import graph_of, learner_of, reference_facts, settings_of, write_config
+
+RANDOM = np.random.default_rng(0)
+ROWS = [
+    api.Segment(str(n), RANDOM.normal(size=(n, 6)), {"classes": RANDOM.integers(0, 5, n)})
+    for n in (3, 50)
+]
+SEED = tf.constant([1, 2], tf.int64)
+
+
+def gradients(learner, rows, padding=0.0):
+    arrays = collate([learner.prepare(row) for row in rows], learner.layout)
+    arrays["data"][0, rows[0].frames :] = padding
+    return [gradient.numpy() for gradient in learner.stepper.train([arrays], SEED, 1.0).gradients]
+
+
+def layer_output(network, layer, data, seed=SEED, training=True):
+    batch = {
+        "data": tf.constant(data, tf.float32),
+        "data:lengths": tf.fill([len(data)], data.shape[1]),
+    }
+    built = Network(graph_of(settings_of(network=network)), Kernels(), True)
+    return built.run(batch, training, seed).values[layer].tensor.numpy()
+
+
+def test_native_gradients_equal_kerass():
+    network = chain(of("rec", n_out=13, direction=-1), of("rec", n_out=20, dropout=0.2, L2=0.1))
+    native, theirs = (
+        gradients(learner_of({"lstm": k}, network=network), ROWS) for k in ("native", "keras")
+    )
+    for ours, expected in zip(native, theirs, strict=True):
+        np.testing.assert_allclose(ours, expected, atol=2e-5)
+
+
+@pytest.mark.parametrize("case", ["nativelstm2", "attention", "conv_2d", "pool", "reduce"])
+def test_a_batchs_gradient_is_the_sum_of_its_rows_even_with_nan_in_the_padding(case):
+    learner = learner_of(network=cases.NETWORKS[case], subsample_alignment=True)
+    alone = [gradients(learner, [row]) for row in ROWS]
+    for joined, first, second in zip(gradients(learner, ROWS, np.nan), *alone, strict=True):
+        np.testing.assert_allclose(joined, first + second, atol=1e-4)
+    assert learner.stepper.trace_count == 1
+
+
+def test_mixed_precision_follows_float32_and_lowers_its_loss_scale():
+    network = {**cases.NETWORKS["attention"], "l0": of("rec", n_out=6, batch_norm=True)}
+    results = []
+    for dtype in ("float32", "float16"):
+        learner = learner_of({"lstm": "keras", "dtype": dtype}, network=network)
+        learner.rate, learner._loss_scale = 0.001, 1.0 if dtype == "float32" else 2.0**20
+        learner.train([learner.prepare(row) for row in ROWS], Scoreboard())
+        results.append(learner.network.weights())
+    assert (learner.step, learner._loss_scale < 2**16) == (1, True)
+    for name, expected in results[0].items():
+        np.testing.assert_allclose(results[1][name], expected, atol=2e-3)
+
+
+def test_the_gpus_lstm_is_one_cudnn_operation(monkeypatch):
+    """Keras is told that there is a GPU, and the graph is traced but not run."""
+    monkeypatch.setattr("keras.src.backend.tensorflow.rnn._is_gpu_available", lambda: True)
+    network = Network(
+        graph_of(settings_of(network=cases.blstm("lstmp"))), Kernels("cudnn", "float16"), True
+    )
+    specs = {
+        "data": tf.TensorSpec([None, None, 6]),
+        "data:lengths": tf.TensorSpec([None], tf.int32),
+    }
+    function = tf.function(lambda batch: network.run(batch, True).values["output"].tensor)
+    types = [op.type for op in function.get_concrete_function(specs).graph.get_operations()]
+    assert types.count("CudnnRNNV3") == 2
+    assert not {"While", "StatelessWhile", "Assert"} & set(types)
+
+
+def test_dropout_has_one_mask_for_all_frames_that_follows_the_seed():
+    ones, network = np.ones((3, 40, 6)), chain(of("dropout", dropout=0.5))
+    first, again, other = (layer_output(network, "l0", ones, SEED + shift) for shift in (0, 0, 1))
+    assert set(np.unique(first)) == {0, 2}
+    assert (first == first[0, 0]).all()
+    assert ((first == again).all(), (first == other).all()) == (True, False)
+    elementwise = layer_output(
+        chain(of("dropout", dropout=0.5, dropout_noise_shape={"*": None})), "l0", ones
+    )
+    assert 0.3 < np.mean(elementwise != elementwise[0, 0]) < 0.7
+
+
+def test_specaugment_masks_stretches_in_training_only():
+    ones, network = (
+        np.ones((50, 80, 6)),
+        chain(of("specaugment", time_width=5, feature_masks=1, feature_width=2)),
+    )
+    assert layer_output(network, "l0", ones, training=False).all()
+    masked = layer_output(network, "l0", ones) == 0
+    frames, features = masked.all(axis=2), masked.all(axis=1)
+    assert (masked == (frames[:, :, None] | features[:, None])).all()
+    assert (5 < frames.sum(axis=1).max() <= 10, features.sum(axis=1).max()) == (True, 2)
+
+
+@pytest.mark.parametrize("step", ["tf.clip_by_value(x, -3.0, 3.0)", "x * 2"])
+def test_a_configs_transform_becomes_our_layer_and_keeps_its_clipping(step, capsys):
+    call = "self.network.get_config().typed_value('transform')(source(0), network=self.network)"
+    code = (
+        f"def transform(x, network):\n  x = {step}\n  x = network.cond_on_train(1, 2)\n  return x"
+    )
+    config = write_config(
+        network=chain(of("eval", eval=call)), code=code, allow_random_model_init=True
+    )
+    if step == "x * 2":
+        with pytest.raises(
+            ConfigError, match="changes the features in `transform` outside training"
+        ):
+            api.AcousticModel(config)
+        return
+    features = np.linspace(-9, 9, 32).reshape(2, 16)
+    np.testing.assert_allclose(
+        api.AcousticModel(config, layer="l0").outputs(features), features.clip(-3, 3), rtol=1e-6
+    )
+    assert "`specaugment` layer replaces it" in capsys.readouterr().err
+
+
+def test_a_users_layer_trains_and_its_stride_is_found():
+    class Halve(keras.layers.Layer):
+        def __init__(self, n_out):
+            super().__init__()
+            self.dense = keras.layers.Dense(n_out)
+
+        def call(self, inputs):
+            return self.dense(inputs[:, ::2])
+
+    learner = learner_of(
+        network=chain(of("config.Halve", n_out=4)), Halve=Halve, subsample_alignment=True
+    )
+    assert [learner.network.output_frames("output", n) for n in (1, 2, 3, 50)] == [1, 1, 2, 25]
+    assert [gradient.any() for gradient in gradients(learner, ROWS)] == [True] * 4
+
+
+def test_context_window_gives_a_chunk_its_real_neighbours():
+    network = chain(cases.conv((5,), "valid"))
+    learner = learner_of(network=network, context_window=5, chunk_eval=True)
+
+    totals = []
+    for chunking in (None, Chunking(7, 7)):
+        batcher, board = Batcher(BatchLimits(999, chunking=chunking), learner.layout), Scoreboard()
+        batcher.add(learner.prepare(ROWS[1]), board.skips)
+        batcher.flush()
+        learner.evaluate(batcher.pop(), board)
+        totals.append(board.sums["output"])
+    np.testing.assert_allclose(totals[0], totals[1], rtol=1e-5)
+    assert totals[0][1] == 50
+
+
+@pytest.mark.parametrize("name", cases.PRETRAININGS)
+def test_pretrain_stages_are_returnns(name):
+    settings = settings_of(network=cases.DEEP, **cases.PRETRAININGS[name])
+    expected = reference_facts("stages")[name]
+    epochs = range(1, len(expected) + 1)
+    assert [graph_of(settings, epoch).layers["output"]["from"] for epoch in epochs] == expected
+
+
+@pytest.mark.parametrize(
+    ("layer", "message"),
+    [
+        (of("lineer", n_out=3), "Did you mean `linear`"),
+        (linear(with_bais=False), "`with_bais` is not supported. Did you mean `with_bias`"),
+        (of("rec", n_out=3, sampling=2), "`sampling` is not supported"),
+        (of("rec", n_out=3, unit="gru"), "`unit` must be one of"),
+        (of("copy", **from_("output")), "form a loop"),
+        (of("copy", **from_("dta")), "names `dta`, which is no layer"),
+        (of("slice", axis="s:1"), "the axis 's:1' does not exist in [batch, time, 6]"),
+        (of("eval", eval="source(0).__class__"), "only runs from a Python config"),
+        (of("eval", eval="tf.io.read_file(1)"), "only runs from a Python config"),
+        (linear(forward_weights_init="open('x')"), "is not understood"),
+    ],
+)
+def test_mistakes_name_the_layer(layer, message):
+    with pytest.raises(ConfigError, match=re.escape(message)) as raised:
+        Network(graph_of(settings_of(network=chain(layer))), Kernels(), True)
+    assert "l0" in str(raised.value)
+
+
+def test_attention_refuses_more_frames_than_it_can_hold():
+    options = {"num_inputs": 6, "num_outputs": 5}
+    model = api.AcousticModel(
+        options | {"network": cases.NETWORKS["attention"], "allow_random_model_init": True}
+    )
+    with pytest.raises(SegmentError, match="at most 16384"):
+        model.outputs(np.zeros((20000, 6)))
