@@ -78,9 +78,8 @@ def show_growth(folder: Path, threads: int, rounds: int) -> None:
         run()
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        print(
-            f"{frames} frames: {1e3 * seconds / frames:.2f} ms and {peak / frames / 1e3:.0f} kB a frame"
-        )
+        cost = f"{1e3 * seconds / frames:.2f} ms and {peak / frames / 1e3:.0f} kB"
+        print(f"{frames} frames: {cost} a frame")
 
 
 def our_step(lstm: str, features: Array, labels: Array) -> Callable[[], None]:
@@ -137,9 +136,8 @@ def compare_training(folder: Path, threads: int, rounds: int) -> None:
     contestants |= {name: our_step(name, features, labels) for name in ("native", "keras")}
     seconds = median_seconds(contestants, rounds, calls=10)
     times = ", ".join(f"{name} {1e3 * value:.0f} ms" for name, value in seconds.items())
-    print(
-        f"{threads} threads, training step: {times}; ratio {seconds['PyTorch'] / seconds['native']:.2f}"
-    )
+    ratio = seconds["PyTorch"] / seconds["native"]
+    print(f"{threads} threads, training step: {times}; ratio {ratio:.2f}")
 
 
 PARTS: dict[str, tuple[Callable[..., Any], tuple[int, ...]]] = {

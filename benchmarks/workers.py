@@ -62,9 +62,7 @@ def main() -> None:
     time.sleep(3)
     victim.kill()
     killed_at, status = time.monotonic(), survivor.wait()
-    print(
-        f"The other worker ended {time.monotonic() - killed_at:.1f} s after the kill, with status {status}:"
-    )
+    print(f"Status {status} came {time.monotonic() - killed_at:.1f} s after the kill:")
     print(*(line for line in Path("worker0.log").read_text().splitlines() if "Worker 1" in line))
     for path in Path().glob("notes?"):  # Epoch 2 starts anew.
         lines = path.read_text().splitlines(keepends=True)

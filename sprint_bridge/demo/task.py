@@ -134,7 +134,9 @@ def _lexicon() -> str:
             for symbol, variation in variations.items()
         ),
         "  </phoneme-inventory>",
-        '  <lemma special="silence"><orth>[SILENCE]</orth><orth/><phon>si</phon><synt/><eval/></lemma>',
+        '  <lemma special="silence">',
+        "    <orth>[SILENCE]</orth><orth/><phon>si</phon><synt/><eval/>",
+        "  </lemma>",
         special("sentence-begin", "s"),
         special("sentence-end", "/s"),
         special("unknown", "unk", ""),

@@ -68,7 +68,7 @@ class Criterion:
         return scores - np.float32(self.prior_scale) * log_prior
 
     def gradient(self, head: Array, verdict: Verdict, labels: Array | None) -> Array:
-        """Returns the gradient at `head` [T, C], smoothed with cross-entropy if there are labels."""
+        """Returns the gradient at `head` [T, C], smoothed with cross-entropy on `labels`."""
         gradient = self._error_scale * verdict.gradient.astype(np.float64)
         if not self._is_softmax:
             if verdict.of == "logits":

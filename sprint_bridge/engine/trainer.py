@@ -190,7 +190,7 @@ class Trainer:
         ).skips
         if not trained.frames:
             raise TrainingError(
-                f"Epoch {self.epoch} has no data to train on; skipped: {listed_skips(trained) or 'none'}. "
+                f"Epoch {self.epoch} has no data; skipped: {listed_skips(trained) or 'none'}. "
                 "Check RASR's `buffer-size` and `corpus.segments`, and `max_seq_length`."
             )
         self._evaluate(self.boards)

@@ -19,7 +19,7 @@ _COMMON = (
 )
 # Each is harmless with this value, and refused by the layer otherwise.
 _NEUTRAL = {"sampling": 1, "only_on_eval": False, "cheating": False}
-_HARMLESS = ("out_type", "eval_for_output_loss", "collocate_with", "need_last", "name_scope_hint")
+_HARMLESS = ("out_type", "eval_for_output_loss", "collocate_with", "need_last")
 _SIZED_BY_TARGET = ("linear", "softmax")
 _ALIASES = {"hidden": "linear", "forward": "linear"}
 

@@ -42,8 +42,8 @@ class SegmentOrder:
             self._schedule, self._place = schedule, None
         elif self._empty_epoch is not None:
             raise ConfigError(
-                f"Epoch {self._empty_epoch} has no data: RASR sent nothing for any of its segments. "
-                "Its `buffer-size` must exceed the longest segment, or with mini-batches be smaller "
+                f"Epoch {self._empty_epoch} has no data: RASR sent none of its segments. Its "
+                "`buffer-size` must exceed the longest segment, or with mini-batches be smaller "
                 "than an epoch."
             )
 

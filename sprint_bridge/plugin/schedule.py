@@ -44,7 +44,7 @@ class Schedule:
         kept = sorted(set(range(len(names))).difference(held))
         if len(kept) < self.order.partitions * self.membership.count:
             raise ConfigError(
-                f"{len(kept)} training segments are too few for {self.membership.count} workers and "
+                f"{len(kept)} segments are too few for {self.membership.count} workers and "
                 f"`partition_epoch` {self.order.partitions}. Check the corpus and `dev_fraction`."
             )
         kept_lengths = None if lengths is None else [lengths[index] for index in kept]

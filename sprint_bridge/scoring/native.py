@@ -87,7 +87,8 @@ class NativeBackend:
         self._groups = [list(group) for _, group in groups]
 
     def __str__(self) -> str:
-        return f"native kernels ({instruction_set()}) with {self._threads} threads in {self._precision}"
+        kernels = f"native kernels ({instruction_set()})"
+        return f"{kernels} with {self._threads} threads in {self._precision}"
 
     def run(self, batch: Sequence[Array]) -> list[Array]:
         return [self._run_one(features) for features in batch]

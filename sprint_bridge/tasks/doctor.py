@@ -19,7 +19,8 @@ _REINSTALL = "Install again into a new virtual environment: pip install ."
 _TENSORFLOW = """
 from sprint_bridge.network.backend import keras, tf
 assert float(tf.reduce_sum(tf.ones([2, 2]) @ tf.ones([2, 2]))) == 8
-print(f"{tf.__version__} with Keras {keras.__version__}|{len(tf.config.list_physical_devices('GPU'))}")
+gpus = tf.config.list_physical_devices("GPU")
+print(f"{tf.__version__} with Keras {keras.__version__}|{len(gpus)}")
 """
 _KERNELS = """
 from sprint_bridge.kernels.library import WHY_MISSING, instruction_set

@@ -73,7 +73,8 @@ def test_light_commands_load_no_tensorflow(trained):
     code = f"""
 import sys
 from sprint_bridge.cli.main import main
-assert main(["info", {trained!r}]) == main(["rasr-config", "recognize", "--model", {trained!r}]) == 0
+assert main(["info", {trained!r}]) == 0
+assert main(["rasr-config", "recognize", "--model", {trained!r}]) == 0
 assert "tensorflow" not in sys.modules
 """
     output = python(code).stdout

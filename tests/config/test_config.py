@@ -19,7 +19,7 @@ from tests.support import ROOT
 SYNTAXES = {
     "python": '#!rnn.py\nmodel = "möd el"\nnum_epochs = 3 + 4\nchunking = "50:25"\n'
     "learning_rates = [0.1, 0.2]\nshuffle_batches = True\n",
-    "json": '// A comment\n{"model": "möd el", /* another */ "num_epochs": 7, "chunking": "50:25",\n'
+    "json": '// Note\n{"model": "möd el", /* another */ "num_epochs": 7, "chunking": "50:25",\n'
     '"learning_rates": [0.1, 0.2], "shuffle_batches": true, "url": "http://x/*y*/"}\n',
     "lines": "# A comment\nmodel  möd el # another\nnum_epochs 3\nnum_epochs\t7\nchunking 50:25\n"
     "learning_rates 0.1,0.2\nshuffle_batches Yes\n",

@@ -223,7 +223,7 @@ def test_importing_and_preloading_report_what_they_copy(trained, dev_set, capsys
     assert "Of another shape there: 'output/W'" in report
     assert "Copied 3 variables" in report
     preload["old"]["prefix"] = ""
-    with pytest.raises(DataError, match="`ignore_missing`.* lacks 'old_fw/kernel'"):
+    with pytest.raises(DataError, match=r"`ignore_missing`.* lacks 'old_fw/kernel'"):
         api.train(config, data=dev_set, options={"model": "other", "preload_from_files": preload})
 
 

@@ -76,7 +76,7 @@ def test_prior_round_trip(name):
 
 def test_learning_rate_files_of_all_ages():
     text = """{
-    1: EpochData(learningRate=np.float64(0.001), error={':meta:device': 'gpu', 'a': np.float32(-2)}),
+    1: EpochData(learningRate=np.float64(0.001), error={':meta:on': 'gpu', 'a': np.float32(-2)}),
     2: EpochData(learning_rate=0.5, error=1.5),
     3: EpochData(learningRate=0.25, error={'x': float('inf'), 'y': inf}),
     4: EpochData(learningRate=0.125, error={}),
@@ -114,7 +114,8 @@ def test_corpus_with_include_subcorpus_and_markup():
         "<orth>\n a  <noise>uh</noise> b</orth></segment></recording></corpus>"
     )
     text = """<corpus name="c"><speaker-description name="s"><gender>female</gender>
-        </speaker-description><subcorpus name="sub"><include file="part.xml"/></subcorpus></corpus>"""
+        </speaker-description>
+        <subcorpus name="sub"><include file="part.xml"/></subcorpus></corpus>"""
     _, (segment,) = read_corpus(saved(text))
     assert tuple(vars(segment).values()) == ("c/sub/r/1", 2.0, "a uh b ", "s", "female")
 

@@ -26,7 +26,8 @@ def test_all_instruction_sets_are_right_and_touch_only_their_own_memory():
     code = f"""
 import pytest, sprint_bridge.kernels.library as library
 library.library_path = lambda: {str(library)!r}
-raise SystemExit(pytest.main(["-qx", "--noconftest", "-pno:cacheprovider", {str(HERE / "test_kernels.py")!r}]))
+arguments = ["-qx", "--noconftest", "-pno:cacheprovider", {str(HERE / "test_kernels.py")!r}]
+raise SystemExit(pytest.main(arguments))
 """
     runtime = run("gcc", "-print-file-name=libasan.so").stdout.strip()
     result = python(

@@ -63,7 +63,7 @@ def test_every_layer_class_is_covered():
     compared = {
         node.kind for case in cases.NETWORKS for node in returnn_model(case).graph.nodes(True)
     }
-    # RETURNN has no twin of these, or needs RASR for it; test_layers.py and test_losses.py run them.
+    # RETURNN has no twin of these, or needs RASR for it; other tests run them.
     assert LAYERS.keys() - compared == {"specaugment", "keras", "config.", "fast_bw"}
 
 

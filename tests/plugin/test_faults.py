@@ -263,11 +263,12 @@ def test_a_damaged_newest_checkpoint_is_reported_and_trained_again(train_set, ca
 
 
 def test_real_signals_and_an_exit_that_never_comes(train_set):
+    config = write_config(network=FEED_FORWARD, buffer_megabytes=0, batch_size=50)
     code = f"""
 import os, signal, sys, sprint_bridge
 assert "numpy" not in sys.modules
 from sprint_bridge.tasks.inputs import all_segments
-sprint_bridge.init(16, 34, {write_config(network=FEED_FORWARD, buffer_megabytes=0, batch_size=50)!r})
+sprint_bridge.init(16, 34, {config!r})
 os.kill(os.getpid(), {signal.SIGUSR1.value})
 for index, segment in enumerate(all_segments({train_set!r}, "")):
     sprint_bridge.feedInputAndTargetAlignment(segment.features.T, segment.targets["classes"])

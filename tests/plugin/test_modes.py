@@ -265,7 +265,7 @@ def test_a_function_that_returns_a_keras_model(host, dev_host):
     code = """
 def network(inputs, outputs):
     import keras
-    layers = [keras.layers.Conv1D(16, 3, padding="same", activation="relu"), keras.layers.Dropout(0.1)]
+    layers = [keras.layers.Conv1D(16, 3, padding="same"), keras.layers.Dropout(0.1)]
     return keras.Sequential([keras.Input((None, inputs)), *layers, keras.layers.Dense(outputs)])
 """
     config = write_config(code=code)

@@ -32,7 +32,8 @@ TRAINER_TRACES = {
 
 def shown(value):
     if isinstance(value, np.ndarray):
-        return f"ndarray({value.dtype}, {list(value.shape)}, {'C' if value.flags.c_contiguous else 'F'})"
+        order = "C" if value.flags.c_contiguous else "F"
+        return f"ndarray({value.dtype}, {list(value.shape)}, {order})"
     return repr(value) if isinstance(value, bytes) else value
 
 
@@ -64,7 +65,7 @@ class Recorder:
 
 
 def comparable(calls):
-    """Leaves out what the traces abbreviate, and the order of the counting pass, which is random."""
+    """Leaves out what the traces abbreviate, and the counting pass's random order."""
     counting = sum(call["call"] == "getSegmentList" for call in calls) == 2
     for index, call in enumerate(call for call in calls if call["call"] != "(import)"):
         kept = call | {key: "…" for key in ("segmentList", "reference", "callback") if key in call}

@@ -134,7 +134,8 @@ def test_an_hour_scores_without_tensorflow_and_the_limit_holds(trained):
     code = f"""
 import sys, numpy as np, sprint_bridge
 sprint_bridge.init(16, 34, {trained!r}, "forward-only")
-print(sprint_bridge.feedInputForwarding(np.ones((16, 360_000), "f")).shape, "tensorflow" in sys.modules)
+posteriors = sprint_bridge.feedInputForwarding(np.ones((16, 360_000), "f"))
+print(posteriors.shape, "tensorflow" in sys.modules)
 sprint_bridge.feedInputForwarding(np.broadcast_to(np.float32(0), (16, 2_000_001)))
 """
     result = python(code, status=1)
@@ -143,7 +144,7 @@ sprint_bridge.feedInputForwarding(np.broadcast_to(np.float32(0), (16, 2_000_001)
 
 
 def test_input_stddev_window_and_transform(train_set):
-    code = "def segment_transform(segment): return segment.replace(features=segment.features[:, :8] + 1)"
+    code = "segment_transform = lambda s: s.replace(features=s.features[:, :8] + 1)"
     options = {"network": FEED_FORWARD, "num_inputs": 24, "window": 3, "num_epochs": 1}
     config = write_config(code=code, sprint_interface_dataset_opts={"input_stddev": 3.0}, **options)
     api.train(config, data=train_set)

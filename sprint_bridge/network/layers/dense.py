@@ -9,15 +9,11 @@ from sprint_bridge.network.layers.registry import layer
 from sprint_bridge.network.scope import Scope
 from sprint_bridge.network.value import LayerError, Value
 
+_IN_NN = "relu relu6 leaky_relu elu selu gelu softplus softsign softmax log_softmax".split()
+_IN_MATH = "tanh sigmoid log_sigmoid exp log abs square sqrt rsqrt negative sin cos".split()
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    **{
-        name: getattr(tf.nn, name)
-        for name in "relu relu6 leaky_relu elu selu gelu softplus softsign softmax log_softmax".split()
-    },
-    **{
-        name: getattr(tf.math, name)
-        for name in "tanh sigmoid log_sigmoid exp log abs square sqrt rsqrt negative sin cos".split()
-    },
+    **{name: getattr(tf.nn, name) for name in _IN_NN},
+    **{name: getattr(tf.math, name) for name in _IN_MATH},
     **dict.fromkeys(("swish", "silu"), lambda x: x * tf.sigmoid(x)),
     "identity": tf.identity,
 }

@@ -14,7 +14,7 @@ from sprint_bridge.network.value import LayerError, Value
 
 
 def baum_welch(scope: Scope, scores: Value, tdp_scale: float) -> tuple[Tensor, Tensor]:
-    """Returns losses [B] and occupancies [B, T, C] for log scores. Pathless rows become unusable."""
+    """Returns losses [B] and occupancies [B, T, C] for log scores. Pathless rows are left out."""
 
     def compute(
         values: Array, frames: Array, edges: Array, costs: Array, counts: Array
