@@ -16,8 +16,18 @@ _MARKS = (
 )
 
 
+def file_name(text: str) -> str:
+    """Makes a name usable where the locale is plain C, which RASR's Python takes to mean ASCII."""
+    try:
+        os.fsencode(text)
+    except UnicodeEncodeError:
+        return os.fsdecode(text.encode(errors="replace"))
+    return text
+
+
 def read_bytes(path: str | os.PathLike[str], what: str) -> bytes:
     """Returns a small file's content, unpacked if it is gzipped. `what` names it in errors."""
+    path = file_name(os.fspath(path))
     too_large = DataError(f"The {what} {path} is larger than the limit of {MAX_TEXT_BYTES} bytes.")
     try:
         if Path(path).stat().st_size > MAX_TEXT_BYTES:

@@ -1,5 +1,6 @@
 """Runs a command. Status 2 is a mistake in arguments or settings, 1 any other failure."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -13,6 +14,8 @@ from sprint_bridge.tasks.doctor import doctor
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     start_logging()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if arguments.command == "doctor":
             return _doctor(arguments.config, arguments.rasr)

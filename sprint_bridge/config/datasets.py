@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 from sprint_bridge.config.options import Options, Text
 from sprint_bridge.config.python_config import user_code
 from sprint_bridge.errors import ConfigError, did_you_mean
+from sprint_bridge.text import file_name
 
 _CLASSES = ("HDFDataset", "RasrCacheDataset", "SprintCacheDataset", "ExternSprintDataset")
 _HARMLESS = ("name", "use_cache_manager", "cache_byte_size", "estimated_num_seqs")
@@ -104,7 +105,7 @@ def dataset_options(value: Any, name: str, config: Options) -> Options:
     elif not isinstance(value, Mapping):
         if isinstance(value, str) and not os.path.exists(value):
             value = Text(value)
-        files = [str(file) for file in Options({name: value}, config.origin).items(name)]
+        files = [file_name(str(file)) for file in Options({name: value}, config.origin).items(name)]
         value = {"class": "HDFDataset", "files": files}
         if len(files) == 1 and is_cache(files[0]):
             value = {"class": "RasrCacheDataset", "features": files[0]}
@@ -118,7 +119,7 @@ def read_dataset(options: Options) -> DatasetSpec:
     stddev = options.number("input_stddev", 0.0, 1e-30) or None
     source: Source
     if kind == "HDFDataset":
-        source = HdfSource(tuple(map(str, options.items("files"))), stddev or 1.0)
+        source = HdfSource(tuple(file_name(str(f)) for f in options.items("files")), stddev or 1.0)
     elif kind == "RasrCacheDataset":
         keys = ("features", "alignment", "state_tying", "allophones", "corpus")
         source = CacheSource(input_stddev=stddev, **{key: options.text(key) for key in keys})
@@ -163,9 +164,9 @@ def _arguments(value: Any, options: Options) -> tuple[str, ...]:
         return tuple(
             word
             for item in value
-            for word in (_arguments(item, options) if callable(item) else [str(item)])
+            for word in (_arguments(item, options) if callable(item) else [file_name(str(item))])
         )
     try:
-        return tuple(shlex.split(str(value)))
+        return tuple(shlex.split(file_name(str(value))))
     except ValueError as error:
         raise options.wrong("sprintConfigStr", f"a command line ({error})") from error

@@ -19,6 +19,8 @@ def read_config(path: str, given: Mapping[str, Any], depth: int = 0) -> dict[str
     if depth > MAX_CONFIG_NESTING:
         raise ConfigError(f"`include` nests deeper than {MAX_CONFIG_NESTING} files at {path}.")
     text = read_text(path, "config file")
+    if not text.strip():
+        raise ConfigError(f"The config file {path} is empty.")
     if text.lstrip().startswith("#!") or path.endswith(".py"):
         return run_python_config(text, path, given)
     if _without_comments(text).lstrip().startswith("{"):

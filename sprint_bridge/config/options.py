@@ -10,6 +10,7 @@ from typing import Any
 
 from sprint_bridge.errors import ConfigError, did_you_mean
 from sprint_bridge.limits import MAX_CONFIG_NESTING
+from sprint_bridge.text import file_name
 
 _TRUE, _FALSE = ("true", "yes", "on"), ("false", "no", "off")
 
@@ -60,7 +61,7 @@ class Options:
         value = self.get(key, default)
         if not isinstance(value, str | os.PathLike):
             raise self.wrong(key, "text")
-        return str(value)
+        return file_name(str(value))
 
     def choice(self, key: str, choices: Collection[str], default: str) -> str:
         value = self.text(key, default).lower()
@@ -134,7 +135,7 @@ class Options:
 
 def parse_option_string(text: str) -> dict[str, Text]:
     """Splits `key:value,key:value`. A piece without a colon may lead, and names the config."""
-    if os.path.isfile(text):
+    if os.path.isfile(file_name(text)):
         return {"configfile": Text(text)}
     pairs: dict[str, Text] = {}
     for piece in filter(None, map(str.strip, text.split(","))):

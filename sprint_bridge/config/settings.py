@@ -18,6 +18,7 @@ from sprint_bridge.config.runtime import DeviceSettings, ScorerSettings
 from sprint_bridge.config.update import RateSettings, UpdateSettings
 from sprint_bridge.errors import ConfigError, did_you_mean
 from sprint_bridge.log import log, start_logging
+from sprint_bridge.text import file_name
 
 ConfigSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -67,7 +68,7 @@ class Settings:
             Options({"log_verbosity": level}, options.origin).integer("log_verbosity", 3)
             for level in options.items("log_verbosity") or [3]
         ]
-        targets = [str(target) for target in options.items("log")]
+        targets = [file_name(str(target)) for target in options.items("log")]
         files = [
             (target, levels[min(index, len(levels) - 1)])
             for index, target in enumerate(targets)
@@ -194,7 +195,7 @@ class Settings:
 
     def _refuse(self, table: Mapping[str, tuple[tuple[object, ...], str]]) -> None:
         for key, (neutral, advice) in table.items():
-            if key == "hidden_size" and self._options.has("network"):
+            if key == "hidden_size" and self.network.is_given:
                 continue  # Beside a network it is only a helper variable.
             value = self._options.structure(key)
             if value and value not in neutral:

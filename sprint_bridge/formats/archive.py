@@ -11,7 +11,7 @@ from sprint_bridge.errors import DataError
 from sprint_bridge.formats.binary import Reader, pack_string
 from sprint_bridge.limits import MAX_ENTRY_BYTES
 from sprint_bridge.log import log
-from sprint_bridge.text import content_lines, read_bytes, read_text
+from sprint_bridge.text import content_lines, file_name, read_bytes, read_text
 
 _MAGIC = b"SP_ARC1\0"
 _ENTRY_START, _ENTRY_END = 0xAA55AA55, 0x55AA55AA
@@ -116,7 +116,7 @@ def _check_size(where: str, size: int) -> None:
 def _bundle_members(bundle: Path) -> list[Path]:
     def locate(name: str) -> Path:
         # RASR reads a relative name from the working folder. Beside the bundle is the fallback.
-        beside = bundle.parent / name
+        beside = bundle.parent / (name := file_name(name))
         return beside if not os.path.exists(name) and os.path.exists(beside) else Path(name)
 
     members = []

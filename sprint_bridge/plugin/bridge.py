@@ -73,14 +73,11 @@ class Bridge:
         self._forget_aborted_run()
         if not names:
             raise ConfigError("The corpus has no segments. Check RASR's `corpus.file`.")
-        settings = Settings.from_option_string(config, "train")
         schedule = None
         if self.training is not None:
             schedule = self.training.run.schedule
-        elif settings.action == "train" and self._started_as is None:
-            # Only a guess until `init`, which takes the lock and may have other options.
-            loading = replace(settings.loading, epoch=0)
-            schedule = Schedule.of(settings, make_plan(loading, find_membership(settings.device)))
+        elif self._started_as is None:
+            schedule = _likely_schedule(config)
         self._order = order = SegmentOrder(names, segment_lengths(names, info), schedule)
         if self.training is not None:
             self.training.follow(order)
@@ -173,8 +170,18 @@ class Bridge:
         except BridgeError as error:
             raise one_message(error) from None
         # The pass may have been RASR's count. If none follows, nothing else would complain.
-        if not order.was_attached and sys.argv == [""]:
+        is_embedded = sys.argv == [""] and not hasattr(sys, "ps1")
+        if is_embedded and not order.was_attached:
             atexit.register(_fail_without_data, order)
+
+
+def _likely_schedule(config: str) -> Schedule | None:
+    """Only a guess until `init`, which takes the lock and may have other options."""
+    settings = Settings.from_option_string(config, "train") if config.strip() else Settings(None)
+    if settings.action != "train":
+        return None
+    plan = make_plan(replace(settings.loading, epoch=0), find_membership(settings.device))
+    return Schedule.of(settings, plan)
 
 
 def _fail_without_data(order: SegmentOrder) -> None:

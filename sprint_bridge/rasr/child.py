@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import shutil
 import signal
 import socket
 import sys
@@ -26,11 +27,21 @@ class ChildError(TrainingError):
     """The child died or stalled; another one may do better."""
 
 
+def executable_of(command: ChildCommand) -> str:
+    is_name = os.sep not in command.executable
+    found = find_tool(command.executable) if is_name else shutil.which(command.executable)
+    if found is None:
+        raise ConfigError(
+            f"Cannot start {command.executable}: there is no such program. "
+            "Check `sprintTrainerExecPath` or `sprintExecPath`."
+        )
+    return str(found)
+
+
 class Child:
     def __init__(self, command: ChildCommand, role: str, arguments: tuple[str, ...] = ()) -> None:
         self._command = command
-        is_name = os.sep not in command.executable
-        executable = str((is_name and find_tool(command.executable)) or command.executable)
+        executable = executable_of(command)
         ours, theirs = socket.socketpair()
         ours.settimeout(command.timeout_seconds)
         self._channel = Channel(ours)
@@ -58,10 +69,7 @@ class Child:
             _kill_when_closed(watched, self._pid)
         except (OSError, ValueError) as error:
             self.close()
-            raise ConfigError(
-                f"Cannot start {executable}: {getattr(error, 'strerror', error)}. "
-                "Check `sprintTrainerExecPath` or `sprintExecPath`."
-            ) from error
+            raise ConfigError(f"Cannot start {executable}: {error}.") from error
         finally:
             theirs.close()
             os.close(watched)

@@ -19,7 +19,7 @@ from sprint_bridge.data.stored import (
 )
 from sprint_bridge.errors import ConfigError, some_of
 from sprint_bridge.log import log
-from sprint_bridge.rasr.child import Child, ChildError, note_failure
+from sprint_bridge.rasr.child import Child, ChildError, executable_of, note_failure
 
 # A config's own keys win over these.
 _ARGUMENTS = (
@@ -58,6 +58,7 @@ class ExternSprintDataset(Dataset):
 
     def __init__(self, source: ChildSource) -> None:
         self._source = source
+        executable_of(source.command)  # A wrong path should not wait for the first epoch's end.
 
     @override
     def read(self, choose: Choice = everything) -> Reading:

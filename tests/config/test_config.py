@@ -80,6 +80,7 @@ def test_include():
     [
         ("#!\n", "prior_scael:1", "Did you mean `prior_scale`"),
         ("#!\n", "num_epochs:many", "`num_epochs` in a.config is 'many', but must be a number"),
+        (" \n", "", "is empty"),
         ("#!\n", "epoch=3", "is not `key:value`"),
         ("#!\n", "num_epochs:__import__('os').getpid()", "must be a number"),
         ("#!\n\nx = 1 / 0\n", "", "a.config:3: ZeroDivisionError"),

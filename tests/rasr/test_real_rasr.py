@@ -203,6 +203,20 @@ def test_a_mistake_ends_rasr_with_one_message(more, message, rasr):
     assert not Path("models/am.001.h5").exists()
 
 
+def test_rasr_fails_in_mid_epoch_in_a_plain_c_locale(rasr, train_set):
+    """The fourth segment's transcript is not in the lexicon. The folder has an umlaut."""
+    segments = Path(train_set["corpus"]).read_text().split("<orth>")
+    segments[4] = f"unheard {segments[4]}"
+    Path("corpus.xml").write_text("<orth>".join(segments))
+    network = with_output(BLSTM, loss="fast_bw")
+    options = {"batching": "default", "max_seqs": 1, "buffer_megabytes": 0, "log": "lög"}
+    config = write_config(network=network, model="mödels/am", **options)
+    command = rasr.write("flat-start", model=config, corpus="corpus.xml")
+    assert "unheard" in run(*command, status=1, env={"LC_ALL": "C"}).stderr
+    assert "am.001.h5" not in os.listdir("mödels")
+    assert "Training" in Path("lög").read_text()
+
+
 @pytest.mark.parametrize(
     ("script", "message"),
     [
