@@ -41,7 +41,7 @@ class Settings:
             origin = os.fspath(config)
             values = read_config(origin, overrides | {"task": task})
         known = keys.KNOWN | set(values) | values.get(ASKED_KEYS, set())
-        for key in overrides.keys() - known:
+        if key := min(overrides.keys() - known, default=None):
             raise ConfigError(f"The option `{key}` is unknown.{did_you_mean(key, keys.KNOWN)}")
         self._options = Options(values | overrides, origin)
         self._refuse(keys.REFUSED)

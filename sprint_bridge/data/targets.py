@@ -15,6 +15,7 @@ from sprint_bridge.formats.vocabulary import read_vocabulary
 PER_SEGMENT = ("speaker_name", "speaker_gender")
 GENDERS = ("male", "female", "unknown")
 TOO_LONG_TRANSCRIPT = "transcript too long"
+_SOFT_KEYS = ("classes:frames", "classes:labels", "classes:weights")
 _SPACE, _UNKNOWN = "<space>", ("<unk>", "<UNK>", "[UNKNOWN]")
 
 
@@ -30,20 +31,9 @@ class TargetNeed:
     is_optional: bool = False
 
 
-@dataclass(frozen=True)
-class SoftAlignment:
-    """Keys under which N (frame, class, weight) items travel until the classes are known."""
-
-    frames: str = "classes:frames"
-    labels: str = "classes:labels"
-    weights: str = "classes:weights"
-
-
-SOFT = SoftAlignment()
-
-
 def soft_targets(frames: Array, labels: Array, weights: Array) -> dict[str, Array]:
-    return {SOFT.frames: frames, SOFT.labels: labels, SOFT.weights: weights}
+    """Packs N (frame, class, weight) items, which stay sparse until the classes are known."""
+    return dict(zip(_SOFT_KEYS, (frames, labels, weights), strict=True))
 
 
 def load_vocabularies(sources: Mapping[str, Any]) -> dict[str, list[str]]:
@@ -81,7 +71,7 @@ class TargetMaker:
     def _values(self, segment: Segment, need: TargetNeed) -> Array | None:
         if need.key in segment.targets:
             return np.asarray(segment.targets[need.key])
-        if need.key == "classes" and SOFT.frames in segment.targets:
+        if need.key == "classes" and _SOFT_KEYS[0] in segment.targets:
             return _dense_alignment(segment, need)
         if need.key == "orth" and "orth" in segment.texts:
             return self._transcript(segment)
@@ -180,7 +170,7 @@ def _checked(segment: Segment, need: TargetNeed, values: Array) -> Array:
 
 
 def _dense_alignment(segment: Segment, need: TargetNeed) -> Array:
-    frames, labels, weights = (segment.targets[key] for key in vars(SOFT).values())
+    frames, labels, weights = (segment.targets[key] for key in _SOFT_KEYS)
     _check_range(segment, need, labels, frames)
     # RASR leaves out frames without any weight, also at the end.
     length = max(int(frames.max(initial=0)) + 1, need.output_frames(segment.frames))

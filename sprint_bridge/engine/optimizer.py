@@ -108,10 +108,11 @@ class Optimizer:
         for index, (name, gradient) in enumerate(
             zip(self._network.trainable, gradients, strict=True)
         ):
-            if sums := self._slots.get(f"{_SUM}/{name}") is not None:
-                gradient += copies(self._slots[f"{_SUM}/{name}"])[0]
-            for copy in copies(self._slots[f"{_SUM}/{name}"]) if sums else ():
-                copy.assign(tf.zeros_like(gradient) if is_due else gradient)
+            if settings.accumulate_steps > 1:
+                sums = copies(self._slots[f"{_SUM}/{name}"])
+                gradient += sums[0]
+                for copy in sums:
+                    copy.assign(tf.zeros_like(gradient) if is_due else gradient)
             if not is_due:
                 continue
             if settings.noise_stddev:

@@ -111,7 +111,7 @@ def _as_is(x: _Input) -> Terms:
 
 def _ctc(x: _Input, beam_width: int = 1, use_native: bool = False, ctc_opts: Any = None) -> Terms:
     """The error is that of the best path, whatever `beam_width` and `use_native` say."""
-    for key in (ctc_opts or {}).keys() - {"ignore_longer_outputs_than_inputs"}:
+    if key := min(set(ctc_opts or ()) - {"ignore_longer_outputs_than_inputs"}, default=None):
         raise LayerError(f"`{key}` in `ctc_opts` is not supported.")
     batch, frames = x.scope.run.batch, tf.maximum(x.output.lengths, 1)
     padded, counts = batch[x.key or ""], batch[f"{x.key}:lengths"]

@@ -36,8 +36,8 @@ def rasr_config(
     """
     if mode not in MODES:
         raise ConfigError(f"The mode {mode!r} is unknown.{did_you_mean(mode, MODES)}")
-    for name in paths.keys() - set(_PATHS):
-        raise ConfigError(f"`{name}` is none of {', '.join(_PATHS)}.")
+    if unknown := paths.keys() - set(_PATHS):
+        raise ConfigError(f"`{min(unknown)}` is none of {', '.join(_PATHS)}.")
     values: dict[str, object] = {name.upper(): os.path.abspath(p) for name, p in paths.items() if p}
     if model is not None:
         settings, name = model_settings(model, None, None, options), os.path.abspath(model)

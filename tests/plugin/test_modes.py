@@ -278,3 +278,17 @@ def network(inputs, outputs):
         next(dev_host.score(c)) for c in ("load:models/am.002.h5", config)
     )
     np.testing.assert_array_equal(alone, configured)
+
+
+def test_sub_epochs_cover_each_segment_once_also_after_resuming(host):
+    code = """
+def segment_transform(segment):
+    with open("seen", "a") as file:
+        print(segment.name, file=file)
+    return segment
+"""
+    config = write_config(network=FEED_FORWARD, code=code, partition_epoch=4)
+    host.train(f"{config},num_epochs:1")
+    assert len(Path("seen").read_text().split()) == 8
+    host.train(f"{config},num_epochs:4")
+    assert sorted(Path("seen").read_text().split()) == [f"train/{i:03d}/1" for i in range(30)]

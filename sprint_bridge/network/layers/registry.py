@@ -47,7 +47,7 @@ def call_with_options(
     parameters = list(inspect.signature(function).parameters.values())[len(arguments) :]
     names = [parameter.name for parameter in parameters]
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
-        for key in sorted(options.keys() - set(names)):
+        if key := min(options.keys() - set(names), default=None):
             raise LayerError(f"the option `{key}` is not supported.{did_you_mean(key, names)}")
         for parameter in parameters:
             if parameter.default is parameter.empty and parameter.name not in options:
