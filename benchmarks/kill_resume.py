@@ -39,7 +39,8 @@ def main() -> None:
             process.send_signal(sent)
         status, log = process.wait(), Path("killed.log").read_text().splitlines()
         begun = next(
-            (line.partition(": ")[2] for line in log if "Starting" in line), "From the start."
+            (line.partition(": ")[2] for line in log if "Starting" in line),
+            "No checkpoint was loaded.",
         )
         print(f"{kill + 1:2} {sent.name} (status {status}): {begun}", flush=True)
     measure(commands["killed"], "killed.log")

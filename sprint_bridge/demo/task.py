@@ -14,6 +14,7 @@ from sprint_bridge.arrays import Array
 from sprint_bridge.config.datasets import CacheSource
 from sprint_bridge.formats.archive import ArchiveWriter
 from sprint_bridge.formats.flow_cache import FRAME_SECONDS, write_alignment, write_features
+from sprint_bridge.formats.state_tying import allophone_state_label
 
 LEXICON = {
     "yes": "y eh s",
@@ -85,7 +86,11 @@ def _write_part(
         f'  <speaker-description name="{name}"><gender>{gender}</gender></speaker-description>'
         for name, (gender, _) in _SPEAKERS.items()
     ]
-    symbols, classes = list(_state_tying()), np.array(list(_state_tying().values()))
+    tying = {_SILENCE_STATE: SILENCE} | {s: c for w in LEXICON for s, c in word_states(w).items()}
+    # nn-trainer ignores an alignment's symbols, and numbers allophones in the lexicon's order.
+    allophones = list(dict.fromkeys(symbol.rpartition(".")[0] for symbol in tying))
+    labels = {symbol: allophone_state_label(symbol, allophones) for symbol in tying}
+    symbols = {label: symbol for symbol, label in labels.items()}
     with open(files.features, "wb") as feature_file, open(files.alignment, "wb") as alignment_file:
         features, alignments = ArchiveWriter(feature_file), ArchiveWriter(alignment_file)
         for index in range(count):
@@ -95,13 +100,12 @@ def _write_part(
             for word in words:
                 states += [s for s in word_states(word) for _ in range(random.integers(2, 5))]
                 states += [_SILENCE_STATE] * int(random.integers(3, 12))
-            labels = np.array([symbols.index(state) for state in states])
-            spectra = _spectra(classes[labels], peaks + _SPEAKERS[speaker][1], random)
-            write_features(features, name, spectra)
-            write_alignment(alignments, name, labels, symbols)
+            classes = np.array([tying[state] for state in states])
+            write_features(features, name, _spectra(classes, peaks + _SPEAKERS[speaker][1], random))
+            write_alignment(alignments, name, np.array([labels[s] for s in states]), symbols)
             lines += [
                 f'  <recording name="{index:03d}" audio="synthetic">',
-                f'    <segment name="1" start="0" end="{len(labels) * FRAME_SECONDS:.2f}">',
+                f'    <segment name="1" start="0" end="{len(states) * FRAME_SECONDS:.2f}">',
                 f'      <speaker name="{speaker}"/><orth>{" ".join(words)}</orth>',
                 "    </segment>",
                 "  </recording>",

@@ -2,7 +2,7 @@
 
 import itertools
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -88,9 +88,9 @@ def read_alignment(archive: Archive, name: str) -> Alignment:
 
 
 def write_alignment(
-    writer: ArchiveWriter, name: str, labels: Array, symbols: Sequence[str] | None = None
+    writer: ArchiveWriter, name: str, labels: Array, symbols: Mapping[int, str] | None = None
 ) -> None:
-    """Adds one label a frame [T]: classes, or indices into the allophone states `symbols`."""
+    """Adds one label a frame [T]: classes, or allophone states that `symbols` names."""
     parts = [_EMISSIONS if symbols is None else _WITH_ALPHABET, struct.pack("<I", len(labels))]
     for label, run in itertools.groupby(labels.tolist()):
         for left in range(len(list(run)), 0, -127):

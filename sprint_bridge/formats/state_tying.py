@@ -31,6 +31,11 @@ def read_allophones(path: str) -> list[str]:
     return [line for _, line in content_lines(read_text(path, "allophone list"))]
 
 
+def allophone_state_label(symbol: str, allophones: list[str]) -> int:
+    allophone, _, state = symbol.rpartition(".")
+    return allophones.index(allophone) | int(state) << _STATE_SHIFT
+
+
 def class_phonemes(tying: dict[str, int]) -> dict[int, str]:
     """Maps each class to its central phoneme, or to several joined by `|`."""
     phonemes: dict[int, set[str]] = {}

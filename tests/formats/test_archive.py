@@ -25,7 +25,9 @@ def write(path, compress=False, finish=True, name="c/rücken/1", features=FEATUR
     with open(path, "wb") as file:
         writer = ArchiveWriter(file, compress)
         flow_cache.write_features(writer, name, features)
-        flow_cache.write_alignment(writer, "labels", np.array([1] * 300 + [0]), ["a.0", "b.1"])
+        flow_cache.write_alignment(
+            writer, "labels", np.array([1] * 300 + [0]), {0: "a.0", 1: "b.1"}
+        )
         if finish:
             writer.finish()
     return Path(path)

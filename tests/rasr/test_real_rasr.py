@@ -17,6 +17,7 @@ from sprint_bridge.formats.corpus import read_corpus
 from sprint_bridge.rasr.templates import MODES
 from sprint_bridge.rasr.tools import find_tool
 from sprint_bridge.rasr.transcripts import logged_words
+from sprint_bridge.tasks.inputs import all_segments
 from tests.support import (
     BLSTM,
     ROOT,
@@ -104,6 +105,10 @@ def test_hosted_training_equals_training_on_a_child_that_is_killed(
         r"killed by SIGKILL at segment 'train/\d+/1'. Its log", capsys.readouterr().err
     )
     assert not rasr_children()
+    # Our reader goes by the alignment's symbols and RASR by its numbers; both must agree.
+    read = (all_segments(data, "") for data in (rasr.dataset(), train_set))
+    for sent, stored in zip(*read, strict=True):
+        assert sent.targets["classes"].tolist() == stored.targets["classes"].tolist()
 
 
 def test_four_ways_to_decode_give_the_same_right_transcripts(rasr, trained, dev_set):

@@ -1,6 +1,7 @@
 """Users' own Keras layers (`config.Name`) and whole Keras models."""
 
 import inspect
+import warnings
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -74,7 +75,10 @@ def _apply(scope: Scope, x: Value, make: Callable[[], Any]) -> Value:
 
 def _call(instance: Any, tensor: Tensor, mask: Tensor, training: bool) -> Tensor:
     takes_mask = "mask" in inspect.signature(instance.call).parameters
-    return instance(tensor, training=training, **({"mask": mask} if takes_mask else {}))
+    with warnings.catch_warnings():
+        # The mask is on offer to every model, and Keras warns of each layer that has no use for it.
+        warnings.filterwarnings("ignore", ".*was passed an input with a mask")
+        return instance(tensor, training=training, **({"mask": mask} if takes_mask else {}))
 
 
 def _probed(scope: Scope, instance: Any, dim: int) -> _Wrapped:
