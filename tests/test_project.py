@@ -12,7 +12,7 @@ import pytest
 from sprint_bridge import api
 from sprint_bridge.rasr.templates import MODES
 from sprint_bridge.rasr.tools import find_tool
-from tests.support import ROOT, needs_rasr, python, run
+from tests.support import ROOT, needs_rasr, python, run, write_config
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -106,3 +106,15 @@ def test_first_steps():
     spoken, recognised = re.findall(r'<orth source="\w+">\n(.*)', output)
     assert spoken.split() == recognised.replace("[SILENCE]", "").split()
     assert all(Path(name).exists() for name in ("am.onnx", "prior.xml", "confusions.png"))
+
+
+def test_the_example_of_a_users_layer_trains_and_needs_its_config(dev_set):
+    config = write_config(code=blocks(page("layers.md"), "python")[0], learning_rate=0.005)
+    history = api.train(config, data=dev_set)
+    assert history[2].scores["train_score"] < history[1].scores["train_score"]
+    assert (
+        api.evaluate(api.AcousticModel(config), dev_set).total.score
+        < history[1].scores["train_score"]
+    )
+    with pytest.raises(api.BridgeError, match="needs a config that defines the Keras layer `Gru`"):
+        api.evaluate(api.AcousticModel("models/am.002.h5"), dev_set)

@@ -40,7 +40,8 @@ def make_plan(settings: LoadSettings, membership: Membership) -> Plan:
         plan.checkpoint = open_checkpoint(plan.path)
         if not settings.start_epoch:
             plan.continues = True
-            plan.epoch = (settings.load_epoch or plan.checkpoint.position.epoch) + 1
+            position = plan.checkpoint.position
+            plan.epoch = (settings.load_epoch or position.epoch) + position.finished
     elif plan.checkpoint is None and settings.start_epoch:
         plan.epoch = settings.start_epoch
     if settings.epoch and settings.epoch != plan.epoch and plan.epoch <= settings.last_epoch:

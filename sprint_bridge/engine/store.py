@@ -8,7 +8,7 @@ from sprint_bridge.engine.cleanup import epochs_to_keep
 from sprint_bridge.engine.curves import Curves
 from sprint_bridge.engine.plan import Plan
 from sprint_bridge.formats.atomic import remove_leftovers, write_file
-from sprint_bridge.formats.checkpoint import Checkpoint, write_checkpoint
+from sprint_bridge.formats.checkpoint import Checkpoint, Position, write_checkpoint
 from sprint_bridge.formats.learning_rates import EpochRecord, History, format_history, read_history
 from sprint_bridge.formats.model_files import ModelFiles, ModelLock
 from sprint_bridge.formats.prior import floored, write_log_prior
@@ -41,7 +41,8 @@ class Store:
         if self._settings.network_json and checkpoint.description:
             text = json.dumps(checkpoint.description["layers"], indent=2)
             write_file(Path(self._settings.network_json), text.encode())
-        if self._files and self._settings.save_initial and checkpoint.position.epoch == 0:
+        is_untrained = checkpoint.position == Position(0)
+        if self._files and self._settings.save_initial and is_untrained:
             self._write(self._files.epoch_path(0), checkpoint)
 
     def save_progress(self, checkpoint: Checkpoint) -> None:

@@ -19,6 +19,7 @@ from sprint_bridge.formats.checkpoint import read_checkpoint
 from sprint_bridge.formats.learning_rates import EpochRecord
 from sprint_bridge.formats.prior import read_log_prior
 from sprint_bridge.network.backend import tf
+from sprint_bridge.tasks.inputs import all_segments
 from tests.reference import cases
 from tests.support import (
     BLSTM,
@@ -250,3 +251,33 @@ def test_training_goes_on_from_returnns_checkpoint_and_fills_in_its_dev_score():
     assert history[3].scores["dev_score"] == pytest.approx(history[4].scores["dev_score"])
     before, after = (api.AcousticModel(config, epoch=e).log_posteriors(data[0][0]) for e in (3, 4))
     np.testing.assert_array_equal(before, after)
+
+
+def test_a_state_from_mid_epoch_is_neither_the_initial_model_nor_a_finished_epoch(dev_set):
+    options = {"network": FEED_FORWARD, "batch_size": 50, "save_epoch1_initial_model": True}
+    config, segments = write_config(batching="default", **options), list(all_segments(dev_set, ""))
+    with pytest.raises(DataError, match="no target"):
+        api.train(config, data=[*segments[:-1], segments[-1].replace(targets={})])
+    initial = Path("models/am.000.h5").read_bytes()
+    assert list(api.train(config, data=segments, options="model:b,load:models/am.resume.h5")) == [
+        1,
+        2,
+    ]
+    api.train(config, data=segments)
+    assert Path("models/am.000.h5").read_bytes() == initial
+
+
+def test_other_spellings_of_one_config_train_alike(dev_set):
+    labeling = {"state_tying_file": dev_set["state_tying"]}
+    streams = {"data": {"filename": dev_set["features"]}}
+    streams["classes"] = {"filename": dev_set["alignment"], "allophone_labeling": labeling}
+    Path("network.json").write_text(json.dumps(FEED_FORWARD))
+    common = {"batch_size": 99, "learning_rate": 0.01, "num_epochs": 1}
+    sizes = {"data": {"shape": (None, 16)}, "classes": {"dim": 34, "sparse": True}}
+    options = {"get_network": lambda epoch, **_: FEED_FORWARD, "extern_data": sizes, "model": "a"}
+    api.train(common | options, data=dev_set)
+    lines = common | {"initialize_from_json": "network.json", "num_inputs": 16, "num_outputs": 34}
+    lines |= {"model": "b", "train": json.dumps({"class": "SprintCacheDataset", "data": streams})}
+    Path("lines").write_text("".join(f"{key} {value}\n" for key, value in lines.items()))
+    api.train("lines")
+    assert_same_weights("a.001.h5", "b.001.h5", 0)
