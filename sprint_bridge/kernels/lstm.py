@@ -42,10 +42,11 @@ class PackedLstm:
         self._recurrent = PackedMatrix(recurrent, precision, is_hot=True)
         self._bias, self._reverse = np.ascontiguousarray(bias, np.float32), reverse
 
-    def apply(self, inputs: Array, threads: int = 1) -> Array:
-        """Maps one segment [T, D] to [T, H]."""
+    def apply(self, inputs: Array, threads: int = 1, out: Array | None = None) -> Array:
+        """Maps one segment [T, D] to [T, H]. `out` may be some columns of a wider array."""
         units = self._recurrent.rows
-        hidden, state = aligned_empty([len(inputs), units]), np.zeros((2, units), np.float32)
+        out = aligned_empty([len(inputs), units]) if out is None else out
+        hidden, state = aligned_empty([_BLOCK_FRAMES, units]), np.zeros((2, units), np.float32)
         starts = range(0, len(inputs), _BLOCK_FRAMES)
         for start in reversed(starts) if self._reverse else starts:
             block = slice(start, start + _BLOCK_FRAMES)
@@ -53,10 +54,11 @@ class PackedLstm:
             lengths = np.array([len(gates)], np.int32)
             sequences = _sequences(gates[None], None, lengths, units, self._reverse)
             status = library().sb_lstm_forward(
-                self._recurrent.handle, sequences, state.ctypes.data, hidden[block].ctypes.data
+                self._recurrent.handle, sequences, state.ctypes.data, hidden.ctypes.data
             )
             check_status(status)
-        return hidden
+            out[block] = hidden[: len(gates)]
+        return out
 
 
 def lstm_forward(

@@ -80,8 +80,10 @@ class NativeBackend:
         self.uses_context = any(node.kind == "rec" for node in nodes)
         shapes, self.output_dim = _shapes(nodes, model.graph.input_dim)
         weights = model.weights(shapes)
-        packed = run_all(lambda node: self._operation(node, weights), nodes, threads)
-        self._operations = dict(zip((node.name for node in nodes), packed, strict=True))
+        recurrent = [node for node in nodes if node.kind == "rec"]
+        packed = run_all(lambda node: self._lstm(node, weights), recurrent, threads)
+        self._lstms = dict(zip((node.name for node in recurrent), packed, strict=True))
+        self._operations = {n.name: self._operation(n, weights) for n in nodes if n.kind != "rec"}
         # Neighbours with the same sources, such as a level's two directions, run side by side.
         groups = itertools.groupby(nodes, lambda node: (node.sources, node.kind))
         self._groups = [list(group) for _, group in groups]
@@ -95,20 +97,39 @@ class NativeBackend:
 
     def _run_one(self, features: Array) -> Array:
         threads = self._threads if len(features) >= _LEAST_FRAMES_FOR_THREADS else 1
-        values = {"data": features}
+        values: dict[tuple[str, ...], Array] = {("data",): features}
         for index, group in enumerate(self._groups):
-            sources = [values[name] for name in group[0].sources]
-            needed = {name for later in self._groups[index + 1 :] for name in later[0].sources}
-            values = {name: value for name, value in values.items() if name in needed}
-            if group[0].kind != "combine" and len(sources) > 1:
-                sources = [np.concatenate(sources, axis=1)]
-            share = max(threads // len(group), 1)
-            calls = [functools.partial(self._apply, node, sources, share) for node in group]
-            results = run_all(lambda call: call(), calls, threads)
-            values |= {node.name: result for node, result in zip(group, results, strict=True)}
+            names, later = (
+                group[0].sources,
+                [other[0].sources for other in self._groups[index + 1 :]],
+            )
+            if group[0].kind == "combine":
+                sources = [values[name,] for name in names]
+            else:
+                sources = [
+                    values[names] if names in values else np.hstack([values[n,] for n in names])
+                ]
+            values = {k: v for k, v in values.items() if any({*k} <= {*used} for used in later)}
+            values |= self._run_group(group, sources, threads)
         # The caller changes the result in place, so it must not be the features themselves.
-        result = values[self._last.name]
-        return result.copy() if result is features else result
+        result = values[self._last.name,]
+        return result.copy() if result is features else np.ascontiguousarray(result)
+
+    def _run_group(
+        self, group: list[Node], sources: list[Array], threads: int
+    ) -> dict[tuple[str, ...], Array]:
+        share, names = max(threads // len(group), 1), tuple(node.name for node in group)
+        if group[0].kind != "rec":
+            results = run_all(lambda node: self._apply(node, sources, share), group, threads)
+            return {(name,): result for name, result in zip(names, results, strict=True)}
+        # The next level takes the directions joined, so they are written side by side at once.
+        ends = np.cumsum([node.options["n_out"] for node in group])
+        joined = np.empty((len(sources[0]), ends[-1]), np.float32)
+        parts = dict(zip(names, np.hsplit(joined, ends[:-1]), strict=True))
+        run_all(
+            lambda name: self._lstms[name].apply(sources[0], share, parts[name]), names, threads
+        )
+        return {names: joined} | {(name,): part for name, part in parts.items()}
 
     def _apply(self, node: Node, sources: list[Array], threads: int) -> Array:
         result = self._operations[node.name](sources, threads)
@@ -116,15 +137,15 @@ class NativeBackend:
             return result
         return _ACTIVATIONS[_activation(node)](result)
 
+    def _lstm(self, node: Node, weights: Weights) -> PackedLstm:
+        names = ("kernel", "recurrent_kernel", "bias")
+        kernel, recurrent, bias = (weights[f"{node.owner}/{name}"] for name in names)
+        return PackedLstm(
+            kernel, recurrent, bias, node.options.get("direction") == -1, self._precision
+        )
+
     def _operation(self, node: Node, weights: Weights) -> Callable[[list[Array], int], Array]:
         options = node.options
-        if node.kind == "rec":
-            parts = (weights[f"{node.owner}/{n}"] for n in ("kernel", "recurrent_kernel", "bias"))
-            kernel, recurrent, bias = parts
-            lstm = PackedLstm(
-                kernel, recurrent, bias, options.get("direction") == -1, self._precision
-            )
-            return lambda sources, threads: lstm.apply(sources[0], threads)
         if _has_weights(node):
             matrix = PackedMatrix(weights[f"{node.owner}/W"], self._precision)
             offset = weights.get(f"{node.owner}/b") if options.get("with_bias", True) else None
