@@ -116,11 +116,9 @@ class TrainingRun:
     def _start(self) -> None:
         settings, resources = self._settings, self._resources
         membership = find_membership(settings.device)
-        store = (
-            resources.enter_context(contextlib.closing(Store(settings)))
-            if membership.is_chief
-            else None
-        )
+        store = None
+        if membership.is_chief:
+            store = resources.enter_context(contextlib.closing(Store(settings)))
         plan = make_plan(settings.loading, membership)
         for warning in plan.warnings:
             log.warning("%s", warning)

@@ -99,10 +99,8 @@ class NativeBackend:
         threads = self._threads if len(features) >= _LEAST_FRAMES_FOR_THREADS else 1
         values: dict[tuple[str, ...], Array] = {("data",): features}
         for index, group in enumerate(self._groups):
-            names, later = (
-                group[0].sources,
-                [other[0].sources for other in self._groups[index + 1 :]],
-            )
+            names = group[0].sources
+            later = [other[0].sources for other in self._groups[index + 1 :]]
             if group[0].kind == "combine":
                 sources = [values[name,] for name in names]
             else:

@@ -15,7 +15,15 @@ from sprint_bridge.config.runtime import DeviceSettings
 from sprint_bridge.engine.membership import Membership, find_membership
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.formats.checkpoint import read_checkpoint
-from tests.support import BLSTM, assert_same_weights, run, scores, with_output, write_config
+from tests.support import (
+    BLSTM,
+    FEED_FORWARD,
+    assert_same_weights,
+    run,
+    scores,
+    with_output,
+    write_config,
+)
 
 COMMAND = [sys.executable, "-m", "sprint_bridge", "train", "am.config"]
 NORMALISED = with_output(BLSTM, L2=0.01, loss_opts={"use_normalized_loss": True}) | {
@@ -126,3 +134,29 @@ def init_train_epoch_posthook(epoch):
         read_checkpoint(Path(name)).log_prior for name in ("alone.002.h5", "models/am.002.h5")
     ]
     assert priors[0] == pytest.approx(priors[1], abs=1e-4)
+
+
+def test_sigterm_to_one_worker_stops_both_and_they_resume_exactly(train_set):
+    code = """
+import os
+seen = []
+def segment_transform(segment):
+    seen.append(segment.name)
+    if len(seen) == 8 and os.path.exists("stop") and '"index": 1' in os.environ["TF_CONFIG"]:
+        os.kill(os.getpid(), 15)
+    return segment
+"""
+    write_config(
+        code=code,
+        network=FEED_FORWARD,
+        train=train_set,
+        num_epochs=1,
+        batch_size=70,
+        buffer_megabytes=0,
+    )
+    assert [status for _, status in finish(start_workers("--options=model:unbroken"))] == [0, 0]
+    Path("stop").touch()
+    assert all("Stopped on request" in log for log, _ in finish(start_workers()))
+    Path("stop").unlink()
+    assert all("resume.h5, after" in log for log, _ in finish(start_workers()))
+    assert_same_weights("unbroken.001.h5", "models/am.001.h5", 0)
