@@ -1,6 +1,5 @@
 """Scores the dev and eval sets, each worker its share."""
 
-import io
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -10,7 +9,7 @@ from sprint_bridge.data.stored import Dataset
 from sprint_bridge.engine.membership import Membership
 from sprint_bridge.engine.scores import Scoreboard
 from sprint_bridge.engine.team import Team
-from sprint_bridge.formats.message import encode, read_message
+from sprint_bridge.formats.message import decode, encode, read_message
 
 _IN_MEMORY_BYTES = 2**24
 
@@ -56,7 +55,7 @@ def interruptible(segments: Iterable[Segment], check: Callable[[], None]) -> Ite
 def over_all_workers(board: Scoreboard, team: Team) -> Scoreboard:
     total = Scoreboard()
     for payload in team.gather(encode(board.to_message())):
-        part = Scoreboard.from_message(read_message(io.BytesIO(payload).read))
+        part = Scoreboard.from_message(decode(payload))
         total.add(part.sums, part.posterior_sum, part.frames)
         total.skips += part.skips
     return total

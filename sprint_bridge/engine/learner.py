@@ -85,9 +85,7 @@ class Learner:
             arrays = [self._arrays(shard) for shard in shards]
             result = self.stepper.train(arrays, self._step_seed(), self._loss_scale)
             if result.non_finite_rows:
-                bad = self._rows_where(shards, [~np.isfinite(x) for x in result.row_losses])
-                self._reject(bad, "loss", board)
-                batch = [row for row in batch if not any(row is other for other in bad)]
+                batch = self._without_non_finite(batch, shards, result, board)
                 if batch or self._team.membership.count > 1:
                     continue
             elif not result.gradients_finite and self._lower_loss_scale():
@@ -104,9 +102,7 @@ class Learner:
         if not result.non_finite_rows:
             self._count([batch], result, board)
             return
-        bad = self._rows_where([batch], [~np.isfinite(result.row_losses[0])])
-        self._reject(bad, "loss", board)
-        if rest := [row for row in batch if not any(row is other for other in bad)]:
+        if rest := self._without_non_finite(batch, [batch], result, board):
             self.evaluate(rest, board)
 
     def open(self, batch: Batch, board: Scoreboard, training: bool) -> PendingBatch | None:
@@ -178,6 +174,14 @@ class Learner:
             for index, row in enumerate(shard)
             if shard_flags[0 if self.layout.joins_frames else index]
         ]
+
+    def _without_non_finite(
+        self, batch: Batch, shards: Sequence[Batch], result: StepResult, board: Scoreboard
+    ) -> Batch:
+        """Rejects the rows whose loss is not finite, and returns the others."""
+        bad = self._rows_where(shards, [~np.isfinite(losses) for losses in result.row_losses])
+        self._reject(bad, "loss", board)
+        return [row for row in batch if not any(row is other for other in bad)]
 
     def _lower_loss_scale(self) -> bool:
         can_lower = self._is_mixed and self._loss_scale > _LEAST_LOSS_SCALE

@@ -1,6 +1,5 @@
 """Where training starts: which epoch, from which weights, how far in. Needs no TensorFlow."""
 
-import io
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from sprint_bridge.data.buffer import Cursor
 from sprint_bridge.engine.membership import Membership
 from sprint_bridge.errors import ConfigError, DataError
 from sprint_bridge.formats.checkpoint import Checkpoint
-from sprint_bridge.formats.message import read_message
+from sprint_bridge.formats.message import decode
 from sprint_bridge.formats.model_files import ModelFiles, named_checkpoint
 from sprint_bridge.network.weights import open_checkpoint
 
@@ -94,5 +93,5 @@ def _from_model(settings: LoadSettings, membership: Membership) -> Plan:
         )
     plan.continues = plan.checkpoint is not None
     if plan.checkpoint and len(plan.checkpoint.workers) == membership.count:
-        plan.state = read_message(io.BytesIO(plan.checkpoint.workers[membership.index]).read)
+        plan.state = decode(plan.checkpoint.workers[membership.index])
     return plan

@@ -133,9 +133,7 @@ class Trainer:
     def _begin_epoch(self, cursor: Cursor, state: Mapping[str, Any]) -> None:
         settings, learner = self._settings, self.learner
         learner.epoch = self.epoch
-        learner.rate = learning_rate(
-            settings.rates, self.history, self.epoch, self._blueprint.pretrain_epoch_count
-        )
+        self._set_rate()
         self.cursor = cursor
         self.batcher = Batcher(
             settings.data.train_batches, learner.layout, settings.seed, self.epoch
@@ -153,6 +151,10 @@ class Trainer:
             takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
             with user_code("`init_train_epoch_posthook`"):
                 hook(**{k: v for k, v in offered.items() if takes_all or k in parameters})
+
+    def _set_rate(self) -> None:
+        pretrain = self._blueprint.pretrain_epoch_count
+        self.learner.rate = learning_rate(self._settings.rates, self.history, self.epoch, pretrain)
 
     def _accept(self, arrival: Arrival) -> None:
         if arrival.held_out:
@@ -243,9 +245,7 @@ class Trainer:
             self._evaluate(boards)
             for name, board in boards.items():
                 record.scores |= board.scores(name)
-            self.learner.rate = learning_rate(
-                self._settings.rates, self.history, self.epoch, self._blueprint.pretrain_epoch_count
-            )
+            self._set_rate()
 
     def _save_progress(self) -> None:
         boards = {name: board.to_message() for name, board in self.boards.items()}

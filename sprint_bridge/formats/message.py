@@ -3,6 +3,7 @@
 Layout: u64 size of a JSON header, the header, then the arrays' bytes in the header's order.
 """
 
+import io
 import json
 import math
 from collections.abc import Callable
@@ -29,6 +30,10 @@ def encode(message: Any) -> bytes:
 
     header = json.dumps(message, default=describe).encode()
     return b"".join([len(header).to_bytes(8, "little"), header, *(a.tobytes() for a in arrays)])
+
+
+def decode(content: bytes) -> Any:
+    return read_message(io.BytesIO(content).read)
 
 
 def read_message(read: Callable[[int], bytes]) -> Any:

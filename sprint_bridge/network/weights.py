@@ -18,6 +18,7 @@ from sprint_bridge.network.graph import Graph
 
 Shapes = Mapping[str, tuple[int, ...]]
 
+LSTM_WEIGHTS = ("kernel", "recurrent_kernel", "bias")
 CELL_UNITS = ("standardlstm", "basiclstm")
 NATIVE_UNITS = ("nativelstm2", "nativelstm", "lstmp", "lstm", "lstmblock", "lstmblockfused")
 # Where our gate blocks i, f, g, o stand in RETURNN's two layouts.

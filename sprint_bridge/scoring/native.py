@@ -13,7 +13,7 @@ from sprint_bridge.kernels.lstm import PackedLstm
 from sprint_bridge.kernels.matrix import PackedMatrix
 from sprint_bridge.kernels.threads import run_all
 from sprint_bridge.network.graph import Graph, Node
-from sprint_bridge.network.weights import CELL_UNITS, NATIVE_UNITS
+from sprint_bridge.network.weights import CELL_UNITS, LSTM_WEIGHTS, NATIVE_UNITS
 from sprint_bridge.scoring.model import Model
 
 _ACTIVATIONS: dict[str | None, Callable[[Array], Array]] = {
@@ -136,8 +136,7 @@ class NativeBackend:
         return _ACTIVATIONS[_activation(node)](result)
 
     def _lstm(self, node: Node, weights: Weights) -> PackedLstm:
-        names = ("kernel", "recurrent_kernel", "bias")
-        kernel, recurrent, bias = (weights[f"{node.owner}/{name}"] for name in names)
+        kernel, recurrent, bias = (weights[f"{node.owner}/{name}"] for name in LSTM_WEIGHTS)
         return PackedLstm(
             kernel, recurrent, bias, node.options.get("direction") == -1, self._precision
         )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sprint_bridge.arrays import Array
+from sprint_bridge.engine.criterion import frame_errors
 from sprint_bridge.kernels.full_sum import Automaton, full_sum
 from sprint_bridge.rasr.transcripts import edit_distance
 from sprint_bridge.tasks.inputs import Data, all_segments
@@ -41,15 +42,15 @@ def evaluate(model: AcousticModel, data: Data) -> Evaluation:
     """Returns cross-entropy and frame error; for a CTC model, its loss and label error."""
     scorer, scores = scorer_of(model), []
     for segment, values in scorer.stream(all_segments(data, "Evaluating"), as_log=True):
-        labels, best = reference_labels(scorer, segment, len(values)), best_labels(scorer, values)
+        labels = reference_labels(scorer, segment, len(values))
         if is_ctc(scorer):
             loss = full_sum(_ctc_automaton(labels, scorer.output_dim - 1), values)[0]
-            errors = edit_distance(labels.tolist(), best.tolist())
+            errors = edit_distance(labels.tolist(), best_labels(scorer, values).tolist())
         else:
             picked = labels * values if labels.ndim == 2 else values[np.arange(len(values)), labels]
             loss = -picked.sum(dtype=np.float64)
-            errors = np.sum(best != (labels.argmax(axis=1) if labels.ndim == 2 else labels))
-        scores.append(Score(segment.name or "", len(labels), float(loss), int(errors)))
+            errors = frame_errors(values, labels)
+        scores.append(Score(segment.name or "", len(labels), float(loss), errors))
     sums = (sum(getattr(score, key) for score in scores) for key in ("count", "loss", "errors"))
     return Evaluation(Score("total", *sums), scores)
 

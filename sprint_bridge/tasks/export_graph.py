@@ -17,6 +17,7 @@ from sprint_bridge.network.backend import Tensor, tf
 from sprint_bridge.network.layers.recurrent import ONNX_STAND_IN
 from sprint_bridge.network.model import Network
 from sprint_bridge.network.value import Value, pad_axis
+from sprint_bridge.network.weights import LSTM_WEIGHTS
 
 # Old enough for the ONNX Runtime that RASR builds link; newer ones abort it.
 _OPSET, _IR_VERSION = 17, 8
@@ -103,7 +104,7 @@ def _replace_stand_ins(model: Any, weights: Weights) -> None:
             np.concatenate(
                 [np.split(weights[f"{layer}/{part}"].T, 4)[gate] for gate in _ONNX_GATES]
             )
-            for part in ("kernel", "recurrent_kernel", "bias")
+            for part in LSTM_WEIGHTS
         )
         arrays = {"W": kernel, "R": recurrent, "B": np.concatenate([bias, 0 * bias])}
         inputs = [

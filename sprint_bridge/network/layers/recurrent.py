@@ -12,10 +12,9 @@ from sprint_bridge.network.backend import Tensor, keras, tf
 from sprint_bridge.network.layers.registry import layer
 from sprint_bridge.network.scope import Scope
 from sprint_bridge.network.value import LayerError, Value
-from sprint_bridge.network.weights import CELL_UNITS, NATIVE_UNITS, forget_bias
+from sprint_bridge.network.weights import CELL_UNITS, LSTM_WEIGHTS, NATIVE_UNITS, forget_bias
 
 ONNX_STAND_IN = "sprint_bridge_lstm"
-_NAMES = ("kernel", "recurrent_kernel", "bias")
 
 
 @layer("rec")
@@ -43,14 +42,16 @@ def rec(
         offset = np.zeros(4 * n_out, np.float32)
         offset[n_out : 2 * n_out] = forget_bias(scope.node.options, unit.lower() in CELL_UNITS)
         initial = [
-            scope.initial(_NAMES[0], [x.dim, 4 * n_out], forward_weights_init or "xavier"),
-            scope.initial(_NAMES[1], [n_out, 4 * n_out], recurrent_weights_init or "xavier"),
-            scope.initial(_NAMES[2], [4 * n_out], bias_init or 0.0) + offset,
+            scope.initial(LSTM_WEIGHTS[0], [x.dim, 4 * n_out], forward_weights_init or "xavier"),
+            scope.initial(LSTM_WEIGHTS[1], [n_out, 4 * n_out], recurrent_weights_init or "xavier"),
+            scope.initial(LSTM_WEIGHTS[2], [4 * n_out], bias_init or 0.0) + offset,
         ]
         if f"{owner}/kernel" not in scope.parameters.variables:
             _create_variables(scope, initial, offset)
         return x.holding(tf.zeros([*x.tensor.shape[:2], n_out], x.tensor.dtype))
-    weights = [tf.convert_to_tensor(scope.parameters.variables[f"{owner}/{n}"]) for n in _NAMES]
+    weights = [
+        tf.convert_to_tensor(scope.parameters.variables[f"{owner}/{n}"]) for n in LSTM_WEIGHTS
+    ]
     if scope.kernels.lstm == "native":
         return x.holding(_native(scope, x, weights, reverse))
 
@@ -82,7 +83,7 @@ def _create_variables(scope: Scope, initial: list[Array], offset: Array) -> None
         variables = [weight.value for weight in cell.weights]
     else:
         variables = [tf.Variable(value) for value in initial]
-    for name, variable in zip(_NAMES, variables, strict=True):
+    for name, variable in zip(LSTM_WEIGHTS, variables, strict=True):
         scope.adopt(name, variable, True, offset if name == "bias" else 0.0)
 
 
