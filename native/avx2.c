@@ -7,7 +7,7 @@ BEGIN_TARGET("avx2,fma")
 #define LANES 8
 #define PANEL_VECTORS 2
 #define TILE_ROWS 6
-#define INTEGER_TILE_ROWS 6
+#define WOVEN_ROWS 4
 #define BYTES_SUM_IN_SHORTS 1
 #include "vector.inc"
 

@@ -7,7 +7,7 @@ BEGIN_TARGET("avx2,fma,avx512f,avx512bw,avx512dq,avx512vl")
 #define LANES 16
 #define PANEL_VECTORS 4
 #define TILE_ROWS 6
-#define INTEGER_TILE_ROWS 6
+#define WOVEN_ROWS 5
 #define BYTES_SUM_IN_SHORTS 1
 #include "vector.inc"
 

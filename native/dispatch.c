@@ -64,6 +64,15 @@ int sb_lstm_backward(const sb_matrix *transposed, const sb_sequences *sequences,
     return status;
 }
 
+int sb_lstm_segment(const sb_lstm *lstm, const sb_view *input, int64_t frames, float *hidden,
+                    int64_t hidden_stride) {
+    unsigned mode = flush_denormals();
+    int status =
+        kernels[lstm->kernel->isa]->lstm_segment(lstm, input, frames, hidden, hidden_stride);
+    restore(mode);
+    return status;
+}
+
 int64_t sb_log_softmax(int32_t isa, float *values, int64_t count, int64_t classes, float sign,
                        const float *offset) {
     return kernels[isa]->log_softmax(values, count, classes, sign, offset);

@@ -37,6 +37,12 @@ typedef struct {
     float *cells;           /* [B, T, H]; the forward pass accepts NULL */
 } sb_sequences;
 
+/* Weights [D, 4H], [H, 4H] and [4H]. The matrices share their instruction set and precision. */
+typedef struct {
+    const sb_matrix *kernel, *recurrent;
+    const float *bias;
+} sb_lstm;
+
 int sb_supports(int32_t isa);
 int64_t sb_packed_bytes(const sb_matrix *matrix);
 void sb_pack(const sb_matrix *matrix, const sb_view *weights);
@@ -46,9 +52,9 @@ void sb_pack(const sb_matrix *matrix, const sb_view *weights);
 int sb_multiply(const sb_matrix *matrix, const sb_view *input, int64_t count, const float *bias,
                 float *out);
 
-/* `gates` holds input * W + b on entry. If `cells` is given, it holds the activated gates on
- * return. `recurrent` is [H, 4H], `hidden` [B, T, H], and `state` [2, B, H] is h and c, in and
- * out, so that a long sequence can run block by block. */
+/* `gates` holds input * W + b on entry. It holds the activated gates on return.
+ * `recurrent` is [H, 4H], `hidden` [B, T, H], and `state` [2, B, H] is h and c, in and out, so
+ * that a long sequence can run block by block. */
 int sb_lstm_forward(const sb_matrix *recurrent, const sb_sequences *sequences, float *state,
                     float *hidden);
 
@@ -56,6 +62,11 @@ int sb_lstm_forward(const sb_matrix *recurrent, const sb_sequences *sequences, f
  * d_gates [B, T, 4H] and adds their sum to d_bias [4H]. `transposed` is [4H, H]. */
 int sb_lstm_backward(const sb_matrix *transposed, const sb_sequences *sequences,
                      const float *d_hidden, float *d_gates, float *d_bias);
+
+/* Maps one segment [frames, D], of column stride 1, to `hidden` [frames, H] from a zero state.
+ * It is faster than sb_multiply and then sb_lstm_forward. Negative strides run it backwards. */
+int sb_lstm_segment(const sb_lstm *lstm, const sb_view *input, int64_t frames, float *hidden,
+                    int64_t hidden_stride);
 
 /* In place on [count, classes]: x = sign * log_softmax(x) + offset, with offset [classes].
  * Returns the first row that is not finite, or -1. */

@@ -1,4 +1,5 @@
-/* The kernels for one instruction set. Its file first defines the tile sizes and
+/* The kernels for one instruction set. Its file first defines the tile sizes (a woven tile has
+ * fewer rows, as it shares the registers with a recurrent step) and
  *   dot_shorts: adds to each lane the products of its two 16-bit inputs and weights;
  *   dot_bytes:  the same for four unsigned input bytes and signed weight bytes. With
  *               BYTES_SUM_IN_SHORTS, a lane holds two 16-bit sums of two products each;
@@ -12,6 +13,10 @@
 #include "multiply.inc"
 
 #include "lstm.inc"
+
+#include "segment.inc"
 #include "softmax.inc"
 
-const sb_kernels KERNELS = {packed_bytes, pack, multiply, lstm_forward, lstm_backward, log_softmax};
+const sb_kernels KERNELS = {
+    packed_bytes, pack, multiply, lstm_forward, lstm_backward, lstm_segment, log_softmax,
+};

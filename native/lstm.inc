@@ -1,19 +1,25 @@
 /* The LSTM recurrence and its gradient; kernels.h has the formulas and layouts. */
 
-/* Advances `count` units of one row, at most LANES. */
-INLINE void cell_forward(float *gates, int64_t units, float *h, float *c, int64_t count, int keep) {
-    floats i = sigmoid(load_some(gates, count, 0));
-    floats f = sigmoid(load_some(gates + units, count, 0));
-    floats g = hyperbolic_tangent(load_some(gates + 2 * units, count, 0));
-    floats o = sigmoid(load_some(gates + 3 * units, count, 0));
-    floats cell = f * load_some(c, count, 0) + i * g;
-    store_some(c, count, cell);
-    store_some(h, count, o * hyperbolic_tangent(cell));
-    if (keep) {
-        store_some(gates, count, i);
-        store_some(gates + units, count, f);
-        store_some(gates + 2 * units, count, g);
-        store_some(gates + 3 * units, count, o);
+INLINE void activate(float *values, int64_t count, const int is_tangent) {
+    for (int64_t at = 0; at < count; at += LANES) {
+        floats x = load_some(values + at, count - at, 0);
+        store_some(values + at, count - at, is_tangent ? hyperbolic_tangent(x) : sigmoid(x));
+    }
+}
+
+/* Advances one row, and leaves its gates activated. Several short loops keep more of the
+ * processor busy than one long chain of exponentials does. */
+static void cell_forward(float *gates, int64_t units, float *h, float *c) {
+    const float *i = gates, *f = i + units, *g = f + units, *o = g + units;
+    activate(gates, 2 * units, 0);
+    activate(gates + 2 * units, units, 1);
+    activate(gates + 3 * units, units, 0);
+    for (int64_t at = 0; at < units; at += LANES) {
+        int64_t left = units - at;
+        floats cell = load_some(f + at, left, 0) * load_some(c + at, left, 0) +
+                      load_some(i + at, left, 0) * load_some(g + at, left, 0);
+        store_some(c + at, left, cell);
+        store_some(h + at, left, load_some(o + at, left, 0) * hyperbolic_tangent(cell));
     }
 }
 
@@ -21,7 +27,7 @@ static int lstm_forward(const sb_matrix *recurrent, const sb_sequences *s, float
                         float *hidden) {
     int64_t units = recurrent->rows, stride = s->frames * 4 * units;
     size_t row_bytes = units * sizeof(float);
-    void *stage = allocate_stage(recurrent, s->batch);
+    void *stage = allocate_stage(recurrent, s->batch, TILE_ROWS);
     if (!stage) return -1;
     for (int64_t step = 0; step < s->frames; step++) {
         int64_t frame = s->reverse ? s->frames - 1 - step : step;
@@ -31,16 +37,9 @@ static int lstm_forward(const sb_matrix *recurrent, const sb_sequences *s, float
         for (int64_t row = 0; row < s->batch; row++) {
             float *gates = frame_gates + row * stride;
             float *h = state + row * units, *c = h + s->batch * units;
-            int64_t unit = 0, at = (row * s->frames + frame) * units;
-            if (frame >= s->lengths[row]) {
-                memset(h, 0, row_bytes);
-                memset(c, 0, row_bytes);
-                unit = units;
-            }
-            for (; unit + LANES <= units; unit += LANES)
-                cell_forward(gates + unit, units, h + unit, c + unit, LANES, s->cells != NULL);
-            if (unit < units)
-                cell_forward(gates + unit, units, h + unit, c + unit, units - unit, s->cells != NULL);
+            int64_t at = (row * s->frames + frame) * units;
+            if (frame < s->lengths[row]) cell_forward(gates, units, h, c);
+            else memset(h, 0, row_bytes), memset(c, 0, row_bytes);
             memcpy(hidden + at, h, row_bytes);
             if (s->cells) memcpy(s->cells + at, c, row_bytes);
         }
@@ -80,7 +79,7 @@ INLINE void cell_backward(const cell_gradient *x, int64_t units, int64_t unit, i
 static int lstm_backward(const sb_matrix *transposed, const sb_sequences *s, const float *d_hidden,
                          float *d_gates, float *d_bias) {
     int64_t units = transposed->columns;
-    void *stage = allocate_stage(transposed, s->batch);
+    void *stage = allocate_stage(transposed, s->batch, TILE_ROWS);
     float *d_h = calloc((2 * s->batch + 1) * units, sizeof(float));
     int status = stage && d_h ? 0 : -1;
     for (int64_t step = s->frames - 1; status == 0 && step >= 0; step--) {

@@ -2,21 +2,26 @@
  *   float32  [rows][PANEL]
  *   16 bits  [rows / 2][PANEL][2]
  *   8 bits   [rows / 4][PANEL][4]
- * Integer rows are padded to a multiple of INTEGER_DEPTH, and followed by float scales [PANEL]
- * and int32 sums [PANEL] of the stored weights. */
+ * so that each column has a word of four bytes after the other. Zeros pad a column to whole runs
+ * of RUN_WORDS. Integers are followed by float scales [PANEL] and int32 sums [PANEL]. */
 #define PANEL (PANEL_VECTORS * LANES)
-#define INTEGER_DEPTH 64
-/* Without VNNI, a 16-bit sum takes half of a run of INTEGER_DEPTH products before it is widened.
+#define RUN_WORDS 16
+#define RUN_BYTES (4 * RUN_WORDS)
+/* Without VNNI, a 16-bit sum takes half of a run of RUN_BYTES products before it is widened.
  * Inputs of seven bits, and a bound on the weights of either sign in that half (less room for
  * their rounding), rule out overflow. */
 #define INT8_INPUT_MAX (BYTES_SUM_IN_SHORTS ? 127 : 255)
-#define INT8_RUN_MAX (32767 / 127 - INTEGER_DEPTH / 4)
+#define INT8_RUN_MAX (32767 / 127 - RUN_BYTES / 4)
 /* 16-bit columns and inputs are scaled to this Euclidean length, so no dot product overflows. */
 #define INT16_LENGTH 32000.f
 
+INLINE int64_t run_count(const sb_matrix *matrix) {
+    int bytes = matrix->precision == SB_FLOAT32 ? 4 : matrix->precision == SB_FLOAT16 ? 2 : 1;
+    return round_up(matrix->rows * bytes, RUN_BYTES) / RUN_BYTES;
+}
+
 INLINE int64_t panel_weight_bytes(const sb_matrix *matrix) {
-    if (matrix->precision == SB_FLOAT32) return matrix->rows * PANEL * 4;
-    return round_up(matrix->rows, INTEGER_DEPTH) * PANEL * (matrix->precision == SB_INT8 ? 1 : 2);
+    return run_count(matrix) * RUN_BYTES * PANEL;
 }
 
 INLINE int64_t panel_bytes(const sb_matrix *matrix) {
@@ -47,12 +52,14 @@ INLINE void read_panel_row(const sb_view *weights, int64_t row, int64_t first, i
 
 static void pack_float32(const sb_matrix *matrix, const sb_view *weights) {
     /* A few rows at a time, so that the source is read about in order. */
-    for (int64_t top = 0; top < matrix->rows; top += 16)
+    for (int64_t top = 0; top < matrix->rows; top += RUN_WORDS)
         for (int64_t panel = 0; panel < panel_count(matrix); panel++) {
             int64_t first = panel * PANEL, count = least(PANEL, matrix->columns - first);
             float *target = (float *)panel_at(matrix, panel);
-            for (int64_t row = top; row < least(top + 16, matrix->rows); row++)
-                read_panel_row(weights, row, first, count, target + row * PANEL);
+            for (int64_t row = top; row < top + RUN_WORDS; row++) {
+                if (row >= matrix->rows) memset(target + row * PANEL, 0, PANEL * sizeof(float));
+                else read_panel_row(weights, row, first, count, target + row * PANEL);
+            }
         }
 }
 
@@ -70,7 +77,7 @@ static void pack_scaled_panel(const sb_matrix *matrix, const sb_view *weights, i
             largest[j] = fabsf(values[j]) > largest[j] ? fabsf(values[j]) : largest[j];
             squares[j] += (double)values[j] * values[j];
         }
-        if (row % INTEGER_DEPTH == 0) memset(runs, 0, sizeof runs);
+        if (row % RUN_BYTES == 0) memset(runs, 0, sizeof runs);
         for (int sign = 0; BYTES_SUM_IN_SHORTS && sign < 2; sign++)
             for (int j = 0; j < PANEL; j++) {
                 float *run = &runs[row / 2 % 2][sign][j], signed_value = sign ? -values[j] : values[j];

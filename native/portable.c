@@ -5,7 +5,7 @@
 #define LANES 4
 #define PANEL_VECTORS 2
 #define TILE_ROWS 4
-#define INTEGER_TILE_ROWS 3
+#define WOVEN_ROWS 3
 #define BYTES_SUM_IN_SHORTS 1
 #include "vector.inc"
 

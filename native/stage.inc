@@ -1,39 +1,60 @@
-/* Copies input rows into the form that the tiles read. Floats are interleaved as
- * [depth][TILE_ROWS]. For an integer matrix each row is quantised with a scale of its own. */
+/* Copies input rows into the form that the tiles read: for each tile, its rows' scales and then
+ * [runs][TILE_ROWS][RUN_BYTES]. For an integer matrix each row is quantised on its own. */
 typedef struct {
-    float scale;
-    int32_t zero; /* the level that stands for 0 */
-    uint8_t padding[56], bytes[];
-} integer_row;
+    struct {
+        float scale;
+        int32_t zero; /* the level that stands for 0 */
+    } rows[TILE_ROWS];
+    _Alignas(64) uint8_t runs[][TILE_ROWS][RUN_BYTES];
+} staged_tile;
 
-INLINE int64_t staged_row_bytes(const sb_matrix *matrix) {
-    if (matrix->precision == SB_FLOAT32) return matrix->rows * (int64_t)sizeof(float);
-    int64_t bytes = round_up(matrix->rows, 64) * (matrix->precision == SB_INT8 ? 1 : 2);
-    return (int64_t)sizeof(integer_row) + bytes;
+INLINE int64_t staged_tile_bytes(const sb_matrix *matrix) {
+    return (int64_t)sizeof(staged_tile) + run_count(matrix) * TILE_ROWS * RUN_BYTES;
 }
 
-static void *allocate_stage(const sb_matrix *matrix, int64_t count) {
-    int64_t bytes = round_up(count, TILE_ROWS) * staged_row_bytes(matrix);
-    return aligned_alloc(64, round_up(bytes + 1, 64));
+INLINE staged_tile *tile_at(const sb_matrix *matrix, void *stage, int64_t tile) {
+    return (staged_tile *)((char *)stage + tile * staged_tile_bytes(matrix));
 }
 
-static void stage_floats(const sb_view *input, int64_t count, int64_t depth, float *stage) {
-    /* For a transposed input, short runs of depth keep the reads within a few pages. */
-    int64_t run = input->column_stride == 1 ? depth : 16;
-    for (int64_t start = 0; start < depth; start += run)
-        for (int64_t top = 0; top < count; top += TILE_ROWS) {
-            const float *rows[TILE_ROWS];
-            for (int i = 0; i < TILE_ROWS; i++)
-                rows[i] = input->data + least(top + i, count - 1) * input->row_stride;
-            float *target = stage + top * depth;
-            for (int64_t k = start, end = least(start + run, depth); k < end; k++) {
-                UNROLLED for (int i = 0; i < TILE_ROWS; i++)
-                    target[k * TILE_ROWS + i] = rows[i][k * input->column_stride];
-            }
-        }
+static void *allocate_stage(const sb_matrix *matrix, int64_t count, int height) {
+    return aligned_alloc(64, (count / height + 1) * staged_tile_bytes(matrix));
 }
 
-static void stage_integers(const float *values, int64_t depth, int is_int8, integer_row *row) {
+INLINE void stage_float_run(const float *source, int64_t stride, int64_t count, float *target) {
+    if (count < RUN_WORDS)
+        for (int k = 0; k < RUN_WORDS; k++) target[k] = k < count ? source[k * stride] : 0;
+    else if (stride == 1) memcpy(target, source, RUN_BYTES);
+    else for (int k = 0; k < RUN_WORDS; k++) target[k] = source[k * stride];
+}
+
+static void stage_floats(const sb_matrix *matrix, const sb_view *input, int64_t count, int height,
+                         void *stage) {
+    int64_t runs = run_count(matrix), stride = input->column_stride;
+    /* For a transposed input, one run at a time keeps the reads within a few pages. */
+    int64_t at_once = stride == 1 ? runs : 1;
+    for (int64_t first = 0; first < runs; first += at_once)
+        for (int64_t tile = 0, top = 0; top < count; tile++, top += height)
+            for (int i = 0; i < least(height, count - top); i++)
+                for (int64_t run = first; run < first + at_once; run++) {
+                    const float *row = input->data + (top + i) * input->row_stride;
+                    stage_float_run(row + run * RUN_WORDS * stride, stride,
+                                    matrix->rows - run * RUN_WORDS,
+                                    (float *)tile_at(matrix, stage, tile)->runs[run][i]);
+                }
+}
+
+INLINE void quantise_run(const float *restrict values, float factor, float zero, const int is_int8,
+                         uint8_t *restrict target) {
+    for (int k = 0; !is_int8 && k < RUN_BYTES / 2; k++)
+        ((int16_t *)target)[k] = (int16_t)(int32_t)(values[k] * factor + ROUNDER - ROUNDER);
+    for (int k = 0; is_int8 && k < RUN_BYTES; k++) {
+        int32_t level = (int32_t)(values[k] * factor + (zero + 0.5f));
+        target[k] = (uint8_t)(level < 0 ? 0 : level > INT8_INPUT_MAX ? INT8_INPUT_MAX : level);
+    }
+}
+
+INLINE void stage_integers(const float *values, int64_t depth, const int is_int8,
+                           staged_tile *tile, int row) {
     floats low = {0}, high = {0}, nan_if_not_finite = {0}, squares = {0};
     for (int64_t k = 0; k < depth; k += LANES) {
         floats x = load_some(values + k, depth - k, 0);
@@ -45,23 +66,41 @@ static void stage_integers(const float *values, int64_t depth, int is_int8, inte
         floats x = load_some(values + k, depth - k, 0) * (1 / (range + 1e-30f));
         squares += x * x;
     }
-    row->scale = range * (is_int8 ? 1.f / INT8_INPUT_MAX : sqrtf(lane_sum(squares)) / INT16_LENGTH);
-    row->scale += lane_sum(nan_if_not_finite);
-    row->zero = 0;
-    memset(row->bytes, 0, round_up(depth, 64) * (is_int8 ? 1 : 2));
-    if (!(row->scale > 1e-30f && isfinite(row->scale))) return;
-    float factor = 1 / row->scale;
-    if (!is_int8) {
-        int16_t *restrict shorts = (int16_t *)row->bytes;
-        for (int64_t k = 0; k < depth; k++)
-            shorts[k] = (int16_t)(int32_t)(values[k] * factor + ROUNDER - ROUNDER);
+    float step = is_int8 ? 1.f / INT8_INPUT_MAX : sqrtf(lane_sum(squares)) / INT16_LENGTH;
+    float scale = range * step + lane_sum(nan_if_not_finite);
+    int is_usable = scale > 1e-30f && isfinite(scale);
+    float factor = is_usable ? 1 / scale : 0;
+    float zero = is_usable && is_int8 ? below * factor + ROUNDER - ROUNDER : 0;
+    tile->rows[row].scale = scale, tile->rows[row].zero = (int32_t)zero;
+    const int width = is_int8 ? RUN_BYTES : RUN_BYTES / 2;
+    for (int64_t k = 0; k < depth; k += width) {
+        uint8_t *target = tile->runs[k / width][row];
+        if (!is_usable) {
+            memset(target, 0, RUN_BYTES);
+        } else if (k + width <= depth) {
+            quantise_run(values + k, factor, zero, is_int8, target);
+        } else {
+            float padded[RUN_BYTES] = {0};
+            memcpy(padded, values + k, (depth - k) * sizeof(float));
+            quantise_run(padded, factor, zero, is_int8, target);
+        }
+    }
+}
+
+/* Puts `height` rows into each tile, at most TILE_ROWS. */
+static void stage_rows(const sb_matrix *matrix, const sb_view *input, int64_t count, int height,
+                       void *stage) {
+    if (count % height) /* The last tile may compute rows that nobody stores. */
+        memset(tile_at(matrix, stage, count / height), 0, staged_tile_bytes(matrix));
+    if (matrix->precision == SB_FLOAT32) {
+        stage_floats(matrix, input, count, height, stage);
         return;
     }
-    float zero = below * factor + ROUNDER - ROUNDER;
-    row->zero = (int32_t)zero;
-    uint8_t *restrict bytes = row->bytes;
-    for (int64_t k = 0; k < depth; k++) {
-        int32_t level = (int32_t)(values[k] * factor + (zero + 0.5f));
-        bytes[k] = (uint8_t)(level < 0 ? 0 : level > INT8_INPUT_MAX ? INT8_INPUT_MAX : level);
+    for (int64_t row = 0; row < count; row++) {
+        const float *values = input->data + row * input->row_stride;
+        staged_tile *tile = tile_at(matrix, stage, row / height);
+        int slot = row % height;
+        if (matrix->precision == SB_INT8) stage_integers(values, matrix->rows, 1, tile, slot);
+        else stage_integers(values, matrix->rows, 0, tile, slot);
     }
 }

@@ -1,6 +1,5 @@
-/* Tiles of a matrix product: a few input rows by one panel, in registers over the whole depth. */
-#define PREFETCH_BYTES 2048
-
+/* Tiles of a matrix product: a few input rows by one panel, in registers over the whole depth.
+ * `rows` and `precision` are constants wherever these are inlined. `ints` also carry floats. */
 typedef struct {
     const sb_matrix *matrix;
     const float *addend; /* added to the product; may be NULL, or the output itself */
@@ -8,18 +7,53 @@ typedef struct {
     int64_t addend_stride, out_stride;
 } product;
 
-INLINE void finish(const product *p, int64_t row, int64_t column, floats value) {
-    int64_t count = p->matrix->columns - column;
-    if (count <= 0) return;
-    if (p->addend) value += load_some(p->addend + row * p->addend_stride + column, count, 0);
-    store_some(p->out + row * p->out_stride + column, count, value);
+typedef struct {
+    ints sums[TILE_ROWS][PANEL_VECTORS];
+    ints pairs[TILE_ROWS][PANEL_VECTORS]; /* the present run's, with BYTES_SUM_IN_SHORTS */
+} tile_sums;
+
+/* A lone row of floats spreads its words over several rows of sums, to hide the adder's latency. */
+#define LONE_WAYS (4 / PANEL_VECTORS)
+
+/* Adds the products of one word of each input row. `weights` is where the run starts. */
+INLINE void add_word(tile_sums *t, const uint8_t (*run)[RUN_BYTES], const ints *weights, int word,
+                     const int rows, const int precision) {
+    ints w[PANEL_VECTORS];
+    UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) w[v] = weights[word * PANEL_VECTORS + v];
+    UNROLLED for (int i = 0; i < rows; i++) {
+        ints x = splat_word(run[i] + 4 * word);
+        int way = rows == 1 ? word % LONE_WAYS : i;
+        UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) {
+            if (precision == SB_FLOAT32) t->sums[way][v] = dot_floats(t->sums[way][v], x, w[v]);
+            else if (precision == SB_FLOAT16) t->sums[i][v] = dot_shorts(t->sums[i][v], x, w[v]);
+            else if (BYTES_SUM_IN_SHORTS) t->pairs[i][v] = dot_bytes(t->pairs[i][v], x, w[v]);
+            else t->sums[i][v] = dot_bytes(t->sums[i][v], x, w[v]);
+        }
+    }
 }
 
-INLINE void prefetch_weights(const void *weights, const int bytes) {
-    UNROLLED for (int line = 0; line < bytes; line += 64)
-        __builtin_prefetch((const char *)weights + PREFETCH_BYTES + line);
+INLINE void end_run(tile_sums *t, const int rows, const int precision) {
+    if (precision != SB_INT8 || !BYTES_SUM_IN_SHORTS) return;
+    UNROLLED for (int i = 0; i < rows; i++) {
+        UNROLLED for (int v = 0; v < PANEL_VECTORS; v++)
+            t->sums[i][v] += widen(t->pairs[i][v]), t->pairs[i][v] = (ints){0};
+    }
 }
 
+INLINE const ints *run_at(const char *panel, int64_t run) {
+    return (const ints *)(panel + run * RUN_BYTES * PANEL);
+}
+
+INLINE void add_runs(tile_sums *t, const staged_tile *input, const char *panel, int64_t first,
+                     int64_t end, const int rows, const int precision) {
+    for (int64_t run = first; run < end; run++) {
+        UNROLLED for (int word = 0; word < RUN_WORDS; word++)
+            add_word(t, input->runs[run], run_at(panel, run), word, rows, precision);
+        end_run(t, rows, precision);
+    }
+}
+
+/* Only the output is prefetched. The hardware follows the weights better without help. */
 INLINE void prefetch_output(const product *p, int64_t top, int64_t index, const int rows) {
     UNROLLED for (int i = 0; i < rows; i++) {
         UNROLLED for (int column = 0; column <= PANEL; column += 16)
@@ -27,86 +61,52 @@ INLINE void prefetch_output(const product *p, int64_t top, int64_t index, const 
     }
 }
 
-/* Computes `rows` rows, and stores the first `count`. */
-INLINE void float_tile(const product *p, const float *stage, int64_t top, int64_t count,
-                       int64_t index, const int rows) {
-    int64_t depth = p->matrix->rows;
-    const float *panel = (const float *)panel_at(p->matrix, index), *input = stage + top * depth;
-    floats sums[TILE_ROWS][PANEL_VECTORS] = {0};
-    prefetch_output(p, top, index, rows);
-    PRAGMA(GCC unroll 4) for (int64_t k = 0; k < depth; k++) {
-        floats weights[PANEL_VECTORS];
-        prefetch_weights(panel + k * PANEL, 4 * PANEL);
-        UNROLLED for (int v = 0; v < PANEL_VECTORS; v++)
-            weights[v] = load(panel + k * PANEL + v * LANES);
-        UNROLLED for (int i = 0; i < rows; i++) {
-            floats x = splat(input[k * TILE_ROWS + i]);
-            UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) sums[i][v] += x * weights[v];
-        }
-    }
-    UNROLLED for (int i = 0; i < rows; i++) {
-        UNROLLED for (int v = 0; v < PANEL_VECTORS; v++)
-            if (i < count) finish(p, top + i, index * PANEL + v * LANES, sums[i][v]);
-    }
-}
-
-/* One row is bound by the weights' bandwidth; four partial sums hide the adder's latency. */
-INLINE void float_row(const product *p, const float *input, int64_t index) {
-    const float *panel = (const float *)panel_at(p->matrix, index);
-    floats sums[4][PANEL_VECTORS] = {0};
-    int64_t k = 0, depth = p->matrix->rows;
-    for (; k + 4 <= depth; k += 4) {
-        prefetch_weights(panel + k * PANEL, 16 * PANEL);
-        UNROLLED for (int i = 0; i < 4; i++) {
-            UNROLLED for (int v = 0; v < PANEL_VECTORS; v++)
-                sums[i][v] += splat(input[k + i]) * load(panel + (k + i) * PANEL + v * LANES);
-        }
-    }
-    for (; k < depth; k++) {
-        UNROLLED for (int v = 0; v < PANEL_VECTORS; v++)
-            sums[0][v] += splat(input[k]) * load(panel + k * PANEL + v * LANES);
-    }
-    UNROLLED for (int v = 0; v < PANEL_VECTORS; v++)
-        finish(p, 0, index * PANEL + v * LANES, sums[0][v] + sums[1][v] + (sums[2][v] + sums[3][v]));
-}
-
-INLINE void integer_tile(const product *p, const char *stage, int64_t top, int64_t index,
-                         const int rows, const int is_int8) {
-    const char *panel = panel_at(p->matrix, index);
-    const integer_row *inputs[TILE_ROWS];
-    UNROLLED for (int i = 0; i < rows; i++)
-        inputs[i] = (const integer_row *)(stage + (top + i) * staged_row_bytes(p->matrix));
-    ints sums[TILE_ROWS][PANEL_VECTORS] = {0};
-    int64_t row_bytes = panel_weight_bytes(p->matrix) / PANEL;
-    const int in_shorts = is_int8 && BYTES_SUM_IN_SHORTS;
-    prefetch_output(p, top, index, rows);
-    for (int64_t run = 0; run < row_bytes; run += INTEGER_DEPTH) {
-        ints pairs[TILE_ROWS][PANEL_VECTORS] = {0};
-        UNROLLED for (int64_t at = run; at < run + INTEGER_DEPTH; at += 4) {
-            ints weights[PANEL_VECTORS];
-            prefetch_weights(panel + at * PANEL, 4 * PANEL);
-            UNROLLED for (int v = 0; v < PANEL_VECTORS; v++)
-                weights[v] = ((const loose_ints *)(panel + at * PANEL))[v];
-            UNROLLED for (int i = 0; i < rows; i++) {
-                ints x = splat_word(inputs[i]->bytes + at);
-                UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) {
-                    if (in_shorts) pairs[i][v] = dot_bytes(pairs[i][v], x, weights[v]);
-                    else if (is_int8) sums[i][v] = dot_bytes(sums[i][v], x, weights[v]);
-                    else sums[i][v] = dot_shorts(sums[i][v], x, weights[v]);
-                }
-            }
-        }
-        UNROLLED for (int i = 0; i < rows * in_shorts; i++) {
-            UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) sums[i][v] += widen(pairs[i][v]);
-        }
-    }
-    const float *scales = (const float *)(panel + row_bytes * PANEL);
+/* Stores the first `count` of the rows. */
+INLINE void store_tile(const tile_sums *t, const product *given, const staged_tile *input,
+                       int64_t top, int64_t count, int64_t index, const int rows,
+                       const int precision) {
+    const product p = *given; /* A copy, which the stores cannot touch. */
+    const float *scales = (const float *)(panel_at(p.matrix, index) + panel_weight_bytes(p.matrix));
     const loose_ints *column_sums = (const loose_ints *)(scales + PANEL);
+    int64_t columns = p.matrix->columns;
     UNROLLED for (int i = 0; i < rows; i++) {
         UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) {
-            ints exact = sums[i][v] - inputs[i]->zero * column_sums[v];
-            floats sum = __builtin_convertvector(exact, floats) * load(scales + v * LANES);
-            finish(p, top + i, index * PANEL + v * LANES, sum * inputs[i]->scale);
+            int64_t column = index * PANEL + v * LANES, left = columns - column;
+            if (i >= count || left <= 0) continue;
+            floats value = (floats)t->sums[i][v];
+            if (precision != SB_FLOAT32) {
+                ints exact = t->sums[i][v];
+                if (precision == SB_INT8) exact -= input->rows[i].zero * column_sums[v];
+                value = __builtin_convertvector(exact, floats) * load(scales + v * LANES);
+                value *= input->rows[i].scale;
+            } else if (rows == 1) {
+                UNROLLED for (int way = 1; way < LONE_WAYS; way++) value += (floats)t->sums[way][v];
+            }
+            int64_t row = top + i;
+            if (p.addend) value += load_some(p.addend + row * p.addend_stride + column, left, 0);
+            store_some(p.out + row * p.out_stride + column, left, value);
         }
     }
+}
+
+INLINE void plain_tile(const product *p, const staged_tile *input, int64_t top, int64_t count,
+                       int64_t index, const int rows, const int precision) {
+    tile_sums t = {0};
+    prefetch_output(p, top, index, rows);
+    add_runs(&t, input, panel_at(p->matrix, index), 0, run_count(p->matrix), rows, precision);
+    store_tile(&t, p, input, top, count, index, rows, precision);
+}
+
+/* Calls an inlined function with the matrix's precision as a constant last argument. */
+#define WITH_PRECISION(matrix, function, ...)                                   \
+    ((matrix)->precision == SB_FLOAT32   ? function(__VA_ARGS__, SB_FLOAT32)    \
+     : (matrix)->precision == SB_FLOAT16 ? function(__VA_ARGS__, SB_FLOAT16)    \
+                                         : function(__VA_ARGS__, SB_INT8))
+
+/* Kept out of line, so that each variant gets all the registers. */
+static __attribute__((noinline)) void multiply_tile(const product *p, const staged_tile *input,
+                                                    int64_t top, int64_t count, int64_t index) {
+    if (count == 1) WITH_PRECISION(p->matrix, plain_tile, p, input, top, 1, index, 1);
+    else if (count <= 4) WITH_PRECISION(p->matrix, plain_tile, p, input, top, count, index, 4);
+    else WITH_PRECISION(p->matrix, plain_tile, p, input, top, count, index, TILE_ROWS);
 }

@@ -15,54 +15,26 @@ INLINE floats splat(float value) { return value - (floats){0}; }
 INLINE floats load(const float *source) { return *(const loose_floats *)source; }
 INLINE void store(float *target, floats value) { *(loose_floats *)target = value; }
 
-/* These two touch only the first `count` values, if there are fewer than LANES. */
-INLINE floats load_some(const float *source, int64_t count, float rest) {
-    if (count >= LANES) return load(source);
-    floats value = splat(rest);
-    for (int lane = 0; lane < count; lane++) value[lane] = source[lane];
-    return value;
-}
-
-INLINE void store_some(float *target, int64_t count, floats value) {
-    if (count >= LANES) store(target, value);
-    else for (int lane = 0; lane < count; lane++) target[lane] = value[lane];
-}
-
-/* The compiler's own choices for these cost a quarter of the integer products' speed: it
- * copies sums between registers, and its broadcast takes an arithmetic port. */
-#if defined(__x86_64__) && LANES > 4 && !defined(SB_EMULATED)
-INLINE ints accumulate(ints sum, ints term) {
-    __asm__("vpaddd %1, %0, %0" : "+v"(sum) : "v"(term));
-    return sum;
-}
-
-INLINE ints accumulate_shorts(ints sum, ints term) {
-    __asm__("vpaddw %1, %0, %0" : "+v"(sum) : "v"(term));
-    return sum;
-}
-
-INLINE ints splat_word(const uint8_t *bytes) {
-    ints words;
-    __asm__("vbroadcastss %1, %0" : "=v"(words) : "m"(*(const uint8_t(*)[4])bytes));
-    return words;
-}
-#else
-INLINE ints accumulate(ints sum, ints term) { return sum + term; }
-INLINE ints accumulate_shorts(ints sum, ints term) { return (ints)((shorts)sum + (shorts)term); }
-
-INLINE ints splat_word(const uint8_t *bytes) {
-    int32_t word;
-    memcpy(&word, bytes, sizeof word);
-    return word + (ints){0};
-}
-#endif
-
 INLINE floats choose(ints mask, floats yes, floats no) {
     return (floats)((mask & (ints)yes) | (~mask & (ints)no));
 }
 
-INLINE floats at_least(floats x, floats low) { return choose(x < low, low, x); }
-INLINE floats at_most(floats x, floats high) { return choose(x > high, high, x); }
+#if defined(__x86_64__) && LANES > 4 && !defined(SB_EMULATED)
+#include "primitives_x86.inc"
+#else
+#include "primitives.inc"
+#endif
+
+/* These two touch only the first `count` values, if there are fewer than LANES. */
+INLINE floats load_some(const float *source, int64_t count, float rest) {
+    if (__builtin_expect(count >= LANES, 1)) return load(source);
+    return load_first(source, count, splat(rest));
+}
+
+INLINE void store_some(float *target, int64_t count, floats value) {
+    if (__builtin_expect(count >= LANES, 1)) store(target, value);
+    else store_first(target, count, value);
+}
 
 INLINE float lane_sum(floats x) {
     float sum = 0;

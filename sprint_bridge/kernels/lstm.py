@@ -7,7 +7,7 @@ import numpy as np
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.kernels.library import address, aligned_empty, check_status, library
-from sprint_bridge.kernels.matrix import PackedMatrix
+from sprint_bridge.kernels.matrix import PackedMatrix, view
 from sprint_bridge.kernels.threads import row_shares, run_all
 
 # Gates are computed block by block, so that they stay in the cache and long segments stay small.
@@ -20,6 +20,10 @@ class _Sequences(ctypes.Structure):
         *((name, ctypes.c_int64) for name in ("batch", "frames", "reverse")),
         *((name, ctypes.c_void_p) for name in ("lengths", "gates", "cells")),
     )
+
+
+class _Lstm(ctypes.Structure):
+    _fields_ = tuple((name, ctypes.c_void_p) for name in ("kernel", "recurrent", "bias"))
 
 
 def _sequences(gates: Array, cells: Array | None, lengths: Array, units: int, reverse: bool) -> Any:
@@ -46,19 +50,39 @@ class PackedLstm:
         """Maps one segment [T, D] to [T, H]. `out` may be some columns of a wider array."""
         units = self._recurrent.rows
         out = aligned_empty([len(inputs), units]) if out is None else out
+        inputs = np.require(inputs, np.float32, ["A", "C"])
+        fits = inputs.shape == (len(out), self._kernel.rows) and out.shape == (len(inputs), units)
+        if not fits or out.dtype != np.float32 or (units > 1 and out.size and out.strides[1] != 4):
+            raise ValueError(f"This LSTM cannot map {inputs.shape} to {out.dtype} {out.shape}.")
+        order = slice(None, None, -1 if self._reverse else 1)
+        if threads > 1:
+            self._apply_in_blocks(inputs[order], out[order], threads)
+        else:
+            self._apply_woven(inputs[order], out[order])
+        return out
+
+    def _apply_woven(self, inputs: Array, out: Array) -> None:
+        matrices = (ctypes.cast(m.handle, ctypes.c_void_p) for m in (self._kernel, self._recurrent))
+        lstm = _Lstm(*matrices, address(self._bias, [self._kernel.columns]))
+        status = library().sb_lstm_segment(
+            ctypes.byref(lstm), view(inputs), len(inputs), out.ctypes.data, out.strides[0] // 4
+        )
+        check_status(status)
+
+    def _apply_in_blocks(self, inputs: Array, out: Array, threads: int) -> None:
+        """Only the product of the inputs can be shared among threads."""
+        units = self._recurrent.rows
         hidden, state = aligned_empty([_BLOCK_FRAMES, units]), np.zeros((2, units), np.float32)
-        starts = range(0, len(inputs), _BLOCK_FRAMES)
-        for start in reversed(starts) if self._reverse else starts:
+        for start in range(0, len(inputs), _BLOCK_FRAMES):
             block = slice(start, start + _BLOCK_FRAMES)
             gates = self._kernel.apply(inputs[block], self._bias, threads)
             lengths = np.array([len(gates)], np.int32)
-            sequences = _sequences(gates[None], None, lengths, units, self._reverse)
+            sequences = _sequences(gates[None], None, lengths, units, reverse=False)
             status = library().sb_lstm_forward(
                 self._recurrent.handle, sequences, state.ctypes.data, hidden.ctypes.data
             )
             check_status(status)
             out[block] = hidden[: len(gates)]
-        return out
 
 
 def lstm_forward(

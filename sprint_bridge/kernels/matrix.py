@@ -37,7 +37,7 @@ class _View(ctypes.Structure):
     _fields_ = (("data", ctypes.c_void_p), ("row", ctypes.c_int64), ("column", ctypes.c_int64))
 
 
-def _view(array: Array) -> Any:
+def view(array: Array) -> Any:
     return ctypes.byref(_View(array.ctypes.data, array.strides[0] // 4, array.strides[1] // 4))
 
 
@@ -54,7 +54,7 @@ class PackedMatrix:
         size = library().sb_packed_bytes(self.handle)
         self._data = huge_empty(size) if is_hot else aligned_empty([size], np.uint8)
         matrix.data = self._data.ctypes.data
-        library().sb_pack(self.handle, _view(weights))
+        library().sb_pack(self.handle, view(weights))
 
     def apply(self, inputs: Array, bias: Array | None = None, threads: int = 1) -> Array:
         """Returns inputs [M, K] times the weights plus bias [N], as [M, N]."""
@@ -68,9 +68,7 @@ class PackedMatrix:
 
         def multiply(rows: slice) -> None:
             part, target = inputs[rows], out[rows].ctypes.data
-            status = library().sb_multiply(
-                self.handle, _view(part), len(part), bias_address, target
-            )
+            status = library().sb_multiply(self.handle, view(part), len(part), bias_address, target)
             check_status(status)
 
         least_rows = _OPERATIONS_PER_THREAD // max(self.rows * self.columns, 1) + 8

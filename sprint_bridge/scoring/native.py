@@ -11,7 +11,7 @@ from sprint_bridge.kernels import reference
 from sprint_bridge.kernels.library import instruction_set
 from sprint_bridge.kernels.lstm import PackedLstm
 from sprint_bridge.kernels.matrix import PackedMatrix
-from sprint_bridge.kernels.threads import run_all
+from sprint_bridge.kernels.threads import kept_threads, run_all
 from sprint_bridge.network.graph import Graph, Node
 from sprint_bridge.network.weights import CELL_UNITS, LSTM_WEIGHTS, NATIVE_UNITS
 from sprint_bridge.scoring.model import Model
@@ -93,7 +93,8 @@ class NativeBackend:
         return f"{kernels} with {self._threads} threads in {self._precision}"
 
     def run(self, batch: Sequence[Array]) -> list[Array]:
-        return [self._run_one(features) for features in batch]
+        with kept_threads(self._threads):
+            return [self._run_one(features) for features in batch]
 
     def _run_one(self, features: Array) -> Array:
         threads = self._threads if len(features) >= _LEAST_FRAMES_FOR_THREADS else 1

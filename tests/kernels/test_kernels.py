@@ -70,9 +70,26 @@ def test_lstm(isa, precision, reverse):
             noise(units, 4 * units, scale=0.5 * units**-0.5),
         )
         weights, features = (*weights, noise(4 * units)), noise(frames, inputs)
-        result = PackedLstm(*weights, reverse, precision).apply(features)
+        lstm = PackedLstm(*weights, reverse, precision)
         expected = reference.lstm(features, *weights, reverse)
-        np.testing.assert_allclose(result, expected, atol=TOLERANCES[precision] / 2)
+        for threads in (1, 2):
+            result = lstm.apply(features, threads)
+            np.testing.assert_allclose(result, expected, atol=TOLERANCES[precision] / 2)
+
+
+@pytest.mark.parametrize("precision", TOLERANCES)
+@pytest.mark.parametrize("shape", [(61, 200, 100), (127, 170, 131), (0, 3, 5), (5, 2, 1)])
+def test_weaving_inputs_into_the_steps_changes_nothing(isa, precision, shape):
+    """One thread weaves, and two do not. The sizes leave odd runs, part tiles and part blocks."""
+    frames, inputs, units = shape
+    weights = noise(inputs, 4 * units, scale=0.1), noise(units, 4 * units, scale=0.05)
+    weights, features = (*weights, noise(4 * units)), noise(frames, inputs)
+    lstm, wider = PackedLstm(*weights, True, precision), np.full((frames, units + 2), 7, np.float32)
+    woven = lstm.apply(features, 1, wider[:, 1:-1])
+    np.testing.assert_allclose(woven, lstm.apply(features, 2), atol=1e-5)
+    expected = reference.lstm(features, *weights, True)
+    np.testing.assert_allclose(woven, expected, atol=TOLERANCES[precision])
+    assert (wider[:, [0, -1]] == 7).all()
 
 
 def test_lstm_saturates_on_very_large_inputs(isa):

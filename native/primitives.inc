@@ -1,0 +1,27 @@
+/* The operations that the inner loops are made of, for any processor. */
+#define HAS_ASSEMBLY 0
+
+INLINE ints dot_floats(ints sum, ints input, ints weights) {
+    return (ints)((floats)sum + (floats)input * (floats)weights);
+}
+
+INLINE ints accumulate(ints sum, ints term) { return sum + term; }
+INLINE ints accumulate_shorts(ints sum, ints term) { return (ints)((shorts)sum + (shorts)term); }
+
+INLINE ints splat_word(const uint8_t *bytes) {
+    int32_t word;
+    memcpy(&word, bytes, sizeof word);
+    return word + (ints){0};
+}
+
+INLINE floats at_least(floats x, floats low) { return choose(x < low, low, x); }
+INLINE floats at_most(floats x, floats high) { return choose(x > high, high, x); }
+
+INLINE floats load_first(const float *source, int count, floats rest) {
+    for (int lane = 0; lane < count; lane++) rest[lane] = source[lane];
+    return rest;
+}
+
+INLINE void store_first(float *target, int count, floats value) {
+    for (int lane = 0; lane < count; lane++) target[lane] = value[lane];
+}

@@ -1,0 +1,117 @@
+/* Scores one segment with an LSTM. A recurrent step reads a whole matrix for a single row, and
+ * waits for the cache; the product of the inputs waits for the multipliers. So the two are woven
+ * into one loop: while one block of frames steps, the next block's inputs are multiplied. */
+#define BLOCK_FRAMES 60 /* Larger blocks read the weights less often, but weave later. */
+
+/* A product that is worked off tile by tile, panel after panel. */
+typedef struct {
+    product p;
+    void *stage;
+    int64_t count, top, index;
+} pending_inputs;
+
+/* The product of one row. `backwards` is as in multiply_staged. */
+typedef struct {
+    product p;
+    const staged_tile *input;
+    int64_t panels_left, backwards;
+} pending_step;
+
+INLINE int64_t take_panel(pending_step *step) {
+    int64_t left = --step->panels_left;
+    return step->backwards ? left : panel_count(step->p.matrix) - 1 - left;
+}
+
+/* One run of the inputs' tile, and two of the step's row. */
+INLINE void woven_run(tile_sums *t, const uint8_t (*rows)[RUN_BYTES], const ints *weights,
+                      tile_sums *lone, const staged_tile *row, const char *panel, int64_t first,
+                      const int precision) {
+    UNROLLED for (int half = 0; half < 2; half++) {
+        const ints *recurrent = run_at(panel, first + half);
+        UNROLLED for (int word = 0; word < RUN_WORDS; word += 2) {
+            add_word(lone, row->runs[first + half], recurrent, word, 1, precision);
+            add_word(t, rows, weights, (half * RUN_WORDS + word) / 2, WOVEN_ROWS, precision);
+            add_word(lone, row->runs[first + half], recurrent, word + 1, 1, precision);
+        }
+        end_run(lone, 1, precision);
+    }
+    end_run(t, WOVEN_ROWS, precision);
+}
+
+INLINE void woven_tile(const pending_inputs *inputs, pending_step *step, const int precision) {
+    const sb_matrix *kernel = inputs->p.matrix, *recurrent = step->p.matrix;
+    const staged_tile *rows = tile_at(kernel, inputs->stage, inputs->top / WOVEN_ROWS);
+    const char *panel = panel_at(kernel, inputs->index);
+    int64_t run = 0, runs = run_count(kernel), step_runs = run_count(recurrent);
+    tile_sums t = {0};
+    prefetch_output(&inputs->p, inputs->top, inputs->index, WOVEN_ROWS);
+    while (step->panels_left && run + step_runs / 2 <= runs) {
+        int64_t index = take_panel(step), step_run = 0;
+        const char *step_panel = panel_at(recurrent, index);
+        tile_sums lone = {0};
+        prefetch_output(&step->p, 0, index, 1);
+        for (; step_run + 2 <= step_runs; step_run += 2, run++)
+            woven_run(&t, rows->runs[run], run_at(panel, run), &lone, step->input, step_panel,
+                      step_run, precision);
+        add_runs(&lone, step->input, step_panel, step_run, step_runs, 1, precision);
+        store_tile(&lone, &step->p, step->input, 0, 1, index, 1, precision);
+    }
+    add_runs(&t, rows, panel, run, runs, WOVEN_ROWS, precision);
+    store_tile(&t, &inputs->p, rows, inputs->top, inputs->count - inputs->top, inputs->index,
+               WOVEN_ROWS, precision);
+}
+
+INLINE int has_tiles(const pending_inputs *inputs) {
+    return inputs->count > 0 && inputs->index < panel_count(inputs->p.matrix);
+}
+
+/* Computes the inputs' next tile, and as much of the step as fits beside it. */
+static __attribute__((noinline)) void next_tile(pending_inputs *inputs, pending_step *step) {
+    WITH_PRECISION(inputs->p.matrix, woven_tile, inputs, step);
+    inputs->top += WOVEN_ROWS;
+    if (inputs->top >= inputs->count) inputs->top = 0, inputs->index++;
+}
+
+/* Adds the product of the earlier frame's `h` to `gates`, and works off inputs meanwhile. */
+static void woven_step(const sb_matrix *recurrent, const float *h, void *stage, float *gates,
+                       int backwards, pending_inputs *inputs) {
+    pending_step step = {{recurrent, gates, gates, 0, 0}, stage, panel_count(recurrent), backwards};
+    stage_rows(recurrent, &(sb_view){h, 0, 1}, 1, 1, stage);
+    while (step.panels_left && has_tiles(inputs)) next_tile(inputs, &step);
+    while (step.panels_left) multiply_tile(&step.p, stage, 0, 1, take_panel(&step));
+}
+
+static int lstm_segment(const sb_lstm *lstm, const sb_view *input, int64_t frames, float *hidden,
+                        int64_t hidden_stride) {
+    if (frames == 0) return 0;
+    const sb_matrix *kernel = lstm->kernel, *recurrent = lstm->recurrent;
+    int64_t units = recurrent->rows, width = 4 * units, block = least(frames, BLOCK_FRAMES);
+    void *input_stage = allocate_stage(kernel, block, WOVEN_ROWS);
+    void *step_stage = allocate_stage(recurrent, 1, TILE_ROWS);
+    float *gates = aligned_alloc(64, round_up(2 * block * width * sizeof(float), 64)); /* a ring */
+    float *cell = calloc(units, sizeof(float));
+    int status = input_stage && step_stage && gates && cell ? 0 : -1;
+    const float *earlier = cell; /* The first h is zero, as the first c is. */
+    /* The first round only multiplies, and the last only steps. */
+    for (int64_t frame = 0, ahead = 0; status == 0 && frame < frames; ahead += block) {
+        product p = {kernel, lstm->bias, gates + ahead % (2 * block) * width, 0, width};
+        pending_inputs inputs = {p, input_stage, least(block, frames - ahead), 0, 0};
+        if (has_tiles(&inputs)) {
+            sb_view rows = {input->data + ahead * input->row_stride, input->row_stride, 1};
+            stage_rows(kernel, &rows, inputs.count, WOVEN_ROWS, input_stage);
+        }
+        for (; frame < least(ahead, frames); frame++) {
+            float *own_gates = gates + frame % (2 * block) * width;
+            float *h = hidden + frame * hidden_stride;
+            woven_step(recurrent, earlier, step_stage, own_gates, frame & 1, &inputs);
+            cell_forward(own_gates, units, h, cell);
+            earlier = h;
+        }
+        while (has_tiles(&inputs)) next_tile(&inputs, &(pending_step){.p.matrix = recurrent});
+    }
+    free(input_stage);
+    free(step_stage);
+    free(gates);
+    free(cell);
+    return status;
+}
