@@ -1,8 +1,10 @@
 """Runs real RASR on a task that the command line names."""
 
 import argparse
+import json
 import os
 import re
+import socket
 import subprocess
 import tempfile
 import time
@@ -48,6 +50,17 @@ class Task:
 def start(command: Sequence[str], log: str, env: Mapping[str, str] = {}) -> subprocess.Popen[bytes]:
     with open(log, "ab") as file:
         return subprocess.Popen(command, stdout=file, stderr=file, env={**os.environ, **env})
+
+
+def two_worker_variables() -> list[dict[str, str]]:
+    """Returns what each worker of a cluster on loopback needs in its environment."""
+    with (
+        socket.create_server(("127.0.0.1", 0)) as one,
+        socket.create_server(("127.0.0.1", 0)) as two,
+    ):
+        cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (one, two)]}
+    tasks = [{"cluster": cluster, "task": {"type": "worker", "index": index}} for index in (0, 1)]
+    return [{"TF_CONFIG": json.dumps(task), "OMP_NUM_THREADS": "1"} for task in tasks]
 
 
 def measure(command: Sequence[str], log: str) -> tuple[float, float]:

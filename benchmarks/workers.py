@@ -1,13 +1,12 @@
 """Trains with two RASR workers on loopback, kills one in epoch 2, resumes, and recognises."""
 
 import json
-import socket
 import subprocess
 import time
 from collections import Counter
 from pathlib import Path
 
-from benchmarks.jobs import Task, measure, start
+from benchmarks.jobs import Task, measure, start, two_worker_variables
 from sprint_bridge.demo.task import source
 from sprint_bridge.formats.corpus import read_corpus
 from sprint_bridge.rasr.transcripts import edit_distance, logged_words
@@ -37,18 +36,7 @@ if _worker is not None:
 
 
 def start_workers(command: list[str]) -> list[subprocess.Popen[bytes]]:
-    with (
-        socket.create_server(("127.0.0.1", 0)) as one,
-        socket.create_server(("127.0.0.1", 0)) as two,
-    ):
-        cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (one, two)]}
-    tasks = [
-        json.dumps({"cluster": cluster, "task": {"type": "worker", "index": i}}) for i in (0, 1)
-    ]
-    return [
-        start(command, f"worker{index}.log", {"TF_CONFIG": task, "OMP_NUM_THREADS": "1"})
-        for index, task in enumerate(tasks)
-    ]
+    return [start(command, f"worker{i}.log", env) for i, env in enumerate(two_worker_variables())]
 
 
 def main() -> None:

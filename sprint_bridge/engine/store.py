@@ -1,6 +1,7 @@
 """Everything that training writes. Only the chief has a store. Needs no TensorFlow."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 
 from sprint_bridge.config.settings import Settings
@@ -37,7 +38,10 @@ class Store:
         else:
             log.warning("`model` is not set, so no checkpoint is saved.")
 
-    def save_start(self, checkpoint: Checkpoint) -> None:
+    def save_start(self, make_checkpoint: Callable[[], Checkpoint]) -> None:
+        if not (self._settings.network_json or self._settings.save_initial):
+            return  # A checkpoint copies all weights.
+        checkpoint = make_checkpoint()
         if self._settings.network_json and checkpoint.description:
             text = json.dumps(checkpoint.description["layers"], indent=2)
             write_file(Path(self._settings.network_json), text.encode())

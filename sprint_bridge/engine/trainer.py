@@ -22,11 +22,11 @@ from sprint_bridge.engine.report import EpochReport, listed_skips
 from sprint_bridge.engine.runner import Runner
 from sprint_bridge.engine.scores import Scoreboard
 from sprint_bridge.engine.start import carry_over, load_start
-from sprint_bridge.engine.store import Store, known_history
+from sprint_bridge.engine.store import Store
 from sprint_bridge.engine.team import Team
 from sprint_bridge.errors import Stopped, TrainingError
 from sprint_bridge.formats.checkpoint import Checkpoint, Position
-from sprint_bridge.formats.learning_rates import EpochRecord
+from sprint_bridge.formats.learning_rates import EpochRecord, History
 from sprint_bridge.formats.message import encode
 from sprint_bridge.formats.prior import floored, log_normalised, read_log_prior
 from sprint_bridge.log import log
@@ -38,6 +38,7 @@ class Surroundings:
     """What the caller provides besides the training data."""
 
     store: Store | None
+    history: History  # of the earlier epochs; the trainer adds to it
     open_helpers: Callable[[PoolSettings], Helpers] | None = None
     evaluation_sets: Mapping[str, Dataset] = field(default_factory=dict)
     source: str = "RASR"
@@ -48,7 +49,7 @@ class Trainer:
         self, settings: Settings, plan: Plan, blueprint: Blueprint, team: Team, around: Surroundings
     ) -> None:
         self._settings, self._blueprint, self.team, self._around = settings, blueprint, team, around
-        self.epoch, self.history = plan.epoch, known_history(settings, plan)
+        self.epoch, self.history = plan.epoch, around.history
         self._stop_requested = False
         start = plan.checkpoint
         described = start.description if start and plan.continues else None
@@ -68,7 +69,7 @@ class Trainer:
         if not is_new_stage:
             self._fill_in_dev_scores(plan)
         if around.store:
-            around.store.save_start(self._checkpoint(self.epoch - 1, True))
+            around.store.save_start(lambda: self._checkpoint(self.epoch - 1, True))
 
     @property
     def learner(self) -> Learner:

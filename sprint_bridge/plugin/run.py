@@ -129,7 +129,6 @@ class TrainingRun:
             log.info("Epoch %d is trained already. Raise `num_epochs` to go on.", plan.epoch - 1)
             return
         self.trainer = trainer = self._make_trainer(plan, store)
-        self.history = trainer.history
         if self._supplier.computes_criterion:
             from sprint_bridge.engine.lock_step import LockStep
 
@@ -181,7 +180,7 @@ class TrainingRun:
             log.info("Starting epoch %d from %s%s.", plan.epoch, plan.path, place)
         is_served = supplier.computes_criterion or (supplier.exports_automata and not sets)
         source = "RASR" if supplier.is_rasr else "data"
-        around = Surroundings(store, None if is_served else Pool, sets, source)
+        around = Surroundings(store, self.history, None if is_served else Pool, sets, source)
         trainer = Trainer(settings, plan, blueprint, team, around)
         self._resources.callback(trainer.close)
         return trainer

@@ -3,13 +3,13 @@
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from benchmarks.jobs import two_worker_variables
 from sprint_bridge import api
 from sprint_bridge.config.runtime import DeviceSettings
 from sprint_bridge.engine.membership import Membership, find_membership
@@ -32,20 +32,11 @@ NORMALISED = with_output(BLSTM, L2=0.01, loss_opts={"use_normalized_loss": True}
 
 
 def start_workers(*options):
-    with (
-        socket.create_server(("127.0.0.1", 0)) as one,
-        socket.create_server(("127.0.0.1", 0)) as two,
-    ):
-        cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (one, two)]}
-    tasks = [{"cluster": cluster, "task": {"type": "worker", "index": index}} for index in (0, 1)]
     return [
         subprocess.Popen(
-            [*COMMAND, *options],
-            env=os.environ | {"TF_CONFIG": json.dumps(task), "OMP_NUM_THREADS": "1"},
-            stderr=subprocess.PIPE,
-            text=True,
+            [*COMMAND, *options], env=os.environ | variables, stderr=subprocess.PIPE, text=True
         )
-        for task in tasks
+        for variables in two_worker_variables()
     ]
 
 
