@@ -1,15 +1,13 @@
 """Scoring against ONNX Runtime, and a training step against PyTorch and Keras."""
 
 import argparse
-import functools
 import json
 import logging
 import os
-import subprocess
-import sys
 import tempfile
 import tracemalloc
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +15,7 @@ import numpy as np
 
 import sprint_bridge
 from benchmarks.networks import blstm_config, write_onnx_blstm
-from benchmarks.timing import median_seconds
+from benchmarks.timing import Work, median_seconds
 from sprint_bridge.arrays import Array
 
 SCORED = (6, 512, 40, 9001)  # levels, units a direction, inputs, classes
@@ -25,14 +23,14 @@ TRAINED, ROWS, FRAMES = (3, 128, 20, 58), 40, 50
 PEERS = {"float32": "float32", "float16": "float32", "int8": "int8"}
 
 
-def our_scorer(folder: Path, precision: str) -> Callable[[Array], None]:
+def our_scorer(folder: Path, precision: str, features: Array) -> Work:
     """Goes through the calls that RASR makes."""
     (config := folder / "config.json").write_text(json.dumps(blstm_config(*SCORED)))
     options = f"allow_random_model_init:1,log_verbosity:0,scorer_precision:{precision}"
     scorer = sprint_bridge.init(sprint_unit="PythonFeatureScorer", config=f"{config},{options}")
     scorer.init(input_dim=SCORED[2], output_dim=SCORED[3])
 
-    def score(features: Array) -> None:
+    def score() -> None:
         scorer.reset(num_frames=0)
         for time, feature in enumerate(features):
             scorer.add_feature(feature=feature, time=time)
@@ -43,6 +41,15 @@ def our_scorer(folder: Path, precision: str) -> Callable[[Array], None]:
     return score
 
 
+def onnx_scorer(model: Path, threads: int, features: Array) -> Work:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(model, options)
+    return partial(session.run, None, {"data": features[:, None]})
+
+
 def compare_scoring(folder: Path, threads: int, rounds: int) -> None:
     import onnxruntime
     from onnxruntime.quantization import quantize_dynamic
@@ -50,17 +57,12 @@ def compare_scoring(folder: Path, threads: int, rounds: int) -> None:
     logging.getLogger().setLevel(logging.ERROR)
     write_onnx_blstm(folder / "float32.onnx", *SCORED)
     quantize_dynamic(folder / "float32.onnx", folder / "int8.onnx")
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
     features = np.random.default_rng(0).normal(size=(1000, SCORED[2])).astype(np.float32)
-    contestants: dict[str, Callable[[], object]] = {}
+    makers: dict[str, Callable[[], Work]] = {}
     for precision, peer in PEERS.items():
-        contestants[precision] = functools.partial(our_scorer(folder, precision), features)
-        session = onnxruntime.InferenceSession(folder / f"{peer}.onnx", options)
-        contestants[f"peer {peer}"] = functools.partial(
-            session.run, None, {"data": features[:, None]}
-        )
-    seconds = median_seconds(contestants, rounds)
+        makers[precision] = partial(our_scorer, folder, precision, features)
+        makers[f"peer {peer}"] = partial(onnx_scorer, folder / f"{peer}.onnx", threads, features)
+    seconds = median_seconds(makers, rounds)
     for precision, peer in PEERS.items():
         ours, theirs = (len(features) / seconds[name] for name in (precision, f"peer {peer}"))
         print(
@@ -70,10 +72,9 @@ def compare_scoring(folder: Path, threads: int, rounds: int) -> None:
 
 
 def show_growth(folder: Path, threads: int, rounds: int) -> None:
-    score = our_scorer(folder, "float32")
     for frames in (1000, 3000, 10000):
-        run = functools.partial(score, np.ones((frames, SCORED[2]), np.float32))
-        seconds = median_seconds({"ours": run}, 1)["ours"]
+        make = partial(our_scorer, folder, "float32", np.ones((frames, SCORED[2]), np.float32))
+        seconds, run = median_seconds({"ours": make}, 3)["ours"], make()
         tracemalloc.start()
         run()
         peak = tracemalloc.get_traced_memory()[1]
@@ -82,7 +83,7 @@ def show_growth(folder: Path, threads: int, rounds: int) -> None:
         print(f"{frames} frames: {cost} a frame")
 
 
-def our_step(lstm: str, features: Array, labels: Array) -> Callable[[], None]:
+def our_step(lstm: str, features: Array, labels: Array) -> Work:
     from dataclasses import replace
 
     from sprint_bridge.config.settings import Settings
@@ -106,7 +107,7 @@ def our_step(lstm: str, features: Array, labels: Array) -> Callable[[], None]:
     return lambda: learner.train(batch, Scoreboard())
 
 
-def torch_step(threads: int, features: Array, labels: Array) -> Callable[[], None]:
+def torch_step(threads: int, features: Array, labels: Array) -> Work:
     import torch
 
     torch.set_num_threads(threads)
@@ -132,9 +133,9 @@ def compare_training(folder: Path, threads: int, rounds: int) -> None:
     random = np.random.default_rng(0)
     features = random.normal(size=(ROWS, FRAMES, TRAINED[2])).astype(np.float32)
     labels = random.integers(0, TRAINED[3], (ROWS, FRAMES))
-    contestants = {"PyTorch": torch_step(threads, features, labels)}
-    contestants |= {name: our_step(name, features, labels) for name in ("native", "keras")}
-    seconds = median_seconds(contestants, rounds, calls=10)
+    makers = {"PyTorch": partial(torch_step, threads, features, labels)}
+    makers |= {name: partial(our_step, name, features, labels) for name in ("native", "keras")}
+    seconds = median_seconds(makers, rounds, calls=10)
     times = ", ".join(f"{name} {1e3 * value:.0f} ms" for name, value in seconds.items())
     ratio = seconds["PyTorch"] / seconds["native"]
     print(f"{threads} threads, training step: {times}; ratio {ratio:.2f}")
@@ -151,22 +152,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=PARTS)
     parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("--threads", type=int, help=argparse.SUPPRESS)
     given = parser.parse_args()
-    if given.threads:
-        with tempfile.TemporaryDirectory() as folder:
-            PARTS[given.only][0](Path(folder), given.threads, given.rounds)
-        return
-    # Thread pools are sized once a process, so each count gets its own.
-    environment = {key: value for key, value in os.environ.items() if "OPENBLAS" not in key}
+    for key in [key for key in os.environ if "OPENBLAS" in key]:
+        del os.environ[key]
     for part in [given.only] if given.only else PARTS:
-        for threads in PARTS[part][1]:
-            arguments = [f"--only={part}", f"--threads={threads}", f"--rounds={given.rounds}"]
-            subprocess.run(
-                [sys.executable, "-m", "benchmarks.speed", *arguments],
-                env=environment | {"OMP_NUM_THREADS": str(threads)},
-                check=True,
-            )
+        measure, thread_counts = PARTS[part]
+        for threads in thread_counts:
+            os.environ["OMP_NUM_THREADS"] = str(threads)
+            with tempfile.TemporaryDirectory() as folder:
+                measure(Path(folder), threads, given.rounds)
 
 
 if __name__ == "__main__":
