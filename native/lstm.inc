@@ -52,9 +52,22 @@ static int lstm_forward(const sb_matrix *recurrent, const sb_sequences *s, float
 typedef struct {
     const float *gates, *cell, *earlier_cell, *d_hidden, *d_h;
     float *d_c, *d_gates, *d_bias;
+    int64_t row_stride; /* of `cell` */
 } cell_gradient;
 
+/* A frame's rows lie far apart, so the hardware does not foresee them. */
+INLINE void prefetch_later_row(const cell_gradient *x, int64_t unit) {
+    int64_t at = 2 * x->row_stride + unit;
+    __builtin_prefetch(x->earlier_cell + at);
+    __builtin_prefetch(x->d_hidden + at);
+    for (int part = 0; part < 4 * LANES; part += 16) {
+        __builtin_prefetch(x->gates + 4 * at + part);
+        __builtin_prefetch(x->d_gates + 4 * at + part, 1);
+    }
+}
+
 INLINE void cell_backward(const cell_gradient *x, int64_t units, int64_t unit, int64_t count) {
+    prefetch_later_row(x, unit);
     floats i = load_some(x->gates + unit, count, 0);
     floats f = load_some(x->gates + units + unit, count, 0);
     floats g = load_some(x->gates + 2 * units + unit, count, 0);
@@ -88,8 +101,9 @@ static int lstm_backward(const sb_matrix *transposed, const sb_sequences *s, con
         for (int64_t row = 0; row < s->batch; row++) {
             int64_t unit = 0, at = (row * s->frames + frame) * units;
             const float *earlier = step ? s->cells + at + (s->reverse ? units : -units) : zeros;
-            cell_gradient x = {s->gates + 4 * at, s->cells + at,     earlier,          d_hidden + at,
-                               d_h + row * units, d_c + row * units, d_gates + 4 * at, d_bias};
+            cell_gradient x = {s->gates + 4 * at, s->cells + at,     earlier,
+                               d_hidden + at,     d_h + row * units, d_c + row * units,
+                               d_gates + 4 * at,  d_bias,            s->frames * units};
             if (frame >= s->lengths[row]) {
                 memset(x.d_gates, 0, 4 * units * sizeof(float));
                 continue;

@@ -19,7 +19,9 @@ static void multiply_staged(const product *p, const sb_view *input, int64_t coun
 
 static int multiply(const sb_matrix *matrix, const sb_view *input, int64_t count,
                     const float *bias, float *out) {
-    int64_t most = round_up(STAGED_BYTES / staged_tile_bytes(matrix) + 1, LEAST_TILES) * TILE_ROWS;
+    /* Small weights are cheap to read again, and a small stage stays in the cache beside them. */
+    int64_t stage_bytes = least(STAGED_BYTES, packed_bytes(matrix) / 4);
+    int64_t most = round_up(stage_bytes / staged_tile_bytes(matrix) + 1, LEAST_TILES) * TILE_ROWS;
     void *stage = allocate_stage(matrix, least(count, most), TILE_ROWS);
     if (!stage) return -1;
     for (int64_t top = 0; top < count; top += most) {

@@ -50,16 +50,47 @@ INLINE void read_panel_row(const sb_view *weights, int64_t row, int64_t first, i
     for (int j = 0; j < PANEL; j++) values[j] = j < count ? source[j * weights->column_stride] : 0;
 }
 
-static void pack_float32(const sb_matrix *matrix, const sb_view *weights) {
+/* Reads RUN_WORDS lines of as many floats, `stride` apart, and writes them transposed. Four
+ * perfect shuffles do that, and compilers make vector code of them. */
+INLINE void transpose_square(const float *source, int64_t stride, float *restrict square) {
+    enum { HALF = RUN_WORDS * RUN_WORDS / 2 };
+    float other[2 * HALF];
+    for (int i = 0; i < RUN_WORDS; i++)
+        memcpy(square + i * RUN_WORDS, source + i * stride, RUN_BYTES);
+    UNROLLED for (int round = 0; round < 4; round++) {
+        float *from = round % 2 ? other : square, *to = round % 2 ? square : other;
+        for (int j = 0; j < HALF; j++) to[2 * j] = from[j], to[2 * j + 1] = from[HALF + j];
+    }
+}
+
+/* Packs `rows` rows from `top` on, and `count` columns from `first` on, as one run of a panel. */
+INLINE void pack_float_run(const sb_view *weights, int64_t top, int64_t rows, int64_t first,
+                           int64_t count, float *run) {
+    if (weights->row_stride == 1 && rows >= RUN_WORDS && count == PANEL && PANEL >= RUN_WORDS) {
+        for (int j = 0; j < PANEL; j += RUN_WORDS) {
+            float square[RUN_WORDS * RUN_WORDS];
+            int64_t stride = weights->column_stride;
+            transpose_square(weights->data + top + (first + j) * stride, stride, square);
+            for (int i = 0; i < RUN_WORDS; i++)
+                memcpy(run + i * PANEL + j, square + i * RUN_WORDS, RUN_BYTES);
+        }
+        return;
+    }
+    for (int i = 0; i < RUN_WORDS; i++) {
+        if (i < rows) read_panel_row(weights, top + i, first, count, run + i * PANEL);
+        else memset(run + i * PANEL, 0, PANEL * sizeof(float));
+    }
+}
+
+static void pack_float32(const sb_matrix *given, const sb_view *given_weights) {
+    const sb_matrix matrix = *given; /* Copies, which the stores cannot touch. */
+    const sb_view weights = *given_weights;
     /* A few rows at a time, so that the source is read about in order. */
-    for (int64_t top = 0; top < matrix->rows; top += RUN_WORDS)
-        for (int64_t panel = 0; panel < panel_count(matrix); panel++) {
-            int64_t first = panel * PANEL, count = least(PANEL, matrix->columns - first);
-            float *target = (float *)panel_at(matrix, panel);
-            for (int64_t row = top; row < top + RUN_WORDS; row++) {
-                if (row >= matrix->rows) memset(target + row * PANEL, 0, PANEL * sizeof(float));
-                else read_panel_row(weights, row, first, count, target + row * PANEL);
-            }
+    for (int64_t top = 0; top < matrix.rows; top += RUN_WORDS)
+        for (int64_t panel = 0; panel < panel_count(&matrix); panel++) {
+            int64_t first = panel * PANEL, count = least(PANEL, matrix.columns - first);
+            float *run = (float *)panel_at(&matrix, panel) + top * PANEL;
+            pack_float_run(&weights, top, matrix.rows - top, first, count, run);
         }
 }
 

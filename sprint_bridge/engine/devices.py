@@ -4,6 +4,7 @@ import contextlib
 from dataclasses import dataclass
 
 from sprint_bridge.config.runtime import DeviceSettings, cpu_threads
+from sprint_bridge.engine.allocator import keep_freed_memory
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.kernels.library import WHY_MISSING, instruction_set
 from sprint_bridge.log import log
@@ -57,6 +58,8 @@ def set_up(settings: DeviceSettings, rasr_gpu: int = -1) -> Placement:
     gpus = tf.config.list_physical_devices("GPU")
     placement = choose(settings, len(gpus), rasr_gpu)
     chosen = [gpus[index] for index in placement.indices] if placement.kind == "GPU" else []
+    if placement.kind == "CPU":
+        keep_freed_memory()
     # A program that has used TensorFlow already keeps its own set-up.
     with contextlib.suppress(RuntimeError):
         tf.config.set_visible_devices(chosen, "GPU")

@@ -56,6 +56,7 @@ class Stepper:
         return sum(f.experimental_get_tracing_count() for f in self._functions.values())
 
     def train(self, shards: Sequence[Arrays], seed: Tensor, loss_scale: float) -> StepResult:
+        """`loss_scale` must be 1 unless the network computes in float16."""
         with self._team.naming_lost_workers():
             function = self._compiled(self._all_replicas, shards)
             return _result(*function(shards, seed, np.float32(loss_scale)))
@@ -111,7 +112,8 @@ class Stepper:
         results = strategy.run(one_replica, [self._team.spread(shards)])
         local = strategy.experimental_local_results(results)
         (scaled, totals), statistics, _ = local[0]
-        gradients, finite = _unscaled(scaled, loss_scale)
+        is_scaled = self._network.kernels.dtype == "float16"
+        gradients, finite = _unscaled(scaled, loss_scale) if is_scaled else _checked(scaled)
         return totals, [rows for *_, rows in local], finite, gradients, statistics
 
     def _forward(self, batch: Any, seed: Tensor, training: bool) -> Any:
@@ -157,9 +159,12 @@ class Stepper:
 
 
 def _unscaled(gradients: Sequence[Tensor], loss_scale: Tensor) -> tuple[list[Tensor], Tensor]:
-    unscaled = [tf.convert_to_tensor(gradient) / loss_scale for gradient in gradients]
+    return _checked([tf.convert_to_tensor(gradient) / loss_scale for gradient in gradients])
+
+
+def _checked(gradients: list[Tensor]) -> tuple[list[Tensor], Tensor]:
     # Squares overflow before sums do, and so would the optimiser's.
-    return unscaled, tf.math.is_finite(tf.linalg.global_norm(unscaled))
+    return gradients, tf.math.is_finite(tf.linalg.global_norm(gradients))
 
 
 _unscaled_once = tf.function(_unscaled, autograph=False)

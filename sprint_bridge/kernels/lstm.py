@@ -113,17 +113,15 @@ def lstm_forward(
 
 def lstm_backward(
     d_hidden: Array,
-    inputs: Array,
     lengths: Array,
-    kernel: Array,
     recurrent: Array,
-    forward: tuple[Array, Array, Array],
+    gates: Array,
+    cells: Array,
     reverse: bool,
     threads: int = 1,
-) -> tuple[Array, Array, Array, Array]:
-    """Returns the gradients of inputs, kernel, recurrent and bias, given `forward`'s result."""
-    hidden, gates, cells = forward
-    batch, _, units = hidden.shape
+) -> tuple[Array, Array]:
+    """From d_hidden [B, T, H], returns the gradients of the gates [B, T, 4H] and the bias [4H]."""
+    batch, _, units = cells.shape
     transposed, d_gates = PackedMatrix(recurrent.T), aligned_empty(gates.shape)
 
     def scan(rows: slice) -> Array:
@@ -131,7 +129,7 @@ def lstm_backward(
         status = library().sb_lstm_backward(
             transposed.handle,
             _sequences(gates[rows], cells[rows], lengths[rows], units, reverse),
-            address(d_hidden[rows], hidden[rows].shape),
+            address(d_hidden[rows], cells[rows].shape),
             d_gates[rows].ctypes.data,
             d_bias.ctypes.data,
         )
@@ -139,13 +137,24 @@ def lstm_backward(
         return d_bias
 
     d_biases = run_all(scan, row_shares(batch, threads, _LEAST_ROWS_PER_THREAD), threads)
+    return d_gates, np.sum(d_biases, axis=0)
+
+
+def lstm_input_gradient(d_gates: Array, kernel: Array, threads: int = 1) -> Array:
+    """Maps d_gates [B, T, 4H] to the gradient of the inputs [B, T, D]."""
+    flat = PackedMatrix(kernel.T).apply(d_gates.reshape(-1, kernel.shape[1]), threads=threads)
+    return flat.reshape(*d_gates.shape[:2], len(kernel))
+
+
+def lstm_weight_gradients(
+    d_gates: Array, inputs: Array, hidden: Array, reverse: bool, threads: int = 1
+) -> tuple[Array, Array]:
+    """Returns the gradients of the kernel [D, 4H] and the recurrent weights [H, 4H]."""
     earlier = np.roll(hidden, -1 if reverse else 1, axis=1)
     earlier[:, -1 if reverse else 0] = 0
-    flat = d_gates.reshape(-1, 4 * units)
+    flat = d_gates.reshape(-1, d_gates.shape[2])
     packed = PackedMatrix(flat)
     return (
-        PackedMatrix(kernel.T).apply(flat, threads=threads).reshape(inputs.shape),
         packed.apply(inputs.reshape(len(flat), -1).T, threads=threads),
         packed.apply(earlier.reshape(len(flat), -1).T, threads=threads),
-        np.sum(d_biases, axis=0),
     )

@@ -7,7 +7,13 @@ import pytest
 
 from sprint_bridge.kernels import library, reference
 from sprint_bridge.kernels.full_sum import Automaton, full_sum
-from sprint_bridge.kernels.lstm import PackedLstm, lstm_backward, lstm_forward
+from sprint_bridge.kernels.lstm import (
+    PackedLstm,
+    lstm_backward,
+    lstm_forward,
+    lstm_input_gradient,
+    lstm_weight_gradients,
+)
 from sprint_bridge.kernels.matrix import PackedMatrix, log_softmax_in_place
 
 # Relative to the size of a typical result.
@@ -37,11 +43,12 @@ def test_products_of_any_size(isa, precision):
         (7, 13, 500),
         (13, 1000, 67),
         (70, 64, 128),
+        (35, 50, 150),
     ]:
         inputs, weights = noise(count, rows), noise(rows, columns, scale=rows**-0.5)
         bias = noise(columns)
-        for given in (inputs, np.asfortranarray(inputs)):
-            result = PackedMatrix(np.asfortranarray(weights), precision).apply(given, bias)
+        for layout in (np.ascontiguousarray, np.asfortranarray):
+            result = PackedMatrix(layout(weights), precision).apply(layout(inputs), bias)
             np.testing.assert_allclose(result, inputs @ weights + bias, atol=TOLERANCES[precision])
 
 
@@ -108,9 +115,12 @@ def test_lstm_gradient_by_finite_differences(isa, reverse):
         rows = zip(inputs, d_hidden, lengths, strict=True)
         return sum(np.sum(reference.lstm(x[:n], *weights, reverse) * d[:n]) for x, d, n in rows)
 
-    forward = lstm_forward(given[0], lengths, *given[1:], reverse, threads=2)
-    assert np.sum(forward[0] * d_hidden) == pytest.approx(loss(*given), abs=1e-4)
-    gradients = lstm_backward(d_hidden, given[0], lengths, *given[1:3], forward, reverse, threads=2)
+    inputs, kernel, recurrent, bias = given
+    hidden, *saved = lstm_forward(inputs, lengths, kernel, recurrent, bias, reverse, threads=2)
+    assert np.sum(hidden * d_hidden) == pytest.approx(loss(*given), abs=1e-4)
+    d_gates, d_bias = lstm_backward(d_hidden, lengths, recurrent, *saved, reverse, threads=2)
+    d_weights = lstm_weight_gradients(d_gates, inputs, hidden, reverse, threads=2)
+    gradients = lstm_input_gradient(d_gates, kernel, threads=2), *d_weights, d_bias
     for index, gradient in enumerate(gradients):
         step = 1e-6 * np.random.default_rng(index).normal(size=gradient.shape)
         up, down = (

@@ -1,6 +1,6 @@
 """The LSTM layer, on whichever kernel the device offers."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -91,30 +91,31 @@ def _native(scope: Scope, x: Value, weights: list[Tensor], reverse: bool) -> Ten
     # TensorFlow runs the layers that share a source at once, so they share the cores.
     layers, sources = scope.graph.layers.values(), list(scope.node.sources)
     siblings = sum(other["class"] == "rec" and other["from"] == sources for other in layers)
-    settings: dict[str, Any] = {
-        "reverse": reverse,
-        "threads": max(scope.kernels.threads // max(siblings, 1), 1),
-    }
+    threads = max(scope.kernels.threads // max(siblings, 1), 1)
 
-    def backward(d_hidden: Array, *saved: Array) -> tuple[Array, ...]:
-        inputs, lengths, kernel, recurrent, hidden, gates, cells = saved
-        forward = (hidden, gates, cells)
-        return lstm.lstm_backward(d_hidden, inputs, lengths, kernel, recurrent, forward, **settings)
+    def call(kernel: Callable[..., Any], given: list[Tensor], results: int, **options: Any) -> Any:
+        function = partial(kernel, threads=threads, **options)
+        return tf.numpy_function(function, given, [tf.float32] * results, stateful=False)
 
     def run(inputs: Tensor, kernel: Tensor, recurrent: Tensor, bias: Tensor) -> Any:
-        arguments = [inputs, x.lengths, kernel, recurrent]
-        forward = tf.numpy_function(
-            partial(lstm.lstm_forward, **settings), [*arguments, bias], [tf.float32] * 3, False
-        )
+        given = [inputs, x.lengths, kernel, recurrent, bias]
+        hidden, gates, cells = call(lstm.lstm_forward, given, 3, reverse=reverse)
 
+        # The inputs' part stands alone, so that it is dropped where nothing needs it. The weights'
+        # part comes last, and so fills a core that would wait for the other direction.
         def gradient(d_hidden: Tensor) -> list[Tensor]:
-            saved = [d_hidden, *arguments, *forward]
-            gradients = tf.numpy_function(backward, saved, [tf.float32] * 4, False)
+            saved = [d_hidden, x.lengths, recurrent, gates, cells]
+            d_gates, d_bias = call(lstm.lstm_backward, saved, 2, reverse=reverse)
+            d_inputs = tf.nest.flatten(call(lstm.lstm_input_gradient, [d_gates, kernel], 1))
+            with tf.control_dependencies([] if sources == ["data"] else d_inputs):
+                saved = [d_gates, inputs, hidden]
+                d_weights = call(lstm.lstm_weight_gradients, saved, 2, reverse=reverse)
+            gradients = [*d_inputs, *d_weights, d_bias]
             for result, argument in zip(gradients, (inputs, kernel, recurrent, bias), strict=True):
                 result.set_shape(argument.shape)
-            return list(gradients)
+            return gradients
 
-        forward[0].set_shape([None, None, recurrent.shape[0]])
-        return forward[0], gradient
+        hidden.set_shape([None, None, recurrent.shape[0]])
+        return hidden, gradient
 
     return tf.custom_gradient(run)(x.tensor, *weights)
