@@ -64,11 +64,11 @@ int sb_lstm_backward(const sb_matrix *transposed, const sb_sequences *sequences,
     return status;
 }
 
-int sb_lstm_segment(const sb_lstm *lstm, const sb_view *input, int64_t frames, float *hidden,
-                    int64_t hidden_stride) {
+int sb_lstm_segment(const sb_matrix *kernel, const sb_matrix *recurrent, const float *bias,
+                    const sb_view *input, int64_t frames, float *hidden, int64_t hidden_stride) {
     unsigned mode = flush_denormals();
-    int status =
-        kernels[lstm->kernel->isa]->lstm_segment(lstm, input, frames, hidden, hidden_stride);
+    int status = kernels[kernel->isa]->lstm_segment(kernel, recurrent, bias, input, frames, hidden,
+                                                    hidden_stride);
     restore(mode);
     return status;
 }

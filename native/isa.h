@@ -18,7 +18,8 @@ typedef struct {
     int (*multiply)(const sb_matrix *, const sb_view *, int64_t, const float *, float *);
     int (*lstm_forward)(const sb_matrix *, const sb_sequences *, float *, float *);
     int (*lstm_backward)(const sb_matrix *, const sb_sequences *, const float *, float *, float *);
-    int (*lstm_segment)(const sb_lstm *, const sb_view *, int64_t, float *, int64_t);
+    int (*lstm_segment)(const sb_matrix *, const sb_matrix *, const float *, const sb_view *,
+                        int64_t, float *, int64_t);
     int64_t (*log_softmax)(float *, int64_t, int64_t, float, const float *);
 } sb_kernels;
 

@@ -37,12 +37,6 @@ typedef struct {
     float *cells;           /* [B, T, H]; the forward pass accepts NULL */
 } sb_sequences;
 
-/* Weights [D, 4H], [H, 4H] and [4H]. The matrices share their instruction set and precision. */
-typedef struct {
-    const sb_matrix *kernel, *recurrent;
-    const float *bias;
-} sb_lstm;
-
 int sb_supports(int32_t isa);
 int64_t sb_packed_bytes(const sb_matrix *matrix);
 void sb_pack(const sb_matrix *matrix, const sb_view *weights);
@@ -64,9 +58,10 @@ int sb_lstm_backward(const sb_matrix *transposed, const sb_sequences *sequences,
                      const float *d_hidden, float *d_gates, float *d_bias);
 
 /* Maps one segment [frames, D], of column stride 1, to `hidden` [frames, H] from a zero state.
- * It is faster than sb_multiply and then sb_lstm_forward. Negative strides run it backwards. */
-int sb_lstm_segment(const sb_lstm *lstm, const sb_view *input, int64_t frames, float *hidden,
-                    int64_t hidden_stride);
+ * It is faster than sb_multiply and then sb_lstm_forward. Negative strides run it backwards.
+ * `kernel` [D, 4H] and `recurrent` [H, 4H] share their instruction set and precision. */
+int sb_lstm_segment(const sb_matrix *kernel, const sb_matrix *recurrent, const float *bias,
+                    const sb_view *input, int64_t frames, float *hidden, int64_t hidden_stride);
 
 /* In place on [count, classes]: x = sign * log_softmax(x) + offset, with offset [classes].
  * Returns the first row that is not finite, or -1. */

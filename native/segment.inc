@@ -81,10 +81,10 @@ static void woven_step(const sb_matrix *recurrent, const float *h, void *stage, 
     while (step.panels_left) multiply_tile(&step.p, stage, 0, 1, take_panel(&step));
 }
 
-static int lstm_segment(const sb_lstm *lstm, const sb_view *input, int64_t frames, float *hidden,
+static int lstm_segment(const sb_matrix *kernel, const sb_matrix *recurrent, const float *bias,
+                        const sb_view *input, int64_t frames, float *hidden,
                         int64_t hidden_stride) {
     if (frames == 0) return 0;
-    const sb_matrix *kernel = lstm->kernel, *recurrent = lstm->recurrent;
     int64_t units = recurrent->rows, width = 4 * units, block = least(frames, BLOCK_FRAMES);
     void *input_stage = allocate_stage(kernel, block, WOVEN_ROWS);
     void *step_stage = allocate_stage(recurrent, 1, TILE_ROWS);
@@ -94,7 +94,7 @@ static int lstm_segment(const sb_lstm *lstm, const sb_view *input, int64_t frame
     const float *earlier = cell; /* The first h is zero, as the first c is. */
     /* The first round only multiplies, and the last only steps. */
     for (int64_t frame = 0, ahead = 0; status == 0 && frame < frames; ahead += block) {
-        product p = {kernel, lstm->bias, gates + ahead % (2 * block) * width, 0, width};
+        product p = {kernel, bias, gates + ahead % (2 * block) * width, 0, width};
         pending_inputs inputs = {p, input_stage, least(block, frames - ahead), 0, 0};
         if (has_tiles(&inputs)) {
             sb_view rows = {input->data + ahead * input->row_stride, input->row_stride, 1};

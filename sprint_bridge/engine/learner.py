@@ -48,8 +48,7 @@ class Learner:
         self.stepper = Stepper(self.network, team)
         self.optimizer = Optimizer(settings.update, self.network, team)
         self.rate, self.epoch, self.step = 0.0, 0, 0
-        self._is_mixed = team.placement.kernels.dtype == "float16"
-        self._loss_scale = _FIRST_LOSS_SCALE if self._is_mixed else 1.0
+        self._loss_scale = _FIRST_LOSS_SCALE if self.stepper.scales_loss else 1.0
         shared = speakers if team.membership.count == 1 else None
         self._make_targets = TargetMaker(
             self.layout.needs, graph.vocabularies, shared, self._data.subsample_alignment
@@ -184,7 +183,7 @@ class Learner:
         return [row for row in batch if not any(row is other for other in bad)]
 
     def _lower_loss_scale(self) -> bool:
-        can_lower = self._is_mixed and self._loss_scale > _LEAST_LOSS_SCALE
+        can_lower = self.stepper.scales_loss and self._loss_scale > _LEAST_LOSS_SCALE
         self._loss_scale /= 2 if can_lower else 1
         return can_lower
 
@@ -204,7 +203,7 @@ class Learner:
             result.gradients, result.statistics, self.rate, self.step, self._step_seed()
         )
         self.step += 1
-        if self._is_mixed and self.step % _STEPS_BETWEEN_DOUBLINGS == 0:
+        if self.stepper.scales_loss and self.step % _STEPS_BETWEEN_DOUBLINGS == 0:
             self._loss_scale *= 2
 
     def _count(self, shards: Sequence[Batch], result: StepResult, board: Scoreboard) -> None:

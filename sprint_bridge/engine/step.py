@@ -48,6 +48,8 @@ class Stepper:
         self._network, self._team = network, team
         self._weights = [network.variables[name] for name in network.trainable]
         self._functions: dict[Any, Any] = {}
+        self.scales_loss = network.kernels.dtype == "float16"  # If not, `loss_scale` must be 1.
+        self._unscaled_once = tf.function(self._unscaled, autograph=False)
         losses = [(node.name, node.loss.kind) for node in network.nodes if node.loss]
         self.external_layer = next((name for name, kind in losses if kind == "sprint"), None)
 
@@ -56,7 +58,6 @@ class Stepper:
         return sum(f.experimental_get_tracing_count() for f in self._functions.values())
 
     def train(self, shards: Sequence[Arrays], seed: Tensor, loss_scale: float) -> StepResult:
-        """`loss_scale` must be 1 unless the network computes in float16."""
         with self._team.naming_lost_workers():
             function = self._compiled(self._all_replicas, shards)
             return _result(*function(shards, seed, np.float32(loss_scale)))
@@ -75,7 +76,7 @@ class Stepper:
                 return _result(totals, [rows])
             given = [tf.constant(loss_scale), tf.constant(gradient * np.float32(loss_scale))]
             scaled = tape.gradient([objective, head], self._weights, given, "zero")
-            gradients, finite = _unscaled_once(scaled, tf.constant(loss_scale))
+            gradients, finite = self._unscaled_once(scaled, tf.constant(loss_scale))
             return _result(totals, [rows], finite, gradients, statistics)
 
         return OpenStep(head.numpy(), lengths.numpy(), close)
@@ -112,8 +113,7 @@ class Stepper:
         results = strategy.run(one_replica, [self._team.spread(shards)])
         local = strategy.experimental_local_results(results)
         (scaled, totals), statistics, _ = local[0]
-        is_scaled = self._network.kernels.dtype == "float16"
-        gradients, finite = _unscaled(scaled, loss_scale) if is_scaled else _checked(scaled)
+        gradients, finite = self._unscaled(scaled, loss_scale)
         return totals, [rows for *_, rows in local], finite, gradients, statistics
 
     def _forward(self, batch: Any, seed: Tensor, training: bool) -> Any:
@@ -157,17 +157,12 @@ class Stepper:
             head = (layer.tensor if layer.logits is None else layer.logits, layer.lengths)
         return objective, totals, rows, run.updates, head
 
-
-def _unscaled(gradients: Sequence[Tensor], loss_scale: Tensor) -> tuple[list[Tensor], Tensor]:
-    return _checked([tf.convert_to_tensor(gradient) / loss_scale for gradient in gradients])
-
-
-def _checked(gradients: list[Tensor]) -> tuple[list[Tensor], Tensor]:
-    # Squares overflow before sums do, and so would the optimiser's.
-    return gradients, tf.math.is_finite(tf.linalg.global_norm(gradients))
-
-
-_unscaled_once = tf.function(_unscaled, autograph=False)
+    def _unscaled(self, scaled: Sequence[Tensor], scale: Tensor) -> tuple[list[Tensor], Tensor]:
+        gradients = [tf.convert_to_tensor(gradient) for gradient in scaled]
+        if self.scales_loss:
+            gradients = [gradient / scale for gradient in gradients]
+        # Squares overflow before sums do, and so would the optimiser's.
+        return gradients, tf.math.is_finite(tf.linalg.global_norm(gradients))
 
 
 def _result(totals: Any, rows: Any, finite: Any = True, *updates: Any) -> StepResult:

@@ -31,7 +31,7 @@ _SIGNATURES = {
     "sb_multiply": (_I32, [_POINTER, _POINTER, _I64, _POINTER, _POINTER]),
     "sb_lstm_forward": (_I32, [_POINTER] * 4),
     "sb_lstm_backward": (_I32, [_POINTER] * 5),
-    "sb_lstm_segment": (_I32, [_POINTER, _POINTER, _I64, _POINTER, _I64]),
+    "sb_lstm_segment": (_I32, [*[_POINTER] * 4, _I64, _POINTER, _I64]),
     "sb_log_softmax": (_I64, [_I32, _POINTER, _I64, _I64, ctypes.c_float, _POINTER]),
     "sb_full_sum": (_I32, [*[_POINTER] * 2, _I64, _I64, _POINTER, _I64, _I64, *[_POINTER] * 2]),
 }

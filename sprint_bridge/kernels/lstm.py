@@ -22,10 +22,6 @@ class _Sequences(ctypes.Structure):
     )
 
 
-class _Lstm(ctypes.Structure):
-    _fields_ = tuple((name, ctypes.c_void_p) for name in ("kernel", "recurrent", "bias"))
-
-
 def _sequences(gates: Array, cells: Array | None, lengths: Array, units: int, reverse: bool) -> Any:
     batch, frames = gates.shape[:2]
     pointers = (
@@ -62,10 +58,14 @@ class PackedLstm:
         return out
 
     def _apply_woven(self, inputs: Array, out: Array) -> None:
-        matrices = (ctypes.cast(m.handle, ctypes.c_void_p) for m in (self._kernel, self._recurrent))
-        lstm = _Lstm(*matrices, address(self._bias, [self._kernel.columns]))
         status = library().sb_lstm_segment(
-            ctypes.byref(lstm), view(inputs), len(inputs), out.ctypes.data, out.strides[0] // 4
+            self._kernel.handle,
+            self._recurrent.handle,
+            address(self._bias, [self._kernel.columns]),
+            view(inputs),
+            len(inputs),
+            out.ctypes.data,
+            out.strides[0] // 4,
         )
         check_status(status)
 

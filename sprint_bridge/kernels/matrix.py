@@ -60,9 +60,9 @@ class PackedMatrix:
         """Returns inputs [M, K] times the weights plus bias [N], as [M, N]."""
         if inputs.ndim != 2 or inputs.shape[1] != self.rows:
             raise ValueError(f"Inputs of shape {inputs.shape} do not fit {self.rows} rows.")
-        inputs = np.require(
-            inputs, np.float32, ["A"] if self._precision == "float32" else ["A", "C"]
-        )
+        inputs = np.require(inputs, np.float32, "A")
+        if self._precision != "float32" and inputs.strides[1] != inputs.itemsize:
+            inputs = np.ascontiguousarray(inputs)
         out = aligned_empty([len(inputs), self.columns])
         bias_address = address(bias, [self.columns])
 

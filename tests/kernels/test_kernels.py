@@ -47,8 +47,9 @@ def test_products_of_any_size(isa, precision):
     ]:
         inputs, weights = noise(count, rows), noise(rows, columns, scale=rows**-0.5)
         bias = noise(columns)
-        for layout in (np.ascontiguousarray, np.asfortranarray):
-            result = PackedMatrix(layout(weights), precision).apply(layout(inputs), bias)
+        layouts = (np.ascontiguousarray, np.asfortranarray)
+        for of_weights, of_inputs in itertools.product(layouts, repeat=2):
+            result = PackedMatrix(of_weights(weights), precision).apply(of_inputs(inputs), bias)
             np.testing.assert_allclose(result, inputs @ weights + bias, atol=TOLERANCES[precision])
 
 
