@@ -39,38 +39,59 @@ void sb_pack(const sb_matrix *matrix, const sb_view *weights) {
     kernels[matrix->isa]->pack(matrix, weights);
 }
 
+#define RETURN_WITHOUT_DENORMALS(call) \
+    unsigned mode = flush_denormals(); \
+    int status = (call);               \
+    restore(mode);                     \
+    return status
+
 int sb_multiply(const sb_matrix *matrix, const sb_view *input, int64_t count, const float *bias,
                 float *out) {
-    unsigned mode = flush_denormals();
-    int status = kernels[matrix->isa]->multiply(matrix, input, count, bias, out);
-    restore(mode);
-    return status;
+    RETURN_WITHOUT_DENORMALS(kernels[matrix->isa]->multiply(matrix, input, count, bias, out));
 }
 
-int sb_lstm_forward(const sb_matrix *recurrent, const sb_sequences *sequences, float *state,
-                    float *hidden) {
-    unsigned mode = flush_denormals();
-    int status = kernels[recurrent->isa]->lstm_forward(recurrent, sequences, state, hidden);
-    restore(mode);
-    return status;
-}
-
-int sb_lstm_backward(const sb_matrix *transposed, const sb_sequences *sequences,
-                     const float *d_hidden, float *d_gates, float *d_bias) {
-    unsigned mode = flush_denormals();
-    int status =
-        kernels[transposed->isa]->lstm_backward(transposed, sequences, d_hidden, d_gates, d_bias);
-    restore(mode);
-    return status;
+int sb_lstm_steps(const sb_matrix *recurrent, float *gates, int64_t frames, float *state,
+                  float *hidden, int64_t hidden_stride) {
+    RETURN_WITHOUT_DENORMALS(kernels[recurrent->isa]->lstm_steps(recurrent, gates, frames, state,
+                                                                 hidden, hidden_stride));
 }
 
 int sb_lstm_segment(const sb_matrix *kernel, const sb_matrix *recurrent, const float *bias,
                     const sb_view *input, int64_t frames, float *hidden, int64_t hidden_stride) {
-    unsigned mode = flush_denormals();
-    int status = kernels[kernel->isa]->lstm_segment(kernel, recurrent, bias, input, frames, hidden,
-                                                    hidden_stride);
-    restore(mode);
-    return status;
+    RETURN_WITHOUT_DENORMALS(kernels[kernel->isa]->lstm_segment(kernel, recurrent, bias, input,
+                                                                frames, hidden, hidden_stride));
+}
+
+int64_t sb_tape_floats(const sb_batch *batch) { return kernels[batch->isa]->tape_floats(batch); }
+
+int sb_lstm_project(const sb_batch *batch, const sb_matrix *kernel, const float *bias,
+                    const float *inputs, int64_t first_frame, int64_t end) {
+    RETURN_WITHOUT_DENORMALS(
+        kernels[batch->isa]->lstm_project(batch, kernel, bias, inputs, first_frame, end));
+}
+
+int sb_lstm_forward(const sb_batch *batch, const sb_matrix *recurrent, float *hidden,
+                    int64_t first_row, int64_t end) {
+    RETURN_WITHOUT_DENORMALS(
+        kernels[batch->isa]->lstm_forward(batch, recurrent, hidden, first_row, end));
+}
+
+int sb_lstm_backward(const sb_batch *batch, const sb_matrix *transposed_recurrent,
+                     const float *d_hidden, int64_t first_row, int64_t end) {
+    RETURN_WITHOUT_DENORMALS(
+        kernels[batch->isa]->lstm_backward(batch, transposed_recurrent, d_hidden, first_row, end));
+}
+
+int sb_lstm_input_gradient(const sb_batch *batch, const sb_matrix *transposed_kernel,
+                           float *d_inputs, int64_t first_frame, int64_t end) {
+    RETURN_WITHOUT_DENORMALS(kernels[batch->isa]->lstm_input_gradient(batch, transposed_kernel,
+                                                                      d_inputs, first_frame, end));
+}
+
+int sb_lstm_weight_gradients(const sb_batch *batch, float *d_kernel, float *d_recurrent,
+                             float *d_bias, int64_t first_column, int64_t end) {
+    RETURN_WITHOUT_DENORMALS(kernels[batch->isa]->lstm_weight_gradients(
+        batch, d_kernel, d_recurrent, d_bias, first_column, end));
 }
 
 int64_t sb_log_softmax(int32_t isa, float *values, int64_t count, int64_t classes, float sign,

@@ -16,10 +16,16 @@ typedef struct {
     int64_t (*packed_bytes)(const sb_matrix *);
     void (*pack)(const sb_matrix *, const sb_view *);
     int (*multiply)(const sb_matrix *, const sb_view *, int64_t, const float *, float *);
-    int (*lstm_forward)(const sb_matrix *, const sb_sequences *, float *, float *);
-    int (*lstm_backward)(const sb_matrix *, const sb_sequences *, const float *, float *, float *);
+    int (*lstm_steps)(const sb_matrix *, float *, int64_t, float *, float *, int64_t);
     int (*lstm_segment)(const sb_matrix *, const sb_matrix *, const float *, const sb_view *,
                         int64_t, float *, int64_t);
+    int64_t (*tape_floats)(const sb_batch *);
+    int (*lstm_project)(const sb_batch *, const sb_matrix *, const float *, const float *, int64_t,
+                        int64_t);
+    int (*lstm_forward)(const sb_batch *, const sb_matrix *, float *, int64_t, int64_t);
+    int (*lstm_backward)(const sb_batch *, const sb_matrix *, const float *, int64_t, int64_t);
+    int (*lstm_input_gradient)(const sb_batch *, const sb_matrix *, float *, int64_t, int64_t);
+    int (*lstm_weight_gradients)(const sb_batch *, float *, float *, float *, int64_t, int64_t);
     int64_t (*log_softmax)(float *, int64_t, int64_t, float, const float *);
 } sb_kernels;
 

@@ -27,16 +27,6 @@ typedef struct {
     int64_t row_stride, column_stride;
 } sb_view;
 
-/* One direction of an LSTM of H units over B rows of T frames. With gate blocks i, f, g, o:
- *   c = sigmoid(f) * c + sigmoid(i) * tanh(g),  h = sigmoid(o) * tanh(c).
- * Frames at or beyond a row's length give zeros, and reset its state. */
-typedef struct {
-    int64_t batch, frames, reverse;
-    const int32_t *lengths; /* [B] */
-    float *gates;           /* [B, T, 4H] */
-    float *cells;           /* [B, T, H]; the forward pass accepts NULL */
-} sb_sequences;
-
 int sb_supports(int32_t isa);
 int64_t sb_packed_bytes(const sb_matrix *matrix);
 void sb_pack(const sb_matrix *matrix, const sb_view *weights);
@@ -46,22 +36,50 @@ void sb_pack(const sb_matrix *matrix, const sb_view *weights);
 int sb_multiply(const sb_matrix *matrix, const sb_view *input, int64_t count, const float *bias,
                 float *out);
 
-/* `gates` holds input * W + b on entry. It holds the activated gates on return.
- * `recurrent` is [H, 4H], `hidden` [B, T, H], and `state` [2, B, H] is h and c, in and out, so
- * that a long sequence can run block by block. */
-int sb_lstm_forward(const sb_matrix *recurrent, const sb_sequences *sequences, float *state,
-                    float *hidden);
+/* An LSTM of H units has a `kernel` [D, 4H], `recurrent` weights [H, 4H] and a `bias` [4H]. With
+ * the gate blocks i, f, g, o of input * kernel + h * recurrent + bias:
+ *   c = sigmoid(f) * c + sigmoid(i) * tanh(g),  h = sigmoid(o) * tanh(c). */
 
-/* From what the forward pass left, started at a zero state, and d_hidden [B, T, H], computes
- * d_gates [B, T, 4H] and adds their sum to d_bias [4H]. `transposed` is [4H, H]. */
-int sb_lstm_backward(const sb_matrix *transposed, const sb_sequences *sequences,
-                     const float *d_hidden, float *d_gates, float *d_bias);
+/* Maps `gates` [frames, 4H], which hold input * kernel + bias and are used up, to `hidden`
+ * [frames, H]. `state` [2, H] is h and c, in and out, so that a segment can run block by block. */
+int sb_lstm_steps(const sb_matrix *recurrent, float *gates, int64_t frames, float *state,
+                  float *hidden, int64_t hidden_stride);
 
 /* Maps one segment [frames, D], of column stride 1, to `hidden` [frames, H] from a zero state.
- * It is faster than sb_multiply and then sb_lstm_forward. Negative strides run it backwards.
- * `kernel` [D, 4H] and `recurrent` [H, 4H] share their instruction set and precision. */
+ * It is faster than sb_multiply and then sb_lstm_steps. Negative strides run it backwards.
+ * `kernel` and `recurrent` share their instruction set and precision. */
 int sb_lstm_segment(const sb_matrix *kernel, const sb_matrix *recurrent, const float *bias,
                     const sb_view *input, int64_t frames, float *hidden, int64_t hidden_stride);
+
+/* Training an LSTM on a batch. Its N real frames are numbered step by step, and within a step
+ * from the longest row to the shortest, so padding costs nothing and directions do not differ.
+ * Weights are float32, and they and their gradients have zeros that pad H to a multiple of
+ * SB_UNIT_MULTIPLE. Other arrays have a row at each of `places`; the rest are not touched. */
+#define SB_UNIT_MULTIPLE 16
+
+typedef struct {
+    int32_t isa;
+    int64_t inputs, units, steps;
+    const int64_t *starts; /* [steps + 1], each step's first frame, and N */
+    const int64_t *places; /* [N] */
+    float *tape;           /* sb_tape_floats(), 64-byte aligned, which the forward pass fills */
+    float *d_gates;        /* [N + 1, 4H] in panels, which sb_lstm_backward fills */
+} sb_batch;
+
+int64_t sb_tape_floats(const sb_batch *batch);
+
+/* These run in this order. Each does the share from `first` to `end`, so that threads can divide
+ * it: of the frames, of the batch's rows, or of the 4H columns in whole 4 * SB_UNIT_MULTIPLE. */
+int sb_lstm_project(const sb_batch *batch, const sb_matrix *kernel, const float *bias,
+                    const float *inputs, int64_t first_frame, int64_t end);
+int sb_lstm_forward(const sb_batch *batch, const sb_matrix *recurrent, float *hidden,
+                    int64_t first_row, int64_t end);
+int sb_lstm_backward(const sb_batch *batch, const sb_matrix *transposed_recurrent,
+                     const float *d_hidden, int64_t first_row, int64_t end);
+int sb_lstm_input_gradient(const sb_batch *batch, const sb_matrix *transposed_kernel,
+                           float *d_inputs, int64_t first_frame, int64_t end);
+int sb_lstm_weight_gradients(const sb_batch *batch, float *d_kernel, float *d_recurrent,
+                             float *d_bias, int64_t first_column, int64_t end);
 
 /* In place on [count, classes]: x = sign * log_softmax(x) + offset, with offset [classes].
  * Returns the first row that is not finite, or -1. */

@@ -7,14 +7,9 @@ import pytest
 
 from sprint_bridge.kernels import library, reference
 from sprint_bridge.kernels.full_sum import Automaton, full_sum
-from sprint_bridge.kernels.lstm import (
-    PackedLstm,
-    lstm_backward,
-    lstm_forward,
-    lstm_input_gradient,
-    lstm_weight_gradients,
-)
+from sprint_bridge.kernels.lstm import PackedLstm
 from sprint_bridge.kernels.matrix import PackedMatrix, log_softmax_in_place
+from sprint_bridge.kernels.training import BatchLstm
 
 # Relative to the size of a typical result.
 TOLERANCES = {"float32": 1e-5, "float16": 4e-3, "int8": 0.2}
@@ -106,28 +101,68 @@ def test_lstm_saturates_on_very_large_inputs(isa):
     np.testing.assert_allclose(result, reference.lstm(features, *weights, False), atol=1e-5)
 
 
+def trained(lengths, given, d_hidden, reverse, threads):
+    inputs, kernel, recurrent, _ = given
+    lstm = BatchLstm(len(kernel), len(recurrent), reverse, threads, lengths, inputs.shape[1])
+    hidden, tape = lstm.forward(*given)
+    d_gates = lstm.backward(d_hidden, tape, recurrent)
+    return hidden, lstm.input_gradient(d_gates, kernel), *lstm.weight_gradients(d_gates, tape)
+
+
+def training_case(lengths, frames, inputs, units):
+    weights = noise(inputs, 4 * units, scale=inputs**-0.5), noise(units, 4 * units) / units**0.5
+    given = [noise(len(lengths), frames, inputs), *weights, noise(4 * units)]
+    return given, noise(len(lengths), frames, units)
+
+
 @pytest.mark.parametrize("reverse", [False, True])
-def test_lstm_gradient_by_finite_differences(isa, reverse):
-    lengths = np.array([5, 1, 0, 3, 5, 5, 2, 4, 5], np.int32)
-    given = [noise(9, 5, 7), noise(7, 76, scale=0.4), noise(19, 76, scale=0.3), noise(76)]
-    d_hidden = noise(9, 5, 19)
+@pytest.mark.parametrize(
+    ("lengths", "frames", "inputs", "units"),
+    [
+        ([5, 1, 0, 3, 5, 5, 2, 4, 5], 5, 7, 19),
+        ([1], 1, 1, 1),
+        ([3, 2], 4, 13, 500),
+        ([2], 2, 1000, 13),
+        ([*range(34)], 33, 70, 32),  # more frames than one block is deep
+        ([2] * 200, 2, 3, 5),  # more rows than one block has
+    ],
+)
+def test_lstm_gradient_by_finite_differences(isa, reverse, lengths, frames, inputs, units):
+    given, d_hidden = training_case(lengths, frames, inputs, units)
 
-    def loss(inputs, *weights):
-        rows = zip(inputs, d_hidden, lengths, strict=True)
-        return sum(np.sum(reference.lstm(x[:n], *weights, reverse) * d[:n]) for x, d, n in rows)
+    def outputs(features, *weights):
+        result = np.zeros(d_hidden.shape)
+        for row, length in enumerate(lengths):
+            result[row, :length] = reference.lstm(features[row, :length], *weights, reverse)
+        return result
 
-    inputs, kernel, recurrent, bias = given
-    hidden, *saved = lstm_forward(inputs, lengths, kernel, recurrent, bias, reverse, threads=2)
-    assert np.sum(hidden * d_hidden) == pytest.approx(loss(*given), abs=1e-4)
-    d_gates, d_bias = lstm_backward(d_hidden, lengths, recurrent, *saved, reverse, threads=2)
-    d_weights = lstm_weight_gradients(d_gates, inputs, hidden, reverse, threads=2)
-    gradients = lstm_input_gradient(d_gates, kernel, threads=2), *d_weights, d_bias
+    hidden, *gradients = trained(lengths, given, d_hidden, reverse, threads=1)
+    np.testing.assert_allclose(hidden, outputs(*given), atol=1e-5)
     for index, gradient in enumerate(gradients):
-        step = 1e-6 * np.random.default_rng(index).normal(size=gradient.shape)
+        step = 1e-6 * np.random.default_rng(index).normal(size=given[index].shape)
         up, down = (
-            loss(*given[:index], given[index] + s, *given[index + 1 :]) for s in (step, -step)
+            outputs(*given[:index], given[index] + s, *given[index + 1 :]) for s in (step, -step)
         )
-        assert np.sum(gradient * step) == pytest.approx((up - down) / 2, rel=1e-3)
+        expected = np.sum((up - down) / 2 * d_hidden)
+        assert np.sum(gradient * step) == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_threads_and_padding_do_not_change_training(isa, reverse):
+    lengths = np.arange(25) * 7 % 20
+    given, d_hidden = training_case(lengths, 21, 70, 40)
+    expected = trained(lengths, given, d_hidden, reverse, threads=1)
+    padding = np.arange(21) >= lengths[:, None]
+    given[0][padding] = d_hidden[padding] = np.nan
+    for result, alone in zip(trained(lengths, given, d_hidden, reverse, 3), expected, strict=True):
+        np.testing.assert_allclose(result, alone, atol=2e-5)
+
+
+def test_a_batch_without_frames_has_no_gradient(isa):
+    given, d_hidden = training_case([0, 0], 3, 7, 19)
+    results = trained([0, 0], given, d_hidden, False, threads=2)
+    for result, like in zip(results, [d_hidden, *given], strict=True):
+        np.testing.assert_array_equal(result, np.zeros_like(like), strict=True)
 
 
 @pytest.mark.parametrize("classes", [1, 13, 64, 1001])

@@ -1,13 +1,12 @@
 """The LSTM layer, on whichever kernel the device offers."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from sprint_bridge.arrays import Array
-from sprint_bridge.kernels import lstm
+from sprint_bridge.kernels.training import BatchLstm
 from sprint_bridge.network.backend import Tensor, keras, tf
 from sprint_bridge.network.layers.registry import layer
 from sprint_bridge.network.scope import Scope
@@ -92,30 +91,30 @@ def _native(scope: Scope, x: Value, weights: list[Tensor], reverse: bool) -> Ten
     layers, sources = scope.graph.layers.values(), list(scope.node.sources)
     siblings = sum(other["class"] == "rec" and other["from"] == sources for other in layers)
     threads = max(scope.kernels.threads // max(siblings, 1), 1)
+    dim, units, frames = x.dim, weights[1].shape[0], x.padded_frames
 
-    def call(kernel: Callable[..., Any], given: list[Tensor], results: int, **options: Any) -> Any:
-        function = partial(kernel, threads=threads, **options)
+    def call(part: Callable[..., Any], given: list[Tensor], results: int) -> Any:
+        def function(lengths: Array, frames: int, *arrays: Array) -> Any:
+            return part(BatchLstm(dim, units, reverse, threads, lengths, frames), *arrays)
+
+        given = [x.lengths, frames, *given]
         return tf.numpy_function(function, given, [tf.float32] * results, stateful=False)
 
     def run(inputs: Tensor, kernel: Tensor, recurrent: Tensor, bias: Tensor) -> Any:
-        given = [inputs, x.lengths, kernel, recurrent, bias]
-        hidden, gates, cells = call(lstm.lstm_forward, given, 3, reverse=reverse)
+        hidden, tape = call(BatchLstm.forward, [inputs, kernel, recurrent, bias], 2)
 
         # The inputs' part stands alone, so that it is dropped where nothing needs it. The weights'
         # part comes last, and so fills a core that would wait for the other direction.
         def gradient(d_hidden: Tensor) -> list[Tensor]:
-            saved = [d_hidden, x.lengths, recurrent, gates, cells]
-            d_gates, d_bias = call(lstm.lstm_backward, saved, 2, reverse=reverse)
-            d_inputs = tf.nest.flatten(call(lstm.lstm_input_gradient, [d_gates, kernel], 1))
+            (d_gates,) = tf.nest.flatten(call(BatchLstm.backward, [d_hidden, tape, recurrent], 1))
+            d_inputs = tf.nest.flatten(call(BatchLstm.input_gradient, [d_gates, kernel], 1))
             with tf.control_dependencies([] if sources == ["data"] else d_inputs):
-                saved = [d_gates, inputs, hidden]
-                d_weights = call(lstm.lstm_weight_gradients, saved, 2, reverse=reverse)
-            gradients = [*d_inputs, *d_weights, d_bias]
+                gradients = [*d_inputs, *call(BatchLstm.weight_gradients, [d_gates, tape], 3)]
             for result, argument in zip(gradients, (inputs, kernel, recurrent, bias), strict=True):
                 result.set_shape(argument.shape)
             return gradients
 
-        hidden.set_shape([None, None, recurrent.shape[0]])
+        hidden.set_shape([None, None, units])
         return hidden, gradient
 
     return tf.custom_gradient(run)(x.tensor, *weights)

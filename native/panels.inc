@@ -1,0 +1,131 @@
+/* Float products that read both factors where they lie. Training keeps its matrices in panels, as
+ * pack.inc does the weights, because that one form serves on the right, on the left, and on the
+ * left transposed. So nothing is staged or packed between its products. */
+#define DEPTH_BLOCK 512
+#define ROW_BLOCK 192 /* whole tiles and whole panels, on every instruction set */
+#define WORDS_A_TURN 4
+
+/* A factor's row stride is PANEL. Sums may also be row-major. */
+typedef struct {
+    float *data;
+    int64_t row_stride, panel_stride;
+} panels;
+
+/* A spare row keeps the panels from sharing their cache sets. */
+INLINE panels in_panels(float *data, int64_t rows) { return (panels){data, PANEL, (rows | 1) * PANEL}; }
+INLINE int64_t panel_floats(int64_t rows, int64_t columns) { return (rows | 1) * round_up(columns, PANEL); }
+INLINE panels row_major(const float *data, int64_t stride) { return (panels){(float *)data, stride, PANEL}; }
+
+INLINE panels of_weights(const sb_matrix *matrix) {
+    return (panels){matrix->data, PANEL, panel_bytes(matrix) / sizeof(float)};
+}
+
+INLINE float *element(panels m, int64_t row, uint64_t column) {
+    return m.data + column / PANEL * m.panel_stride + row * m.row_stride + column % PANEL;
+}
+
+/* The part from `row` and `column` on. The column starts a panel. */
+INLINE panels part_from(panels m, int64_t row, int64_t column) {
+    return (panels){element(m, row, column), m.row_stride, m.panel_stride};
+}
+
+/* out [rows, columns] = left * right + addend, where `out` has room for whole panels. The addend
+ * may be `out` itself, or without data. */
+typedef struct {
+    panels left, right, addend, out;
+    int64_t rows, columns, depth;
+    int is_transposed; /* `left` is [depth, rows] */
+    int backwards;     /* as in multiply_staged */
+} panel_product;
+
+typedef struct {
+    const float *left, *right, *addend, *later_left;
+    float *out;
+    int64_t depth, left_stride, addend_stride, out_stride;
+} panel_tile;
+
+INLINE void add_outer_product(tile_sums *t, const float *left, int64_t stride, const float *right,
+                              int turn, const int rows) {
+    ints w[PANEL_VECTORS];
+    UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) w[v] = (ints)load(right + v * LANES);
+    UNROLLED for (int i = 0; i < rows; i++) {
+        ints x = splat_word((const uint8_t *)(left + i * stride));
+        int way = rows == 1 ? turn % LONE_WAYS : i;
+        UNROLLED for (int v = 0; v < PANEL_VECTORS; v++)
+            t->sums[way][v] = dot_floats(t->sums[way][v], x, w[v]);
+    }
+}
+
+INLINE void sum_tile(const panel_tile *given, const int rows, const int is_transposed) {
+    const panel_tile p = *given; /* A copy, which the stores cannot touch. */
+    const int64_t across = is_transposed ? 1 : PANEL, along = is_transposed ? PANEL : 1;
+    const float *right = p.right;
+    tile_sums t = {0};
+    UNROLLED for (int i = 0; i < rows; i++) {
+        UNROLLED for (int column = 0; column < PANEL; column += 16)
+            __builtin_prefetch(p.out + i * p.out_stride + column, 1);
+    }
+    for (int64_t done = 0, offset = 0; done < p.depth; offset += p.left_stride) {
+        int64_t words = is_transposed ? p.depth : least(p.depth - done, PANEL);
+        const float *left = p.left + offset, *later = p.later_left + offset;
+        for (done += words; words >= WORDS_A_TURN; words -= WORDS_A_TURN) {
+            UNROLLED for (int turn = 0; turn < WORDS_A_TURN; turn++) {
+                if (is_transposed || turn % 2) __builtin_prefetch(later);
+                add_outer_product(&t, left, across, right, turn, rows);
+                left += along, right += PANEL, later += is_transposed ? PANEL : TILE_ROWS;
+            }
+        }
+        for (; words > 0; words--, left += along, right += PANEL)
+            add_outer_product(&t, left, across, right, 0, rows);
+    }
+    UNROLLED for (int i = 0; i < rows; i++) {
+        UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) {
+            floats sum = (floats)t.sums[i][v];
+            UNROLLED for (int way = 1; rows == 1 && way < LONE_WAYS; way++)
+                sum += (floats)t.sums[way][v];
+            if (p.addend) sum += load(p.addend + i * p.addend_stride + v * LANES);
+            store(p.out + i * p.out_stride + v * LANES, sum);
+        }
+    }
+}
+
+/* Kept out of line, so that each variant gets all the registers. */
+static __attribute__((noinline)) void sum_any_tile(const panel_tile *p, int rows, int transposed) {
+    UNROLLED for (int height = 1; height <= TILE_ROWS; height++) {
+        if (rows == height && transposed) sum_tile(p, height, 1);
+        else if (rows == height) sum_tile(p, height, 0);
+    }
+}
+
+/* Multiplies a block of rows by one panel, over a block of the depth. */
+static void sum_tiles(const panel_product *p, int64_t top, int64_t bottom, int64_t column,
+                      int64_t first, int64_t depth) {
+    panels addend = first ? p->out : p->addend;
+    panel_tile tile = {.right = element(p->right, first, column), .depth = depth,
+                       .left_stride = p->left.panel_stride,
+                       .addend_stride = addend.row_stride, .out_stride = p->out.row_stride};
+    for (int64_t row = top, rows; row < bottom; row += rows) {
+        rows = least(TILE_ROWS, bottom - row);
+        if (p->is_transposed) {
+            rows = least(rows, PANEL - row % PANEL);
+            tile.left = element(p->left, first, row);
+            tile.later_left = element(p->left, first, row + 16);
+        } else {
+            tile.left = element(p->left, row, first);
+            tile.later_left = tile.left + TILE_ROWS * PANEL;
+        }
+        tile.addend = addend.data ? element(addend, row, column) : NULL;
+        tile.out = element(p->out, row, column);
+        sum_any_tile(&tile, rows, p->is_transposed);
+    }
+}
+
+static void multiply_panels(const panel_product *p) {
+    int64_t width = round_up(p->columns, PANEL);
+    for (int64_t first = 0; first == 0 || first < p->depth; first += DEPTH_BLOCK)
+        for (int64_t top = 0; top < p->rows; top += ROW_BLOCK)
+            for (int64_t column = 0; column < width; column += PANEL)
+                sum_tiles(p, top, least(top + ROW_BLOCK, p->rows),
+                          p->backwards ? width - PANEL - column : column, first,
+                          least(DEPTH_BLOCK, p->depth - first));
+}
