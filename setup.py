@@ -9,7 +9,7 @@ kernels = Extension(
     sources=sorted(glob("native/*.c")),
     depends=sorted(glob("native/*.h") + glob("native/*.inc")),
     extra_compile_args=["-std=gnu11", "-O3", "-g0", "-ffp-contract=fast"],
-    libraries=["m"],
+    libraries=["m", "pthread"],
     optional=True,  # Without a compiler the install succeeds, and TensorFlow does the work.
 )
 setup(ext_modules=[kernels])

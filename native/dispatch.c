@@ -62,36 +62,20 @@ int sb_lstm_segment(const sb_matrix *kernel, const sb_matrix *recurrent, const f
                                                                 frames, hidden, hidden_stride));
 }
 
-int64_t sb_tape_floats(const sb_batch *batch) { return kernels[batch->isa]->tape_floats(batch); }
-
-int sb_lstm_project(const sb_batch *batch, const sb_matrix *kernel, const float *bias,
-                    const float *inputs, int64_t first_frame, int64_t end) {
-    RETURN_WITHOUT_DENORMALS(
-        kernels[batch->isa]->lstm_project(batch, kernel, bias, inputs, first_frame, end));
+int64_t sb_tape_floats(const sb_stack *stack, int64_t level) {
+    return kernels[stack->isa]->tape_floats(stack->levels + level, stack->starts[stack->steps]);
 }
 
-int sb_lstm_forward(const sb_batch *batch, const sb_matrix *recurrent, float *hidden,
-                    int64_t first_row, int64_t end) {
-    RETURN_WITHOUT_DENORMALS(
-        kernels[batch->isa]->lstm_forward(batch, recurrent, hidden, first_row, end));
+int sb_stack_forward(const sb_stack *stack, const float *inputs, float *outputs) {
+    RETURN_WITHOUT_DENORMALS(kernels[stack->isa]->stack_forward(stack, inputs, outputs));
 }
 
-int sb_lstm_backward(const sb_batch *batch, const sb_matrix *transposed_recurrent,
-                     const float *d_hidden, int64_t first_row, int64_t end) {
-    RETURN_WITHOUT_DENORMALS(
-        kernels[batch->isa]->lstm_backward(batch, transposed_recurrent, d_hidden, first_row, end));
+int sb_stack_backward(const sb_stack *stack, const float *d_outputs) {
+    RETURN_WITHOUT_DENORMALS(kernels[stack->isa]->stack_backward(stack, d_outputs));
 }
 
-int sb_lstm_input_gradient(const sb_batch *batch, const sb_matrix *transposed_kernel,
-                           float *d_inputs, int64_t first_frame, int64_t end) {
-    RETURN_WITHOUT_DENORMALS(kernels[batch->isa]->lstm_input_gradient(batch, transposed_kernel,
-                                                                      d_inputs, first_frame, end));
-}
-
-int sb_lstm_weight_gradients(const sb_batch *batch, float *d_kernel, float *d_recurrent,
-                             float *d_bias, int64_t first_column, int64_t end) {
-    RETURN_WITHOUT_DENORMALS(kernels[batch->isa]->lstm_weight_gradients(
-        batch, d_kernel, d_recurrent, d_bias, first_column, end));
+int sb_stack_input_gradient(const sb_stack *stack, float *d_inputs) {
+    RETURN_WITHOUT_DENORMALS(kernels[stack->isa]->stack_input_gradient(stack, d_inputs));
 }
 
 int64_t sb_log_softmax(int32_t isa, float *values, int64_t count, int64_t classes, float sign,

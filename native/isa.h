@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "kernels.h"
+#include "stages.h"
 
 #if defined(__x86_64__)
 #include <immintrin.h>
@@ -19,13 +20,10 @@ typedef struct {
     int (*lstm_steps)(const sb_matrix *, float *, int64_t, float *, float *, int64_t);
     int (*lstm_segment)(const sb_matrix *, const sb_matrix *, const float *, const sb_view *,
                         int64_t, float *, int64_t);
-    int64_t (*tape_floats)(const sb_batch *);
-    int (*lstm_project)(const sb_batch *, const sb_matrix *, const float *, const float *, int64_t,
-                        int64_t);
-    int (*lstm_forward)(const sb_batch *, const sb_matrix *, float *, int64_t, int64_t);
-    int (*lstm_backward)(const sb_batch *, const sb_matrix *, const float *, int64_t, int64_t);
-    int (*lstm_input_gradient)(const sb_batch *, const sb_matrix *, float *, int64_t, int64_t);
-    int (*lstm_weight_gradients)(const sb_batch *, float *, float *, float *, int64_t, int64_t);
+    int64_t (*tape_floats)(const sb_level *, int64_t);
+    int (*stack_forward)(const sb_stack *, const float *, float *);
+    int (*stack_backward)(const sb_stack *, const float *);
+    int (*stack_input_gradient)(const sb_stack *, float *);
     int64_t (*log_softmax)(float *, int64_t, int64_t, float, const float *);
 } sb_kernels;
 

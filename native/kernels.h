@@ -1,5 +1,5 @@
-/* CPU kernels on plain buffers. They keep no state and start no threads, so callers may run
- * any number of them at once. Arrays are row-major float32 unless a comment says otherwise.
+/* CPU kernels on plain buffers. They keep no state and leave no threads behind, so callers may
+ * run any number of them at once. Arrays are row-major float32 unless a comment says otherwise.
  * Functions that return int return 0, or -1 if memory ran out. */
 #ifndef SPRINT_BRIDGE_KERNELS_H
 #define SPRINT_BRIDGE_KERNELS_H
@@ -51,35 +51,36 @@ int sb_lstm_steps(const sb_matrix *recurrent, float *gates, int64_t frames, floa
 int sb_lstm_segment(const sb_matrix *kernel, const sb_matrix *recurrent, const float *bias,
                     const sb_view *input, int64_t frames, float *hidden, int64_t hidden_stride);
 
-/* Training an LSTM on a batch. Its N real frames are numbered step by step, and within a step
- * from the longest row to the shortest, so padding costs nothing and directions do not differ.
- * Weights are float32, and they and their gradients have zeros that pad H to a multiple of
- * SB_UNIT_MULTIPLE. Other arrays have a row at each of `places`; the rest are not touched. */
-#define SB_UNIT_MULTIPLE 16
-
 typedef struct {
-    int32_t isa;
-    int64_t inputs, units, steps;
+    int64_t reverse;
+    const float *kernel, *recurrent, *bias;
+    float *d_kernel, *d_recurrent, *d_bias;
+} sb_lstm;
+
+/* `count` LSTMs that read the same inputs. Their outputs, side by side, are the next level's. */
+typedef struct {
+    int64_t inputs, units, count;
+    const sb_lstm *lstms;
+    float *tape; /* sb_tape_floats() */
+} sb_level;
+
+/* Levels of LSTMs over a batch. Its N real frames are numbered step by step, and within a step
+ * from the longest row to the shortest, so that padding costs nothing. The callers' inputs,
+ * outputs and their gradients have a row at each of `places`; other rows are not touched. */
+typedef struct {
+    int32_t isa, threads;
+    int64_t steps, depth;
     const int64_t *starts; /* [steps + 1], each step's first frame, and N */
     const int64_t *places; /* [N] */
-    float *tape;           /* sb_tape_floats(), 64-byte aligned, which the forward pass fills */
-    float *d_gates;        /* [N + 1, 4H] in panels, which sb_lstm_backward fills */
-} sb_batch;
+    const sb_level *levels;
+} sb_stack;
 
-int64_t sb_tape_floats(const sb_batch *batch);
+int64_t sb_tape_floats(const sb_stack *stack, int64_t level);
 
-/* These run in this order. Each does the share from `first` to `end`, so that threads can divide
- * it: of the frames, of the batch's rows, or of the 4H columns in whole 4 * SB_UNIT_MULTIPLE. */
-int sb_lstm_project(const sb_batch *batch, const sb_matrix *kernel, const float *bias,
-                    const float *inputs, int64_t first_frame, int64_t end);
-int sb_lstm_forward(const sb_batch *batch, const sb_matrix *recurrent, float *hidden,
-                    int64_t first_row, int64_t end);
-int sb_lstm_backward(const sb_batch *batch, const sb_matrix *transposed_recurrent,
-                     const float *d_hidden, int64_t first_row, int64_t end);
-int sb_lstm_input_gradient(const sb_batch *batch, const sb_matrix *transposed_kernel,
-                           float *d_inputs, int64_t first_frame, int64_t end);
-int sb_lstm_weight_gradients(const sb_batch *batch, float *d_kernel, float *d_recurrent,
-                             float *d_bias, int64_t first_column, int64_t end);
+/* These run in this order, on the same tapes. The second gives the weights' gradients. */
+int sb_stack_forward(const sb_stack *stack, const float *inputs, float *outputs);
+int sb_stack_backward(const sb_stack *stack, const float *d_outputs);
+int sb_stack_input_gradient(const sb_stack *stack, float *d_inputs);
 
 /* In place on [count, classes]: x = sign * log_softmax(x) + offset, with offset [classes].
  * Returns the first row that is not finite, or -1. */

@@ -14,13 +14,16 @@
 
 #include "lstm.inc"
 
-#include "panels.inc"
-
 #include "segment.inc"
 #include "softmax.inc"
-#include "training.inc"
+
+#include "panels.inc"
+
+#include "scan.inc"
+
+#include "stack.inc"
 
 const sb_kernels KERNELS = {
-    packed_bytes, pack, multiply, lstm_steps, lstm_segment, tape_floats, lstm_project,
-    lstm_forward, lstm_backward, lstm_input_gradient, lstm_weight_gradients, log_softmax,
+    packed_bytes, pack,          multiply,       lstm_steps,           lstm_segment,
+    tape_floats,  stack_forward, stack_backward, stack_input_gradient, log_softmax,
 };

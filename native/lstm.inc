@@ -7,16 +7,13 @@ INLINE void activate(float *values, int64_t count, const int is_tangent) {
     }
 }
 
-/* Several short loops keep more of the processor busy than one long chain of exponentials does. */
-INLINE void activate_gates(float *gates, int64_t units) {
+/* Advances one row, and leaves its gates activated. Several short loops keep more of the
+ * processor busy than one long chain of exponentials does. */
+static void cell_forward(float *gates, int64_t units, float *h, float *c) {
+    const float *i = gates, *f = i + units, *g = f + units, *o = g + units;
     activate(gates, 2 * units, 0);
     activate(gates + 2 * units, units, 1);
     activate(gates + 3 * units, units, 0);
-}
-
-static void cell_forward(float *gates, int64_t units, float *h, float *c) {
-    const float *i = gates, *f = i + units, *g = f + units, *o = g + units;
-    activate_gates(gates, units);
     for (int64_t at = 0; at < units; at += LANES) {
         int64_t left = units - at;
         floats cell = load_some(f + at, left, 0) * load_some(c + at, left, 0) +

@@ -2,7 +2,6 @@
  * pack.inc does the weights, because that one form serves on the right, on the left, and on the
  * left transposed. So nothing is staged or packed between its products. */
 #define DEPTH_BLOCK 512
-#define ROW_BLOCK 192 /* whole tiles and whole panels, on every instruction set */
 #define WORDS_A_TURN 4
 
 /* A factor's row stride is PANEL. Sums may also be row-major. */
@@ -11,10 +10,18 @@ typedef struct {
     int64_t row_stride, panel_stride;
 } panels;
 
-/* A spare row keeps the panels from sharing their cache sets. */
-INLINE panels in_panels(float *data, int64_t rows) { return (panels){data, PANEL, (rows | 1) * PANEL}; }
-INLINE int64_t panel_floats(int64_t rows, int64_t columns) { return (rows | 1) * round_up(columns, PANEL); }
-INLINE panels row_major(const float *data, int64_t stride) { return (panels){(float *)data, stride, PANEL}; }
+/* An odd number of rows keeps the panels from sharing their cache sets. */
+INLINE int64_t panel_floats(int64_t rows, int64_t columns) {
+    return (rows | 1) * round_up(columns, PANEL);
+}
+
+INLINE panels in_panels(float *data, int64_t rows) {
+    return (panels){data, PANEL, panel_floats(rows, PANEL)};
+}
+
+INLINE panels row_major(const float *data, int64_t stride) {
+    return (panels){(float *)data, stride, PANEL};
+}
 
 INLINE panels of_weights(const sb_matrix *matrix) {
     return (panels){matrix->data, PANEL, panel_bytes(matrix) / sizeof(float)};
@@ -24,24 +31,41 @@ INLINE float *element(panels m, int64_t row, uint64_t column) {
     return m.data + column / PANEL * m.panel_stride + row * m.row_stride + column % PANEL;
 }
 
-/* The part from `row` and `column` on. The column starts a panel. */
-INLINE panels part_from(panels m, int64_t row, int64_t column) {
-    return (panels){element(m, row, column), m.row_stride, m.panel_stride};
+INLINE panels from_row(panels m, int64_t row) {
+    return (panels){element(m, row, 0), m.row_stride, m.panel_stride};
 }
 
-/* out [rows, columns] = left * right + addend, where `out` has room for whole panels. The addend
- * may be `out` itself, or without data. */
+INLINE void get_row(panels m, int64_t row, int64_t count, float *values) {
+    for (int64_t at = 0; at < count; at += LANES)
+        store_some(values + at, count - at, load_some(element(m, row, at), count - at, 0));
+}
+
+INLINE void put_row(panels m, int64_t row, int64_t column, int64_t count, const float *values) {
+    if (column % LANES) /* A vector could reach into the next panel. */
+        for (int64_t at = 0; at < count; at++) *element(m, row, column + at) = values[at];
+    else
+        for (int64_t at = 0; at < count; at += LANES)
+            store_some(element(m, row, column + at), count - at,
+                       load_some(values + at, count - at, 0));
+}
+
+/* out = left * right + addend. The addend may be `out` itself, or without data. */
 typedef struct {
     panels left, right, addend, out;
-    int64_t rows, columns, depth;
+    int64_t depth;
     int is_transposed; /* `left` is [depth, rows] */
     int backwards;     /* as in multiply_staged */
 } panel_product;
 
+/* Rows and columns of a product. `left` starts a panel. */
+typedef struct {
+    int64_t top, bottom, left, right;
+} block;
+
 typedef struct {
     const float *left, *right, *addend, *later_left;
     float *out;
-    int64_t depth, left_stride, addend_stride, out_stride;
+    int64_t depth, columns, left_stride, addend_stride, out_stride;
 } panel_tile;
 
 INLINE void add_outer_product(tile_sums *t, const float *left, int64_t stride, const float *right,
@@ -56,14 +80,31 @@ INLINE void add_outer_product(tile_sums *t, const float *left, int64_t stride, c
     }
 }
 
+INLINE void store_sums(const tile_sums *t, const panel_tile *p, int64_t columns, const int rows) {
+    UNROLLED for (int i = 0; i < rows; i++) {
+        UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) {
+            int64_t at = v * LANES, count = columns - at;
+            if (count <= 0) continue;
+            floats sum = (floats)t->sums[i][v];
+            UNROLLED for (int way = 1; way < LONE_WAYS; way++) {
+                if (rows == 1) sum += (floats)t->sums[way][v];
+            }
+            if (p->addend) sum += load_some(p->addend + i * p->addend_stride + at, count, 0);
+            store_some(p->out + i * p->out_stride + at, count, sum);
+        }
+    }
+}
+
 INLINE void sum_tile(const panel_tile *given, const int rows, const int is_transposed) {
     const panel_tile p = *given; /* A copy, which the stores cannot touch. */
     const int64_t across = is_transposed ? 1 : PANEL, along = is_transposed ? PANEL : 1;
     const float *right = p.right;
     tile_sums t = {0};
     UNROLLED for (int i = 0; i < rows; i++) {
-        UNROLLED for (int column = 0; column < PANEL; column += 16)
-            __builtin_prefetch(p.out + i * p.out_stride + column, 1);
+        UNROLLED for (int at = 0; at < PANEL; at += 16) {
+            __builtin_prefetch(p.out + i * p.out_stride + at, 1);
+            if (p.addend) __builtin_prefetch(p.addend + i * p.addend_stride + at);
+        }
     }
     for (int64_t done = 0, offset = 0; done < p.depth; offset += p.left_stride) {
         int64_t words = is_transposed ? p.depth : least(p.depth - done, PANEL);
@@ -78,15 +119,8 @@ INLINE void sum_tile(const panel_tile *given, const int rows, const int is_trans
         for (; words > 0; words--, left += along, right += PANEL)
             add_outer_product(&t, left, across, right, 0, rows);
     }
-    UNROLLED for (int i = 0; i < rows; i++) {
-        UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) {
-            floats sum = (floats)t.sums[i][v];
-            UNROLLED for (int way = 1; rows == 1 && way < LONE_WAYS; way++)
-                sum += (floats)t.sums[way][v];
-            if (p.addend) sum += load(p.addend + i * p.addend_stride + v * LANES);
-            store(p.out + i * p.out_stride + v * LANES, sum);
-        }
-    }
+    if (p.columns >= PANEL) store_sums(&t, &p, PANEL, rows);
+    else store_sums(&t, &p, p.columns, rows);
 }
 
 /* Kept out of line, so that each variant gets all the registers. */
@@ -97,15 +131,17 @@ static __attribute__((noinline)) void sum_any_tile(const panel_tile *p, int rows
     }
 }
 
-/* Multiplies a block of rows by one panel, over a block of the depth. */
-static void sum_tiles(const panel_product *p, int64_t top, int64_t bottom, int64_t column,
-                      int64_t first, int64_t depth) {
+/* Multiplies a block's rows by one panel, over the depth from `first` on. */
+static void sum_tiles(const panel_product *p, block b, int64_t column, int64_t first) {
     panels addend = first ? p->out : p->addend;
-    panel_tile tile = {.right = element(p->right, first, column), .depth = depth,
+    panel_tile tile = {.right = element(p->right, first, column),
+                       .depth = least(DEPTH_BLOCK, p->depth - first),
+                       .columns = b.right - column,
                        .left_stride = p->left.panel_stride,
-                       .addend_stride = addend.row_stride, .out_stride = p->out.row_stride};
-    for (int64_t row = top, rows; row < bottom; row += rows) {
-        rows = least(TILE_ROWS, bottom - row);
+                       .addend_stride = addend.row_stride,
+                       .out_stride = p->out.row_stride};
+    for (int64_t row = b.top, rows; row < b.bottom; row += rows) {
+        rows = least(TILE_ROWS, b.bottom - row);
         if (p->is_transposed) {
             rows = least(rows, PANEL - row % PANEL);
             tile.left = element(p->left, first, row);
@@ -120,12 +156,9 @@ static void sum_tiles(const panel_product *p, int64_t top, int64_t bottom, int64
     }
 }
 
-static void multiply_panels(const panel_product *p) {
-    int64_t width = round_up(p->columns, PANEL);
+static void multiply_block(const panel_product *p, block b) {
+    int64_t width = round_up(b.right - b.left, PANEL);
     for (int64_t first = 0; first == 0 || first < p->depth; first += DEPTH_BLOCK)
-        for (int64_t top = 0; top < p->rows; top += ROW_BLOCK)
-            for (int64_t column = 0; column < width; column += PANEL)
-                sum_tiles(p, top, least(top + ROW_BLOCK, p->rows),
-                          p->backwards ? width - PANEL - column : column, first,
-                          least(DEPTH_BLOCK, p->depth - first));
+        for (int64_t at = 0; at < width; at += PANEL)
+            sum_tiles(p, b, b.left + (p->backwards ? width - PANEL - at : at), first);
 }

@@ -10,6 +10,7 @@ typedef int32_t loose_ints __attribute__((vector_size(4 * LANES), aligned(1), ma
 #define ROUNDER 0x1.8p23f
 
 INLINE int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
+INLINE int64_t greatest(int64_t a, int64_t b) { return a > b ? a : b; }
 INLINE int64_t round_up(int64_t value, int64_t unit) { return (value + unit - 1) / unit * unit; }
 INLINE floats splat(float value) { return value - (floats){0}; }
 INLINE floats load(const float *source) { return *(const loose_floats *)source; }

@@ -84,13 +84,24 @@ class Graph:
         needs: dict[str, list[str]] = {}
         while roots:
             if (name := roots.pop(0)) not in needs and name in self.layers:
-                needs[name] = list(self._dependencies(name, training))
+                needs[name] = list(self.dependencies(name, training))
                 roots += needs[name]
         try:
             order = list(graphlib.TopologicalSorter(needs).static_order())
         except graphlib.CycleError as error:
             raise ConfigError(f"These layers form a loop: {' > '.join(error.args[1])}.") from None
         return [self._node(name, training) for name in order if name in self.layers]
+
+    def dependencies(self, name: str, training: bool) -> Iterable[str]:
+        layer = self.layers[name]
+        names = sources_of(layer)
+        names += [layer[k] for k in REFERENCES if k != "reuse_params" and layer.get(k)]
+        if training and layer.get("loss") == "via_layer":
+            names.append(str((layer.get("loss_opts") or {}).get("align_layer")))
+        for other in names:
+            if other in self.layers or other.partition(":")[0] != "data":
+                self._require(other, f"Layer `{name}`")
+                yield other
 
     def describe(self) -> dict[str, Any]:
         """Returns plain data for a checkpoint. Code is only named, never stored."""
@@ -114,17 +125,6 @@ class Graph:
         if name not in self.layers:
             hint = did_you_mean(name, self.layers)
             raise ConfigError(f"{user} names `{name}`, which is no layer of `network`.{hint}")
-
-    def _dependencies(self, name: str, training: bool) -> Iterable[str]:
-        layer = self.layers[name]
-        names = sources_of(layer)
-        names += [layer[k] for k in REFERENCES if k != "reuse_params" and layer.get(k)]
-        if training and layer.get("loss") == "via_layer":
-            names.append(str((layer.get("loss_opts") or {}).get("align_layer")))
-        for other in names:
-            if other in self.layers or other.partition(":")[0] != "data":
-                self._require(other, f"Layer `{name}`")
-                yield other
 
     def _node(self, name: str, training: bool) -> Node:
         given = Options(self.layers[name], f"layer `{name}`")

@@ -11,8 +11,10 @@ from sprint_bridge.limits import MAX_ATTENTION_FRAMES
 from sprint_bridge.network.backend import Tensor, keras, tf
 from sprint_bridge.network.graph import Graph, Node
 from sprint_bridge.network.layers import apply_layer
+from sprint_bridge.network.layers.native_lstm import apply_stack
 from sprint_bridge.network.losses import RUNNING_PRIOR
 from sprint_bridge.network.scope import Kernels, Parameters, Pass, Scope
+from sprint_bridge.network.stacks import NodeStack, lstm_levels, lstm_stacks
 from sprint_bridge.network.value import LayerError, Timing, Value
 
 _BUILD_FRAMES = 24
@@ -71,9 +73,13 @@ class Network:
         run = Pass(batch, training, tf.zeros(2, tf.int64) if seed is None else seed, lengths > 0)
         data = Value(tf.cast(batch["data"], self.kernels.dtype), lengths, 1)
         run.values["data"] = run.values["data:data"] = data.holding(data.masked())
+        stacks = self._native_stacks(training)
         for node in self.nodes:
             try:
-                run.values[node.name] = apply_layer(self.scope(node, run))
+                if node.name not in stacks:
+                    run.values[node.name] = apply_layer(self.scope(node, run))
+                elif node.name not in run.values and node in (stack := stacks[node.name])[-1]:
+                    run.values |= apply_stack([[self.scope(n, run) for n in ns] for ns in stack])
             except LayerError as error:
                 raise node.wrong(str(error)) from error
             except (ValueError, TypeError, ArithmeticError, tf.errors.OpError) as error:
@@ -139,3 +145,12 @@ class Network:
                     continue  # The checkpoint then says that it needs its config.
                 described["layers"][node.name]["model"] = serialised
         return described
+
+    def _native_stacks(self, training: bool) -> dict[str, NodeStack]:
+        """Returns the stack that each LSTM layer runs in, if the native kernels run them."""
+        if self.kernels.lstm != "native" or self._parameters.is_building:
+            return {}
+        # A stack holds all its levels' tapes at once, which only a gradient is worth.
+        alone = [[level] for level in lstm_levels(self.nodes)]
+        stacks = lstm_stacks(self.graph, self.nodes) if training else alone
+        return {node.name: stack for stack in stacks for level in stack for node in level}

@@ -46,6 +46,7 @@ class Pass:
     seed: Tensor  # int64 [2]; all randomness of the step follows from it
     usable_rows: Tensor  # bool [B]
     values: dict[str, Value] = field(default_factory=dict)
+    joined: dict[Any, Value] = field(default_factory=dict)  # layers' inputs, by their sources
     updates: dict[str, Tensor] = field(default_factory=dict)  # applied with the gradients
 
 

@@ -9,7 +9,7 @@ from sprint_bridge.kernels import library, reference
 from sprint_bridge.kernels.full_sum import Automaton, full_sum
 from sprint_bridge.kernels.lstm import PackedLstm
 from sprint_bridge.kernels.matrix import PackedMatrix, log_softmax_in_place
-from sprint_bridge.kernels.training import BatchLstm
+from sprint_bridge.kernels.stack import Level, Stack
 
 # Relative to the size of a typical result.
 TOLERANCES = {"float32": 1e-5, "float16": 4e-3, "int8": 0.2}
@@ -101,68 +101,98 @@ def test_lstm_saturates_on_very_large_inputs(isa):
     np.testing.assert_allclose(result, reference.lstm(features, *weights, False), atol=1e-5)
 
 
-def trained(lengths, given, d_hidden, reverse, threads):
-    inputs, kernel, recurrent, _ = given
-    lstm = BatchLstm(len(kernel), len(recurrent), reverse, threads, lengths, inputs.shape[1])
-    hidden, tape = lstm.forward(*given)
-    d_gates = lstm.backward(d_hidden, tape, recurrent)
-    return hidden, lstm.input_gradient(d_gates, kernel), *lstm.weight_gradients(d_gates, tape)
+BOTH = (False, True)
 
 
-def training_case(lengths, frames, inputs, units):
-    weights = noise(inputs, 4 * units, scale=inputs**-0.5), noise(units, 4 * units) / units**0.5
-    given = [noise(len(lengths), frames, inputs), *weights, noise(4 * units)]
-    return given, noise(len(lengths), frames, units)
+def stack_case(levels, rows, frames):
+    """Returns the inputs and weights, and a gradient of the outputs."""
+    random = np.random.default_rng(rows)
+    shapes = [shape for level in levels for shape in level.shapes]
+    weights = [random.normal(0, shape[0] ** -0.5, shape).astype(np.float32) for shape in shapes]
+    inputs = noise(rows, frames, levels[0].inputs)
+    return [inputs, *weights], noise(rows, frames, levels[-1].outputs)
 
 
-@pytest.mark.parametrize("reverse", [False, True])
+def trained(levels, lengths, given, d_outputs, threads):
+    inputs, *weights = given
+    stack = Stack(levels, weights, np.array(lengths), inputs.shape[1], threads)
+    outputs, tapes = stack.forward(inputs)
+    gradients = stack.backward(d_outputs, tapes)
+    return outputs, stack.input_gradient(tapes), *gradients
+
+
+def stacked(levels, lengths, inputs, *weights):
+    result = np.zeros((*inputs.shape[:2], levels[-1].outputs))
+    for row, length in enumerate(lengths):
+        values, rest = inputs[row, :length], iter(weights)
+        for level in levels:
+            parts = [reference.lstm(values, *itertools.islice(rest, 3), r) for r in level.reverse]
+            values = np.concatenate(parts, axis=1)
+        result[row, :length] = values
+    return result
+
+
 @pytest.mark.parametrize(
-    ("lengths", "frames", "inputs", "units"),
+    ("levels", "lengths", "frames"),
     [
-        ([5, 1, 0, 3, 5, 5, 2, 4, 5], 5, 7, 19),
-        ([1], 1, 1, 1),
-        ([3, 2], 4, 13, 500),
-        ([2], 2, 1000, 13),
-        ([*range(34)], 33, 70, 32),  # more frames than one block is deep
-        ([2] * 200, 2, 3, 5),  # more rows than one block has
+        ([Level(7, 19, BOTH), Level(38, 16, (True,)), Level(16, 3, BOTH)], [5, 1, 0, 3, 5, 2], 5),
+        ([Level(1, 1, (False,))], [1], 1),
+        ([Level(13, 500, (True,))], [3, 2], 4),
+        ([Level(1000, 13, BOTH)], [2], 2),
+        ([Level(70, 32, (True, False))], [*range(34)], 33),  # more frames than a block is deep
     ],
 )
-def test_lstm_gradient_by_finite_differences(isa, reverse, lengths, frames, inputs, units):
-    given, d_hidden = training_case(lengths, frames, inputs, units)
-
-    def outputs(features, *weights):
-        result = np.zeros(d_hidden.shape)
-        for row, length in enumerate(lengths):
-            result[row, :length] = reference.lstm(features[row, :length], *weights, reverse)
-        return result
-
-    hidden, *gradients = trained(lengths, given, d_hidden, reverse, threads=1)
-    np.testing.assert_allclose(hidden, outputs(*given), atol=1e-5)
-    for index, gradient in enumerate(gradients):
-        step = 1e-6 * np.random.default_rng(index).normal(size=given[index].shape)
+def test_lstm_gradient_by_finite_differences(isa, levels, lengths, frames):
+    given, d_outputs = stack_case(levels, len(lengths), frames)
+    outputs, *gradients = trained(levels, lengths, given, d_outputs, threads=2)
+    np.testing.assert_allclose(outputs, stacked(levels, lengths, *given), atol=1e-5)
+    for index, (gradient, value) in enumerate(zip(gradients, given, strict=True)):
+        step = 1e-6 * np.random.default_rng(index).normal(size=value.shape)
         up, down = (
-            outputs(*given[:index], given[index] + s, *given[index + 1 :]) for s in (step, -step)
+            stacked(levels, lengths, *given[:index], value + s, *given[index + 1 :])
+            for s in (step, -step)
         )
-        expected = np.sum((up - down) / 2 * d_hidden)
+        expected = np.sum((up - down) / 2 * d_outputs)
         assert np.sum(gradient * step) == pytest.approx(expected, rel=1e-3)
 
 
-@pytest.mark.parametrize("reverse", [False, True])
-def test_threads_and_padding_do_not_change_training(isa, reverse):
+@pytest.mark.parametrize("threads", [2, 7])
+def test_threads_and_padding_do_not_change_training(isa, threads):
+    levels = [Level(70, 40, BOTH), Level(80, 35, (True,)), Level(35, 70, BOTH)]
     lengths = np.arange(25) * 7 % 20
-    given, d_hidden = training_case(lengths, 21, 70, 40)
-    expected = trained(lengths, given, d_hidden, reverse, threads=1)
+    given, d_outputs = stack_case(levels, 25, 21)
+    expected = trained(levels, lengths, given, d_outputs, threads=1)
     padding = np.arange(21) >= lengths[:, None]
-    given[0][padding] = d_hidden[padding] = np.nan
-    for result, alone in zip(trained(lengths, given, d_hidden, reverse, 3), expected, strict=True):
+    given[0][padding] = d_outputs[padding] = np.nan
+    results = trained(levels, lengths, given, d_outputs, threads)
+    for result, alone in zip(results, expected, strict=True):
         np.testing.assert_allclose(result, alone, atol=2e-5)
 
 
+def test_a_row_that_is_not_finite_leaves_the_others_alone(isa):
+    levels, lengths = [Level(7, 19, BOTH), Level(38, 5, BOTH)], [3, 4, 2]
+    given, d_outputs = stack_case(levels, 3, 4)
+    given[0][1, 2, 5] = np.nan
+    outputs, *_ = trained(levels, lengths, given, d_outputs, threads=2)
+    np.testing.assert_allclose(outputs, stacked(levels, lengths, *given), atol=1e-5)
+
+
 def test_a_batch_without_frames_has_no_gradient(isa):
-    given, d_hidden = training_case([0, 0], 3, 7, 19)
-    results = trained([0, 0], given, d_hidden, False, threads=2)
-    for result, like in zip(results, [d_hidden, *given], strict=True):
+    levels = [Level(7, 19, BOTH), Level(38, 5, BOTH)]
+    given, d_outputs = stack_case(levels, 2, 3)
+    results = trained(levels, [0, 0], given, d_outputs, threads=2)
+    for result, like in zip(results, [d_outputs, *given], strict=True):
         np.testing.assert_array_equal(result, np.zeros_like(like), strict=True)
+
+
+def test_a_tape_serves_one_gradient():
+    levels = [Level(3, 2, BOTH)]
+    (inputs, *weights), d_outputs = stack_case(levels, 1, 2)
+    stack = Stack(levels, weights, np.array([2]), 2, threads=1)
+    _, tapes = stack.forward(inputs)
+    stack.backward(d_outputs, tapes)
+    with pytest.raises(ValueError, match="once for each forward pass"):
+        stack.backward(d_outputs, tapes)
 
 
 @pytest.mark.parametrize("classes", [1, 13, 64, 1001])

@@ -1,12 +1,11 @@
-"""The LSTM layer, on whichever kernel the device offers."""
+"""The LSTM layer. With the native kernels it only makes its variables; see `native_lstm`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from sprint_bridge.arrays import Array
-from sprint_bridge.kernels.training import BatchLstm
 from sprint_bridge.network.backend import Tensor, keras, tf
 from sprint_bridge.network.layers.registry import layer
 from sprint_bridge.network.scope import Scope
@@ -48,11 +47,6 @@ def rec(
         if f"{owner}/kernel" not in scope.parameters.variables:
             _create_variables(scope, initial, offset)
         return x.holding(tf.zeros([*x.tensor.shape[:2], n_out], x.tensor.dtype))
-    weights = [
-        tf.convert_to_tensor(scope.parameters.variables[f"{owner}/{n}"]) for n in LSTM_WEIGHTS
-    ]
-    if scope.kernels.lstm == "native":
-        return x.holding(_native(scope, x, weights, reverse))
 
     def flipped(tensor: Tensor) -> Tensor:
         return tf.reverse_sequence(tensor, x.lengths, 1, 0) if reverse else tensor
@@ -65,6 +59,11 @@ def rec(
     # makes it leave cuDNN, or abort on an empty row.
     hidden = x.holding(flipped(scope.parameters.keras_layers[owner](flipped(x.tensor))))
     return hidden.holding(hidden.masked())
+
+
+def lstm_weights(scope: Scope) -> list[Tensor]:
+    variables, owner = scope.parameters.variables, scope.node.owner
+    return [tf.convert_to_tensor(variables[f"{owner}/{name}"]) for name in LSTM_WEIGHTS]
 
 
 def _create_variables(scope: Scope, initial: list[Array], offset: Array) -> None:
@@ -84,37 +83,3 @@ def _create_variables(scope: Scope, initial: list[Array], offset: Array) -> None
         variables = [tf.Variable(value) for value in initial]
     for name, variable in zip(LSTM_WEIGHTS, variables, strict=True):
         scope.adopt(name, variable, True, offset if name == "bias" else 0.0)
-
-
-def _native(scope: Scope, x: Value, weights: list[Tensor], reverse: bool) -> Tensor:
-    # TensorFlow runs the layers that share a source at once, so they share the cores.
-    layers, sources = scope.graph.layers.values(), list(scope.node.sources)
-    siblings = sum(other["class"] == "rec" and other["from"] == sources for other in layers)
-    threads = max(scope.kernels.threads // max(siblings, 1), 1)
-    dim, units, frames = x.dim, weights[1].shape[0], x.padded_frames
-
-    def call(part: Callable[..., Any], given: list[Tensor], results: int) -> Any:
-        def function(lengths: Array, frames: int, *arrays: Array) -> Any:
-            return part(BatchLstm(dim, units, reverse, threads, lengths, frames), *arrays)
-
-        given = [x.lengths, frames, *given]
-        return tf.numpy_function(function, given, [tf.float32] * results, stateful=False)
-
-    def run(inputs: Tensor, kernel: Tensor, recurrent: Tensor, bias: Tensor) -> Any:
-        hidden, tape = call(BatchLstm.forward, [inputs, kernel, recurrent, bias], 2)
-
-        # The inputs' part stands alone, so that it is dropped where nothing needs it. The weights'
-        # part comes last, and so fills a core that would wait for the other direction.
-        def gradient(d_hidden: Tensor) -> list[Tensor]:
-            (d_gates,) = tf.nest.flatten(call(BatchLstm.backward, [d_hidden, tape, recurrent], 1))
-            d_inputs = tf.nest.flatten(call(BatchLstm.input_gradient, [d_gates, kernel], 1))
-            with tf.control_dependencies([] if sources == ["data"] else d_inputs):
-                gradients = [*d_inputs, *call(BatchLstm.weight_gradients, [d_gates, tape], 3)]
-            for result, argument in zip(gradients, (inputs, kernel, recurrent, bias), strict=True):
-                result.set_shape(argument.shape)
-            return gradients
-
-        hidden.set_shape([None, None, units])
-        return hidden, gradient
-
-    return tf.custom_gradient(run)(x.tensor, *weights)

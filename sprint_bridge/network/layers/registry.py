@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from sprint_bridge.errors import did_you_mean
-from sprint_bridge.network.backend import tf
-from sprint_bridge.network.graph import USER_LAYER
+from sprint_bridge.network.backend import Tensor, tf
+from sprint_bridge.network.graph import USER_LAYER, Node
 from sprint_bridge.network.scope import Scope
 from sprint_bridge.network.value import LayerError, Value, aligned
 
@@ -61,16 +61,17 @@ def apply_layer(scope: Scope) -> Value:
     kind = USER_LAYER if node.kind.startswith(USER_LAYER) else node.kind
     if kind not in LAYERS:
         raise LayerError(f"this class is not supported.{did_you_mean(kind, LAYERS)}")
-    sources = [scope.layer(name) for name in node.sources]
-    if not sources:
+    if not node.sources:
         raise LayerError("`from` is empty.")
     if not LAYERS[kind].joins_sources and node.dropout:
         raise LayerError("it takes no `dropout`. Add a `dropout` layer.")
-    inputs = _joined(scope, sources) if LAYERS[kind].joins_sources else sources
-    value = _run_class(LAYERS[kind], node.options, scope, inputs)
-    if node.batch_norm is not None:
-        value = _run_class(LAYERS["batch_norm"], node.batch_norm, scope, value)
-    return value
+    inputs = joined(scope) if LAYERS[kind].joins_sources else [*map(scope.layer, node.sources)]
+    return finished(scope, _run_class(LAYERS[kind], node.options, scope, inputs))
+
+
+def finished(scope: Scope, value: Value) -> Value:
+    options = scope.node.batch_norm
+    return value if options is None else _run_class(LAYERS["batch_norm"], options, scope, value)
 
 
 def _run_class(kind: LayerClass, given: Mapping[str, Any], scope: Scope, inputs: Any) -> Value:
@@ -85,19 +86,33 @@ def _run_class(kind: LayerClass, given: Mapping[str, Any], scope: Scope, inputs:
     return value
 
 
-def _joined(scope: Scope, sources: list[Value]) -> Value:
-    node = scope.node
+def joined(scope: Scope) -> Value:
+    """Returns a layer's sources side by side, after dropout."""
+    node, known = scope.node, scope.run.joined
+    if node.sources not in known:
+        known[node.sources] = _side_by_side([*map(scope.layer, node.sources)])
+    value = known[node.sources]
+    if not (node.dropout and scope.training):
+        return value
     # Layers with equal sources and rate, such as two directions, share one input and one mask.
-    key = repr((node.sources, node.dropout, node.elementwise_dropout))
-    if key not in scope.run.values:
-        value = sources[0]
-        if len(sources) > 1:
-            value, tensors = aligned(sources)
-            if len({(source.rank, source.time_axis) for source in sources}) > 1:
-                tensors = [t + tf.zeros_like(value.tensor[..., :1]) for t in tensors]
-            value = value.holding(tf.concat(tensors, -1))
-        if node.dropout and scope.training:
-            dropped = scope.dropout(value.tensor, node.dropout, key, node.elementwise_dropout)
-            value = value.holding(dropped)
-        scope.run.values[key] = value
-    return scope.run.values[key]
+    if _dropout_key(node) not in known:
+        known[_dropout_key(node)] = value.holding(dropped(scope, value.tensor))
+    return known[_dropout_key(node)]
+
+
+def dropped(scope: Scope, tensor: Tensor) -> Tensor:
+    node = scope.node
+    return scope.dropout(tensor, node.dropout, repr(_dropout_key(node)), node.elementwise_dropout)
+
+
+def _dropout_key(node: Node) -> tuple[Any, ...]:
+    return node.sources, node.dropout, node.elementwise_dropout
+
+
+def _side_by_side(sources: list[Value]) -> Value:
+    if len(sources) == 1:
+        return sources[0]
+    value, tensors = aligned(sources)
+    if len({(source.rank, source.time_axis) for source in sources}) > 1:
+        tensors = [tensor + tf.zeros_like(value.tensor[..., :1]) for tensor in tensors]
+    return value.holding(tf.concat(tensors, -1))

@@ -1,0 +1,80 @@
+"""Runs a stack of LSTM layers on the native kernels, as a custom gradient."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from sprint_bridge.arrays import Array
+from sprint_bridge.kernels.stack import Level, Stack
+from sprint_bridge.network.backend import Tensor, tf
+from sprint_bridge.network.layers.recurrent import lstm_weights
+from sprint_bridge.network.layers.registry import dropped, finished, joined
+from sprint_bridge.network.scope import Scope
+from sprint_bridge.network.value import Value
+
+
+def apply_stack(scopes: Sequence[Sequence[Scope]]) -> dict[str, Value]:
+    """Takes each level's layers, and returns the last level's values. The others have none."""
+    x = joined(scopes[0][0])
+    levels: list[Level] = []
+    weights: list[Tensor] = []
+    for level in scopes:
+        inputs = levels[-1].outputs if levels else x.dim
+        for scope in level:
+            kernel, *others = lstm_weights(scope)
+            if levels and scope.node.dropout:
+                # One mask serves all frames, so it can as well drop the kernel's rows.
+                kernel *= dropped(scope, tf.ones([inputs]))[:, None]
+            weights += [kernel, *others]
+        reverse = tuple(scope.node.options.get("direction") == -1 for scope in level)
+        levels.append(Level(inputs, level[0].node.options["n_out"], reverse))
+    top = scopes[-1]
+    outputs = _operation(levels, x, weights, top[0].kernels.threads)
+    if all(scope.node.batch_norm is None for scope in top):
+        top[0].run.joined[tuple(scope.node.name for scope in top)] = x.holding(outputs)
+    parts = zip(top, tf.split(outputs, len(top), -1), strict=True)
+    return {scope.node.name: finished(scope, x.holding(part)) for scope, part in parts}
+
+
+def _operation(levels: list[Level], x: Value, weights: list[Tensor], threads: int) -> Tensor:
+    """Maps x [B, T, D] to the last level's outputs side by side."""
+    shared, depth = [x.lengths, x.padded_frames], len(levels)
+
+    def call(part: Callable[..., Any], weights: Any, given: list[Tensor], results: int) -> Any:
+        count = len(weights)
+
+        def function(lengths: Array, frames: int, *arrays: Array) -> Any:
+            return part(Stack(levels, arrays[:count], lengths, frames, threads), *arrays[count:])
+
+        arguments = [*shared, *weights, *given]
+        return tf.numpy_function(function, arguments, [tf.float32] * results, stateful=False)
+
+    def run(inputs: Tensor, *weights: Tensor) -> Any:
+        outputs, *tapes = call(_forward, weights, [inputs], 1 + depth)
+
+        # The inputs' part stands alone, so that it is dropped where nothing needs it.
+        def gradient(d_outputs: Tensor) -> list[Tensor]:
+            results = call(_backward, weights, [d_outputs, *tapes], depth + len(weights))
+            d_inputs = tf.nest.flatten(call(_input_gradient, weights, results[:depth], 1))
+            gradients = [*d_inputs, *results[depth:]]
+            for result, argument in zip(gradients, (inputs, *weights), strict=True):
+                result.set_shape(argument.shape)
+            return gradients
+
+        outputs.set_shape([None, None, levels[-1].outputs])
+        return outputs, gradient
+
+    return tf.custom_gradient(run)(x.tensor, *weights)
+
+
+def _forward(stack: Stack, inputs: Array) -> list[Array]:
+    outputs, tapes = stack.forward(inputs)
+    return [outputs, *tapes]
+
+
+def _backward(stack: Stack, d_outputs: Array, *tapes: Array) -> list[Array]:
+    """Hands the tapes on, so that the inputs' part runs after this one has changed them."""
+    return [*tapes, *stack.backward(d_outputs, tapes)]
+
+
+def _input_gradient(stack: Stack, *tapes: Array) -> Array:
+    return stack.input_gradient(tapes)

@@ -1,0 +1,52 @@
+"""Finds the LSTM layers that the native kernels can run as one operation. Needs no TensorFlow."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from sprint_bridge.network.graph import Graph, Node
+
+# LSTMs of one size that read the same input, such as two directions.
+NodeLevel: TypeAlias = list[Node]
+NodeStack: TypeAlias = list[NodeLevel]
+
+
+def lstm_levels(nodes: Sequence[Node]) -> list[NodeLevel]:
+    levels = defaultdict(list)
+    for node in nodes:
+        if node.kind == "rec":
+            key = node.sources, node.dropout, node.elementwise_dropout, node.options["n_out"]
+            levels[key].append(node)
+    return list(levels.values())
+
+
+def lstm_stacks(graph: Graph, nodes: Sequence[Node]) -> list[NodeStack]:
+    """Joins levels wherever nothing but the next one needs a level's outputs."""
+    readers = defaultdict(set)
+    for node in nodes:
+        for name in graph.dependencies(node.name, training=True):
+            readers[name].add(node.name)
+
+    def feeds_only(below: NodeLevel, above: NodeLevel) -> bool:
+        return (
+            sorted(above[0].sources) == sorted(node.name for node in below)
+            and not (above[0].dropout and above[0].elementwise_dropout)
+            and all(
+                readers[node.name] == {reader.name for reader in above}
+                and not (node.loss or node.name == graph.output)
+                and node.batch_norm is None
+                # Frozen levels stay apart, so that their gradient is never computed.
+                and node.trainable == above[0].trainable
+                for node in below
+            )
+        )
+
+    stacks: list[NodeStack] = []
+    for level in lstm_levels(nodes):
+        stack = next((stack for stack in stacks if feeds_only(stack[-1], level)), None)
+        if stack is None:
+            stacks.append([level])
+        else:
+            stack[-1].sort(key=lambda node: level[0].sources.index(node.name))
+            stack.append(level)
+    return stacks
