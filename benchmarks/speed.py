@@ -17,6 +17,7 @@ import sprint_bridge
 from benchmarks.networks import blstm_config, write_onnx_blstm
 from benchmarks.timing import Work, median_seconds
 from sprint_bridge.arrays import Array
+from sprint_bridge.engine.allocator import keep_freed_memory
 
 SCORED = (6, 512, 40, 9001)  # levels, units a direction, inputs, classes
 TRAINED, ROWS, FRAMES = (3, 128, 20, 58), 40, 50
@@ -110,6 +111,7 @@ def our_step(lstm: str, features: Array, labels: Array) -> Work:
 def torch_step(threads: int, features: Array, labels: Array) -> Work:
     import torch
 
+    keep_freed_memory()  # As ours does. Page faults would slow some of its processes by half.
     torch.set_num_threads(threads)
     levels, units, inputs, classes = TRAINED
     lstm = torch.nn.LSTM(inputs, units, levels, bidirectional=True)

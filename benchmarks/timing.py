@@ -1,7 +1,7 @@
 """Times several contestants in turn, so that a busy machine slows all of them alike.
 
 Each has a process of its own. In a shared one, the memory that one frees changes how many pages
-the next must fault in, and the settings that ours gives malloc would apply to the peers too.
+the next must fault in.
 """
 
 import contextlib

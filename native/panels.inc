@@ -1,8 +1,9 @@
 /* Float products that read both factors where they lie. Training keeps its matrices in panels, as
  * pack.inc does the weights, because that one form serves on the right, on the left, and on the
  * left transposed. So nothing is staged or packed between its products. */
-#define DEPTH_BLOCK 512
+#define DEPTH_BLOCK 1024
 #define WORDS_A_TURN 4
+#define LINE 16 /* floats in a cache line */
 
 /* A factor's row stride is PANEL. Sums may also be row-major. */
 typedef struct {
@@ -55,6 +56,7 @@ typedef struct {
     int64_t depth;
     int is_transposed; /* `left` is [depth, rows] */
     int backwards;     /* as in multiply_staged */
+    float *column_sums; /* if given, takes those of `right` while it is in the cache */
 } panel_product;
 
 /* Rows and columns of a product. `left` starts a panel. */
@@ -62,8 +64,10 @@ typedef struct {
     int64_t top, bottom, left, right;
 } block;
 
+/* A tile prefetches as it goes, because a burst would hold up its own loads: the next tile's left
+ * factor, and a line of `wanted` each turn. */
 typedef struct {
-    const float *left, *right, *addend, *later_left;
+    const float *left, *right, *addend, *later_left, *wanted;
     float *out;
     int64_t depth, columns, left_stride, addend_stride, out_stride;
 } panel_tile;
@@ -98,18 +102,13 @@ INLINE void store_sums(const tile_sums *t, const panel_tile *p, int64_t columns,
 INLINE void sum_tile(const panel_tile *given, const int rows, const int is_transposed) {
     const panel_tile p = *given; /* A copy, which the stores cannot touch. */
     const int64_t across = is_transposed ? 1 : PANEL, along = is_transposed ? PANEL : 1;
-    const float *right = p.right;
+    const float *right = p.right, *wanted = p.wanted;
     tile_sums t = {0};
-    UNROLLED for (int i = 0; i < rows; i++) {
-        UNROLLED for (int at = 0; at < PANEL; at += 16) {
-            __builtin_prefetch(p.out + i * p.out_stride + at, 1);
-            if (p.addend) __builtin_prefetch(p.addend + i * p.addend_stride + at);
-        }
-    }
     for (int64_t done = 0, offset = 0; done < p.depth; offset += p.left_stride) {
         int64_t words = is_transposed ? p.depth : least(p.depth - done, PANEL);
         const float *left = p.left + offset, *later = p.later_left + offset;
         for (done += words; words >= WORDS_A_TURN; words -= WORDS_A_TURN) {
+            __builtin_prefetch(wanted), wanted += LINE;
             UNROLLED for (int turn = 0; turn < WORDS_A_TURN; turn++) {
                 if (is_transposed || turn % 2) __builtin_prefetch(later);
                 add_outer_product(&t, left, across, right, turn, rows);
@@ -131,6 +130,14 @@ static __attribute__((noinline)) void sum_any_tile(const panel_tile *p, int rows
     }
 }
 
+static void add_column_sums(const panel_tile *p, float *sums, int is_first) {
+    floats totals[PANEL_VECTORS] = {0};
+    for (int64_t row = 0; row < p->depth; row++)
+        for (int v = 0; v < PANEL_VECTORS; v++) totals[v] += load(p->right + row * PANEL + v * LANES);
+    for (int64_t at = 0; at < least(PANEL, p->columns); at++)
+        sums[at] = (is_first ? 0 : sums[at]) + totals[at / LANES][at % LANES];
+}
+
 /* Multiplies a block's rows by one panel, over the depth from `first` on. */
 static void sum_tiles(const panel_product *p, block b, int64_t column, int64_t first) {
     panels addend = first ? p->out : p->addend;
@@ -140,20 +147,26 @@ static void sum_tiles(const panel_product *p, block b, int64_t column, int64_t f
                        .left_stride = p->left.panel_stride,
                        .addend_stride = addend.row_stride,
                        .out_stride = p->out.row_stride};
-    for (int64_t row = b.top, rows; row < b.bottom; row += rows) {
+    const float *next_panel = column + PANEL < b.right ? element(p->right, first, column + PANEL)
+                                                       : element(p->right, first + DEPTH_BLOCK, b.left);
+    for (int64_t row = b.top, rows, fetched = 0; row < b.bottom; row += rows) {
         rows = least(TILE_ROWS, b.bottom - row);
+        tile.addend = addend.data ? element(addend, row, column) : NULL;
+        tile.out = element(p->out, row, column);
         if (p->is_transposed) {
             rows = least(rows, PANEL - row % PANEL);
             tile.left = element(p->left, first, row);
-            tile.later_left = element(p->left, first, row + 16);
+            tile.later_left = element(p->left, first, row + LINE);
+            tile.wanted = fetched < tile.depth * PANEL ? next_panel + fetched : tile.right;
+            fetched += tile.depth / WORDS_A_TURN * LINE;
         } else {
             tile.left = element(p->left, row, first);
             tile.later_left = tile.left + TILE_ROWS * PANEL;
+            tile.wanted = addend.row_stride == PANEL ? tile.addend : tile.out;
         }
-        tile.addend = addend.data ? element(addend, row, column) : NULL;
-        tile.out = element(p->out, row, column);
         sum_any_tile(&tile, rows, p->is_transposed);
     }
+    if (p->column_sums) add_column_sums(&tile, p->column_sums + column, first == 0);
 }
 
 static void multiply_block(const panel_product *p, block b) {

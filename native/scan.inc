@@ -96,9 +96,9 @@ INLINE void cell_backward(float *gates, int64_t units, const float *cell, const 
 
 /* The tape has left the caches, and the hardware does not foresee a jump to another step. */
 INLINE void prefetch_frame(const scan *s, int64_t frame) {
-    for (int64_t at = 0; at < 4 * s->units; at += 16)
+    for (int64_t at = 0; at < 4 * s->units; at += LINE)
         __builtin_prefetch(element(s->tape.gates, frame, at), 1, 2);
-    for (int64_t at = 0; at < s->units; at += 16)
+    for (int64_t at = 0; at < s->units; at += LINE)
         __builtin_prefetch(element(s->hidden, hidden_row(s, frame), s->column + at), 0, 2);
 }
 

@@ -1,7 +1,7 @@
-/* Trains a stack of LSTMs: its passes as stages of tasks. Each value comes from one task, in one
- * order of sums, so the number of threads does not change the results. */
-#define TASK_ROWS 192
-#define TASK_COLUMNS 128
+/* Trains a stack of LSTMs: its passes as stages of tasks. Each value comes from one task, so
+ * results do not depend on which thread takes which. */
+#define TASK_ROWS 384 /* whole tiles and whole panels, on every instruction set */
+#define TASK_COLUMNS 256
 #define LEAST_ROWS_A_SCAN 4
 
 typedef struct {
@@ -108,16 +108,6 @@ static int project_back(const void *context, int64_t level, int64_t task) {
     return 0;
 }
 
-static void sum_columns(panels m, int64_t rows, block b, float *sums) {
-    for (int64_t column = b.left; column < b.right; column += PANEL) {
-        floats totals[PANEL_VECTORS] = {0};
-        for (int64_t row = 0; row < rows; row++)
-            for (int v = 0; v < PANEL_VECTORS; v++)
-                totals[v] += load(element(m, row, column) + v * LANES);
-        memcpy(sums + column, totals, least(PANEL, b.right - column) * sizeof(float));
-    }
-}
-
 INLINE int64_t weight_blocks(const sb_level *l) {
     return block_count(l->inputs, 4 * l->units) + block_count(l->units, 4 * l->units);
 }
@@ -134,7 +124,7 @@ static int sum_weight_gradient(const void *context, int64_t level, int64_t task)
     if (index >= of_kernel) {
         sums.left = t.earlier, sums.out.data = l->lstms[lstm].d_recurrent;
         b = block_at(index - of_kernel, l->units, width);
-        if (b.top == 0) sum_columns(t.gates, p->frames, b, l->lstms[lstm].d_bias);
+        if (b.top == 0) sums.column_sums = l->lstms[lstm].d_bias;
     }
     multiply_block(&sums, b);
     return 0;

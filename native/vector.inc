@@ -49,15 +49,17 @@ INLINE float lane_max(floats x) {
     return high;
 }
 
-/* exp(x) = 2^n * exp(r) with |r| <= ln(2) / 2, by a Taylor series; relative error 2e-7. */
-INLINE floats exponential(floats x) {
-    x = at_most(at_least(x, splat(-80)), splat(80));
-    floats rounded = x * 1.44269504f + ROUNDER, n = rounded - ROUNDER;
-    floats r = x - n * 0.693359375f + n * 2.12194440e-4f;
-    floats series = ((r * (1.f / 720) + 1.f / 120) * r + 1.f / 24) * r + 1.f / 6;
-    series = ((series * r + 0.5f) * r + 1) * r + 1;
-    return series * (floats)(((unsigneds)rounded + 127) << 23);
+#define LOG2_E 1.44269504f
+
+/* 2^x = 2^n * 2^r with |r| <= 1/2, by a minimax polynomial; relative error 2e-7. */
+INLINE floats power_of_two(floats x) {
+    x = at_most(at_least(x, splat(-115)), splat(115));
+    floats biased = x + (ROUNDER + 127), r = x - (biased - (ROUNDER + 127));
+    floats series = (r * 1.32647272e-3f + 9.67151281e-3f) * r + 5.55073374e-2f;
+    series = ((series * r + 0.240222421f) * r + 0.693146978f) * r + 1;
+    return series * (floats)((unsigneds)biased << 23);
 }
 
-INLINE floats sigmoid(floats x) { return 1 / (1 + exponential(-x)); }
-INLINE floats hyperbolic_tangent(floats x) { return 2 * sigmoid(2 * x) - 1; }
+INLINE floats exponential(floats x) { return power_of_two(x * LOG2_E); }
+INLINE floats sigmoid(floats x) { return 1 / (1 + power_of_two(x * -LOG2_E)); }
+INLINE floats hyperbolic_tangent(floats x) { return 2 / (1 + power_of_two(x * (-2 * LOG2_E))) - 1; }

@@ -87,6 +87,14 @@ def learner_of(kernels=None, **options):
     return Learner(settings, graph_of(settings), Team(placement, Membership(), 1), [])
 
 
+def gradients_of(learner, arrays):
+    """Traces as training does, but changes no weight."""
+    from sprint_bridge.network.backend import tf
+
+    function = tf.function(learner.stepper.gradients, autograph=False)
+    return [gradient.numpy() for gradient in function([arrays], np.array([1, 2]), 1.0)[0]]
+
+
 def with_output(network, **options):
     return {**network, "output": {**network["output"], **options}}
 

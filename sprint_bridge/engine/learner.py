@@ -20,7 +20,6 @@ from sprint_bridge.engine.team import Team
 from sprint_bridge.errors import ConfigError, TrainingError, some_of
 from sprint_bridge.kernels.full_sum import Automaton
 from sprint_bridge.log import log
-from sprint_bridge.network.backend import Tensor, tf
 from sprint_bridge.network.graph import Graph
 from sprint_bridge.network.model import Network
 
@@ -45,8 +44,8 @@ class Learner:
         with team.scope():
             self.network = Network(graph, team.placement.kernels, True, settings.seed)
         self.layout, self.needs_automata = batch_layout(self.network), needs_automata(self.network)
-        self.stepper = Stepper(self.network, team)
         self.optimizer = Optimizer(settings.update, self.network, team)
+        self.stepper = Stepper(self.network, team, self.optimizer)
         self.rate, self.epoch, self.step = 0.0, 0, 0
         self._loss_scale = _FIRST_LOSS_SCALE if self.stepper.scales_loss else 1.0
         shared = speakers if team.membership.count == 1 else None
@@ -82,7 +81,8 @@ class Learner:
                 batch[i :: self._team.local_replicas] for i in range(self._team.local_replicas)
             ]
             arrays = [self._arrays(shard) for shard in shards]
-            result = self.stepper.train(arrays, self._step_seed(), self._loss_scale)
+            factors = self.optimizer.factors(self.rate, self.step)
+            result = self.stepper.train(arrays, self._step_seed(), self._loss_scale, factors)
             if result.non_finite_rows:
                 batch = self._without_non_finite(batch, shards, result, board)
                 if batch or self._team.membership.count > 1:
@@ -92,7 +92,7 @@ class Learner:
             elif not result.gradients_finite:
                 self._reject(batch, "gradient", board)
             else:
-                self._apply(result)
+                self._end_step()
                 self._count(shards, result, board)
             return
 
@@ -141,7 +141,8 @@ class Learner:
             return
         name, loss = self._external
         result = pending.step.close(
-            gradient * np.float32(loss.scale / (sums[1] if loss.normalised else 1))
+            gradient * np.float32(loss.scale / (sums[1] if loss.normalised else 1)),
+            self.optimizer.factors(self.rate, self.step),
         )
         if result.non_finite_rows or not result.gradients_finite:
             if result.non_finite_rows or not self._lower_loss_scale():
@@ -151,11 +152,11 @@ class Learner:
             return
         result.sums[name] = sums[~np.isnan(sums)]
         if pending.training:
-            self._apply(result)
+            self._end_step()
         self._count([pending.rows], result, board)
 
-    def _step_seed(self) -> Tensor:
-        return tf.constant([self._seed * 2**20 + self.epoch << 8, self.step], tf.int64)
+    def _step_seed(self) -> Array:
+        return np.array([self._seed * 2**20 + self.epoch << 8, self.step], np.int64)
 
     def _arrays(self, rows: Batch) -> Arrays:
         if rows:
@@ -198,10 +199,8 @@ class Learner:
         log.warning("%s Skipping.", problem)
         board.skips[f"non-finite {what}"] += len(rows)
 
-    def _apply(self, result: StepResult) -> None:
-        self.optimizer.apply(
-            result.gradients, result.statistics, self.rate, self.step, self._step_seed()
-        )
+    def _end_step(self) -> None:
+        self.optimizer.count(self.step)
         self.step += 1
         if self.stepper.scales_loss and self.step % _STEPS_BETWEEN_DOUBLINGS == 0:
             self._loss_scale *= 2

@@ -5,11 +5,12 @@ RMSprop, and would sum the gradients over the replicas a second time.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from sprint_bridge.arrays import Weights
+from sprint_bridge.arrays import Array, Weights
 from sprint_bridge.config.update import UpdateSettings
 from sprint_bridge.engine.team import Team
 from sprint_bridge.network.backend import Tensor, tf
@@ -44,22 +45,49 @@ class Optimizer:
                 for name in network.trainable
             }
         self._updates, self._momentum_product = 0, 1.0
-        self._run = tf.function(self._traced, autograph=False)
 
-    def apply(
+    def factors(self, rate: float, step: int) -> Array:
+        """Returns whether batch number `step` ends a sum of gradients, its rate, and the terms of
+        the rule that depend only on the number of updates."""
+        terms, given, number = [], self._settings.parameters, self._updates + 1
+        if self._settings.rule == "kerasnadam":
+            now, then = self._momentum(number), self._momentum(number + 1)
+            product = self._momentum_product * now
+            terms = [(1 - now) / (1 - product), then / (1 - product * then)]
+            terms.append(1 - given["beta2"] ** number)
+        elif "beta1" in given:
+            terms = [given["beta1"] ** number, given["beta2"] ** number]
+        rate *= self._settings.rate_multiplier
+        return np.array([self._is_due(step), rate, *terms], np.float32)
+
+    def update(
         self,
         gradients: Sequence[Tensor],
         statistics: Mapping[str, Tensor],
-        rate: float,
-        step: int,
+        factors: Tensor,
         seed: Tensor,
     ) -> None:
-        """Takes the gradients of batch number `step`, and the layers' new `statistics`."""
-        steps = self._settings.accumulate_steps
-        is_due = step % steps == steps - 1
-        self._updates += is_due
-        factors = [rate * self._settings.rate_multiplier, *(self._factors() if is_due else [])]
-        self._run(gradients, statistics, tf.constant(factors, tf.float32), seed, is_due)
+        """Takes a batch's gradients and the layers' new `statistics`, inside a traced function.
+
+        `count` must follow whenever it has run.
+        """
+        for name, value in statistics.items():
+            for copy in self._team.strategy.experimental_local_results(
+                self._network.variables[name]
+            ):
+                copy.assign(value)
+        is_due, *terms = tf.unstack(factors)
+        take = partial(self._take, gradients, terms, seed)
+        if self._settings.accumulate_steps == 1:
+            take(is_due=True)
+        else:
+            tf.cond(is_due > 0, partial(take, is_due=True), partial(take, is_due=False))
+
+    def count(self, step: int) -> None:
+        if self._is_due(step):
+            self._updates += 1
+            if self._settings.rule == "kerasnadam":
+                self._momentum_product *= self._momentum(self._updates)
 
     def state(self) -> Weights:
         state = {name: np.array(slot.numpy()) for name, slot in self._slots.items()}
@@ -79,30 +107,16 @@ class Optimizer:
         self._updates = int(updates)
         return True
 
-    def _factors(self) -> list[float]:
-        """Returns the rule's terms that depend only on the number of updates."""
-        if "beta1" not in self._settings.parameters:
-            return []
-        beta1, beta2 = (self._settings.parameters[name] for name in ("beta1", "beta2"))
-        if self._settings.rule != "kerasnadam":
-            return [beta1**self._updates, beta2**self._updates]
-        now, then = (beta1 * (1 - 0.5 * 0.96 ** (0.004 * (self._updates + i))) for i in (0, 1))
-        self._momentum_product *= now
-        product = self._momentum_product
-        return [(1 - now) / (1 - product), then / (1 - product * then), 1 - beta2**self._updates]
+    def _is_due(self, step: int) -> bool:
+        return (step + 1) % self._settings.accumulate_steps == 0
 
-    def _traced(
-        self,
-        gradients: Sequence[Tensor],
-        statistics: Mapping[str, Tensor],
-        factors: Tensor,
-        seed: Tensor,
-        is_due: bool,
+    def _momentum(self, number: int) -> float:
+        return float(self._settings.parameters["beta1"] * (1 - 0.5 * 0.96 ** (0.004 * number)))
+
+    def _take(
+        self, gradients: Sequence[Tensor], terms: Sequence[Tensor], seed: Tensor, is_due: bool
     ) -> None:
         settings, copies = self._settings, self._team.strategy.experimental_local_results
-        for name, value in statistics.items():
-            for copy in copies(self._network.variables[name]):
-                copy.assign(value)
         limit = settings.clip_global_norm
         shrink = limit / tf.maximum(tf.linalg.global_norm(gradients), limit) if limit else None
         for index, (name, gradient) in enumerate(
@@ -129,9 +143,9 @@ class Optimizer:
                 *map(copies, [self._network.variables[name], *slots]), strict=True
             ):
                 with tf.device(variables[0].device):
-                    self._update(variables, gradient, *tf.unstack(factors))
+                    self._apply_rule(variables, gradient, *terms)
 
-    def _update(
+    def _apply_rule(
         self, variables: Sequence[Any], gradient: Tensor, rate: Tensor, *terms: Tensor
     ) -> None:
         rule, given, ops = self._settings.rule, self._settings.parameters, tf.raw_ops

@@ -1,12 +1,14 @@
-"""One batch through the network: scores, and in training gradients. It changes no weight."""
+"""One batch through the network: scores, and in training an update if all is finite."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from sprint_bridge.arrays import Array
+from sprint_bridge.engine.optimizer import Optimizer
 from sprint_bridge.engine.team import Team
 from sprint_bridge.network.backend import Tensor, tf
 from sprint_bridge.network.losses import loss_terms
@@ -27,80 +29,64 @@ class StepResult:
     row_losses: list[Array]
     usable_rows: list[Array]
     gradients_finite: bool = True
-    gradients: list[Tensor] = field(default_factory=list)
-    statistics: dict[str, Tensor] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class OpenStep:
     """A forward pass that waits for a gradient from outside.
 
-    `outputs` [B, T, C] are logits if the layer ends in a softmax. `close` takes their gradient.
+    `outputs` [B, T, C] are logits if the layer ends in a softmax. `close` takes their gradient,
+    and the optimiser's factors.
     """
 
     outputs: Array
     lengths: Array
-    close: Callable[[Array], StepResult]
+    close: Callable[[Array, Array], StepResult]
 
 
 class Stepper:
-    def __init__(self, network: Network, team: Team) -> None:
-        self._network, self._team = network, team
+    def __init__(self, network: Network, team: Team, optimizer: Optimizer) -> None:
+        self._network, self._team, self._optimizer = network, team, optimizer
         self._weights = [network.variables[name] for name in network.trainable]
         self._functions: dict[Any, Any] = {}
         self.scales_loss = network.kernels.dtype == "float16"  # If not, `loss_scale` must be 1.
-        self._unscaled_once = tf.function(self._unscaled, autograph=False)
+        self._update_alone = tf.function(self._update, autograph=False)
         losses = [(node.name, node.loss.kind) for node in network.nodes if node.loss]
         self.external_layer = next((name for name, kind in losses if kind == "sprint"), None)
 
     @property
     def trace_count(self) -> int:
-        return sum(f.experimental_get_tracing_count() for f in self._functions.values())
+        return len(self._functions)
 
-    def train(self, shards: Sequence[Arrays], seed: Tensor, loss_scale: float) -> StepResult:
+    def train(
+        self, shards: Sequence[Arrays], seed: Array, loss_scale: float, factors: Array
+    ) -> StepResult:
+        """Updates the weights, unless a row's loss or the gradients are not finite."""
         with self._team.naming_lost_workers():
-            function = self._compiled(self._all_replicas, shards)
-            return _result(*function(shards, seed, np.float32(loss_scale)))
+            return _result(*self._call(self._step, shards, seed, np.float32(loss_scale), factors))
 
     def evaluate(self, arrays: Arrays) -> StepResult:
-        _, totals, rows, *_ = self._compiled(self._scoring, arrays)(arrays, [0, 0], 1.0)
+        _, totals, rows, *_ = self._call(self._scoring, arrays, np.zeros(2, np.int64))
         return _result(totals, [rows])
 
-    def open(self, arrays: Arrays, seed: Tensor, loss_scale: float, training: bool) -> OpenStep:
-        function = self._compiled(self._training if training else self._scoring, arrays)
+    def open(self, arrays: Arrays, seed: Array, loss_scale: float, training: bool) -> OpenStep:
+        method = self._training if training else self._scoring
         with tf.GradientTape(watch_accessed_variables=training) as tape:
-            objective, totals, rows, statistics, (head, lengths) = function(arrays, seed, 1.0)
+            objective, totals, rows, statistics, (head, lengths) = self._call(method, arrays, seed)
 
-        def close(gradient: Array) -> StepResult:
+        def close(gradient: Array, factors: Array) -> StepResult:
             if not training:
                 return _result(totals, [rows])
             given = [tf.constant(loss_scale), tf.constant(gradient * np.float32(loss_scale))]
             scaled = tape.gradient([objective, head], self._weights, given, "zero")
-            gradients, finite = self._unscaled_once(scaled, tf.constant(loss_scale))
-            return _result(totals, [rows], finite, gradients, statistics)
+            finite = self._update_alone(scaled, statistics, totals[-1], seed, given[0], factors)
+            return _result(totals, [rows], finite)
 
         return OpenStep(head.numpy(), lengths.numpy(), close)
 
-    def _compiled(self, method: Callable[..., Any], arrays: Any) -> Any:
-        """Traces once for each kind of batch, whatever its rows and frames."""
+    def gradients(self, shards: Any, seed: Tensor, loss_scale: Tensor) -> Any:
+        """Returns the scaled gradients, statistics, totals and each local replica's rows."""
 
-        def spec(array: Array) -> Any:
-            return tf.TensorSpec([None] * min(array.ndim, 2) + list(array.shape[2:]), array.dtype)
-
-        specs = tf.nest.map_structure(spec, arrays)
-        key = (method.__name__, *tf.nest.flatten(specs))
-        if key not in self._functions:
-            signature = [specs, tf.TensorSpec([2], tf.int64), tf.TensorSpec([], tf.float32)]
-            self._functions[key] = tf.function(method, signature, autograph=False)
-        return self._functions[key]
-
-    def _training(self, batch: Any, seed: Tensor, loss_scale: Tensor) -> Any:
-        return self._forward(batch, seed, True)
-
-    def _scoring(self, batch: Any, seed: Tensor, loss_scale: Tensor) -> Any:
-        return self._forward(batch, seed, False)
-
-    def _all_replicas(self, shards: Any, seed: Tensor, loss_scale: Tensor) -> Any:
         def one_replica(batch: Any) -> Any:
             with tf.GradientTape() as tape:
                 objective, totals, rows, statistics, _ = self._forward(batch, seed, True)
@@ -113,8 +99,32 @@ class Stepper:
         results = strategy.run(one_replica, [self._team.spread(shards)])
         local = strategy.experimental_local_results(results)
         (scaled, totals), statistics, _ = local[0]
-        gradients, finite = self._unscaled(scaled, loss_scale)
-        return totals, [rows for *_, rows in local], finite, gradients, statistics
+        return scaled, statistics, totals, [rows for *_, rows in local]
+
+    def _call(self, method: Callable[..., Any], arrays: Any, *others: Any) -> Any:
+        """Traces once for each kind of batch, whatever its rows and frames."""
+
+        def spec(array: Array) -> Any:
+            return tf.TensorSpec([None] * min(array.ndim, 2) + list(array.shape[2:]), array.dtype)
+
+        key = (method.__name__, *((a.ndim, a.shape[2:], a.dtype) for a in tf.nest.flatten(arrays)))
+        if key not in self._functions:
+            fixed = [tf.TensorSpec(other.shape, other.dtype) for other in others]
+            signature = [tf.nest.map_structure(spec, arrays), *fixed]
+            function = tf.function(method, signature, autograph=False)
+            self._functions[key] = function.get_concrete_function()  # which is quicker to call
+        return self._functions[key](arrays, *others)
+
+    def _training(self, batch: Any, seed: Tensor) -> Any:
+        return self._forward(batch, seed, True)
+
+    def _scoring(self, batch: Any, seed: Tensor) -> Any:
+        return self._forward(batch, seed, False)
+
+    def _step(self, shards: Any, seed: Tensor, loss_scale: Tensor, factors: Tensor) -> Any:
+        """One function, because a call with all gradients costs as much as a small update does."""
+        scaled, statistics, totals, rows = self.gradients(shards, seed, loss_scale)
+        return totals, rows, self._update(scaled, statistics, totals[-1], seed, loss_scale, factors)
 
     def _forward(self, batch: Any, seed: Tensor, training: bool) -> Any:
         network = self._network
@@ -157,15 +167,27 @@ class Stepper:
             head = (layer.tensor if layer.logits is None else layer.logits, layer.lengths)
         return objective, totals, rows, run.updates, head
 
-    def _unscaled(self, scaled: Sequence[Tensor], scale: Tensor) -> tuple[list[Tensor], Tensor]:
+    def _update(
+        self,
+        scaled: Sequence[Tensor],
+        statistics: Mapping[str, Tensor],
+        bad_rows: Tensor,
+        seed: Tensor,
+        loss_scale: Tensor,
+        factors: Tensor,
+    ) -> Tensor:
+        """Returns whether the gradients are finite."""
         gradients = [tf.convert_to_tensor(gradient) for gradient in scaled]
         if self.scales_loss:
-            gradients = [gradient / scale for gradient in gradients]
+            gradients = [gradient / loss_scale for gradient in gradients]
         # Squares overflow before sums do, and so would the optimiser's.
-        return gradients, tf.math.is_finite(tf.linalg.global_norm(gradients))
+        finite = tf.math.is_finite(tf.linalg.global_norm(gradients))
+        update = partial(self._optimizer.update, gradients, statistics, factors, seed)
+        tf.cond(finite & (bad_rows == 0), update, lambda: None)
+        return finite
 
 
-def _result(totals: Any, rows: Any, finite: Any = True, *updates: Any) -> StepResult:
+def _result(totals: Any, rows: Any, finite: Any = True) -> StepResult:
     sums, posterior_sum, frames, bad_rows = totals
     return StepResult(
         {name: np.asarray(values, np.float64) for name, values in sums.items()},
@@ -175,5 +197,4 @@ def _result(totals: Any, rows: Any, finite: Any = True, *updates: Any) -> StepRe
         [np.asarray(losses) for losses, _ in rows],
         [np.asarray(usable) for _, usable in rows],
         bool(finite),
-        *updates,
     )

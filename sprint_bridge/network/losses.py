@@ -87,7 +87,7 @@ def _cross_entropy(
             raise LayerError("focal loss and label smoothing need hard alignments.")
         losses = -tf.reduce_sum(targets * tf.nn.log_softmax(logits), -1)
         return x.summed(losses, best != tf.argmax(targets, -1, tf.int32))
-    losses = surprise = tf.nn.sparse_softmax_cross_entropy_with_logits(targets, logits)
+    losses = surprise = _surprise(logits, targets)
     if label_smoothing:
         on, off = 1 - label_smoothing, label_smoothing / (x.output.dim - 1)
         entropy = -(on * math.log(on) + label_smoothing * math.log(off))
@@ -97,6 +97,26 @@ def _cross_entropy(
         # The floor keeps the gradient finite for factors below 1.
         losses *= tf.maximum(1 - tf.exp(-surprise), 1e-10) ** focal_loss_factor
     return x.summed(losses, best != targets)
+
+
+def _surprise(logits: Tensor, targets: Tensor) -> Tensor:
+    """Returns minus the log posterior of each target, [B, T].
+
+    TensorFlow's own operation takes three times as long on a CPU, and cannot share the softmax
+    that the priors need.
+    """
+
+    def run(logits: Tensor) -> Any:
+        posteriors = tf.nn.softmax(logits)
+        # The best class's posterior cannot underflow, as the target's can.
+        lead = tf.reduce_max(logits, -1) - tf.gather(logits, targets, axis=2, batch_dims=2)
+
+        def gradient(d_losses: Tensor) -> Tensor:
+            return (posteriors - tf.one_hot(targets, logits.shape[-1])) * d_losses[:, :, None]
+
+        return lead - tf.math.log(tf.reduce_max(posteriors, -1)), gradient
+
+    return tf.custom_gradient(run)(logits)
 
 
 def _mean_squared_error(x: _Input) -> Terms:

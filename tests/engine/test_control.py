@@ -14,6 +14,7 @@ from sprint_bridge.config.settings import Settings
 from sprint_bridge.engine import devices
 from sprint_bridge.engine.cleanup import epochs_to_keep
 from sprint_bridge.engine.learning_rate import learning_rate
+from sprint_bridge.engine.scores import Scoreboard
 from sprint_bridge.errors import ConfigError, DataError
 from sprint_bridge.formats.checkpoint import read_checkpoint
 from sprint_bridge.formats.learning_rates import EpochRecord
@@ -34,6 +35,12 @@ from tests.support import (
 
 def weights(path):
     return read_checkpoint(Path(path)).weights
+
+
+def update(optimizer, gradients, rate, step):
+    function = tf.function(optimizer.update, autograph=False)
+    function(gradients, {}, optimizer.factors(rate, step), tf.zeros(2, tf.int64))
+    optimizer.count(step)
 
 
 @pytest.mark.parametrize("name", cases.RATE_CONTROLS)
@@ -57,7 +64,7 @@ def test_both_nadams_against_their_formulas(options):
     for t, gradient in enumerate(
         np.random.default_rng(0).normal(size=(4, 6, 5)).astype(np.float32), 1
     ):
-        learner.optimizer.apply([tf.constant(gradient)], {}, 0.1, t, tf.zeros(2, tf.int64))
+        update(learner.optimizer, [gradient], 0.1, t)
         mean, square = 0.9 * mean + 0.1 * gradient, 0.999 * square + 0.001 * gradient**2
         if "optimizer" in options:
             direction = (0.9 * mean + 0.1 * gradient) / (1 - 0.9**t)
@@ -69,11 +76,26 @@ def test_both_nadams_against_their_formulas(options):
     np.testing.assert_allclose(learner.network.weights()["output/W"], expected, atol=2e-5)
 
 
+@pytest.mark.parametrize(("size", "reason"), [(np.nan, "loss"), (1e25, "gradient")])
+def test_a_rejected_batch_changes_nothing(size, reason):
+    network = cases.chain(
+        cases.linear(), side=cases.linear(4, "tanh", batch_norm=True, loss="as_is")
+    )
+    learner = learner_of(network=network, nadam=True, on_bad_segment="skip")
+    learner.rate, board = 0.1, Scoreboard()
+    row = learner.prepare(api.Segment("", np.eye(6), {"classes": np.arange(6) % 5}))
+    learner.train([row], board)
+    before = learner.network.weights(), learner.optimizer.state()
+    learner.train([row.replace(features=row.features * np.float32(size))], board)
+    assert (learner.step, board.skips) == (1, {f"non-finite {reason}": 1})
+    np.testing.assert_equal((learner.network.weights(), learner.optimizer.state()), before)
+
+
 def test_gradient_noise_has_its_size():
     learner = learner_of(network=cases.chain(cases.linear(500)), gradient_noise=0.3)
     before = learner.network.weights()
     zeros = [tf.zeros(before[name].shape) for name in learner.network.trainable]
-    learner.optimizer.apply(zeros, {}, 1.0, 0, tf.zeros(2, tf.int64))
+    update(learner.optimizer, zeros, 1.0, 0)
     noise = learner.network.weights()["l0/W"] - before["l0/W"]
     assert (noise.std(), np.abs(noise).max()) == pytest.approx((0.3 * 0.88, 0.6), rel=0.05)
 

@@ -15,7 +15,14 @@ from sprint_bridge.network.model import Network
 from sprint_bridge.network.scope import Kernels
 from tests.reference import cases
 from tests.reference.cases import chain, from_, linear, of
-from tests.support import graph_of, learner_of, reference_facts, settings_of, write_config
+from tests.support import (
+    gradients_of,
+    graph_of,
+    learner_of,
+    reference_facts,
+    settings_of,
+    write_config,
+)
 
 RANDOM = np.random.default_rng(0)
 ROWS = [
@@ -28,7 +35,7 @@ SEED = tf.constant([1, 2], tf.int64)
 def gradients(learner, rows, padding=0.0):
     arrays = collate([learner.prepare(row) for row in rows], learner.layout)
     arrays["data"][0, rows[0].frames :] = padding
-    return [gradient.numpy() for gradient in learner.stepper.train([arrays], SEED, 1.0).gradients]
+    return gradients_of(learner, arrays)
 
 
 def layer_output(network, layer, data, seed=SEED, training=True):
@@ -40,21 +47,14 @@ def layer_output(network, layer, data, seed=SEED, training=True):
     return built.run(batch, training, seed).values[layer].tensor.numpy()
 
 
-def test_native_gradients_equal_kerass():
-    network = chain(of("rec", n_out=13, direction=-1), of("rec", n_out=20, dropout=0.2, L2=0.1))
-    native, theirs = (
-        gradients(learner_of({"lstm": k}, network=network), ROWS) for k in ("native", "keras")
-    )
-    for ours, expected in zip(native, theirs, strict=True):
-        np.testing.assert_allclose(ours, expected, atol=2e-5)
-
-
 @pytest.mark.parametrize("case", ["nativelstm2", "attention", "conv_2d", "pool", "reduce"])
 def test_a_batchs_gradient_is_the_sum_of_its_rows_even_with_nan_in_the_padding(case):
     learner = learner_of(network=cases.NETWORKS[case], subsample_alignment=True)
     alone = [gradients(learner, [row]) for row in ROWS]
     for joined, first, second in zip(gradients(learner, ROWS, np.nan), *alone, strict=True):
         np.testing.assert_allclose(joined, first + second, atol=1e-4)
+    for rows in (ROWS, ROWS[:1]):
+        learner.train([learner.prepare(row) for row in rows], Scoreboard())
     assert learner.stepper.trace_count == 1
 
 

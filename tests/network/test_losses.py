@@ -1,4 +1,4 @@
-"""The full-sum loss, and the gradients of criteria that RASR computes."""
+"""Cross-entropy, the full-sum loss, and the gradients of criteria that RASR computes."""
 
 import numpy as np
 import pytest
@@ -9,9 +9,16 @@ from sprint_bridge.data.batching import collate
 from sprint_bridge.engine.criterion import Criterion, Verdict
 from sprint_bridge.engine.scores import Scoreboard
 from sprint_bridge.kernels.full_sum import Automaton, full_sum
-from sprint_bridge.network.backend import tf
 from tests.reference.cases import from_, of
-from tests.support import SHARED, graph_of, learner_of, log_softmax, needs_shared, settings_of
+from tests.support import (
+    SHARED,
+    gradients_of,
+    graph_of,
+    learner_of,
+    log_softmax,
+    needs_shared,
+    settings_of,
+)
 
 RANDOM = np.random.default_rng(0)
 EDGES = np.array([(0, 1, 0), (1, 1, 0), (1, 2, 3), (2, 2, 3), (1, 2, 1), (2, 3, 4)], np.int32).T
@@ -42,8 +49,25 @@ BY_LAYERS = {
 }
 
 
-def step(learner):
-    return learner.stepper.train([collate(ROWS, learner.layout)], tf.zeros(2, tf.int64), 1.0)
+@pytest.mark.parametrize("size", [0.01, 1, 1000])
+def test_cross_entropy_is_exact_where_posteriors_underflow(size):
+    learner = learner_of(network={"output": of("softmax", loss="ce", with_bias=False)})
+    features, labels = ROWS[0].features * np.float32(size), np.arange(9) % 5
+    arrays = collate([learner.prepare(Segment("", features, {"classes": labels}))], learner.layout)
+    expected = log_softmax(features.astype(np.float64) @ learner.network.weights()["output/W"])
+    loss = learner.stepper.evaluate(arrays).sums["output"][0]
+    assert loss == pytest.approx(-expected[range(9), labels].sum(), rel=1e-5)
+    d_logits = np.exp(expected) - np.eye(5)[labels]
+    (gradient,) = gradients_of(learner, arrays)
+    np.testing.assert_allclose(gradient, features.T @ d_logits, atol=1e-5 * size)
+
+
+@pytest.mark.parametrize("bias", [np.nan, np.inf])
+def test_one_logit_that_is_not_finite_shows_in_the_loss(bias):
+    learner = learner_of(network={"output": of("softmax", loss="ce")})
+    learner.network.assign({"output/b": [0, 0, bias, 0, 0]})
+    row = learner.prepare(Segment("", ROWS[0].features, {"classes": np.zeros(9, int)}))
+    assert learner.stepper.evaluate(collate([row], learner.layout)).non_finite_rows == 1
 
 
 @needs_shared
@@ -63,12 +87,13 @@ def test_full_sum_matches_the_reference(number):
 
 def test_full_sum_gradient_by_finite_differences():
     learner = learner_of(network=BY_LOSS)
-    weights, result = learner.network.weights()["output/W"], step(learner)
+    weights, arrays = learner.network.weights()["output/W"], collate(ROWS, learner.layout)
+    gradient = gradients_of(learner, arrays)[0]
     direction, losses = RANDOM.normal(size=weights.shape), []
     for sign in (1, -1):
         learner.network.assign({"output/W": weights + sign * 0.01 * direction})
-        losses.append(step(learner).sums["output"][0])
-    slope = np.sum(result.gradients[0] * direction) * SCALES["am_scale"]
+        losses.append(learner.stepper.evaluate(arrays).sums["output"][0])
+    slope = np.sum(gradient * direction) * SCALES["am_scale"]
     assert slope == pytest.approx((losses[0] - losses[1]) / 0.02, rel=2e-3)
 
 

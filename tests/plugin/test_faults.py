@@ -216,7 +216,7 @@ RESUMED = {
 def test_a_stopped_and_a_killed_run_end_as_an_unbroken_one(case, host, monkeypatch):
     options, config = RESUMED[case][0], write_config(**RESUMED[case][1])
     stopping, killing = set(), set()
-    steps = at_call(monkeypatch, Learner, "_apply", (), None)
+    steps = at_call(monkeypatch, Learner, "_end_step", (), None)
     checks = at_call(monkeypatch, Trainer, "checkpoint_if_due", stopping, Trainer.request_stop)
     host.train(f"{config},model:unbroken,learning_rate_file:unbroken", options=options)
     total, last = len(steps), f"{len(scores(path='unbroken')):03d}.h5"
@@ -224,7 +224,7 @@ def test_a_stopped_and_a_killed_run_end_as_an_unbroken_one(case, host, monkeypat
     with pytest.raises(Stopped, match="same command continues"):
         host.train(config, options=options)
     killing.add(total // 2)
-    at_call(monkeypatch, Learner, "_apply", killing, raising(KeyboardInterrupt()))
+    at_call(monkeypatch, Learner, "_end_step", killing, raising(KeyboardInterrupt()))
     with pytest.raises((RuntimeError, KeyboardInterrupt)):
         host.train(f"{config},save_minutes:0", options=options)
     host.train(config, options=options)
@@ -238,7 +238,7 @@ def test_a_kill_between_training_and_evaluation_costs_no_step(host, dev_set, mon
     config = write_config(
         network=FEED_FORWARD, dev=dev_set, cleanup_old_models={"keep_last_n": 1, "keep_best_n": 1}
     )
-    steps = at_call(monkeypatch, Learner, "_apply", (), None)
+    steps = at_call(monkeypatch, Learner, "_end_step", (), None)
     at_call(monkeypatch, Runner, "evaluate", {2}, raising(KeyboardInterrupt()))
     with pytest.raises(RuntimeError):
         host.train(config)

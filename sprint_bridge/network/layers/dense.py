@@ -49,7 +49,7 @@ def linear(
 ) -> Value:
     result = project(x, scope.parameter("W", [x.dim, n_out], forward_weights_init))
     if with_bias:
-        result += scope.parameter("b", [n_out], bias_init)
+        result = tf.nn.bias_add(result, scope.parameter("b", [n_out], bias_init))
     return activated(x.holding(result), activation)
 
 
