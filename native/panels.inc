@@ -108,9 +108,9 @@ INLINE void sum_tile(const panel_tile *given, const int rows, const int is_trans
         int64_t words = is_transposed ? p.depth : least(p.depth - done, PANEL);
         const float *left = p.left + offset, *later = p.later_left + offset;
         for (done += words; words >= WORDS_A_TURN; words -= WORDS_A_TURN) {
-            __builtin_prefetch(wanted), wanted += LINE;
+            if (is_transposed || rows == TILE_ROWS) __builtin_prefetch(wanted), wanted += LINE;
             UNROLLED for (int turn = 0; turn < WORDS_A_TURN; turn++) {
-                if (is_transposed || turn % 2) __builtin_prefetch(later);
+                if (is_transposed || (rows == TILE_ROWS && turn % 2)) __builtin_prefetch(later);
                 add_outer_product(&t, left, across, right, turn, rows);
                 left += along, right += PANEL, later += is_transposed ? PANEL : TILE_ROWS;
             }
@@ -139,8 +139,8 @@ static void add_column_sums(const panel_tile *p, float *sums, int is_first) {
 }
 
 /* Multiplies a block's rows by one panel, over the depth from `first` on. */
-static void sum_tiles(const panel_product *p, block b, int64_t column, int64_t first) {
-    panels addend = first ? p->out : p->addend;
+static void sum_tiles(const panel_product *p, block b, int64_t column, int64_t first, int is_more) {
+    panels addend = is_more ? p->out : p->addend;
     panel_tile tile = {.right = element(p->right, first, column),
                        .depth = least(DEPTH_BLOCK, p->depth - first),
                        .columns = b.right - column,
@@ -166,12 +166,14 @@ static void sum_tiles(const panel_product *p, block b, int64_t column, int64_t f
         }
         sum_any_tile(&tile, rows, p->is_transposed);
     }
-    if (p->column_sums) add_column_sums(&tile, p->column_sums + column, first == 0);
+    if (p->column_sums) add_column_sums(&tile, p->column_sums + column, !is_more);
 }
 
 static void multiply_block(const panel_product *p, block b) {
     int64_t width = round_up(b.right - b.left, PANEL);
-    for (int64_t first = 0; first == 0 || first < p->depth; first += DEPTH_BLOCK)
+    int64_t depth = round_up(greatest(p->depth, 1), DEPTH_BLOCK);
+    for (int64_t done = 0; done < depth; done += DEPTH_BLOCK)
         for (int64_t at = 0; at < width; at += PANEL)
-            sum_tiles(p, b, b.left + (p->backwards ? width - PANEL - at : at), first);
+            sum_tiles(p, b, b.left + (p->backwards ? width - PANEL - at : at),
+                      p->backwards ? depth - DEPTH_BLOCK - done : done, done > 0);
 }
