@@ -1,7 +1,7 @@
 /* Trains a stack of LSTMs: its passes as stages of tasks. Each value comes from one task, so
  * results do not depend on which thread takes which. */
 #define TASK_ROWS 384 /* whole tiles and whole panels, on every instruction set */
-#define TASK_COLUMNS 256
+#define TASK_COLUMNS 128
 #define LEAST_ROWS_A_SCAN 4
 
 typedef struct {

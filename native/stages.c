@@ -1,3 +1,4 @@
+#define _GNU_SOURCE
 #include "stages.h"
 
 #include <pthread.h>
@@ -14,6 +15,9 @@ typedef struct {
     int64_t count;
     const void *context;
     atomic_int status;
+#ifdef __GLIBC__
+    cpu_set_t cores; /* the caller's */
+#endif
 } job;
 
 static void wait_for(sb_stage *stage) {
@@ -35,14 +39,42 @@ static void *work(void *given) {
     return NULL;
 }
 
+#ifdef __GLIBC__
+static void *work_on_any_core(void *given) {
+    sched_setaffinity(0, sizeof(cpu_set_t), &((job *)given)->cores);
+    return work(given);
+}
+
+/* Another pool's threads may still spin on the other cores. Linux then puts a new thread beside
+ * its creator, and takes milliseconds to part them. */
+static int start_on_other_core(pthread_t *helper, job *j) {
+    pthread_attr_t attributes;
+    cpu_set_t others = j->cores;
+    CPU_CLR(sched_getcpu(), &others);
+    if (CPU_COUNT(&others) == 0 || pthread_attr_init(&attributes)) return -1;
+    int failed = pthread_attr_setaffinity_np(&attributes, sizeof others, &others) ||
+                 pthread_create(helper, &attributes, work_on_any_core, j);
+    pthread_attr_destroy(&attributes);
+    return -failed;
+}
+#endif
+
+/* Helpers inherit the caller's floating-point mode. Returns how many there are. */
+static int start_helpers(pthread_t *helpers, int wanted, job *j) {
+    int started = 0;
+#ifdef __GLIBC__
+    if (sched_getaffinity(0, sizeof j->cores, &j->cores) == 0)
+        while (started < wanted && start_on_other_core(helpers + started, j) == 0) started++;
+#endif
+    while (started < wanted && pthread_create(helpers + started, NULL, work, j) == 0) started++;
+    return started;
+}
+
 int sb_run_stages(sb_stage *stages, int64_t count, const void *context, int threads) {
     job j = {stages, count, context, 0};
     pthread_t helpers[MOST_HELPERS];
-    int started = 0;
-    /* Helpers inherit the caller's floating-point mode. Any number of them gets the work done. */
-    while (started < threads - 1 && started < MOST_HELPERS &&
-           pthread_create(helpers + started, NULL, work, &j) == 0)
-        started++;
+    /* Any number of helpers gets the work done. */
+    int started = start_helpers(helpers, threads > MOST_HELPERS ? MOST_HELPERS : threads - 1, &j);
     work(&j);
     while (started) pthread_join(helpers[--started], NULL);
     return j.status;
