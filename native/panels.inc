@@ -65,7 +65,8 @@ typedef struct {
 } block;
 
 /* A tile prefetches as it goes, because a burst would hold up its own loads: the next tile's left
- * factor, and a line of `wanted` each turn. */
+ * factor, and a line of `wanted` each turn. A last few rows have no next tile, and need all the
+ * bandwidth for the right factor. */
 typedef struct {
     const float *left, *right, *addend, *later_left, *wanted;
     float *out;
@@ -102,15 +103,16 @@ INLINE void store_sums(const tile_sums *t, const panel_tile *p, int64_t columns,
 INLINE void sum_tile(const panel_tile *given, const int rows, const int is_transposed) {
     const panel_tile p = *given; /* A copy, which the stores cannot touch. */
     const int64_t across = is_transposed ? 1 : PANEL, along = is_transposed ? PANEL : 1;
+    const int prefetches = is_transposed || rows == TILE_ROWS;
     const float *right = p.right, *wanted = p.wanted;
     tile_sums t = {0};
     for (int64_t done = 0, offset = 0; done < p.depth; offset += p.left_stride) {
         int64_t words = is_transposed ? p.depth : least(p.depth - done, PANEL);
         const float *left = p.left + offset, *later = p.later_left + offset;
         for (done += words; words >= WORDS_A_TURN; words -= WORDS_A_TURN) {
-            if (is_transposed || rows == TILE_ROWS) __builtin_prefetch(wanted), wanted += LINE;
+            if (prefetches) __builtin_prefetch(wanted), wanted += LINE;
             UNROLLED for (int turn = 0; turn < WORDS_A_TURN; turn++) {
-                if (is_transposed || (rows == TILE_ROWS && turn % 2)) __builtin_prefetch(later);
+                if (prefetches && (is_transposed || turn % 2)) __builtin_prefetch(later);
                 add_outer_product(&t, left, across, right, turn, rows);
                 left += along, right += PANEL, later += is_transposed ? PANEL : TILE_ROWS;
             }
@@ -130,25 +132,28 @@ static __attribute__((noinline)) void sum_any_tile(const panel_tile *p, int rows
     }
 }
 
-static void add_column_sums(const panel_tile *p, float *sums, int is_first) {
+static void add_column_sums(const panel_tile *p, float *sums, int opens) {
     floats totals[PANEL_VECTORS] = {0};
     for (int64_t row = 0; row < p->depth; row++)
-        for (int v = 0; v < PANEL_VECTORS; v++) totals[v] += load(p->right + row * PANEL + v * LANES);
+        for (int v = 0; v < PANEL_VECTORS; v++)
+            totals[v] += load(p->right + row * PANEL + v * LANES);
     for (int64_t at = 0; at < least(PANEL, p->columns); at++)
-        sums[at] = (is_first ? 0 : sums[at]) + totals[at / LANES][at % LANES];
+        sums[at] = (opens ? 0 : sums[at]) + totals[at / LANES][at % LANES];
 }
 
-/* Multiplies a block's rows by one panel, over the depth from `first` on. */
-static void sum_tiles(const panel_product *p, block b, int64_t column, int64_t first, int is_more) {
-    panels addend = is_more ? p->out : p->addend;
+/* Multiplies a block's rows by one panel, over the depth from `first` on. The part of the depth
+ * that `opens` the sums takes the addend. */
+static void sum_tiles(const panel_product *p, block b, int64_t column, int64_t first, int opens) {
+    panels addend = opens ? p->addend : p->out;
     panel_tile tile = {.right = element(p->right, first, column),
                        .depth = least(DEPTH_BLOCK, p->depth - first),
                        .columns = b.right - column,
                        .left_stride = p->left.panel_stride,
                        .addend_stride = addend.row_stride,
                        .out_stride = p->out.row_stride};
-    const float *next_panel = column + PANEL < b.right ? element(p->right, first, column + PANEL)
-                                                       : element(p->right, first + DEPTH_BLOCK, b.left);
+    const float *next_panel = column + PANEL < b.right
+                                  ? element(p->right, first, column + PANEL)
+                                  : element(p->right, first + DEPTH_BLOCK, b.left);
     for (int64_t row = b.top, rows, fetched = 0; row < b.bottom; row += rows) {
         rows = least(TILE_ROWS, b.bottom - row);
         tile.addend = addend.data ? element(addend, row, column) : NULL;
@@ -166,7 +171,7 @@ static void sum_tiles(const panel_product *p, block b, int64_t column, int64_t f
         }
         sum_any_tile(&tile, rows, p->is_transposed);
     }
-    if (p->column_sums) add_column_sums(&tile, p->column_sums + column, !is_more);
+    if (p->column_sums) add_column_sums(&tile, p->column_sums + column, opens);
 }
 
 static void multiply_block(const panel_product *p, block b) {
@@ -175,5 +180,5 @@ static void multiply_block(const panel_product *p, block b) {
     for (int64_t done = 0; done < depth; done += DEPTH_BLOCK)
         for (int64_t at = 0; at < width; at += PANEL)
             sum_tiles(p, b, b.left + (p->backwards ? width - PANEL - at : at),
-                      p->backwards ? depth - DEPTH_BLOCK - done : done, done > 0);
+                      p->backwards ? depth - DEPTH_BLOCK - done : done, done == 0);
 }

@@ -24,8 +24,9 @@ typedef struct {
 } frames;
 
 INLINE frames frames_at(const scan *s, int64_t turn) {
-    if (turn < 0) return (frames){0, 0};
-    const int64_t *start = s->stack->starts + (s->lstm->reverse ? s->stack->steps - 1 - turn : turn);
+    if (turn < 0 || turn == s->stack->steps) return (frames){0, 0};
+    int64_t step = s->lstm->reverse ? s->stack->steps - 1 - turn : turn;
+    const int64_t *start = s->stack->starts + step;
     return (frames){start[0] + s->first_row, least(s->end_row, start[1] - start[0]) - s->first_row};
 }
 
@@ -44,6 +45,15 @@ static sb_matrix packed_copy(sb_view weights, int64_t rows, int64_t columns) {
     return matrix;
 }
 
+/* A row's results go to lines that no cache holds, and they can arrive while it is computed. */
+INLINE void prefetch_results(const scan *s, int64_t frame, int64_t next_frame) {
+    for (int64_t at = 0; at < s->units; at += LINE) {
+        __builtin_prefetch(s->tape.cells + frame * s->units + at, 1);
+        __builtin_prefetch(element(s->hidden, hidden_row(s, frame), s->column + at), 1);
+        __builtin_prefetch(element(s->tape.earlier, next_frame, at), 1);
+    }
+}
+
 static int scan_forward(const scan *s) {
     const lstm_tape t = s->tape;
     const int64_t units = s->units, width = 4 * units, rows = s->end_row - s->first_row;
@@ -53,7 +63,7 @@ static int scan_forward(const scan *s) {
     for (int64_t turn = 0; status == 0 && turn < s->stack->steps; turn++) {
         float *h = sums + rows * width, *c = h + rows * units;
         if (turn == 0) memset(h, 0, 2 * rows * units * sizeof(float));
-        frames now = frames_at(s, turn);
+        frames now = frames_at(s, turn), next = frames_at(s, turn + 1);
         for (int64_t row = 0; row < now.rows; row++)
             put_row(t.earlier, now.top + row, 0, units, h + row * units);
         panel_product p = {from_row(t.earlier, now.top), of_weights(&recurrent),
@@ -62,6 +72,7 @@ static int scan_forward(const scan *s) {
         multiply_block(&p, (block){0, now.rows, 0, width});
         for (int64_t row = 0; row < now.rows; row++, h += units, c += units) {
             int64_t frame = now.top + row;
+            prefetch_results(s, frame, next.top + row);
             cell_forward(sums + row * width, units, h, c);
             put_row(t.gates, frame, 0, width, sums + row * width);
             put_row(row_major(t.cells, units), frame, 0, units, c);

@@ -35,8 +35,9 @@ INLINE lstm_tape tape_of(const pass *p, const sb_level *level, int64_t lstm) {
 }
 
 INLINE sb_matrix kernel_of(const pass *p, const sb_level *level, int64_t lstm, int is_transposed) {
-    sb_matrix matrix = {.precision = SB_FLOAT32, .rows = level->inputs, .columns = 4 * level->units};
-    if (is_transposed) matrix.rows = matrix.columns, matrix.columns = level->inputs;
+    int64_t inputs = level->inputs, width = 4 * level->units;
+    sb_matrix matrix = {.precision = SB_FLOAT32, .rows = inputs, .columns = width};
+    if (is_transposed) matrix.rows = width, matrix.columns = inputs;
     if (p->kernels) matrix.data = p->kernels + lstm * packed_bytes(&matrix);
     return matrix;
 }
@@ -132,7 +133,7 @@ static int sum_weight_gradient(const void *context, int64_t level, int64_t task)
 
 INLINE int64_t batch_rows(const sb_stack *s) { return s->steps ? s->starts[1] : 0; }
 
-/* Rows are divided only if the level's LSTMs leave threads over, as each share reads all weights. */
+/* Rows are divided only if the LSTMs leave threads over, as each share reads all weights. */
 INLINE int64_t scan_count(const sb_stack *s, const sb_level *l) {
     int64_t shares = least(s->threads / l->count, batch_rows(s) / LEAST_ROWS_A_SCAN);
     return l->count * greatest(shares, 1);
@@ -174,7 +175,8 @@ static int run_pass(pass *p, sb_stage *stages, sb_stage *end, int is_backward) {
     p->kernels = aligned_alloc(64, kernel_bytes);
     p->d_inputs = allocate_floats(p->frames * inputs);
     int status = -1;
-    if (p->kernels && p->d_inputs) status = sb_run_stages(stages, end - stages, p, p->stack->threads);
+    if (p->kernels && p->d_inputs)
+        status = sb_run_stages(stages, end - stages, p, p->stack->threads);
     free(p->kernels);
     free(p->d_inputs);
     return status;

@@ -1,6 +1,7 @@
 """The native kernels against NumPy. test_sanitized.py runs this file again on a checked build."""
 
 import itertools
+import os
 
 import numpy as np
 import pytest
@@ -137,7 +138,7 @@ def stacked(levels, lengths, inputs, *weights):
     [
         ([Level(7, 19, BOTH), Level(38, 16, (True,)), Level(16, 3, BOTH)], [5, 1, 0, 3, 5, 2], 5),
         ([Level(1, 1, (False,))], [1], 1),
-        ([Level(13, 500, (True,))], [3, 2], 4),
+        ([Level(13, 500, (True,))], [3, 2], 4),  # deep enough for two blocks, in either order
         ([Level(1000, 13, BOTH)], [2], 2),
         ([Level(70, 32, (True, False))], [*range(34)], 33),  # more frames than a block is deep
     ],
@@ -167,6 +168,20 @@ def test_threads_and_padding_do_not_change_training(isa, threads):
     results = trained(levels, lengths, given, d_outputs, threads)
     for result, alone in zip(results, expected, strict=True):
         np.testing.assert_allclose(result, alone, atol=2e-5)
+
+
+def test_training_leaves_the_caller_s_cores_alone():
+    """Helpers are started away from the caller's core, which may be its only one."""
+    levels, cores = [Level(7, 19, BOTH)], os.sched_getaffinity(0)
+    given, d_outputs = stack_case(levels, 2, 3)
+    try:
+        for allowed in (cores, {min(cores)}):
+            os.sched_setaffinity(0, allowed)
+            outputs, *_ = trained(levels, [3, 2], given, d_outputs, threads=3)
+            np.testing.assert_allclose(outputs, stacked(levels, [3, 2], *given), atol=1e-5)
+            assert os.sched_getaffinity(0) == allowed
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def test_a_row_that_is_not_finite_leaves_the_others_alone(isa):

@@ -18,9 +18,8 @@ HERE = Path(__file__).parent
 )
 def test_all_instruction_sets_are_right_and_touch_only_their_own_memory():
     library = Path("checked.so").absolute()
-    flags = (
-        "-O1 -fsanitize=address -fwrapv -mavx2 -mfma -Wno-psabi -shared -fPIC -DUNROLLED=".split()
-    )
+    flags = "-O1 -fsanitize=address -fwrapv -mavx2 -mfma -Wno-psabi -shared -fPIC".split()
+    flags += ["-DUNROLLED=", "-D_GNU_SOURCE"]  # The included header comes before any `#define`.
     sources = sorted((ROOT / "native").glob("*.c"))
     run("gcc", *flags, "-include", HERE / "emulated_intrinsics.h", *sources, "-lm", "-o", library)
     code = f"""
