@@ -30,23 +30,10 @@ INLINE void stage_float_run(const float *source, int64_t stride, int64_t count, 
 static void stage_floats(const sb_matrix *matrix, const sb_view *input, int64_t count, int height,
                          void *stage) {
     int64_t stride = input->column_stride;
-    /* A transposed input goes by whole squares, and only its edges go value by value. */
-    int64_t square_rows = input->row_stride == 1 ? count - count % RUN_WORDS : 0;
-    int64_t square_runs = matrix->rows / RUN_WORDS;
-    for (int64_t run = 0; run < square_runs; run++)
-        for (int64_t top = 0, tile = 0, slot = 0; top < square_rows; top += RUN_WORDS) {
-            float square[RUN_WORDS * RUN_WORDS];
-            transpose_square(input->data + top + run * RUN_WORDS * stride, stride, square);
-            for (int i = 0; i < RUN_WORDS; i++) {
-                uint8_t *target = tile_at(matrix, stage, tile)->runs[run][slot];
-                memcpy(target, square + i * RUN_WORDS, RUN_BYTES);
-                if (++slot == height) slot = 0, tile++;
-            }
-        }
     for (int64_t row = 0, runs = run_count(matrix); row < count; row++) {
         const float *source = input->data + row * input->row_stride;
         staged_tile *tile = tile_at(matrix, stage, row / height);
-        for (int64_t run = row < square_rows ? square_runs : 0; run < runs; run++)
+        for (int64_t run = 0; run < runs; run++)
             stage_float_run(source + run * RUN_WORDS * stride, stride,
                             matrix->rows - run * RUN_WORDS, (float *)tile->runs[run][row % height]);
     }
