@@ -63,13 +63,14 @@ class Optimizer:
     def update(
         self,
         gradients: Sequence[Tensor],
+        norm: Tensor,
         statistics: Mapping[str, Tensor],
         factors: Tensor,
         seed: Tensor,
     ) -> None:
-        """Takes a batch's gradients and the layers' new `statistics`, inside a traced function.
+        """Takes a batch's gradients, their global `norm` and the layers' new `statistics`.
 
-        `count` must follow whenever it has run.
+        It runs inside a traced function, and `count` must follow whenever it has run.
         """
         for name, value in statistics.items():
             for copy in self._team.strategy.experimental_local_results(
@@ -77,7 +78,7 @@ class Optimizer:
             ):
                 copy.assign(value)
         is_due, *terms = tf.unstack(factors)
-        take = partial(self._take, gradients, terms, seed)
+        take = partial(self._take, gradients, norm, terms, seed)
         if self._settings.accumulate_steps == 1:
             take(is_due=True)
         else:
@@ -114,11 +115,16 @@ class Optimizer:
         return float(self._settings.parameters["beta1"] * (1 - 0.5 * 0.96 ** (0.004 * number)))
 
     def _take(
-        self, gradients: Sequence[Tensor], terms: Sequence[Tensor], seed: Tensor, is_due: bool
+        self,
+        gradients: Sequence[Tensor],
+        norm: Tensor,
+        terms: Sequence[Tensor],
+        seed: Tensor,
+        is_due: bool,
     ) -> None:
         settings, copies = self._settings, self._team.strategy.experimental_local_results
         limit = settings.clip_global_norm
-        shrink = limit / tf.maximum(tf.linalg.global_norm(gradients), limit) if limit else None
+        shrink = limit / tf.maximum(norm, limit) if limit else None
         for index, (name, gradient) in enumerate(
             zip(self._network.trainable, gradients, strict=True)
         ):

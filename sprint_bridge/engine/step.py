@@ -181,8 +181,9 @@ class Stepper:
         if self.scales_loss:
             gradients = [gradient / loss_scale for gradient in gradients]
         # Squares overflow before sums do, and so would the optimiser's.
-        finite = tf.math.is_finite(tf.linalg.global_norm(gradients))
-        update = partial(self._optimizer.update, gradients, statistics, factors, seed)
+        norm = tf.linalg.global_norm(gradients)
+        finite = tf.math.is_finite(norm)
+        update = partial(self._optimizer.update, gradients, norm, statistics, factors, seed)
         tf.cond(finite & (bad_rows == 0), update, lambda: None)
         return finite
 

@@ -39,7 +39,8 @@ def weights(path):
 
 def update(optimizer, gradients, rate, step):
     function = tf.function(optimizer.update, autograph=False)
-    function(gradients, {}, optimizer.factors(rate, step), tf.zeros(2, tf.int64))
+    norm = tf.linalg.global_norm(gradients)
+    function(gradients, norm, {}, optimizer.factors(rate, step), tf.zeros(2, tf.int64))
     optimizer.count(step)
 
 
