@@ -3,7 +3,6 @@
  * left transposed. So nothing is staged or packed between its products. */
 #define DEPTH_BLOCK 1024
 #define WORDS_A_TURN 4
-#define LINE 16 /* floats in a cache line */
 
 /* A factor's row stride is PANEL. Sums may also be row-major. */
 typedef struct {

@@ -53,10 +53,12 @@ INLINE void add_runs(tile_sums *t, const staged_tile *input, const char *panel, 
     }
 }
 
+#define LINE 16 /* floats in a cache line */
+
 /* Only the output is prefetched. The hardware follows the weights better without help. */
 INLINE void prefetch_output(const product *p, int64_t top, int64_t index, const int rows) {
     UNROLLED for (int i = 0; i < rows; i++) {
-        UNROLLED for (int column = 0; column <= PANEL; column += 16)
+        UNROLLED for (int column = 0; column <= PANEL; column += LINE)
             __builtin_prefetch(p->out + (top + i) * p->out_stride + index * PANEL + column, 1);
     }
 }
