@@ -77,7 +77,7 @@ def test_native_gradients_equal_kerass(case):
     assert sorted(found) == stacks.split()
     arrays = collate([native.prepare(row) for row in ROWS], native.layout)
     for ours, theirs in zip(gradients_of(native, arrays), gradients_of(keras, arrays), strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=2e-5, rtol=1e-5)
+        np.testing.assert_allclose(ours, theirs, atol=2e-5)
 
 
 @pytest.mark.parametrize(
