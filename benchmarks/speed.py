@@ -17,7 +17,7 @@ import sprint_bridge
 from benchmarks.networks import blstm_config, write_onnx_blstm
 from benchmarks.timing import Work, median_seconds
 from sprint_bridge.arrays import Array
-from sprint_bridge.engine.allocator import keep_freed_memory
+from sprint_bridge.backends.tensorflow.allocator import keep_freed_memory
 
 SCORED = (6, 512, 40, 9001)  # levels, units a direction, inputs, classes
 TRAINED, ROWS, FRAMES = (3, 128, 20, 58), 40, 50
@@ -87,19 +87,19 @@ def show_growth(folder: Path, threads: int, rounds: int) -> None:
 def our_step(lstm: str, features: Array, labels: Array) -> Work:
     from dataclasses import replace
 
+    from sprint_bridge.backends.tensorflow.devices import set_up
     from sprint_bridge.config.settings import Settings
     from sprint_bridge.data.segment import Segment
-    from sprint_bridge.engine.devices import set_up
     from sprint_bridge.engine.learner import Learner
     from sprint_bridge.engine.membership import Membership
     from sprint_bridge.engine.scores import Scoreboard
     from sprint_bridge.engine.team import Team
-    from sprint_bridge.network.blueprint import Blueprint
+    from sprint_bridge.graph.stages import NetworkStages
 
     settings = Settings(blstm_config(*TRAINED) | {"adam": True, "device": "cpu"})
     placement = set_up(settings.device)
-    team = Team(replace(placement, kernels=replace(placement.kernels, lstm=lstm)), Membership(), 1)
-    learner = Learner(settings, Blueprint(settings.network).graph(1), team, [])
+    team = Team(replace(placement, compute=replace(placement.compute, lstm=lstm)), Membership(), 1)
+    learner = Learner(settings, NetworkStages(settings.network).graph(1), team, [])
     learner.rate = 1e-3
     batch = [
         Segment("", x, {"classes": y.astype(np.int32)})

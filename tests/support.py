@@ -15,7 +15,7 @@ from sprint_bridge.config.settings import Settings
 from sprint_bridge.demo import task
 from sprint_bridge.formats.checkpoint import read_checkpoint
 from sprint_bridge.formats.learning_rates import read_history
-from sprint_bridge.network.blueprint import Blueprint
+from sprint_bridge.graph.stages import NetworkStages
 from sprint_bridge.rasr.tools import find_tool
 from tests.reference import cases
 
@@ -72,24 +72,24 @@ def settings_of(**options):
 
 
 def graph_of(settings, epoch=1):
-    return Blueprint(settings.network).graph(epoch)
+    return NetworkStages(settings.network).graph(epoch)
 
 
-def learner_of(kernels=None, **options):
-    from sprint_bridge.engine.devices import choose
+def learner_of(compute=None, **options):
+    from sprint_bridge.backends.tensorflow.devices import choose
     from sprint_bridge.engine.learner import Learner
     from sprint_bridge.engine.membership import Membership
     from sprint_bridge.engine.team import Team
 
     settings = settings_of(**options)
     placement = choose(settings.device, 0)
-    placement = replace(placement, kernels=replace(placement.kernels, **kernels or {}))
+    placement = replace(placement, compute=replace(placement.compute, **compute or {}))
     return Learner(settings, graph_of(settings), Team(placement, Membership(), 1), [])
 
 
 def gradients_of(learner, arrays):
     """Traces as training does, but changes no weight."""
-    from sprint_bridge.network.backend import tf
+    from sprint_bridge.backends.tensorflow.framework import tf
 
     function = tf.function(learner.stepper.gradients, autograph=False)
     return [gradient.numpy() for gradient in function([arrays], np.array([1, 2]), 1.0)[0]]

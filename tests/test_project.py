@@ -64,7 +64,7 @@ def test_every_folder_is_in_the_wheel():
 
 
 def test_the_manual_lists_every_layer_option_mode_and_public_name():
-    from sprint_bridge.network.layers import LAYERS
+    from sprint_bridge.backends.tensorflow.layers import LAYERS
 
     names = {name for name in LAYERS if name != "config."}
     for name in names - {"keras"}:

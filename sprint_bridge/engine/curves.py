@@ -31,7 +31,7 @@ class Curves:
             self._writer.close()
 
     def _add_scalars(self, epoch: int, scalars: dict[str, float]) -> None:
-        from sprint_bridge.network.backend import tf
+        from sprint_bridge.backends.tensorflow.framework import tf
 
         # tf.summary.scalar would need TensorBoard installed on the training machine.
         self._writer = self._writer or tf.summary.create_file_writer(self._folder)

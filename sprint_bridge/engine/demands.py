@@ -4,12 +4,12 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
+from sprint_bridge.backends.tensorflow.network import Network
 from sprint_bridge.config.network import Stream
 from sprint_bridge.data.batching import BatchLayout
 from sprint_bridge.data.targets import TargetNeed
 from sprint_bridge.errors import ConfigError
-from sprint_bridge.network.graph import Loss, Node
-from sprint_bridge.network.model import Network
+from sprint_bridge.graph.graph import Loss, Node
 
 _ON_WHOLE_SEGMENTS = ("ctc", "sprint", "fast_bw")
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sprint_bridge.arrays import Array
+from sprint_bridge.backends.tensorflow.network import Network
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.data.batching import Batch, collate, idle_row
 from sprint_bridge.data.frontend import apply_frontend
@@ -18,10 +19,9 @@ from sprint_bridge.engine.scores import Scoreboard
 from sprint_bridge.engine.step import Arrays, OpenStep, Stepper, StepResult
 from sprint_bridge.engine.team import Team
 from sprint_bridge.errors import ConfigError, TrainingError, some_of
+from sprint_bridge.graph.graph import Graph
 from sprint_bridge.kernels.full_sum import Automaton
 from sprint_bridge.log import log
-from sprint_bridge.network.graph import Graph
-from sprint_bridge.network.model import Network
 
 _FIRST_LOSS_SCALE, _LEAST_LOSS_SCALE, _STEPS_BETWEEN_DOUBLINGS = 256.0, 2.0**-12, 2000
 _NO_PATH = Automaton(np.zeros((3, 0), np.int32), np.zeros(0, np.float32))
@@ -42,7 +42,7 @@ class Learner:
         self._data, self._seed, self._team = settings.data, settings.seed, team
         self._transform = settings.transform
         with team.scope():
-            self.network = Network(graph, team.placement.kernels, True, settings.seed)
+            self.network = Network(graph, team.placement.compute, True, settings.seed)
         self.layout, self.needs_automata = batch_layout(self.network), needs_automata(self.network)
         self.optimizer = Optimizer(settings.update, self.network, team)
         self.stepper = Stepper(self.network, team, self.optimizer)

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from sprint_bridge.arrays import Array, Weights
+from sprint_bridge.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.backends.tensorflow.network import Network
 from sprint_bridge.config.update import UpdateSettings
 from sprint_bridge.engine.team import Team
-from sprint_bridge.network.backend import Tensor, tf
-from sprint_bridge.network.model import Network
 
 _SLOTS = {
     "gradientdescent": (),

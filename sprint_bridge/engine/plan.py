@@ -11,7 +11,7 @@ from sprint_bridge.errors import ConfigError, DataError
 from sprint_bridge.formats.checkpoint import Checkpoint
 from sprint_bridge.formats.message import decode
 from sprint_bridge.formats.model_files import ModelFiles, named_checkpoint
-from sprint_bridge.network.weights import open_checkpoint
+from sprint_bridge.graph.weights import open_checkpoint
 
 
 @dataclass

@@ -1,12 +1,12 @@
 """Gives a new learner its first weights."""
 
+from sprint_bridge.backends.tensorflow.losses import RUNNING_PRIOR
 from sprint_bridge.config.checkpoints import LoadSettings
 from sprint_bridge.engine.learner import Learner
 from sprint_bridge.engine.plan import Plan
 from sprint_bridge.formats.checkpoint import Checkpoint
+from sprint_bridge.graph.weights import in_our_layout, preloaded, require_all, take_fitting
 from sprint_bridge.log import log
-from sprint_bridge.network.losses import RUNNING_PRIOR
-from sprint_bridge.network.weights import in_our_layout, preloaded, require_all, take_fitting
 
 
 def load_start(learner: Learner, plan: Plan, settings: LoadSettings, is_new_stage: bool) -> None:

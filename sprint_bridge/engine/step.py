@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from sprint_bridge.arrays import Array
+from sprint_bridge.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.backends.tensorflow.losses import loss_terms
+from sprint_bridge.backends.tensorflow.network import Network
+from sprint_bridge.backends.tensorflow.scope import sum_over_replicas
 from sprint_bridge.engine.optimizer import Optimizer
 from sprint_bridge.engine.team import Team
-from sprint_bridge.network.backend import Tensor, tf
-from sprint_bridge.network.losses import loss_terms
-from sprint_bridge.network.model import Network
-from sprint_bridge.network.scope import sum_over_replicas
 
 Arrays = Mapping[str, Array]
 
@@ -49,7 +49,7 @@ class Stepper:
         self._network, self._team, self._optimizer = network, team, optimizer
         self._weights = [network.variables[name] for name in network.trainable]
         self._functions: dict[Any, Any] = {}
-        self.scales_loss = network.kernels.dtype == "float16"  # If not, `loss_scale` must be 1.
+        self.scales_loss = network.compute.dtype == "float16"  # If not, `loss_scale` must be 1.
         self._update_alone = tf.function(self._update, autograph=False)
         losses = [(node.name, node.loss.kind) for node in network.nodes if node.loss]
         self.external_layer = next((name for name, kind in losses if kind == "sprint"), None)

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from sprint_bridge.arrays import Array
-from sprint_bridge.engine.devices import Placement
+from sprint_bridge.backends.tensorflow.devices import Placement
+from sprint_bridge.backends.tensorflow.framework import Tensor, tf
 from sprint_bridge.engine.membership import Membership
 from sprint_bridge.engine.watchdog import Watchdog
 from sprint_bridge.errors import TrainingError
-from sprint_bridge.network.backend import Tensor, tf
 
 
 class Team:

@@ -29,8 +29,8 @@ from sprint_bridge.formats.checkpoint import Checkpoint, Position
 from sprint_bridge.formats.learning_rates import EpochRecord, History
 from sprint_bridge.formats.message import encode
 from sprint_bridge.formats.prior import floored, log_normalised, read_log_prior
+from sprint_bridge.graph.stages import NetworkStages
 from sprint_bridge.log import log
-from sprint_bridge.network.blueprint import Blueprint
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,14 @@ class Surroundings:
 
 class Trainer:
     def __init__(
-        self, settings: Settings, plan: Plan, blueprint: Blueprint, team: Team, around: Surroundings
+        self,
+        settings: Settings,
+        plan: Plan,
+        stages: NetworkStages,
+        team: Team,
+        around: Surroundings,
     ) -> None:
-        self._settings, self._blueprint, self.team, self._around = settings, blueprint, team, around
+        self._settings, self._stages, self.team, self._around = settings, stages, team, around
         self.epoch, self.history = plan.epoch, around.history
         self._stop_requested = False
         start = plan.checkpoint
@@ -62,7 +67,7 @@ class Trainer:
             start
             and plan.continues
             and start.position.epoch < self.epoch
-            and blueprint.graph(self.epoch - 1) != self.learner.network.graph
+            and stages.graph(self.epoch - 1) != self.learner.network.graph
         )
         load_start(self.learner, plan, settings.loading, is_new_stage)
         self._begin_epoch(plan.cursor, plan.state)
@@ -117,7 +122,7 @@ class Trainer:
 
     def _build(self) -> None:
         settings = self._settings
-        learner = Learner(settings, self._blueprint.graph(self.epoch), self.team, self._speakers)
+        learner = Learner(settings, self._stages.graph(self.epoch), self.team, self._speakers)
         options = helper_options(learner.network)
         if options and self._around.open_helpers and self._helpers is None:
             self._helpers = self._around.open_helpers(PoolSettings.read(options))
@@ -154,7 +159,7 @@ class Trainer:
                 hook(**{k: v for k, v in offered.items() if takes_all or k in parameters})
 
     def _set_rate(self) -> None:
-        pretrain = self._blueprint.pretrain_epoch_count
+        pretrain = self._stages.pretrain_epoch_count
         self.learner.rate = learning_rate(self._settings.rates, self.history, self.epoch, pretrain)
 
     def _accept(self, arrival: Arrival) -> None:
@@ -206,11 +211,11 @@ class Trainer:
             self._log_prior = log_normalised(trained.posterior_sum)
         checkpoint = self._checkpoint(self.epoch, True, {"cursor": vars(end.next_cursor)})
         if self._around.store:
-            self._around.store.save_epoch(checkpoint, self._blueprint.is_pretrain(self.epoch))
+            self._around.store.save_epoch(checkpoint, self._stages.is_pretrain(self.epoch))
         self.report.finish(self.history[self.epoch], self.boards)
         self.epoch += 1
         if self.epoch <= self._settings.loading.last_epoch:
-            if self._blueprint.graph(self.epoch) != self.learner.network.graph:
+            if self._stages.graph(self.epoch) != self.learner.network.graph:
                 self._build()
                 carry_over(self.learner, checkpoint)
             self._begin_epoch(end.next_cursor, {})

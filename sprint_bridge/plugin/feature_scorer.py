@@ -10,7 +10,7 @@ from sprint_bridge.data.segment import Segment
 from sprint_bridge.errors import ConfigError, SegmentError
 from sprint_bridge.limits import MAX_SEGMENT_FRAMES
 from sprint_bridge.plugin.boundary import callback, one_message
-from sprint_bridge.scoring.model import find_model
+from sprint_bridge.scoring.loading import find_model
 from sprint_bridge.scoring.scorer import Scorer
 
 _WHOLE_SEGMENTS = -1

@@ -7,7 +7,7 @@ from sprint_bridge.data.segment import Segment
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.log import log
 from sprint_bridge.plugin.run import Supplier
-from sprint_bridge.scoring.model import find_model
+from sprint_bridge.scoring.loading import find_model
 from sprint_bridge.scoring.scorer import Scorer
 
 

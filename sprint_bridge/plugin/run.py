@@ -17,15 +17,15 @@ from sprint_bridge.engine.membership import find_membership
 from sprint_bridge.engine.plan import Plan, make_plan
 from sprint_bridge.engine.store import Store, known_history
 from sprint_bridge.errors import BridgeError, ConfigError
+from sprint_bridge.graph.stages import NetworkStages
+from sprint_bridge.graph.weights import stored_graph
 from sprint_bridge.log import log
-from sprint_bridge.network.blueprint import Blueprint
-from sprint_bridge.network.weights import stored_graph
 from sprint_bridge.plugin.schedule import Schedule
 from sprint_bridge.plugin.signals import on_sigterm, print_stacks_on_sigusr1
 from sprint_bridge.plugin.train_thread import TrainThread
 from sprint_bridge.rasr.datasets import open_dataset
 from sprint_bridge.rasr.pool import Pool
-from sprint_bridge.scoring.model import host_streams
+from sprint_bridge.scoring.loading import host_streams
 
 if TYPE_CHECKING:
     from sprint_bridge.engine.lock_step import LockStep
@@ -146,10 +146,10 @@ class TrainingRun:
         stored = stored_graph(plan.checkpoint)
         if stored and plan.takes_what_fits and not settings.network.from_checkpoint:
             stored = None
-        blueprint = Blueprint(
+        stages = NetworkStages(
             settings.network, streams, load_vocabularies(settings.vocabularies), stored
         )
-        graph = blueprint.graph(plan.epoch)
+        graph = stages.graph(plan.epoch)
         if supplier.input_dim and settings.transform is None:
             check_input_dim(supplier.input_dim, graph.frontend, graph.input_dim, "RASR")
         classes = graph.streams.get("classes")
@@ -166,7 +166,7 @@ class TrainingRun:
         if "dev" in sets and settings.data.dev_fraction:
             raise ConfigError("`dev` and `dev_fraction` both give a dev set. Remove one.")
 
-        from sprint_bridge.engine.devices import set_up
+        from sprint_bridge.backends.tensorflow.devices import set_up
         from sprint_bridge.engine.team import Team
         from sprint_bridge.engine.trainer import Surroundings, Trainer
 
@@ -181,7 +181,7 @@ class TrainingRun:
         is_served = supplier.computes_criterion or (supplier.exports_automata and not sets)
         source = "RASR" if supplier.is_rasr else "data"
         around = Surroundings(store, self.history, None if is_served else Pool, sets, source)
-        trainer = Trainer(settings, plan, blueprint, team, around)
+        trainer = Trainer(settings, plan, stages, team, around)
         self._resources.callback(trainer.close)
         return trainer
 

@@ -9,7 +9,7 @@ from sprint_bridge.arrays import Array
 from sprint_bridge.config.runtime import cpu_threads
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.kernels.library import WHY_MISSING, instruction_set
-from sprint_bridge.scoring.model import Model
+from sprint_bridge.scoring.loading import Model
 from sprint_bridge.scoring.native import NativeBackend, obstacle
 
 
@@ -37,7 +37,7 @@ def open_backend(model: Model, rasr_gpu: int = -1) -> Backend:
         setting = "scorer_backend" if scorer.backend == "native" else "scorer_precision"
         raise ConfigError(f"`{setting}` asks for the native back end, but {problem}. Change it.")
     if problem or (not insists and device.kind != "cpu" and may_have_gpu()):
-        from sprint_bridge.engine.devices import set_up
+        from sprint_bridge.backends.tensorflow.devices import set_up
         from sprint_bridge.scoring.tensorflow import TensorFlowBackend
 
         placement = set_up(device, rasr_gpu)

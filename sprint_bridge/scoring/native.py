@@ -7,14 +7,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from sprint_bridge.arrays import Array, Weights
+from sprint_bridge.graph.graph import Graph, Node
+from sprint_bridge.graph.weights import CELL_UNITS, LSTM_WEIGHTS, NATIVE_UNITS
 from sprint_bridge.kernels import reference
 from sprint_bridge.kernels.library import instruction_set
 from sprint_bridge.kernels.lstm import PackedLstm
 from sprint_bridge.kernels.matrix import PackedMatrix
 from sprint_bridge.kernels.threads import kept_threads, run_all
-from sprint_bridge.network.graph import Graph, Node
-from sprint_bridge.network.weights import CELL_UNITS, LSTM_WEIGHTS, NATIVE_UNITS
-from sprint_bridge.scoring.model import Model
+from sprint_bridge.scoring.loading import Model
 
 _ACTIVATIONS: dict[str | None, Callable[[Array], Array]] = {
     **dict.fromkeys((None, "identity"), lambda x: x),

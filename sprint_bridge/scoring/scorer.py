@@ -15,7 +15,7 @@ from sprint_bridge.formats.prior import floored, read_log_prior
 from sprint_bridge.kernels.matrix import log_softmax_in_place
 from sprint_bridge.log import log
 from sprint_bridge.scoring.backends import open_backend
-from sprint_bridge.scoring.model import Model
+from sprint_bridge.scoring.loading import Model
 
 DEFAULT_PRIOR_SCALE = 0.7
 _BATCH_FRAMES = 4000

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from sprint_bridge.arrays import Array
+from sprint_bridge.backends.tensorflow.devices import Placement
+from sprint_bridge.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.backends.tensorflow.network import Network
+from sprint_bridge.backends.tensorflow.scope import ComputeOptions
 from sprint_bridge.data.batching import pad_rows
 from sprint_bridge.data.frontend import pad_context
-from sprint_bridge.engine.devices import Placement
-from sprint_bridge.network.backend import Tensor, tf
-from sprint_bridge.network.model import Network
-from sprint_bridge.network.scope import Kernels
-from sprint_bridge.scoring.model import Model
+from sprint_bridge.scoring.loading import Model
 
 
-def loaded_network(model: Model, kernels: Kernels) -> Network:
-    network = Network(model.graph, kernels, training=False)
+def loaded_network(model: Model, compute: ComputeOptions) -> Network:
+    network = Network(model.graph, compute, training=False)
     network.assign(model.weights(network.shapes))
     return network
 
@@ -23,7 +23,7 @@ def loaded_network(model: Model, kernels: Kernels) -> Network:
 class TensorFlowBackend:
     def __init__(self, model: Model, placement: Placement) -> None:
         self._placement = placement
-        self._network = network = loaded_network(model, placement.kernels)
+        self._network = network = loaded_network(model, placement.compute)
         sample = network.sample(model.graph.output)
         self.final_softmax: str | None = None
         if sample.logits is not None and sample.rank <= 3:

@@ -7,8 +7,8 @@ from sprint_bridge.config.settings import Settings
 from sprint_bridge.data.targets import load_vocabularies
 from sprint_bridge.errors import BridgeError
 from sprint_bridge.formats.prior import read_log_prior
+from sprint_bridge.graph.stages import NetworkStages
 from sprint_bridge.log import printable
-from sprint_bridge.network.blueprint import Blueprint
 
 
 def report(path: str) -> None:
@@ -17,15 +17,15 @@ def report(path: str) -> None:
         settings = Settings(path)
         settings.check_for_training()
         settings.training_set(), settings.evaluation_sets()
-        blueprint = Blueprint(settings.network, {}, load_vocabularies(settings.vocabularies))
-        graph = blueprint.graph(blueprint.pretrain_epoch_count + 1)
+        stages = NetworkStages(settings.network, {}, load_vocabularies(settings.vocabularies))
+        graph = stages.graph(stages.pretrain_epoch_count + 1)
         graph.nodes(training=True)
 
+        from sprint_bridge.backends.tensorflow.network import Network
+        from sprint_bridge.backends.tensorflow.scope import ComputeOptions
         from sprint_bridge.engine.demands import batch_layout
-        from sprint_bridge.network.model import Network
-        from sprint_bridge.network.scope import Kernels
 
-        network = Network(graph, Kernels(), training=True)
+        network = Network(graph, ComputeOptions(), training=True)
         batch_layout(network)
         if settings.scorer.prior_file:
             read_log_prior(settings.scorer.prior_file, network.sample(graph.output).dim)

@@ -17,7 +17,7 @@ from sprint_bridge.rasr.tools import find_tool
 _TIMEOUT_SECONDS = 300
 _REINSTALL = "Install again into a new virtual environment: pip install ."
 _TENSORFLOW = """
-from sprint_bridge.network.backend import keras, tf
+from sprint_bridge.backends.tensorflow.framework import keras, tf
 assert float(tf.reduce_sum(tf.ones([2, 2]) @ tf.ones([2, 2]))) == 8
 gpus = tf.config.list_physical_devices("GPU")
 print(f"{tf.__version__} with Keras {keras.__version__}|{len(gpus)}")

@@ -13,9 +13,9 @@ from sprint_bridge.extras import require_extra
 from sprint_bridge.formats.atomic import written_aside
 from sprint_bridge.formats.checkpoint import Checkpoint, Position, read_checkpoint, write_checkpoint
 from sprint_bridge.formats.prior import read_log_prior
-from sprint_bridge.network.graph import Graph
-from sprint_bridge.network.weights import in_our_layout
-from sprint_bridge.scoring.model import Model
+from sprint_bridge.graph.graph import Graph
+from sprint_bridge.graph.weights import in_our_layout
+from sprint_bridge.scoring.loading import Model
 from sprint_bridge.scoring.scorer import Scorer
 from sprint_bridge.tasks.inputs import new_output
 from sprint_bridge.tasks.models import AcousticModel, found_model, scorer_of
@@ -64,11 +64,11 @@ def _scores(scorer: Scorer, features: Array) -> Array:
 
 def _write(model: Model, live: Scorer, path: Path, ending: str) -> Callable[[Array], Array]:
     """Returns a function that scores with the file that was written."""
-    from sprint_bridge.network.scope import Kernels
+    from sprint_bridge.backends.tensorflow import export as export_graph
+    from sprint_bridge.backends.tensorflow.scope import ComputeOptions
     from sprint_bridge.scoring.tensorflow import loaded_network
-    from sprint_bridge.tasks import export_graph
 
-    network = loaded_network(model, Kernels("onnx" if ending == ".onnx" else "keras"))
+    network = loaded_network(model, ComputeOptions("onnx" if ending == ".onnx" else "keras"))
     if ending == ".onnx":
         return export_graph.write_onnx(network, path)
     if ending != ".h5":

@@ -10,8 +10,8 @@ from sprint_bridge.arrays import Array
 from sprint_bridge.config.settings import ConfigSource
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.formats.learning_rates import History, read_history
-from sprint_bridge.network.rewriting import sources_of
-from sprint_bridge.scoring.model import Model, find_model
+from sprint_bridge.graph.rewriting import sources_of
+from sprint_bridge.scoring.loading import Model, find_model
 from sprint_bridge.scoring.scorer import Scorer
 from sprint_bridge.tasks.inputs import Overrides, as_overrides, model_settings
 

@@ -8,9 +8,9 @@ from sprint_bridge.config.options import parse_option_string
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.errors import ConfigError, did_you_mean
 from sprint_bridge.formats.atomic import write_file
-from sprint_bridge.network.blueprint import Blueprint
+from sprint_bridge.graph.stages import NetworkStages
 from sprint_bridge.rasr.templates import MODES, render
-from sprint_bridge.scoring.model import find_model
+from sprint_bridge.scoring.loading import find_model
 from sprint_bridge.tasks.inputs import model_settings, new_output
 
 _PATHS = ("corpus", "lexicon", "features", "alignment", "lm", "prior", "onnx", "lattices")
@@ -62,7 +62,7 @@ def _sizes(settings: Settings, key: str) -> Mapping[str, int]:
     if key == "load":
         graph = find_model(settings).graph
     elif settings.network.is_given and "data" in settings.network.streams:
-        graph = Blueprint(settings.network).graph(1)
+        graph = NetworkStages(settings.network).graph(1)
     else:
         return {}
     sizes = {"INPUT_DIM": graph.input_dim // graph.frontend.window}

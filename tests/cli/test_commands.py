@@ -211,7 +211,7 @@ def test_exports_of_returnns_checkpoint_give_returnns_posteriors(output, command
 
         scores = onnxruntime.InferenceSession(output).run(["classes"], batch)[0][0, :13]
     elif output == "saved":
-        from sprint_bridge.network.backend import tf
+        from sprint_bridge.backends.tensorflow.framework import tf
 
         serve = tf.saved_model.load(output).signatures["serving_default"]
         scores = serve(**{key: tf.constant(value) for key, value in batch.items()})["classes"][

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 from sprint_bridge import api
+from sprint_bridge.backends.tensorflow import devices
+from sprint_bridge.backends.tensorflow.framework import tf
 from sprint_bridge.config.checkpoints import Cleanup
 from sprint_bridge.config.settings import Settings
-from sprint_bridge.engine import devices
 from sprint_bridge.engine.cleanup import epochs_to_keep
 from sprint_bridge.engine.learning_rate import learning_rate
 from sprint_bridge.engine.scores import Scoreboard
@@ -19,7 +20,6 @@ from sprint_bridge.errors import ConfigError, DataError
 from sprint_bridge.formats.checkpoint import read_checkpoint
 from sprint_bridge.formats.learning_rates import EpochRecord
 from sprint_bridge.formats.prior import read_log_prior
-from sprint_bridge.network.backend import tf
 from sprint_bridge.tasks.inputs import all_segments
 from tests.reference import cases
 from tests.support import (
@@ -116,7 +116,7 @@ def test_gradient_noise_has_its_size():
 )
 def test_device_choice(options, gpus, rasr_gpu, expected):
     chosen = devices.choose(Settings(options).device, gpus, rasr_gpu)
-    assert (chosen.kind, chosen.indices, chosen.kernels.lstm, chosen.kernels.dtype) == expected
+    assert (chosen.kind, chosen.indices, chosen.compute.lstm, chosen.compute.dtype) == expected
 
 
 def test_set_up_hides_other_gpus_grows_memory_and_limits_the_pools(monkeypatch):

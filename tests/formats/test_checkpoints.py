@@ -62,7 +62,7 @@ def test_a_theano_model_is_refused_with_the_reason():
 
 
 def test_tensorflow_checkpoints_read_as_tensorflow_reads_them():
-    from sprint_bridge.network.backend import tf
+    from sprint_bridge.backends.tensorflow.framework import tf
 
     theirs = tf.train.load_checkpoint(str(REFERENCE / "returnn.003"))
     expected = {name: theirs.get_tensor(name) for name in theirs.get_variable_to_shape_map()}

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from sprint_bridge.api import Segment
-from sprint_bridge.engine.devices import choose
+from sprint_bridge.backends.tensorflow.devices import choose
+from sprint_bridge.backends.tensorflow.layers import LAYERS
 from sprint_bridge.engine.scores import Scoreboard
 from sprint_bridge.formats.checkpoint import Checkpoint, Position
-from sprint_bridge.network.layers import LAYERS
-from sprint_bridge.network.weights import in_our_layout
-from sprint_bridge.scoring.model import Model
+from sprint_bridge.graph.weights import in_our_layout
+from sprint_bridge.scoring.loading import Model
 from sprint_bridge.scoring.native import NativeBackend, obstacle
 from sprint_bridge.scoring.tensorflow import TensorFlowBackend
 from tests.reference import cases

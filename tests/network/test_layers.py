@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from sprint_bridge import api
+from sprint_bridge.backends.tensorflow.framework import keras, tf
+from sprint_bridge.backends.tensorflow.network import Network
+from sprint_bridge.backends.tensorflow.scope import ComputeOptions
 from sprint_bridge.config.data import BatchLimits, Chunking
 from sprint_bridge.data.batching import Batcher, collate
 from sprint_bridge.engine.scores import Scoreboard
 from sprint_bridge.errors import ConfigError, SegmentError
-from sprint_bridge.network.backend import keras, tf
-from sprint_bridge.network.model import Network
-from sprint_bridge.network.scope import Kernels
 from tests.reference import cases
 from tests.reference.cases import chain, from_, linear, of
 from tests.support import (
@@ -43,7 +43,7 @@ def layer_output(network, layer, data, seed=SEED, training=True):
         "data": tf.constant(data, tf.float32),
         "data:lengths": tf.fill([len(data)], data.shape[1]),
     }
-    built = Network(graph_of(settings_of(network=network)), Kernels(), True)
+    built = Network(graph_of(settings_of(network=network)), ComputeOptions(), True)
     return built.run(batch, training, seed).values[layer].tensor.numpy()
 
 
@@ -75,7 +75,9 @@ def test_the_gpus_lstm_is_one_cudnn_operation(monkeypatch):
     """Keras is told that there is a GPU, and the graph is traced but not run."""
     monkeypatch.setattr("keras.src.backend.tensorflow.rnn._is_gpu_available", lambda: True)
     network = Network(
-        graph_of(settings_of(network=cases.blstm("lstmp"))), Kernels("cudnn", "float16"), True
+        graph_of(settings_of(network=cases.blstm("lstmp"))),
+        ComputeOptions("cudnn", "float16"),
+        True,
     )
     specs = {
         "data": tf.TensorSpec([None, None, 6]),
@@ -189,7 +191,7 @@ def test_pretrain_stages_are_returnns(name):
 )
 def test_mistakes_name_the_layer(layer, message):
     with pytest.raises(ConfigError, match=re.escape(message)) as raised:
-        Network(graph_of(settings_of(network=chain(layer))), Kernels(), True)
+        Network(graph_of(settings_of(network=chain(layer))), ComputeOptions(), True)
     assert "l0" in str(raised.value)
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from sprint_bridge.api import Segment
+from sprint_bridge.backends.tensorflow.framework import tf
+from sprint_bridge.backends.tensorflow.lstm_stacks import lstm_stacks
 from sprint_bridge.data.batching import collate
-from sprint_bridge.network.backend import tf
-from sprint_bridge.network.stacks import lstm_stacks
 from tests.reference.cases import from_, linear, of
 from tests.support import gradients_of, learner_of
 

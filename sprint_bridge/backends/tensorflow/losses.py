@@ -5,13 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from sprint_bridge.network.backend import Tensor, tf
-from sprint_bridge.network.graph import Loss
-from sprint_bridge.network.layers.expression import safe_log
-from sprint_bridge.network.layers.full_sum import baum_welch, running_mean
-from sprint_bridge.network.layers.registry import call_with_options
-from sprint_bridge.network.scope import Scope
-from sprint_bridge.network.value import LayerError, Value, with_frames
+from sprint_bridge.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.backends.tensorflow.layers.expression import safe_log
+from sprint_bridge.backends.tensorflow.layers.full_sum import baum_welch, running_mean
+from sprint_bridge.backends.tensorflow.layers.registry import call_with_options
+from sprint_bridge.backends.tensorflow.scope import Scope
+from sprint_bridge.backends.tensorflow.value import LayerError, Value, with_frames
+from sprint_bridge.graph.graph import Loss
 
 RUNNING_PRIOR = "running_prior"
 
@@ -158,10 +158,10 @@ def _full_sum(
     true gradient divided by `am_scale`. The step size then stays as the scale is scheduled.
     """
     log_posteriors = tf.nn.log_softmax(logits_of(x.output))
-    posteriors = x.output.holding(tf.exp(log_posteriors))
+    posteriors = x.output.with_tensor(tf.exp(log_posteriors))
     prior = running_mean(x.scope, RUNNING_PRIOR, posteriors, prior_rate, 1 / x.output.dim)
     scores = am_scale * log_posteriors - prior_scale * tf.math.log(tf.maximum(prior, 1e-10))
-    losses, occupancies = baum_welch(x.scope, x.output.holding(scores), tdp_scale)
+    losses, occupancies = baum_welch(x.scope, x.output.with_tensor(scores), tdp_scale)
     terms = x.summed(-tf.reduce_sum(occupancies * log_posteriors, -1))
     gradient_only = terms.loss - tf.stop_gradient(terms.loss)
     return Terms(tf.stop_gradient(losses * x.row_weights) + gradient_only, terms.count)

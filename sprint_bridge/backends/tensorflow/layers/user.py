@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from sprint_bridge.backends.tensorflow.framework import Tensor, keras, tf
+from sprint_bridge.backends.tensorflow.layers.expression import safe_log
+from sprint_bridge.backends.tensorflow.layers.registry import layer
+from sprint_bridge.backends.tensorflow.scope import Scope
+from sprint_bridge.backends.tensorflow.value import LayerError, Value
 from sprint_bridge.config.python_config import user_code
-from sprint_bridge.network.backend import Tensor, keras, tf
-from sprint_bridge.network.graph import USER_LAYER
-from sprint_bridge.network.layers.expression import safe_log
-from sprint_bridge.network.layers.registry import layer
-from sprint_bridge.network.scope import Scope
-from sprint_bridge.network.value import LayerError, Value
+from sprint_bridge.graph.graph import USER_LAYER
 
 _PROBE_FRAMES = 240
 
@@ -51,7 +51,7 @@ def keras_model(scope: Scope, x: Value, model: Any, outputs: int | None = None) 
     if outputs is not None and result.dim != outputs:
         raise LayerError(f"the model has {result.dim} outputs, but `num_outputs` gives {outputs}.")
     if scope.parameters.keras_layers[scope.node.owner].gives_probabilities:
-        return result.holding(safe_log(result.tensor, 1e-37))
+        return result.with_tensor(safe_log(result.tensor, 1e-37))
     return result
 
 
@@ -69,7 +69,7 @@ def _apply(scope: Scope, x: Value, make: Callable[[], Any]) -> Value:
     mask = tf.sequence_mask(tf.maximum(x.lengths, 1), x.padded_frames)
     tensor = tf.cast(_call(wrapped.layer, x.masked(), mask, scope.training), x.tensor.dtype)
     if (wrapped.stride, wrapped.offset) == (1, 0):
-        return x.holding(tensor)
+        return x.with_tensor(tensor)
     return x.retimed(tensor, lambda n, _: (n + wrapped.offset) // wrapped.stride, wrapped.stride)
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
+from sprint_bridge.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.backends.tensorflow.layers.registry import layer
+from sprint_bridge.backends.tensorflow.scope import Scope
+from sprint_bridge.backends.tensorflow.value import LayerError, Value
 from sprint_bridge.errors import did_you_mean
-from sprint_bridge.network.backend import Tensor, tf
-from sprint_bridge.network.layers.registry import layer
-from sprint_bridge.network.scope import Scope
-from sprint_bridge.network.value import LayerError, Value
 
 _IN_NN = "relu relu6 leaky_relu elu selu gelu softplus softsign softmax log_softmax".split()
 _IN_MATH = "tanh sigmoid log_sigmoid exp log abs square sqrt rsqrt negative sin cos".split()
@@ -28,7 +28,7 @@ def activated(value: Value, name: str | None) -> Value:
     # Padding is made harmless first: an infinity there would turn gradients into NaN.
     tensor = value.masked(1.0) if name in ("log", "sqrt", "rsqrt", "exp") else value.tensor
     logits = tensor if name in ("softmax", "log_softmax") else None
-    return value.holding(ACTIVATIONS[name](tensor), logits=logits)
+    return value.with_tensor(ACTIVATIONS[name](tensor), logits=logits)
 
 
 def project(value: Value, matrix: Tensor) -> Tensor:
@@ -50,7 +50,7 @@ def linear(
     result = project(x, scope.parameter("W", [x.dim, n_out], forward_weights_init))
     if with_bias:
         result = tf.nn.bias_add(result, scope.parameter("b", [n_out], bias_init))
-    return activated(x.holding(result), activation)
+    return activated(x.with_tensor(result), activation)
 
 
 @layer("softmax")
@@ -82,7 +82,7 @@ def gating(
 ) -> Value:
     if x.dim % 2:
         raise LayerError(f"its input has the odd dimension {x.dim}, which it cannot halve.")
-    content, gate = (x.holding(half) for half in tf.split(x.tensor, 2, axis=-1))
-    return x.holding(
+    content, gate = (x.with_tensor(half) for half in tf.split(x.tensor, 2, axis=-1))
+    return x.with_tensor(
         activated(content, activation).tensor * activated(gate, gate_activation).tensor
     )

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from sprint_bridge.arrays import Array
-from sprint_bridge.network.backend import Tensor, tf
-from sprint_bridge.network.graph import Graph, Node
-from sprint_bridge.network.initializers import make_initializer
-from sprint_bridge.network.value import LayerError, Timing, Value
+from sprint_bridge.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.backends.tensorflow.initializers import make_initializer
+from sprint_bridge.backends.tensorflow.value import LayerError, Timing, Value
+from sprint_bridge.graph.graph import Graph, Node
 
 
 @dataclass(frozen=True)
-class Kernels:
+class ComputeOptions:
     """How layers are computed. It changes no weight's name, shape or meaning."""
 
     lstm: str = "keras"  # native, keras, cudnn, or onnx for a stand-in that export replaces
@@ -62,7 +62,7 @@ def sum_over_replicas(tensor: Tensor) -> Tensor:
 class Scope:
     node: Node
     graph: Graph
-    kernels: Kernels
+    compute: ComputeOptions
     parameters: Parameters
     run: Pass
 
@@ -88,7 +88,7 @@ class Scope:
     ) -> Tensor:
         """Returns a trained variable in the type that layers compute in."""
         variable = self.variable(name, shape, lambda: self.initial(name, shape, initializer))
-        return tf.cast(tf.convert_to_tensor(variable), self.kernels.dtype)
+        return tf.cast(tf.convert_to_tensor(variable), self.compute.dtype)
 
     def state(self, name: str, shape: Sequence[int], initial: float) -> Tensor:
         """Returns a float32 variable that is stored, and changed only by `update`."""

@@ -6,24 +6,26 @@ from typing import Any
 import numpy as np
 
 from sprint_bridge.arrays import Array, Weights
+from sprint_bridge.backends.tensorflow.framework import Tensor, keras, tf
+from sprint_bridge.backends.tensorflow.layers import apply_layer
+from sprint_bridge.backends.tensorflow.layers.native_lstm import apply_stack
+from sprint_bridge.backends.tensorflow.losses import RUNNING_PRIOR
+from sprint_bridge.backends.tensorflow.lstm_stacks import NodeStack, lstm_levels, lstm_stacks
+from sprint_bridge.backends.tensorflow.scope import ComputeOptions, Parameters, Pass, Scope
+from sprint_bridge.backends.tensorflow.value import LayerError, Timing, Value
 from sprint_bridge.errors import SegmentError
+from sprint_bridge.graph.graph import Graph, Node
 from sprint_bridge.limits import MAX_ATTENTION_FRAMES
-from sprint_bridge.network.backend import Tensor, keras, tf
-from sprint_bridge.network.graph import Graph, Node
-from sprint_bridge.network.layers import apply_layer
-from sprint_bridge.network.layers.native_lstm import apply_stack
-from sprint_bridge.network.losses import RUNNING_PRIOR
-from sprint_bridge.network.scope import Kernels, Parameters, Pass, Scope
-from sprint_bridge.network.stacks import NodeStack, lstm_levels, lstm_stacks
-from sprint_bridge.network.value import LayerError, Timing, Value
 
 _BUILD_FRAMES = 24
 
 
 class Network:
-    def __init__(self, graph: Graph, kernels: Kernels, training: bool, seed: int = 0) -> None:
+    def __init__(
+        self, graph: Graph, compute: ComputeOptions, training: bool, seed: int = 0
+    ) -> None:
         """With `training`, the layers that only the losses need are built too."""
-        self.graph, self.kernels, self.nodes = graph, kernels, graph.nodes(training)
+        self.graph, self.compute, self.nodes = graph, compute, graph.nodes(training)
         self._parameters = Parameters(seed)
         frames = _BUILD_FRAMES + graph.frontend.context_window
         sample = {
@@ -71,8 +73,8 @@ class Network:
         """Takes `data` [B, T, D] and `data:lengths` [B]."""
         lengths = batch["data:lengths"]
         run = Pass(batch, training, tf.zeros(2, tf.int64) if seed is None else seed, lengths > 0)
-        data = Value(tf.cast(batch["data"], self.kernels.dtype), lengths, 1)
-        run.values["data"] = run.values["data:data"] = data.holding(data.masked())
+        data = Value(tf.cast(batch["data"], self.compute.dtype), lengths, 1)
+        run.values["data"] = run.values["data:data"] = data.with_tensor(data.masked())
         stacks = self._native_stacks(training)
         for node in self.nodes:
             try:
@@ -89,7 +91,7 @@ class Network:
         return run
 
     def scope(self, node: Node, run: Pass) -> Scope:
-        return Scope(node, self.graph, self.kernels, self._parameters, run)
+        return Scope(node, self.graph, self.compute, self._parameters, run)
 
     def output(self, run: Pass, layer: str) -> Value:
         """Returns a layer as float32 [B, T', F], cut to the input's length if it is longer."""
@@ -148,7 +150,7 @@ class Network:
 
     def _native_stacks(self, training: bool) -> dict[str, NodeStack]:
         """Returns the stack that each LSTM layer runs in, if the native kernels run them."""
-        if self.kernels.lstm != "native" or self._parameters.is_building:
+        if self.compute.lstm != "native" or self._parameters.is_building:
             return {}
         # A stack holds all its levels' tapes at once, which only a gradient is worth.
         alone = [[level] for level in lstm_levels(self.nodes)]

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sprint_bridge.network.backend import Tensor, tf
+from sprint_bridge.backends.tensorflow.framework import Tensor, tf
 
 # Maps a number of frames to another, given NumPy or TensorFlow for `minimum` and `maximum`.
 LengthRule: TypeAlias = Callable[[Any, Any], Any]
@@ -70,12 +70,14 @@ class Value:
         dynamic = (0, self.time_axis)
         return [shape[a] if a in dynamic else int(n) for a, n in enumerate(self.tensor.shape)]
 
-    def holding(self, tensor: Tensor, **changes: Any) -> "Value":
+    def with_tensor(self, tensor: Tensor, **changes: Any) -> "Value":
         return dataclasses.replace(self, **{"tensor": tensor, "logits": None, **changes})
 
     def retimed(self, tensor: Tensor, rule: LengthRule, stride: Fraction | int = 1) -> "Value":
         timing = Timing((*self.timing.rules, rule), self.timing.stride * stride)
-        return self.holding(tensor, lengths=tf.maximum(rule(self.lengths, tf), 0), timing=timing)
+        return self.with_tensor(
+            tensor, lengths=tf.maximum(rule(self.lengths, tf), 0), timing=timing
+        )
 
     def mask(self) -> Tensor:
         """Returns which frames are real, shaped to broadcast against the tensor."""

@@ -13,8 +13,8 @@ from sprint_bridge.errors import DataError, some_of
 from sprint_bridge.formats.checkpoint import Checkpoint, Position, read_checkpoint
 from sprint_bridge.formats.model_files import epoch_in_name, named_checkpoint
 from sprint_bridge.formats.tf_checkpoint import read_tf_checkpoint
+from sprint_bridge.graph.graph import Graph
 from sprint_bridge.log import log
-from sprint_bridge.network.graph import Graph
 
 Shapes = Mapping[str, tuple[int, ...]]
 

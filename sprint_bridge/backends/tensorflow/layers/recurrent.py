@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from sprint_bridge.arrays import Array
-from sprint_bridge.network.backend import Tensor, keras, tf
-from sprint_bridge.network.layers.registry import layer
-from sprint_bridge.network.scope import Scope
-from sprint_bridge.network.value import LayerError, Value
-from sprint_bridge.network.weights import CELL_UNITS, LSTM_WEIGHTS, NATIVE_UNITS, forget_bias
+from sprint_bridge.backends.tensorflow.framework import Tensor, keras, tf
+from sprint_bridge.backends.tensorflow.layers.registry import layer
+from sprint_bridge.backends.tensorflow.scope import Scope
+from sprint_bridge.backends.tensorflow.value import LayerError, Value
+from sprint_bridge.graph.weights import CELL_UNITS, LSTM_WEIGHTS, NATIVE_UNITS, forget_bias
 
 ONNX_STAND_IN = "sprint_bridge_lstm"
 
@@ -46,19 +46,19 @@ def rec(
         ]
         if f"{owner}/kernel" not in scope.parameters.variables:
             _create_variables(scope, initial, offset)
-        return x.holding(tf.zeros([*x.tensor.shape[:2], n_out], x.tensor.dtype))
+        return x.with_tensor(tf.zeros([*x.tensor.shape[:2], n_out], x.tensor.dtype))
 
     def flipped(tensor: Tensor) -> Tensor:
         return tf.reverse_sequence(tensor, x.lengths, 1, 0) if reverse else tensor
 
-    if scope.kernels.lstm == "onnx":
+    if scope.compute.lstm == "onnx":
         inputs, token = [x.tensor, x.lengths], f"{ONNX_STAND_IN} {int(reverse)} {owner}"
         (hidden,) = tf.raw_ops.PyFuncStateless(input=inputs, token=token, Tout=[tf.float32])
-        return x.holding(tf.ensure_shape(hidden, [None, None, n_out]))
+        return x.with_tensor(tf.ensure_shape(hidden, [None, None, n_out]))
     # Rows are reversed here and padded on the right, so Keras needs no mask. Masks are what
     # makes it leave cuDNN, or abort on an empty row.
-    hidden = x.holding(flipped(scope.parameters.keras_layers[owner](flipped(x.tensor))))
-    return hidden.holding(hidden.masked())
+    hidden = x.with_tensor(flipped(scope.parameters.keras_layers[owner](flipped(x.tensor))))
+    return hidden.with_tensor(hidden.masked())
 
 
 def lstm_weights(scope: Scope) -> list[Tensor]:
@@ -67,13 +67,13 @@ def lstm_weights(scope: Scope) -> list[Tensor]:
 
 
 def _create_variables(scope: Scope, initial: list[Array], offset: Array) -> None:
-    if scope.kernels.lstm in ("keras", "cudnn"):
+    if scope.compute.lstm in ("keras", "cudnn"):
         cell = keras.layers.LSTM(
             len(initial[1]),
             return_sequences=True,
-            use_cudnn=scope.kernels.lstm == "cudnn",  # True raises rather than falling back.
+            use_cudnn=scope.compute.lstm == "cudnn",  # True raises rather than falling back.
             recurrent_initializer="zeros",
-            dtype="float32" if scope.kernels.dtype == "float32" else f"mixed_{scope.kernels.dtype}",
+            dtype="float32" if scope.compute.dtype == "float32" else f"mixed_{scope.compute.dtype}",
         )
         cell.build((None, None, len(initial[0])))
         cell.set_weights(initial)

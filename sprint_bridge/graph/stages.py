@@ -9,16 +9,16 @@ from sprint_bridge.config.network import NetworkSettings, Stream
 from sprint_bridge.config.python_config import user_code
 from sprint_bridge.data.targets import GENDERS
 from sprint_bridge.errors import ConfigError
+from sprint_bridge.graph import rewriting
+from sprint_bridge.graph.graph import Graph
+from sprint_bridge.graph.rewriting import Layers
 from sprint_bridge.log import log
-from sprint_bridge.network import rewriting
-from sprint_bridge.network.graph import Graph
-from sprint_bridge.network.rewriting import Layers
 
 _SCHEDULED = ("am_scale", "tdp_scale", "prior_scale", "ce_smoothing")
 _BYTE_VALUES = 256
 
 
-class Blueprint:
+class NetworkStages:
     def __init__(
         self,
         settings: NetworkSettings,

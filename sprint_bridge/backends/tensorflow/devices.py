@@ -3,20 +3,20 @@
 import contextlib
 from dataclasses import dataclass
 
+from sprint_bridge.backends.tensorflow.allocator import keep_freed_memory
+from sprint_bridge.backends.tensorflow.framework import tf
+from sprint_bridge.backends.tensorflow.scope import ComputeOptions
 from sprint_bridge.config.runtime import DeviceSettings, cpu_threads
-from sprint_bridge.engine.allocator import keep_freed_memory
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.kernels.library import WHY_MISSING, instruction_set
 from sprint_bridge.log import log
-from sprint_bridge.network.backend import tf
-from sprint_bridge.network.scope import Kernels
 
 
 @dataclass(frozen=True)
 class Placement:
     kind: str  # CPU or GPU
     indices: tuple[int, ...]  # among the machine's devices of that kind
-    kernels: Kernels
+    compute: ComputeOptions
 
     @property
     def devices(self) -> list[str]:
@@ -25,13 +25,13 @@ class Placement:
 
     def __str__(self) -> str:
         names = ", ".join(f"{self.kind} {index}" for index in self.indices)
-        threads = f" with {self.kernels.threads} threads" if self.kind == "CPU" else ""
+        threads = f" with {self.compute.threads} threads" if self.kind == "CPU" else ""
         kernel = {
             "cudnn": "cuDNN",
             "native": f"native ({instruction_set()})",
             "keras": f"Keras, because {WHY_MISSING}",
-        }[self.kernels.lstm]
-        return f"TensorFlow on {names}{threads} in {self.kernels.dtype}; LSTM kernel: {kernel}"
+        }[self.compute.lstm]
+        return f"TensorFlow on {names}{threads} in {self.compute.dtype}; LSTM kernel: {kernel}"
 
 
 def choose(settings: DeviceSettings, gpu_count: int, rasr_gpu: int = -1) -> Placement:
@@ -42,7 +42,7 @@ def choose(settings: DeviceSettings, gpu_count: int, rasr_gpu: int = -1) -> Plac
         count = len(settings.indices or [0]) if settings.kind == "cpu" else 1
         lstm = "native" if instruction_set() else "keras"
         threads = max(cpu_threads() // count, 1)
-        return Placement("CPU", tuple(range(count)), Kernels(lstm, "float32", threads))
+        return Placement("CPU", tuple(range(count)), ComputeOptions(lstm, "float32", threads))
     indices = tuple(range(gpu_count)) if settings.indices is None else settings.indices
     indices = indices or (max(rasr_gpu, 0),)
     if max(indices) >= gpu_count:
@@ -51,7 +51,7 @@ def choose(settings: DeviceSettings, gpu_count: int, rasr_gpu: int = -1) -> Plac
             "Change `device` or CUDA_VISIBLE_DEVICES."
         )
     dtype = "float16" if settings.mixed_precision else "float32"
-    return Placement("GPU", indices, Kernels("cudnn", dtype, cpu_threads()))
+    return Placement("GPU", indices, ComputeOptions("cudnn", dtype, cpu_threads()))
 
 
 def set_up(settings: DeviceSettings, rasr_gpu: int = -1) -> Placement:

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from sprint_bridge.arrays import Array
+from sprint_bridge.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.backends.tensorflow.layers.registry import layer
+from sprint_bridge.backends.tensorflow.scope import Scope, sum_over_replicas
+from sprint_bridge.backends.tensorflow.value import LayerError, Value
 from sprint_bridge.kernels.full_sum import Automaton, full_sum
 from sprint_bridge.kernels.threads import run_all
-from sprint_bridge.network.backend import Tensor, tf
-from sprint_bridge.network.layers.registry import layer
-from sprint_bridge.network.scope import Scope, sum_over_replicas
-from sprint_bridge.network.value import LayerError, Value
 
 
 def baum_welch(scope: Scope, scores: Value, tdp_scale: float) -> tuple[Tensor, Tensor]:
@@ -29,7 +29,7 @@ def baum_welch(scope: Scope, scores: Value, tdp_scale: float) -> tuple[Tensor, T
             loss, occupancies[row, : frames[row]] = full_sum(automaton, values[row, : frames[row]])
             return loss
 
-        losses = run_all(one_row, range(len(values)), scope.kernels.threads)
+        losses = run_all(one_row, range(len(values)), scope.compute.threads)
         return np.array(losses, np.float32), occupancies
 
     batch, tensor = scope.run.batch, tf.stop_gradient(tf.cast(scores.tensor, tf.float32))
@@ -68,13 +68,13 @@ def fast_bw(
         raise LayerError("`align_target` must be sprint, and `input_type` log_prob or prob.")
     scope.uses_context()
     if scope.parameters.is_building:
-        return x.holding(x.sequence().tensor)
+        return x.with_tensor(x.sequence().tensor)
     if "edges" not in scope.run.batch:
         raise LayerError("it needs a transcript's automaton, so it only runs in training.")
     scores = tf.cast(x.tensor, tf.float32)
     scores = tf.math.log(tf.maximum(scores, 1e-20)) if input_type == "prob" else scores
-    _, occupancies = baum_welch(scope, x.holding(am_scale * scores), tdp_scale)
-    return x.holding(tf.cast(occupancies, x.tensor.dtype))
+    _, occupancies = baum_welch(scope, x.with_tensor(am_scale * scores), tdp_scale)
+    return x.with_tensor(tf.cast(occupancies, x.tensor.dtype))
 
 
 @layer("accumulate_mean")

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from sprint_bridge.network.graph import Graph, Node
+from sprint_bridge.graph.graph import Graph, Node
 
 # LSTMs of one size that read the same input, such as two directions.
 NodeLevel: TypeAlias = list[Node]

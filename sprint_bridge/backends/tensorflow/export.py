@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from sprint_bridge.arrays import Array, Weights
+from sprint_bridge.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.backends.tensorflow.layers.recurrent import ONNX_STAND_IN
+from sprint_bridge.backends.tensorflow.network import Network
+from sprint_bridge.backends.tensorflow.value import Value, pad_axis
 from sprint_bridge.errors import ConfigError
-from sprint_bridge.network.backend import Tensor, tf
-from sprint_bridge.network.layers.recurrent import ONNX_STAND_IN
-from sprint_bridge.network.model import Network
-from sprint_bridge.network.value import Value, pad_axis
-from sprint_bridge.network.weights import LSTM_WEIGHTS
+from sprint_bridge.graph.weights import LSTM_WEIGHTS
 
 # Old enough for the ONNX Runtime that RASR builds link; newer ones abort it.
 _OPSET, _IR_VERSION = 17, 8

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from sprint_bridge.network.backend import Tensor, tf
-from sprint_bridge.network.layers.registry import layer
-from sprint_bridge.network.scope import Scope, sum_over_replicas
-from sprint_bridge.network.value import Value
+from sprint_bridge.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.backends.tensorflow.layers.registry import layer
+from sprint_bridge.backends.tensorflow.scope import Scope, sum_over_replicas
+from sprint_bridge.backends.tensorflow.value import Value
 
 _MODERN_BATCH_NORM_FROM_VERSION = 12
 
@@ -17,7 +17,7 @@ def layer_norm(scope: Scope, x: Value, epsilon: float = 1e-6) -> Value:
     variance = tf.reduce_mean(tf.square(centred), -1, keepdims=True)
     normal = tf.cast(centred * tf.math.rsqrt(variance + epsilon), x.tensor.dtype)
     scale, bias = scope.parameter("scale", [x.dim], 1.0), scope.parameter("bias", [x.dim], 0.0)
-    return x.holding(normal * scale + bias)
+    return x.with_tensor(normal * scale + bias)
 
 
 def masked_mean(scope: Scope, x: Value, tensor: Tensor) -> Tensor:
@@ -76,4 +76,4 @@ def batch_norm(
         result *= scope.parameter("batch_norm/gamma", [x.dim], gamma_init)
     if use_shift:
         result += scope.parameter("batch_norm/beta", [x.dim], beta_init)
-    return x.holding(result)
+    return x.with_tensor(result)

@@ -4,11 +4,17 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
-from sprint_bridge.network.backend import Tensor, tf
-from sprint_bridge.network.layers.dense import activated
-from sprint_bridge.network.layers.registry import layer
-from sprint_bridge.network.scope import Scope
-from sprint_bridge.network.value import LayerError, Value, pad_axis, slice_axis, take_frames
+from sprint_bridge.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.backends.tensorflow.layers.dense import activated
+from sprint_bridge.backends.tensorflow.layers.registry import layer
+from sprint_bridge.backends.tensorflow.scope import Scope
+from sprint_bridge.backends.tensorflow.value import (
+    LayerError,
+    Value,
+    pad_axis,
+    slice_axis,
+    take_frames,
+)
 
 _CHANNELS_FIRST = ("auto_use_channel_first", "use_channel_first")
 _BIAS_BY_DEFAULT_FROM_VERSION = 10
@@ -40,14 +46,16 @@ def _padded(
     x: Value, sizes: Sequence[int], strides: Sequence[int], padding: str, fill: float = 0.0
 ) -> Value:
     """Pads so that an unpadded operation gives `padding`'s result, whose lengths it carries."""
-    same, result = _is_same(padding), x.holding(x.masked(fill))
+    same, result = _is_same(padding), x.with_tensor(x.masked(fill))
     for axis, size, stride in zip(x.spatial_axes, sizes, strides, strict=True):
         if axis == x.time_axis:
             result = _padded_in_time(result, axis, size, stride, same, fill)
         elif same:
             length = x.tensor.shape[axis]
             total = max((-(-length // stride) - 1) * stride + size - length, 0)
-            result = result.holding(pad_axis(result.tensor, axis, total // 2, -(-total // 2), fill))
+            result = result.with_tensor(
+                pad_axis(result.tensor, axis, total // 2, -(-total // 2), fill)
+            )
     return result
 
 
@@ -91,7 +99,7 @@ def conv(
     bias_init: Any = 0.0,
 ) -> Value:
     scope.uses_context()
-    x = x.holding(x.tensor[..., None]) if input_add_feature_dim else x
+    x = x.with_tensor(x.tensor[..., None]) if input_add_feature_dim else x
     _check_spatial_axes(x, in_spatial_dims)
     sizes, steps = _per_axis(x, filter_size, "filter_size"), _per_axis(x, strides, "strides")
     rates = _per_axis(x, dilation_rate, "dilation_rate")
@@ -108,7 +116,7 @@ def conv(
         with_bias = scope.graph.behavior_version >= _BIAS_BY_DEFAULT_FROM_VERSION
     if with_bias:
         result += scope.parameter("bias", [n_out], bias_init)
-    return activated(padded.holding(result), activation)
+    return activated(padded.with_tensor(result), activation)
 
 
 def _convolve(
@@ -153,7 +161,7 @@ def transposed_conv(
     # RETURNN stores a one-dimensional filter with a second axis of size 1.
     shape = [*[*sizes, 1][:2], n_out, x.dim]
     filters = scope.parameter("W_native_transposed_conv", shape, forward_weights_init)
-    image = x.holding(x.masked() if len(sizes) == 2 else x.masked()[:, :, None])
+    image = x.with_tensor(x.masked() if len(sizes) == 2 else x.masked()[:, :, None])
     batch, *lengths, _ = image.sizes()
     image_steps = [*steps, 1][:2]
     full = [n * s + max(k - s, 0) for n, k, s in zip(lengths, shape, image_steps, strict=False)]
@@ -161,11 +169,11 @@ def transposed_conv(
         image.tensor, filters, [batch, *full, n_out], image_steps, "VALID"
     )
     tensor.set_shape([None, *(n if isinstance(n, int) else None for n in full), n_out])
-    result = x.holding(tensor if len(sizes) == 2 else tensor[:, :, 0])
+    result = x.with_tensor(tensor if len(sizes) == 2 else tensor[:, :, 0])
     for axis, size, step, cut in zip(x.spatial_axes, sizes, steps, removed, strict=True):
         result = _cropped(result, axis, max(size - step, 0), step, cut, _is_same(padding))
     if with_bias:
-        result = result.holding(result.tensor + scope.parameter("bias", [n_out], bias_init))
+        result = result.with_tensor(result.tensor + scope.parameter("bias", [n_out], bias_init))
     return activated(result, activation)
 
 
@@ -173,7 +181,7 @@ def _cropped(x: Value, axis: int, overhang: int, step: int, cut: int, same: bool
     left, right = cut + same * (overhang // 2), cut + same * -(-overhang // 2)
     tensor = slice_axis(x.tensor, axis, left, -right or None)
     if axis != x.time_axis:
-        return x.holding(tensor)
+        return x.with_tensor(tensor)
     return x.retimed(tensor, lambda n, _: n * step + overhang - left - right, Fraction(1, step))
 
 
@@ -196,16 +204,16 @@ def pool(
         padded = _padded(value, sizes, steps, padding, fill)
         image, image_steps = _as_image(padded.tensor, steps)
         result = operation(image, [1, *sizes][-2:], image_steps, "VALID")
-        return padded.holding(result if len(sizes) == 2 else result[:, 0])
+        return padded.with_tensor(result if len(sizes) == 2 else result[:, 0])
 
     if mode.lower() == "max":
         result = pooled(x, tf.nn.max_pool2d, float(x.tensor.dtype.min))
-        return result.holding(result.masked())
+        return result.with_tensor(result.masked())
     if mode.lower() not in ("avg", "mean"):
         raise LayerError(f"`mode` is {mode!r}, but must be max or avg.")
     result = pooled(x, tf.nn.avg_pool2d, 0.0)
-    real_share = pooled(x.holding(tf.ones_like(x.tensor[..., :1])), tf.nn.avg_pool2d, 0.0)
-    return result.holding(result.tensor / tf.maximum(real_share.tensor, 1e-4))
+    real_share = pooled(x.with_tensor(tf.ones_like(x.tensor[..., :1])), tf.nn.avg_pool2d, 0.0)
+    return result.with_tensor(result.tensor / tf.maximum(real_share.tensor, 1e-4))
 
 
 @layer("window")

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sprint_bridge.arrays import Array
+from sprint_bridge.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.backends.tensorflow.layers.recurrent import lstm_weights
+from sprint_bridge.backends.tensorflow.layers.registry import dropped, finished, joined
+from sprint_bridge.backends.tensorflow.scope import Scope
+from sprint_bridge.backends.tensorflow.value import Value
 from sprint_bridge.kernels.stack import Level, Stack
-from sprint_bridge.network.backend import Tensor, tf
-from sprint_bridge.network.layers.recurrent import lstm_weights
-from sprint_bridge.network.layers.registry import dropped, finished, joined
-from sprint_bridge.network.scope import Scope
-from sprint_bridge.network.value import Value
 
 
 def apply_stack(scopes: Sequence[Sequence[Scope]]) -> dict[str, Value]:
@@ -28,11 +28,11 @@ def apply_stack(scopes: Sequence[Sequence[Scope]]) -> dict[str, Value]:
         reverse = tuple(scope.node.options.get("direction") == -1 for scope in level)
         levels.append(Level(inputs, level[0].node.options["n_out"], reverse))
     top = scopes[-1]
-    outputs = _operation(levels, x, weights, top[0].kernels.threads)
+    outputs = _operation(levels, x, weights, top[0].compute.threads)
     if all(scope.node.batch_norm is None for scope in top):
-        top[0].run.joined[tuple(scope.node.name for scope in top)] = x.holding(outputs)
+        top[0].run.joined[tuple(scope.node.name for scope in top)] = x.with_tensor(outputs)
     parts = zip(top, tf.split(outputs, len(top), -1), strict=True)
-    return {scope.node.name: finished(scope, x.holding(part)) for scope, part in parts}
+    return {scope.node.name: finished(scope, x.with_tensor(part)) for scope, part in parts}
 
 
 def _operation(levels: list[Level], x: Value, weights: list[Tensor], threads: int) -> Tensor:

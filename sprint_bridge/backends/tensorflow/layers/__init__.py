@@ -1,6 +1,6 @@
 """All layer classes. Importing a module registers its layers."""
 
-from sprint_bridge.network.layers import (  # noqa: F401
+from sprint_bridge.backends.tensorflow.layers import (  # noqa: F401
     attention,
     augmentation,
     convolution,
@@ -12,6 +12,6 @@ from sprint_bridge.network.layers import (  # noqa: F401
     shape,
     user,
 )
-from sprint_bridge.network.layers.registry import LAYERS, apply_layer
+from sprint_bridge.backends.tensorflow.layers.registry import LAYERS, apply_layer
 
 __all__ = ["LAYERS", "apply_layer"]

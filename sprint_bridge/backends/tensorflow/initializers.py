@@ -5,8 +5,8 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from sprint_bridge.network.backend import keras
-from sprint_bridge.network.value import LayerError
+from sprint_bridge.backends.tensorflow.framework import keras
+from sprint_bridge.backends.tensorflow.value import LayerError
 
 _ALIASES = {"xavier": "glorotuniform", "glorot": "glorotuniform", "uniform": "randomuniform"}
 _CLASSES = {

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
-from sprint_bridge.network.backend import tf
-from sprint_bridge.network.layers.registry import layer
-from sprint_bridge.network.scope import Scope
-from sprint_bridge.network.value import (
+from sprint_bridge.backends.tensorflow.framework import tf
+from sprint_bridge.backends.tensorflow.layers.registry import layer
+from sprint_bridge.backends.tensorflow.scope import Scope
+from sprint_bridge.backends.tensorflow.value import (
     LayerError,
     Value,
     pad_axis,
@@ -33,7 +33,7 @@ def _chosen_one(scope: Scope, x: Value, name: Any) -> int:
 
 def _transposed(x: Value, order: Sequence[int]) -> Value:
     time_axis = None if x.time_axis is None else order.index(x.time_axis)
-    return x.holding(tf.transpose(x.tensor, order), time_axis=time_axis)
+    return x.with_tensor(tf.transpose(x.tensor, order), time_axis=time_axis)
 
 
 @layer("split_dims")
@@ -51,7 +51,7 @@ def split_dims(scope: Scope, x: Value, axis: Any, dims: Sequence[int]) -> Value:
         raise LayerError(f"`dims` is {dims}, which does not split an axis of {sizes[at]}.")
     time_axis = x.time_axis and x.time_axis + (len(dims) - 1) * (x.time_axis > at)
     tensor = tf.reshape(x.tensor, [*sizes[:at], *parts, *sizes[at + 1 :]])
-    return x.holding(tensor, time_axis=time_axis)
+    return x.with_tensor(tensor, time_axis=time_axis)
 
 
 @layer("merge_dims")
@@ -66,7 +66,7 @@ def merge_dims(scope: Scope, x: Value, axes: Any, keep_order: bool | None = None
     if x.time_axis not in chosen:
         tensor = tf.reshape(moved.tensor, [*sizes[:at], math.prod(sizes[at:end]), *sizes[end:]])
         time_axis = moved.time_axis
-        return moved.holding(
+        return moved.with_tensor(
             tensor, time_axis=time_axis and time_axis - (end - at - 1) * (time_axis > at)
         )
     if chosen[0] != x.time_axis or x.rank - 1 in chosen:
@@ -97,7 +97,7 @@ def slice_layer(
 ) -> Value:
     at, step = _chosen_one(scope, x, axis), slice_step or 1
     if at != x.time_axis:
-        return x.holding(slice_axis(x.tensor, at, slice_start, slice_end, step))
+        return x.with_tensor(slice_axis(x.tensor, at, slice_start, slice_end, step))
     if step < 0:
         raise LayerError("`slice_step` must be positive in time.")
 
@@ -139,7 +139,7 @@ def _padded(x: Value, axis: int, before: int, after: int, fill: float | None) ->
         size = x.tensor.shape[axis]
         positions = [min(max(index, 0), size - 1) for index in range(-before, size + after)]
         tensor = tf.gather(x.tensor, positions, axis=axis)
-    return x.retimed(tensor, lambda n, _: n + before + after) if is_time else x.holding(tensor)
+    return x.retimed(tensor, lambda n, _: n + before + after) if is_time else x.with_tensor(tensor)
 
 
 @layer("reduce", harmless=("use_time_mask",))
@@ -166,7 +166,7 @@ def reduce(
     tensor = tf.squeeze(tensor, removed) if removed else tensor
     if in_time or x.time_axis is None:
         return Value(tensor)
-    return x.holding(tensor, time_axis=x.time_axis - sum(a < x.time_axis for a in removed))
+    return x.with_tensor(tensor, time_axis=x.time_axis - sum(a < x.time_axis for a in removed))
 
 
 @layer("reinterpret_data", harmless=("enforce_batch_major", "enforce_time_major"))
@@ -187,4 +187,4 @@ def reinterpret_data(
             return x
         base = base.retimed(base.tensor[:, context:], lambda frames, _: frames - context)
     tensor = with_frames(x.masked(), at, base.padded_frames)
-    return x.holding(tensor, lengths=base.lengths, timing=base.timing)
+    return x.with_tensor(tensor, lengths=base.lengths, timing=base.timing)

@@ -9,11 +9,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from sprint_bridge.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.backends.tensorflow.scope import Scope
+from sprint_bridge.backends.tensorflow.value import LayerError, Value, aligned
 from sprint_bridge.errors import did_you_mean
-from sprint_bridge.network.backend import Tensor, tf
-from sprint_bridge.network.graph import USER_LAYER, Node
-from sprint_bridge.network.scope import Scope
-from sprint_bridge.network.value import LayerError, Value, aligned
+from sprint_bridge.graph.graph import USER_LAYER, Node
 
 Function = TypeVar("Function", bound=Callable[..., Value])
 
@@ -96,7 +96,7 @@ def joined(scope: Scope) -> Value:
         return value
     # Layers with equal sources and rate, such as two directions, share one input and one mask.
     if _dropout_key(node) not in known:
-        known[_dropout_key(node)] = value.holding(dropped(scope, value.tensor))
+        known[_dropout_key(node)] = value.with_tensor(dropped(scope, value.tensor))
     return known[_dropout_key(node)]
 
 
@@ -115,4 +115,4 @@ def _side_by_side(sources: list[Value]) -> Value:
     value, tensors = aligned(sources)
     if len({(source.rank, source.time_axis) for source in sources}) > 1:
         tensors = [tensor + tf.zeros_like(value.tensor[..., :1]) for tensor in tensors]
-    return value.holding(tf.concat(tensors, -1))
+    return value.with_tensor(tf.concat(tensors, -1))

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from sprint_bridge.network.backend import Tensor, tf
-from sprint_bridge.network.layers.dense import project
-from sprint_bridge.network.layers.registry import layer
-from sprint_bridge.network.scope import Scope
-from sprint_bridge.network.value import LayerError, Value
+from sprint_bridge.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.backends.tensorflow.layers.dense import project
+from sprint_bridge.backends.tensorflow.layers.registry import layer
+from sprint_bridge.backends.tensorflow.scope import Scope
+from sprint_bridge.backends.tensorflow.value import LayerError, Value
 
 _IMPOSSIBLE = -1e30
 
@@ -29,7 +29,7 @@ def relative_positional_encoding(
         return Value(table[None])
     angles = np.arange(distances)[:, None] * np.geomspace(1, 1e-4, n_out // 2)
     waves = np.hstack([np.sin(angles), np.cos(angles), np.zeros((distances, n_out % 2))])
-    return Value(tf.constant(waves[None], scope.kernels.dtype))
+    return Value(tf.constant(waves[None], scope.compute.dtype))
 
 
 @layer("self_attention")
@@ -70,7 +70,7 @@ def self_attention(
     weights = tf.cast(tf.nn.softmax(energies), values.dtype)
     weights = scope.dropout(weights, attention_dropout, scope.node.name, elementwise=True)
     attended = tf.transpose(tf.matmul(weights, values), [0, 2, 1, 3])
-    return x.holding(tf.reshape(attended, [batch, frames, n_out]))
+    return x.with_tensor(tf.reshape(attended, [batch, frames, n_out]))
 
 
 def _position_energies(queries: Tensor, encoding: Value, ahead: Tensor) -> Tensor:

@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Any
 
+from sprint_bridge.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.backends.tensorflow.layers.dense import ACTIVATIONS, activated
+from sprint_bridge.backends.tensorflow.layers.registry import layer
+from sprint_bridge.backends.tensorflow.scope import Scope
+from sprint_bridge.backends.tensorflow.value import LayerError, Value, aligned
 from sprint_bridge.config.python_config import SOURCE, user_code
-from sprint_bridge.network.backend import Tensor, tf
-from sprint_bridge.network.layers.dense import ACTIVATIONS, activated
-from sprint_bridge.network.layers.registry import layer
-from sprint_bridge.network.scope import Scope
-from sprint_bridge.network.value import LayerError, Value, aligned
 
 _KINDS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "add": tf.add,
@@ -75,7 +75,7 @@ def combine(
         raise LayerError(f"`kind` is {kind!r}, but must be eval or one of {', '.join(_KINDS)}.")
     if with_bias:
         result += scope.parameter("b", [result.shape[-1]], 0.0)
-    return activated(widest.holding(result), activation)
+    return activated(widest.with_tensor(result), activation)
 
 
 @layer("eval", joins_sources=False)

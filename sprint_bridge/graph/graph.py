@@ -8,7 +8,7 @@ from typing import Any
 from sprint_bridge.config.network import Frontend, Stream
 from sprint_bridge.config.options import Options
 from sprint_bridge.errors import ConfigError, did_you_mean
-from sprint_bridge.network.rewriting import REFERENCES, Layers, sources_of
+from sprint_bridge.graph.rewriting import REFERENCES, Layers, sources_of
 
 LOSSES = ("ce", "mse", "ctc", "sprint", "fast_bw", "via_layer", "as_is")
 CODE, USER_LAYER = "$code", "config."

@@ -13,10 +13,9 @@ from sprint_bridge.data.targets import load_vocabularies
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.formats.checkpoint import Checkpoint
 from sprint_bridge.formats.model_files import ModelFiles, named_checkpoint
-from sprint_bridge.log import log
-from sprint_bridge.network.blueprint import Blueprint
-from sprint_bridge.network.graph import Graph
-from sprint_bridge.network.weights import (
+from sprint_bridge.graph.graph import Graph
+from sprint_bridge.graph.stages import NetworkStages
+from sprint_bridge.graph.weights import (
     Shapes,
     in_our_layout,
     open_checkpoint,
@@ -24,6 +23,7 @@ from sprint_bridge.network.weights import (
     require_all,
     stored_graph,
 )
+from sprint_bridge.log import log
 
 
 @dataclass(frozen=True)
@@ -63,11 +63,11 @@ def find_model(settings: Settings, input_dim: int = 0, output_dim: int = 0) -> M
     checkpoint = open_checkpoint(path, training_state=False) if path else None
     stored, network = stored_graph(checkpoint), settings.network
     vocabularies = stored.vocabularies if stored else load_vocabularies(settings.vocabularies)
-    blueprint = Blueprint(
+    stages = NetworkStages(
         network, host_streams(settings, input_dim, output_dim), vocabularies, stored
     )
     epoch = settings.loading.load_epoch or (checkpoint.position.epoch if checkpoint else 0)
-    graph = blueprint.graph(epoch or blueprint.pretrain_epoch_count + 1)
+    graph = stages.graph(epoch or stages.pretrain_epoch_count + 1)
     if graph.frontend.needs_transform and settings.transform is None:
         raise ConfigError(
             f"{path} was trained with a `segment_transform`, which a checkpoint does not hold. "

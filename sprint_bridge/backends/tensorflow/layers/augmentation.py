@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from sprint_bridge.network.backend import Tensor, tf
-from sprint_bridge.network.layers.registry import layer
-from sprint_bridge.network.scope import Scope
-from sprint_bridge.network.value import LayerError, Value
+from sprint_bridge.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.backends.tensorflow.layers.registry import layer
+from sprint_bridge.backends.tensorflow.scope import Scope
+from sprint_bridge.backends.tensorflow.value import LayerError, Value
 
 _FRAMES_PER_MASK = 100
 
@@ -27,14 +27,14 @@ def specaugment(
     bins = int(x.tensor.shape[2])  # Any further axes, such as derivatives, are masked alike.
     tensor = x.tensor if clip is None else tf.clip_by_value(x.tensor, *clip)
     if not scope.training:
-        return x.holding(tensor)
+        return x.with_tensor(tensor)
     counts = tf.maximum(x.lengths // _FRAMES_PER_MASK, time_masks) * int(time_masks > 0)
     in_time = _masked(scope, "time", x.padded_frames, x.lengths, counts, time_width)
     every_row = tf.ones_like(x.lengths)
     width = max(bins // 5, 1) if feature_width is None else feature_width
     in_features = _masked(scope, "F", bins, bins * every_row, feature_masks * every_row, width)
     hidden = (in_time[:, :, None] | in_features[:, None])[(..., *[None] * (x.rank - 3))]
-    return x.holding(tf.where(hidden, tf.zeros_like(tensor), tensor))
+    return x.with_tensor(tf.where(hidden, tf.zeros_like(tensor), tensor))
 
 
 def _masked(

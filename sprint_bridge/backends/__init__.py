@@ -1,0 +1,1 @@
+"""The arithmetic of a graph. Each back end adds nothing else to it."""

@@ -1,0 +1,1 @@
+"""A graph in TensorFlow: layers, losses, devices and export."""

@@ -1,1 +1,0 @@
-"""Network dictionaries to a checked graph, and that graph to TensorFlow."""
