@@ -1,6 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
-SOURCES := setup.cfg setup.py pyproject.toml $(wildcard native/*)
+SOURCES := setup.cfg setup.py pyproject.toml $(wildcard native/*.* native/*/*)
 
 .PHONY: demo test
 

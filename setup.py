@@ -6,8 +6,9 @@ from setuptools import Extension, setup
 
 kernels = Extension(
     "sprint_bridge.kernels._native",
-    sources=sorted(glob("native/*.c")),
-    depends=sorted(glob("native/*.h") + glob("native/*.inc")),
+    sources=sorted(glob("native/**/*.c", recursive=True)),
+    depends=sorted(glob("native/**/*.h", recursive=True) + glob("native/*/*.inc")),
+    include_dirs=["native"],
     extra_compile_args=["-std=gnu11", "-O3", "-g0", "-ffp-contract=fast"],
     libraries=["m", "pthread"],
     optional=True,  # Without a compiler the install succeeds, and TensorFlow does the work.

@@ -1,5 +1,5 @@
 /* Sends each call to the instruction set that its matrix was packed for. */
-#include "isa.h"
+#include "isa/isa.h"
 
 #if defined(__x86_64__)
 static const sb_kernels *const kernels[] = {&sb_portable, &sb_avx2, &sb_avx512, &sb_avx512_vnni};
@@ -36,7 +36,7 @@ int64_t sb_packed_bytes(const sb_matrix *matrix) {
 }
 
 void sb_pack(const sb_matrix *matrix, const sb_view *weights) {
-    kernels[matrix->isa]->pack(matrix, weights);
+    kernels[matrix->isa]->pack_weights(matrix, weights);
 }
 
 #define RETURN_WITHOUT_DENORMALS(call) \

@@ -24,6 +24,8 @@ _OPERATIONS_PER_THREAD = 2**24
 
 
 class _Matrix(ctypes.Structure):
+    """`sb_matrix` of kernels.h."""
+
     _fields_ = (
         ("isa", ctypes.c_int32),
         ("precision", ctypes.c_int32),
@@ -34,6 +36,8 @@ class _Matrix(ctypes.Structure):
 
 
 class _View(ctypes.Structure):
+    """`sb_view` of kernels.h."""
+
     _fields_ = (("data", ctypes.c_void_p), ("row", ctypes.c_int64), ("column", ctypes.c_int64))
 
 

@@ -16,10 +16,14 @@ _GATES, _GRADIENTS = 1.0, 2.0
 
 
 class _Lstm(ctypes.Structure):
+    """`sb_lstm` of kernels.h."""
+
     _fields_ = (("reverse", _I64), ("weights", _POINTER * 3), ("gradients", _POINTER * 3))
 
 
 class _Level(ctypes.Structure):
+    """`sb_level` of kernels.h."""
+
     _fields_ = (
         *((name, _I64) for name in ("inputs", "units", "count")),
         ("lstms", ctypes.POINTER(_Lstm)),
@@ -28,6 +32,8 @@ class _Level(ctypes.Structure):
 
 
 class _Stack(ctypes.Structure):
+    """`sb_stack` of kernels.h."""
+
     _fields_ = (
         *((name, ctypes.c_int32) for name in ("isa", "threads")),
         *((name, _I64) for name in ("steps", "depth")),

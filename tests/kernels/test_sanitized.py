@@ -20,7 +20,8 @@ def test_all_instruction_sets_are_right_and_touch_only_their_own_memory():
     library = Path("checked.so").absolute()
     flags = "-O1 -fsanitize=address -fwrapv -mavx2 -mfma -Wno-psabi -shared -fPIC".split()
     flags += ["-DUNROLLED=", "-D_GNU_SOURCE"]  # The included header comes before any `#define`.
-    sources = sorted((ROOT / "native").glob("*.c"))
+    sources = sorted((ROOT / "native").rglob("*.c"))
+    flags += ["-I", ROOT / "native"]
     run("gcc", *flags, "-include", HERE / "emulated_intrinsics.h", *sources, "-lm", "-o", library)
     code = f"""
 import pytest, sprint_bridge.kernels.library as library

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "kernels.h"
-#include "stages.h"
+#include "scheduler.h"
 
 #if defined(__x86_64__)
 #include <immintrin.h>
@@ -15,7 +15,7 @@
 
 typedef struct {
     int64_t (*packed_bytes)(const sb_matrix *);
-    void (*pack)(const sb_matrix *, const sb_view *);
+    void (*pack_weights)(const sb_matrix *, const sb_view *);
     int (*multiply)(const sb_matrix *, const sb_view *, int64_t, const float *, float *);
     int (*lstm_steps)(const sb_matrix *, float *, int64_t, float *, float *, int64_t);
     int (*lstm_segment)(const sb_matrix *, const sb_matrix *, const float *, const sb_view *,

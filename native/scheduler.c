@@ -1,5 +1,5 @@
 #define _GNU_SOURCE 1
-#include "stages.h"
+#include "scheduler.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -11,7 +11,7 @@
 #define SLEEP_NANOSECONDS 50000
 
 typedef struct {
-    sb_stage *stages;
+    sb_phase *phases;
     int64_t count;
     const void *context;
     atomic_int status;
@@ -20,8 +20,8 @@ typedef struct {
 #endif
 } job;
 
-static void wait_for(sb_stage *stage) {
-    for (int64_t tries = 0; stage->done < stage->tasks; tries++) {
+static void wait_for(sb_phase *phase) {
+    for (int64_t tries = 0; phase->done < phase->tasks; tries++) {
         if (tries < YIELDS_BEFORE_SLEEP) sched_yield();
         else nanosleep(&(struct timespec){0, SLEEP_NANOSECONDS}, NULL);
     }
@@ -30,11 +30,11 @@ static void wait_for(sb_stage *stage) {
 static void *work(void *given) {
     job *j = given;
     for (int64_t index = 0; index < j->count; index++) {
-        sb_stage *stage = j->stages + index;
-        if (index >= 2) wait_for(stage - 2);
-        if (index >= 1 && stage->start == SB_AFTER_LAST) wait_for(stage - 1);
-        for (int64_t task; (task = stage->taken++) < stage->tasks; stage->done++)
-            if (j->status == 0 && stage->run(j->context, stage->level, task)) j->status = -1;
+        sb_phase *phase = j->phases + index;
+        if (index >= 2) wait_for(phase - 2);
+        if (index >= 1 && phase->start == SB_AFTER_LAST) wait_for(phase - 1);
+        for (int64_t task; (task = phase->taken++) < phase->tasks; phase->done++)
+            if (j->status == 0 && phase->run(j->context, phase->level, task)) j->status = -1;
     }
     return NULL;
 }
@@ -70,8 +70,8 @@ static int start_helpers(pthread_t *helpers, int wanted, job *j) {
     return started;
 }
 
-int sb_run_stages(sb_stage *stages, int64_t count, const void *context, int threads) {
-    job j = {stages, count, context, 0};
+int sb_run_phases(sb_phase *phases, int64_t count, const void *context, int threads) {
+    job j = {phases, count, context, 0};
     pthread_t helpers[MOST_HELPERS];
     /* Any number of helpers gets the work done. */
     int started = start_helpers(helpers, threads > MOST_HELPERS ? MOST_HELPERS : threads - 1, &j);

@@ -1,4 +1,7 @@
 /* One LSTM's recurrence over some rows of a batch, and its gradient. */
+#pragma once
+#include "gemm/panel_product.inc"
+#include "ops/lstm_cell.inc"
 
 /* What the forward pass leaves for the backward pass, a row for each frame. */
 typedef struct {
@@ -16,21 +19,21 @@ typedef struct {
     panels hidden;
     int64_t column;
     const int64_t *places;
-} scan;
+} recurrence;
 
-/* The scan's rows that are real at one step. They are consecutive frames. */
+/* The recurrence's rows that are real at one step. They are consecutive frames. */
 typedef struct {
     int64_t top, rows;
 } frames;
 
-INLINE frames frames_at(const scan *s, int64_t turn) {
+INLINE frames frames_at(const recurrence *s, int64_t turn) {
     if (turn < 0 || turn == s->stack->steps) return (frames){0, 0};
     int64_t step = s->lstm->reverse ? s->stack->steps - 1 - turn : turn;
     const int64_t *start = s->stack->starts + step;
     return (frames){start[0] + s->first_row, least(s->end_row, start[1] - start[0]) - s->first_row};
 }
 
-INLINE int64_t hidden_row(const scan *s, int64_t frame) {
+INLINE int64_t hidden_row(const recurrence *s, int64_t frame) {
     return s->places ? s->places[frame] : frame;
 }
 
@@ -38,7 +41,7 @@ static float *allocate_floats(int64_t count) {
     return aligned_alloc(64, round_up((count + 1) * sizeof(float), 64));
 }
 
-/* Each scan packs for itself, as the weights then lie in its own core's cache. */
+/* Each recurrence packs for itself, as the weights then lie in its own core's cache. */
 static sb_matrix packed_copy(sb_view weights, int64_t rows, int64_t columns) {
     sb_matrix matrix = {.precision = SB_FLOAT32, .rows = rows, .columns = columns};
     if ((matrix.data = aligned_alloc(64, packed_bytes(&matrix)))) pack_float32(&matrix, &weights);
@@ -46,7 +49,7 @@ static sb_matrix packed_copy(sb_view weights, int64_t rows, int64_t columns) {
 }
 
 /* A row's results go to lines that no cache holds, and they can arrive while it is computed. */
-INLINE void prefetch_results(const scan *s, int64_t frame, int64_t next_frame) {
+INLINE void prefetch_results(const recurrence *s, int64_t frame, int64_t next_frame) {
     for (int64_t at = 0; at < s->units; at += LINE) {
         __builtin_prefetch(s->tape.cells + frame * s->units + at, 1);
         __builtin_prefetch(element(s->hidden, hidden_row(s, frame), s->column + at), 1);
@@ -54,7 +57,7 @@ INLINE void prefetch_results(const scan *s, int64_t frame, int64_t next_frame) {
     }
 }
 
-static int scan_forward(const scan *s) {
+static int recurrence_forward(const recurrence *s) {
     const lstm_tape t = s->tape;
     const int64_t units = s->units, width = 4 * units, rows = s->end_row - s->first_row;
     sb_matrix recurrent = packed_copy((sb_view){s->lstm->recurrent, width, 1}, units, width);
@@ -84,29 +87,8 @@ static int scan_forward(const scan *s) {
     return status;
 }
 
-/* Replaces one frame's gates by their gradient. `d_h` and `d_c` are what the later step passed
- * back, and `d_c` is passed on. `earlier_cell` is NULL at a row's start. */
-INLINE void cell_backward(float *gates, int64_t units, const float *cell, const float *earlier_cell,
-                          const float *d_hidden, const float *d_h, float *d_c) {
-    for (int64_t at = 0; at < units; at += LANES) {
-        int64_t left = units - at;
-        float *own = gates + at;
-        floats i = load_some(own, left, 0), f = load_some(own + units, left, 0);
-        floats g = load_some(own + 2 * units, left, 0), o = load_some(own + 3 * units, left, 0);
-        floats squashed = hyperbolic_tangent(load_some(cell + at, left, 0));
-        floats earlier = earlier_cell ? load_some(earlier_cell + at, left, 0) : splat(0);
-        floats d_output = load_some(d_hidden + at, left, 0) + load_some(d_h + at, left, 0);
-        floats d_cell = load_some(d_c + at, left, 0) + d_output * o * (1 - squashed * squashed);
-        store_some(d_c + at, left, d_cell * f);
-        store_some(own, left, d_cell * g * i * (1 - i));
-        store_some(own + units, left, d_cell * earlier * f * (1 - f));
-        store_some(own + 2 * units, left, d_cell * i * (1 - g * g));
-        store_some(own + 3 * units, left, d_output * squashed * o * (1 - o));
-    }
-}
-
 /* The tape has left the caches, and the hardware does not foresee a jump to another step. */
-INLINE void prefetch_frame(const scan *s, int64_t frame) {
+INLINE void prefetch_frame(const recurrence *s, int64_t frame) {
     for (int64_t at = 0; at < 4 * s->units; at += LINE)
         __builtin_prefetch(element(s->tape.gates, frame, at), 1, 2);
     for (int64_t at = 0; at < s->units; at += LINE)
@@ -114,7 +96,7 @@ INLINE void prefetch_frame(const scan *s, int64_t frame) {
 }
 
 /* `hidden` must be row-major. */
-static int scan_backward(const scan *s) {
+static int recurrence_backward(const recurrence *s) {
     const lstm_tape t = s->tape;
     const int64_t units = s->units, width = 4 * units, rows = s->end_row - s->first_row;
     sb_matrix transposed = packed_copy((sb_view){s->lstm->recurrent, 1, width}, width, units);

@@ -1,8 +1,12 @@
-/* Trains a stack of LSTMs: its passes as stages of tasks. Each value comes from one task, so
+/* Trains a stack of LSTMs: its passes as phases of tasks. Each value comes from one task, so
  * results do not depend on which thread takes which. */
+#pragma once
+#include "ops/lstm_recurrence.inc"
+#include "scheduler.h"
+
 #define TASK_ROWS 384 /* whole tiles and whole panels, on every instruction set */
 #define TASK_COLUMNS 128
-#define LEAST_ROWS_A_SCAN 4
+#define LEAST_ROWS_A_RECURRENCE 4
 
 typedef struct {
     const sb_stack *stack;
@@ -134,38 +138,40 @@ static int sum_weight_gradient(const void *context, int64_t level, int64_t task)
 INLINE int64_t batch_rows(const sb_stack *s) { return s->steps ? s->starts[1] : 0; }
 
 /* Rows are divided only if the LSTMs leave threads over, as each share reads all weights. */
-INLINE int64_t scan_count(const sb_stack *s, const sb_level *l) {
-    int64_t shares = least(s->threads / l->count, batch_rows(s) / LEAST_ROWS_A_SCAN);
+INLINE int64_t recurrence_count(const sb_stack *s, const sb_level *l) {
+    int64_t shares = least(s->threads / l->count, batch_rows(s) / LEAST_ROWS_A_RECURRENCE);
     return l->count * greatest(shares, 1);
 }
 
-INLINE scan scan_of(const pass *p, int64_t level, int64_t task) {
+INLINE recurrence recurrence_of(const pass *p, int64_t level, int64_t task) {
     const sb_stack *s = p->stack;
     const sb_level *l = s->levels + level;
-    int64_t shares = scan_count(s, l) / l->count, lstm = task % l->count, share = task / l->count;
-    return (scan){s, l->lstms + lstm, tape_of(p, l, lstm), l->units,
-                  batch_rows(s) * share / shares, batch_rows(s) * (share + 1) / shares,
-                  .column = lstm * l->units, .places = level == s->depth - 1 ? s->places : NULL};
+    int64_t shares = recurrence_count(s, l) / l->count;
+    int64_t lstm = task % l->count, share = task / l->count;
+    return (recurrence){s, l->lstms + lstm, tape_of(p, l, lstm), l->units,
+                        batch_rows(s) * share / shares, batch_rows(s) * (share + 1) / shares,
+                        .column = lstm * l->units,
+                        .places = level == s->depth - 1 ? s->places : NULL};
 }
 
-static int scan_level(const void *context, int64_t level, int64_t task) {
+static int recur(const void *context, int64_t level, int64_t task) {
     const pass *p = context;
     const sb_level *l = p->stack->levels + level;
-    scan s = scan_of(p, level, task);
+    recurrence s = recurrence_of(p, level, task);
     s.hidden = s.places ? row_major(p->result, l->count * l->units) : inputs_of(p, level + 1);
-    return scan_forward(&s);
+    return recurrence_forward(&s);
 }
 
-static int scan_level_back(const void *context, int64_t level, int64_t task) {
+static int recur_back(const void *context, int64_t level, int64_t task) {
     const pass *p = context;
     const sb_level *l = p->stack->levels + level;
-    scan s = scan_of(p, level, task);
+    recurrence s = recurrence_of(p, level, task);
     s.hidden = row_major(s.places ? p->given : p->d_inputs, l->count * l->units);
-    return scan_backward(&s);
+    return recurrence_backward(&s);
 }
 
 /* Gives the pass its working memory for as long as it runs. */
-static int run_pass(pass *p, sb_stage *stages, sb_stage *end, int is_backward) {
+static int run_pass(pass *p, sb_phase *phases, sb_phase *end, int is_backward) {
     int64_t kernel_bytes = 0, inputs = 0;
     for (const sb_level *l = p->stack->levels; l < p->stack->levels + p->stack->depth; l++) {
         sb_matrix kernel = kernel_of(p, l, 0, is_backward);
@@ -176,7 +182,7 @@ static int run_pass(pass *p, sb_stage *stages, sb_stage *end, int is_backward) {
     p->d_inputs = allocate_floats(p->frames * inputs);
     int status = -1;
     if (p->kernels && p->d_inputs)
-        status = sb_run_stages(stages, end - stages, p, p->stack->threads);
+        status = sb_run_phases(phases, end - phases, p, p->stack->threads);
     free(p->kernels);
     free(p->d_inputs);
     return status;
@@ -184,39 +190,39 @@ static int run_pass(pass *p, sb_stage *stages, sb_stage *end, int is_backward) {
 
 static int stack_forward(const sb_stack *s, const float *inputs, float *outputs) {
     pass p = {s, s->starts[s->steps], inputs, outputs};
-    sb_stage stages[3 * s->depth + 1], *next = stages;
-    *next++ = (sb_stage){gather_inputs, 0, block_count(p.frames, 1)};
+    sb_phase phases[3 * s->depth + 1], *next = phases;
+    *next++ = (sb_phase){gather_inputs, 0, block_count(p.frames, 1)};
     for (int64_t level = 0; level < s->depth; level++) {
         const sb_level *l = s->levels + level;
-        *next++ = (sb_stage){pack_kernel, level, l->count, SB_BESIDE_LAST};
-        *next++ = (sb_stage){project, level, l->count * block_count(p.frames, 4 * l->units)};
-        *next++ = (sb_stage){scan_level, level, scan_count(s, l)};
+        *next++ = (sb_phase){pack_kernel, level, l->count, SB_BESIDE_LAST};
+        *next++ = (sb_phase){project, level, l->count * block_count(p.frames, 4 * l->units)};
+        *next++ = (sb_phase){recur, level, recurrence_count(s, l)};
     }
-    return run_pass(&p, stages, next, 0);
+    return run_pass(&p, phases, next, 0);
 }
 
 static int stack_backward(const sb_stack *s, const float *d_outputs) {
     pass p = {s, s->starts[s->steps], d_outputs};
-    sb_stage stages[4 * s->depth], *next = stages;
+    sb_phase phases[4 * s->depth], *next = phases;
     for (int64_t level = s->depth - 1; level >= 0; level--) {
         const sb_level *l = s->levels + level;
-        *next++ = (sb_stage){scan_level_back, level, scan_count(s, l), SB_BESIDE_LAST};
+        *next++ = (sb_phase){recur_back, level, recurrence_count(s, l), SB_BESIDE_LAST};
         if (level) {
-            *next++ = (sb_stage){pack_transposed_kernel, level, l->count, SB_BESIDE_LAST};
-            *next++ = (sb_stage){project_back, level, block_count(p.frames, l->inputs)};
+            *next++ = (sb_phase){pack_transposed_kernel, level, l->count, SB_BESIDE_LAST};
+            *next++ = (sb_phase){project_back, level, block_count(p.frames, l->inputs)};
         }
-        *next++ = (sb_stage){sum_weight_gradient, level, l->count * weight_blocks(l),
+        *next++ = (sb_phase){sum_weight_gradient, level, l->count * weight_blocks(l),
                              level ? SB_BESIDE_LAST : SB_AFTER_LAST};
     }
-    return run_pass(&p, stages, next, 1);
+    return run_pass(&p, phases, next, 1);
 }
 
 static int stack_input_gradient(const sb_stack *s, float *d_inputs) {
     pass p = {s, s->starts[s->steps], NULL, d_inputs};
-    sb_stage stages[] = {
+    sb_phase phases[] = {
         {pack_transposed_kernel, 0, s->levels->count},
         {project_back, 0, block_count(p.frames, s->levels->inputs)},
         {scatter_input_gradient, 0, block_count(p.frames, 1)},
     };
-    return run_pass(&p, stages, stages + sizeof stages / sizeof *stages, 1);
+    return run_pass(&p, phases, phases + sizeof phases / sizeof *phases, 1);
 }

@@ -1,5 +1,5 @@
 /* Four lanes in the compiler's generic vectors, which become SSE2 or NEON. */
-#include "isa.h"
+#include "isa/isa.h"
 
 #define KERNELS sb_portable
 #define LANES 4
@@ -7,7 +7,7 @@
 #define TILE_ROWS 4
 #define WOVEN_ROWS 3
 #define BYTES_SUM_IN_SHORTS 1
-#include "vector.inc"
+#include "isa/vector.inc"
 
 INLINE ints low_shorts(ints pairs) { return (ints)((unsigneds)pairs << 16) >> 16; }
 
@@ -23,4 +23,4 @@ INLINE ints dot_bytes(ints pairs, ints input, ints weights) {
 
 INLINE ints widen(ints pairs) { return low_shorts(pairs) + (pairs >> 16); }
 
-#include "kernels.inc"
+#include "isa/table.inc"

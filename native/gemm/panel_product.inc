@@ -1,6 +1,9 @@
 /* Float products that read both factors where they lie. Training keeps its matrices in panels, as
- * pack.inc does the weights, because that one form serves on the right, on the left, and on the
- * left transposed. So nothing is staged or packed between its products. */
+ * packed weights are, because that one form serves on the right, on the left, and on the
+ * left transposed. So nothing is packed between its products. */
+#pragma once
+#include "gemm/tile.inc"
+
 #define DEPTH_BLOCK 1024
 #define WORDS_A_TURN 4
 
@@ -54,7 +57,7 @@ typedef struct {
     panels left, right, addend, out;
     int64_t depth;
     int is_transposed; /* `left` is [depth, rows] */
-    int backwards;     /* as in multiply_staged */
+    int backwards;     /* as in pack_and_multiply */
     float *column_sums; /* if given, takes those of `right` while it is in the cache */
 } panel_product;
 

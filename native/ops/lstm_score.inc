@@ -1,19 +1,23 @@
 /* Scores one segment with an LSTM. A recurrent step reads a whole matrix for a single row, and
  * waits for the cache; the product of the inputs waits for the multipliers. So the two are woven
  * into one loop: while one block of frames steps, the next block's inputs are multiplied. */
+#pragma once
+#include "gemm/multiply.inc"
+#include "ops/lstm_cell.inc"
+
 #define BLOCK_FRAMES 60 /* Larger blocks read the weights less often, but weave later. */
 
 /* A product that is worked off tile by tile, panel after panel. */
 typedef struct {
     product p;
-    void *stage;
+    void *tiles;
     int64_t count, top, index;
 } pending_inputs;
 
-/* The product of one row. `backwards` is as in multiply_staged. */
+/* The product of one row. `backwards` is as in pack_and_multiply. */
 typedef struct {
     product p;
-    const staged_tile *input;
+    const input_tile *input;
     int64_t panels_left, backwards;
 } pending_step;
 
@@ -24,7 +28,7 @@ INLINE int64_t take_panel(pending_step *step) {
 
 /* One run of the inputs' tile, and two of the step's row. */
 INLINE void woven_run(tile_sums *t, const uint8_t (*rows)[RUN_BYTES], const ints *weights,
-                      tile_sums *lone, const staged_tile *row, const char *panel, int64_t first,
+                      tile_sums *lone, const input_tile *row, const char *panel, int64_t first,
                       const int precision) {
     UNROLLED for (int half = 0; half < 2; half++) {
         const ints *recurrent = run_at(panel, first + half);
@@ -40,7 +44,7 @@ INLINE void woven_run(tile_sums *t, const uint8_t (*rows)[RUN_BYTES], const ints
 
 INLINE void woven_tile(const pending_inputs *inputs, pending_step *step, const int precision) {
     const sb_matrix *kernel = inputs->p.matrix, *recurrent = step->p.matrix;
-    const staged_tile *rows = tile_at(kernel, inputs->stage, inputs->top / WOVEN_ROWS);
+    const input_tile *rows = tile_at(kernel, inputs->tiles, inputs->top / WOVEN_ROWS);
     const char *panel = panel_at(kernel, inputs->index);
     int64_t run = 0, runs = run_count(kernel), step_runs = run_count(recurrent);
     tile_sums t = {0};
@@ -73,12 +77,12 @@ static __attribute__((noinline)) void next_tile(pending_inputs *inputs, pending_
 }
 
 /* Adds the product of the earlier frame's `h` to `gates`, and works off inputs meanwhile. */
-static void woven_step(const sb_matrix *recurrent, const float *h, void *stage, float *gates,
+static void woven_step(const sb_matrix *recurrent, const float *h, void *tiles, float *gates,
                        int backwards, pending_inputs *inputs) {
-    pending_step step = {{recurrent, gates, gates, 0, 0}, stage, panel_count(recurrent), backwards};
-    stage_rows(recurrent, &(sb_view){h, 0, 1}, 1, 1, stage);
+    pending_step step = {{recurrent, gates, gates, 0, 0}, tiles, panel_count(recurrent), backwards};
+    pack_inputs(recurrent, &(sb_view){h, 0, 1}, 1, 1, tiles);
     while (step.panels_left && has_tiles(inputs)) next_tile(inputs, &step);
-    while (step.panels_left) multiply_tile(&step.p, stage, 0, 1, take_panel(&step));
+    while (step.panels_left) multiply_tile(&step.p, tiles, 0, 1, take_panel(&step));
 }
 
 static int lstm_segment(const sb_matrix *kernel, const sb_matrix *recurrent, const float *bias,
@@ -86,32 +90,48 @@ static int lstm_segment(const sb_matrix *kernel, const sb_matrix *recurrent, con
                         int64_t hidden_stride) {
     if (frames == 0) return 0;
     int64_t units = recurrent->rows, width = 4 * units, block = least(frames, BLOCK_FRAMES);
-    void *input_stage = allocate_stage(kernel, block, WOVEN_ROWS);
-    void *step_stage = allocate_stage(recurrent, 1, TILE_ROWS);
+    void *input_tiles = allocate_input_tiles(kernel, block, WOVEN_ROWS);
+    void *step_tile = allocate_input_tiles(recurrent, 1, TILE_ROWS);
     float *gates = aligned_alloc(64, round_up(2 * block * width * sizeof(float), 64)); /* a ring */
     float *cell = calloc(units, sizeof(float));
-    int status = input_stage && step_stage && gates && cell ? 0 : -1;
+    int status = input_tiles && step_tile && gates && cell ? 0 : -1;
     const float *earlier = cell; /* The first h is zero, as the first c is. */
     /* The first round only multiplies, and the last only steps. */
     for (int64_t frame = 0, ahead = 0; status == 0 && frame < frames; ahead += block) {
         product p = {kernel, bias, gates + ahead % (2 * block) * width, 0, width};
-        pending_inputs inputs = {p, input_stage, least(block, frames - ahead), 0, 0};
+        pending_inputs inputs = {p, input_tiles, least(block, frames - ahead), 0, 0};
         if (has_tiles(&inputs)) {
             sb_view rows = {input->data + ahead * input->row_stride, input->row_stride, 1};
-            stage_rows(kernel, &rows, inputs.count, WOVEN_ROWS, input_stage);
+            pack_inputs(kernel, &rows, inputs.count, WOVEN_ROWS, input_tiles);
         }
         for (; frame < least(ahead, frames); frame++) {
             float *own_gates = gates + frame % (2 * block) * width;
             float *h = hidden + frame * hidden_stride;
-            woven_step(recurrent, earlier, step_stage, own_gates, frame & 1, &inputs);
+            woven_step(recurrent, earlier, step_tile, own_gates, frame & 1, &inputs);
             cell_forward(own_gates, units, h, cell);
             earlier = h;
         }
         while (has_tiles(&inputs)) next_tile(&inputs, &(pending_step){.p.matrix = recurrent});
     }
-    free(input_stage);
-    free(step_stage);
+    free(input_tiles);
+    free(step_tile);
     free(gates);
     free(cell);
     return status;
+}
+
+/* The recurrence alone, for callers that share the product of the inputs among threads. */
+static int lstm_steps(const sb_matrix *recurrent, float *gates, int64_t frames, float *state,
+                      float *hidden, int64_t hidden_stride) {
+    int64_t units = recurrent->rows;
+    void *tiles = allocate_input_tiles(recurrent, 1, TILE_ROWS);
+    if (!tiles) return -1;
+    for (int64_t frame = 0; frame < frames; frame++, gates += 4 * units) {
+        product p = {recurrent, gates, gates, 0, 0};
+        pack_and_multiply(&p, &(sb_view){state, units, 1}, 1, tiles, frame & 1);
+        cell_forward(gates, units, state, state + units);
+        memcpy(hidden + frame * hidden_stride, state, units * sizeof(float));
+    }
+    free(tiles);
+    return 0;
 }

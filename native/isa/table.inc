@@ -4,26 +4,12 @@
  *   dot_bytes:  the same for four unsigned input bytes and signed weight bytes. With
  *               BYTES_SUM_IN_SHORTS, a lane holds two 16-bit sums of two products each;
  *   widen:      makes one 32-bit sum of those. */
-#include "pack.inc"
-
-#include "stage.inc"
-
-#include "tile.inc"
-
-#include "multiply.inc"
-
-#include "lstm.inc"
-
-#include "segment.inc"
-#include "softmax.inc"
-
-#include "panels.inc"
-
-#include "scan.inc"
-
-#include "stack.inc"
+#include "gemm/multiply.inc"
+#include "ops/lstm_score.inc"
+#include "ops/lstm_train.inc"
+#include "ops/softmax.inc"
 
 const sb_kernels KERNELS = {
-    packed_bytes, pack,          multiply,       lstm_steps,           lstm_segment,
+    packed_bytes, pack_weights,  multiply,       lstm_steps,           lstm_segment,
     tape_floats,  stack_forward, stack_backward, stack_input_gradient, log_softmax,
 };

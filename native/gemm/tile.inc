@@ -1,5 +1,8 @@
 /* Tiles of a matrix product: a few input rows by one panel, in registers over the whole depth.
  * `rows` and `precision` are constants wherever these are inlined. `ints` also carry floats. */
+#pragma once
+#include "gemm/pack_inputs.inc"
+
 typedef struct {
     const sb_matrix *matrix;
     const float *addend; /* added to the product; may be NULL, or the output itself */
@@ -44,7 +47,7 @@ INLINE const ints *run_at(const char *panel, int64_t run) {
     return (const ints *)(panel + run * RUN_BYTES * PANEL);
 }
 
-INLINE void add_runs(tile_sums *t, const staged_tile *input, const char *panel, int64_t first,
+INLINE void add_runs(tile_sums *t, const input_tile *input, const char *panel, int64_t first,
                      int64_t end, const int rows, const int precision) {
     for (int64_t run = first; run < end; run++) {
         UNROLLED for (int word = 0; word < RUN_WORDS; word++)
@@ -64,7 +67,7 @@ INLINE void prefetch_output(const product *p, int64_t top, int64_t index, const 
 }
 
 /* Stores the first `count` of the rows. */
-INLINE void store_tile(const tile_sums *t, const product *given, const staged_tile *input,
+INLINE void store_tile(const tile_sums *t, const product *given, const input_tile *input,
                        int64_t top, int64_t count, int64_t index, const int rows,
                        const int precision) {
     const product p = *given; /* A copy, which the stores cannot touch. */
@@ -91,7 +94,7 @@ INLINE void store_tile(const tile_sums *t, const product *given, const staged_ti
     }
 }
 
-INLINE void plain_tile(const product *p, const staged_tile *input, int64_t top, int64_t count,
+INLINE void plain_tile(const product *p, const input_tile *input, int64_t top, int64_t count,
                        int64_t index, const int rows, const int precision) {
     tile_sums t = {0};
     prefetch_output(p, top, index, rows);
@@ -106,7 +109,7 @@ INLINE void plain_tile(const product *p, const staged_tile *input, int64_t top, 
                                          : function(__VA_ARGS__, SB_INT8))
 
 /* Kept out of line, so that each variant gets all the registers. */
-static __attribute__((noinline)) void multiply_tile(const product *p, const staged_tile *input,
+static __attribute__((noinline)) void multiply_tile(const product *p, const input_tile *input,
                                                     int64_t top, int64_t count, int64_t index) {
     if (count == 1) WITH_PRECISION(p->matrix, plain_tile, p, input, top, 1, index, 1);
     else if (count <= 4) WITH_PRECISION(p->matrix, plain_tile, p, input, top, count, index, 4);

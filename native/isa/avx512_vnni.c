@@ -1,4 +1,4 @@
-#include "isa.h"
+#include "isa/isa.h"
 
 #if defined(__x86_64__)
 BEGIN_TARGET("avx2,fma,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")
@@ -9,7 +9,7 @@ BEGIN_TARGET("avx2,fma,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")
 #define TILE_ROWS 6
 #define WOVEN_ROWS 5
 #define BYTES_SUM_IN_SHORTS 0
-#include "vector.inc"
+#include "isa/vector.inc"
 
 INLINE ints dot_shorts(ints sum, ints input, ints weights) {
 #if HAS_ASSEMBLY
@@ -31,6 +31,6 @@ INLINE ints dot_bytes(ints sum, ints input, ints weights) {
 
 INLINE ints widen(ints sum) { return sum; }
 
-#include "kernels.inc"
+#include "isa/table.inc"
 END_TARGET
 #endif

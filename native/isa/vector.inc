@@ -1,4 +1,7 @@
 /* Arithmetic on vectors of LANES values. NaN passes through all of it, for callers to notice. */
+#pragma once
+#include "isa/isa.h"
+
 typedef float floats __attribute__((vector_size(4 * LANES)));
 typedef int32_t ints __attribute__((vector_size(4 * LANES)));
 typedef int16_t shorts __attribute__((vector_size(4 * LANES)));
@@ -21,9 +24,9 @@ INLINE floats choose(ints mask, floats yes, floats no) {
 }
 
 #if defined(__x86_64__) && LANES > 4 && !defined(SB_EMULATED)
-#include "primitives_x86.inc"
+#include "isa/primitives_x86.inc"
 #else
-#include "primitives.inc"
+#include "isa/primitives.inc"
 #endif
 
 /* These two touch only the first `count` values, if there are fewer than LANES. */

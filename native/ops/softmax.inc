@@ -1,4 +1,7 @@
 /* Log-softmax, fused with the sign and the prior that turn it into RASR's costs. */
+#pragma once
+#include "isa/vector.inc"
+
 static int64_t log_softmax(float *values, int64_t count, int64_t classes, float sign,
                            const float *offset) {
     for (int64_t row = 0; row < count; row++) {

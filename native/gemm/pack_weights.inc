@@ -4,6 +4,9 @@
  *   8 bits   [rows / 4][PANEL][4]
  * so that each column has a word of four bytes after the other. Zeros pad a column to whole runs
  * of RUN_WORDS. Integers are followed by float scales [PANEL] and int32 sums [PANEL]. */
+#pragma once
+#include "isa/vector.inc"
+
 #define PANEL (PANEL_VECTORS * LANES)
 #define RUN_WORDS 16
 #define RUN_BYTES (4 * RUN_WORDS)
@@ -133,7 +136,7 @@ static void pack_scaled_panel(const sb_matrix *matrix, const sb_view *weights, i
     }
 }
 
-static void pack(const sb_matrix *matrix, const sb_view *weights) {
+static void pack_weights(const sb_matrix *matrix, const sb_view *weights) {
     if (matrix->precision == SB_FLOAT32) {
         pack_float32(matrix, weights);
         return;

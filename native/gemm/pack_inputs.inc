@@ -1,41 +1,44 @@
 /* Copies input rows into the form that the tiles read: for each tile, its rows' scales and then
  * [runs][TILE_ROWS][RUN_BYTES]. For an integer matrix each row is quantised on its own. */
+#pragma once
+#include "gemm/pack_weights.inc"
+
 typedef struct {
     struct {
         float scale;
         int32_t zero; /* the level that stands for 0 */
     } rows[TILE_ROWS];
     _Alignas(64) uint8_t runs[][TILE_ROWS][RUN_BYTES];
-} staged_tile;
+} input_tile;
 
-INLINE int64_t staged_tile_bytes(const sb_matrix *matrix) {
-    return (int64_t)sizeof(staged_tile) + run_count(matrix) * TILE_ROWS * RUN_BYTES;
+INLINE int64_t input_tile_bytes(const sb_matrix *matrix) {
+    return (int64_t)sizeof(input_tile) + run_count(matrix) * TILE_ROWS * RUN_BYTES;
 }
 
-INLINE staged_tile *tile_at(const sb_matrix *matrix, void *stage, int64_t tile) {
-    return (staged_tile *)((char *)stage + tile * staged_tile_bytes(matrix));
+INLINE input_tile *tile_at(const sb_matrix *matrix, void *tiles, int64_t tile) {
+    return (input_tile *)((char *)tiles + tile * input_tile_bytes(matrix));
 }
 
-static void *allocate_stage(const sb_matrix *matrix, int64_t count, int height) {
-    return aligned_alloc(64, (count / height + 1) * staged_tile_bytes(matrix));
+static void *allocate_input_tiles(const sb_matrix *matrix, int64_t count, int height) {
+    return aligned_alloc(64, (count / height + 1) * input_tile_bytes(matrix));
 }
 
-INLINE void stage_float_run(const float *source, int64_t stride, int64_t count, float *target) {
+INLINE void copy_float_run(const float *source, int64_t stride, int64_t count, float *target) {
     if (count < RUN_WORDS)
         for (int k = 0; k < RUN_WORDS; k++) target[k] = k < count ? source[k * stride] : 0;
     else if (stride == 1) memcpy(target, source, RUN_BYTES);
     else for (int k = 0; k < RUN_WORDS; k++) target[k] = source[k * stride];
 }
 
-static void stage_floats(const sb_matrix *matrix, const sb_view *input, int64_t count, int height,
-                         void *stage) {
+static void copy_rows(const sb_matrix *matrix, const sb_view *input, int64_t count, int height,
+                      void *tiles) {
     int64_t stride = input->column_stride;
     for (int64_t row = 0, runs = run_count(matrix); row < count; row++) {
         const float *source = input->data + row * input->row_stride;
-        staged_tile *tile = tile_at(matrix, stage, row / height);
+        input_tile *tile = tile_at(matrix, tiles, row / height);
         for (int64_t run = 0; run < runs; run++)
-            stage_float_run(source + run * RUN_WORDS * stride, stride,
-                            matrix->rows - run * RUN_WORDS, (float *)tile->runs[run][row % height]);
+            copy_float_run(source + run * RUN_WORDS * stride, stride,
+                           matrix->rows - run * RUN_WORDS, (float *)tile->runs[run][row % height]);
     }
 }
 
@@ -49,8 +52,8 @@ INLINE void quantise_run(const float *restrict values, float factor, float zero,
     }
 }
 
-INLINE void stage_integers(const float *values, int64_t depth, const int is_int8,
-                           staged_tile *tile, int row) {
+INLINE void quantise_row(const float *values, int64_t depth, const int is_int8,
+                         input_tile *tile, int row) {
     floats low = {0}, high = {0}, nan_if_not_finite = {0}, squares = {0};
     for (int64_t k = 0; k < depth; k += LANES) {
         floats x = load_some(values + k, depth - k, 0);
@@ -84,19 +87,19 @@ INLINE void stage_integers(const float *values, int64_t depth, const int is_int8
 }
 
 /* Puts `height` rows into each tile, at most TILE_ROWS. */
-static void stage_rows(const sb_matrix *matrix, const sb_view *input, int64_t count, int height,
-                       void *stage) {
+static void pack_inputs(const sb_matrix *matrix, const sb_view *input, int64_t count, int height,
+                        void *tiles) {
     if (count % height) /* The last tile may compute rows that nobody stores. */
-        memset(tile_at(matrix, stage, count / height), 0, staged_tile_bytes(matrix));
+        memset(tile_at(matrix, tiles, count / height), 0, input_tile_bytes(matrix));
     if (matrix->precision == SB_FLOAT32) {
-        stage_floats(matrix, input, count, height, stage);
+        copy_rows(matrix, input, count, height, tiles);
         return;
     }
     for (int64_t row = 0; row < count; row++) {
         const float *values = input->data + row * input->row_stride;
-        staged_tile *tile = tile_at(matrix, stage, row / height);
+        input_tile *tile = tile_at(matrix, tiles, row / height);
         int slot = row % height;
-        if (matrix->precision == SB_INT8) stage_integers(values, matrix->rows, 1, tile, slot);
-        else stage_integers(values, matrix->rows, 0, tile, slot);
+        if (matrix->precision == SB_INT8) quantise_row(values, matrix->rows, 1, tile, slot);
+        else quantise_row(values, matrix->rows, 0, tile, slot);
     }
 }
