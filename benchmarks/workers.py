@@ -67,7 +67,7 @@ def main() -> None:
         [tuple(json.loads(x)) for x in Path(f"notes{i}").read_text().splitlines()] for i in (0, 1)
     ]
     weights = [[note for note in own if note[0] == "weights"] for own in notes]
-    names = [segment.name for segment in read_corpus(source(task.folder, "train").corpus)[1]]
+    names = [segment.name for segment in read_corpus(source(task.folder, "train").corpus)]
     expected = Counter(("segment", epoch, name) for _, epoch, _ in weights[0] for name in names)
     used = Counter(note for own in notes for note in own if note[0] == "segment")
     print(f"Identical weights after each of {len(weights[0])} epochs: {weights[0] == weights[1]}")

@@ -1,19 +1,16 @@
 """The one reader of text files, whichever editor or system saved them."""
 
-import codecs
 import gzip
 import os
 import zlib
-from pathlib import Path
+from collections.abc import Iterator
+
+from bs4.dammit import UnicodeDammit
 
 from sprint_bridge.errors import DataError
-from sprint_bridge.limits import MAX_TEXT_BYTES
+from sprint_bridge.limits import MAX_TEXT_BYTES, MAX_TEXT_LINES
 
-_MARKS = (
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_BLOCK_BYTES = 2**16
 
 
 def file_name(text: str) -> str:
@@ -25,40 +22,45 @@ def file_name(text: str) -> str:
     return text
 
 
-def read_bytes(path: str | os.PathLike[str], what: str) -> bytes:
-    """Returns a small file's content, unpacked if it is gzipped. `what` names it in errors."""
+def read_blocks(path: str | os.PathLike[str], what: str, limit: int) -> Iterator[bytes]:
+    """Yields a file's content, unpacked if it is gzipped. `what` names it in errors."""
     path = file_name(os.fspath(path))
-    too_large = DataError(f"The {what} {path} is larger than the limit of {MAX_TEXT_BYTES} bytes.")
+    too_large = DataError(f"The {what} {path} is larger than the limit of {limit} bytes.")
     try:
-        if Path(path).stat().st_size > MAX_TEXT_BYTES:
+        if os.path.getsize(path) > limit:
             raise too_large
-        content = Path(path).read_bytes()
-        if content[:3] == b"\x1f\x8b\x08":
-            with gzip.open(path) as file:
-                content = file.read(MAX_TEXT_BYTES + 1)
+        with open(path, "rb") as file:
+            source = gzip.open(file) if file.peek(3).startswith(b"\x1f\x8b\x08") else file  # noqa: SIM115
+            size = 0
+            while block := source.read(_BLOCK_BYTES):
+                if (size := size + len(block)) > limit:
+                    raise too_large
+                yield block
     except (OSError, EOFError, zlib.error, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
         raise DataError(f"Cannot read the {what} {path}: {reason}.") from error
-    if len(content) > MAX_TEXT_BYTES:
-        raise too_large
-    return content
+
+
+def read_bytes(path: str | os.PathLike[str], what: str, limit: int = MAX_TEXT_BYTES) -> bytes:
+    return b"".join(read_blocks(path, what, limit))
 
 
 def decode(content: bytes) -> str:
     """Returns text with Unix line ends, from UTF-8, marked UTF-16 or Windows' Latin encoding."""
-    encoding = next((name for mark, name in _MARKS if content.startswith(mark)), "utf-8")
-    try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError:
-        text = content.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup
+    return (text or "").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 
-def read_text(path: str | os.PathLike[str], what: str) -> str:
-    return decode(read_bytes(path, what))
+def read_text(path: str | os.PathLike[str], what: str, limit: int = MAX_TEXT_BYTES) -> str:
+    blocks, lines = [], 0
+    for block in read_blocks(path, what, limit):
+        blocks.append(block)
+        if (lines := lines + max(block.count(b"\n"), block.count(b"\r"))) > MAX_TEXT_LINES:
+            raise DataError(f"The {what} {path} has more than the limit of {MAX_TEXT_LINES} lines.")
+    return decode(b"".join(blocks))
 
 
-def content_lines(text: str) -> list[tuple[int, str]]:
-    """Returns (line number, stripped line) for the lines that are neither blank nor comments."""
+def content_lines(text: str) -> Iterator[tuple[int, str]]:
+    """Yields (line number, stripped line) for the lines that are neither blank nor comments."""
     stripped = ((number, line.strip()) for number, line in enumerate(text.split("\n"), 1))
-    return [(number, line) for number, line in stripped if line and not line.startswith("#")]
+    return ((number, line) for number, line in stripped if line and not line.startswith("#"))

@@ -8,17 +8,29 @@ from typing import Any
 from sprint_bridge.config.options import Text
 from sprint_bridge.config.python_config import run_python_config
 from sprint_bridge.errors import ConfigError
-from sprint_bridge.limits import MAX_CONFIG_NESTING
+from sprint_bridge.limits import MAX_CONFIG_FILES, MAX_CONFIG_NESTING, MAX_SMALL_TEXT_BYTES
 from sprint_bridge.text import content_lines, read_text
 
-_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*"|//[^\n]*|/\*.*?\*/', re.S)
+# A string or comment that is never closed matches too, or each would be scanned anew.
+_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]+|\\.)*"?|//[^\n]*|/\*.*?(?:\*/|\Z)', re.S)
 
 
-def read_config(path: str, given: Mapping[str, Any], depth: int = 0) -> dict[str, Any]:
+def read_config(path: str, given: Mapping[str, Any]) -> dict[str, Any]:
     """Returns a file's options. A Python config sees `given` through its `config` object."""
+    return _read(path, given, 0, [])
+
+
+def _read(path: str, given: Mapping[str, Any], depth: int, sizes: list[int]) -> dict[str, Any]:
+    """`sizes` collects those of all files read so far, as includes can multiply."""
     if depth > MAX_CONFIG_NESTING:
         raise ConfigError(f"`include` nests deeper than {MAX_CONFIG_NESTING} files at {path}.")
-    text = read_text(path, "config file")
+    text = read_text(path, "config file", MAX_SMALL_TEXT_BYTES)
+    sizes.append(len(text))
+    if len(sizes) > MAX_CONFIG_FILES or sum(sizes) > MAX_SMALL_TEXT_BYTES:
+        raise ConfigError(
+            f"With {path}, `include` goes over the limit of {MAX_CONFIG_FILES} files or "
+            f"{MAX_SMALL_TEXT_BYTES} bytes in all."
+        )
     if not text.strip():
         raise ConfigError(f"The config file {path} is empty.")
     if text.lstrip().startswith("#!") or path.endswith(".py"):
@@ -35,7 +47,7 @@ def read_config(path: str, given: Mapping[str, Any], depth: int = 0) -> dict[str
             )
         if key == "include":
             for name in filter(None, map(str.strip, rest[0].split(","))):
-                values.update(read_config(name, given, depth + 1))
+                values.update(_read(name, given, depth + 1, sizes))
         else:
             values[key] = Text(rest[0])
     return values

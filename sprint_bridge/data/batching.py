@@ -45,6 +45,7 @@ class Batcher:
                     f"multiple of {need.stride}, by which the network shortens time."
                 )
         self._open: Batch = []
+        self._open_frames = self._open_longest = 0
         self._ready: list[Batch] = []
         self._draws = 0
 
@@ -57,11 +58,11 @@ class Batcher:
             if reason := self.reason_to_skip(row):
                 skips[reason] += 1
                 continue
-            longest = max(other.frames for other in (row, *self._open))
+            longest = max(row.frames, self._open_longest)
             rows = len(self._open) + 1
             if rows > self._limits.rows or rows * longest > self._limits.frames:
                 self.flush()
-            self._open.append(row)
+            self._append(row)
 
     def reason_to_skip(self, row: Segment) -> str | None:
         lengths = {key: len(values) for key, values in row.targets.items() if values.ndim}
@@ -80,7 +81,7 @@ class Batcher:
             shuffled = self._limits.shuffle
             place = int(self._draw() * (len(self._ready) + 1)) if shuffled else len(self._ready)
             self._ready.insert(place, self._open)
-            self._open = []
+            self._start_batch([])
 
     def has_batch(self, draining: bool = False) -> bool:
         held_back = SHUFFLE_WINDOW if self._limits.shuffle and not draining else 0
@@ -96,8 +97,19 @@ class Batcher:
 
     def restore(self, state: dict[str, Any]) -> None:
         batches = [[Segment.from_message(row) for row in batch] for batch in state["batches"]]
-        self._open, *self._ready = batches
+        self._start_batch(batches[0])
+        self._ready = batches[1:]
         self._draws = state["draws"]
+
+    def _start_batch(self, rows: Batch) -> None:
+        self._open, self._open_frames, self._open_longest = [], 0, 0
+        for row in rows:
+            self._append(row)
+
+    def _append(self, row: Segment) -> None:
+        self._open.append(row)
+        self._open_frames += row.frames
+        self._open_longest = max(self._open_longest, row.frames)
 
     def _draw(self) -> float:
         self._draws += 1
@@ -106,9 +118,9 @@ class Batcher:
     def _add_frames(self, segment: Segment) -> None:
         start = 0
         while start < segment.frames:
-            room = max(self._limits.frames - sum(row.frames for row in self._open), 1)
+            room = max(self._limits.frames - self._open_frames, 1)
             end = segment.frames if math.isinf(room) else min(start + int(room), segment.frames)
-            self._open += cut(segment, [(start, end)], self._layout.needs)
+            self._append(cut(segment, [(start, end)], self._layout.needs)[0])
             if room - (end - start) < 1:
                 self.flush()
             start = end

@@ -22,7 +22,9 @@ class Segment:
 
     A target is labels [N], vectors [N, K], or one label [] for the whole segment. `texts` holds
     `orth`, `speaker_name` and `speaker_gender`. `times` [T, 2] are in seconds. `input_stddev`
-    replaces the model's own, for features that were stored after the division.
+    replaces the model's own, for features that were stored after the division. `missing`
+    maps a stream (`data` for the features) to the file that should have held it; that is an error
+    only where the stream is used, so that `on_bad_segment` applies.
     """
 
     name: str | None
@@ -33,6 +35,7 @@ class Segment:
     automaton: Automaton | None = None
     times: Array | None = None
     input_stddev: float | None = None
+    missing: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def frames(self) -> int:
@@ -51,8 +54,17 @@ class Segment:
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
 
+    def check_not_missing(self, key: str) -> None:
+        if key in self.missing:
+            raise SegmentError(
+                f"{self.title} is missing from {self.missing[key]}, which gives `{key}`. Add it "
+                "there, leave it out by a segment list, or set `on_bad_segment` to `skip`.",
+                "missing from a source",
+            )
+
     def checked(self) -> Self:
         """Returns the segment with float32 features, or says what makes it unusable."""
+        self.check_not_missing("data")
         if np.ndim(self.features) != 2:
             raise SegmentError(f"{self.title} has features of shape {np.shape(self.features)}.")
         if self.frames == 0:

@@ -122,7 +122,7 @@ class CacheDataset(Dataset):
 
     @cached_property
     def corpus(self) -> dict[str, CorpusSegment]:
-        segments = read_corpus(self._source.corpus)[1] if self._source.corpus else []
+        segments = read_corpus(self._source.corpus) if self._source.corpus else []
         return {segment.name: segment for segment in segments}
 
     @override

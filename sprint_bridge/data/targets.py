@@ -9,6 +9,7 @@ import numpy as np
 from sprint_bridge.arrays import Array
 from sprint_bridge.config.network import Stream
 from sprint_bridge.data.segment import Segment
+from sprint_bridge.data.spelling import Speller
 from sprint_bridge.errors import ConfigError, SegmentError
 from sprint_bridge.formats.vocabulary import read_vocabulary
 
@@ -16,7 +17,6 @@ PER_SEGMENT = ("speaker_name", "speaker_gender")
 GENDERS = ("male", "female", "unknown")
 TOO_LONG_TRANSCRIPT = "transcript too long"
 _SOFT_KEYS = ("classes:frames", "classes:labels", "classes:weights")
-_SPACE, _UNKNOWN = "<space>", ("<unk>", "<UNK>", "[UNKNOWN]")
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,14 @@ def load_vocabularies(sources: Mapping[str, Any]) -> dict[str, list[str]]:
     return {
         key: [str(s) for s in source]
         if isinstance(source, list | tuple)
-        else read_vocabulary(source)
+        else read_vocabulary(source, may_hold_blanks=key != "orth")
         for key, source in sources.items()
     }
 
 
 class TargetMaker:
+    """Replaces a segment's targets by those that are needed, checked and at the right rate."""
+
     def __init__(
         self,
         needs: Sequence[TargetNeed],
@@ -55,18 +57,23 @@ class TargetMaker:
     ) -> None:
         """Without a vocabulary, speakers are numbered as they are appended to `speakers`."""
         self._needs, self._speakers, self._subsample = needs, speakers, subsample
-        self._indices = {
-            key: {symbol: index for index, symbol in enumerate(symbols)}
+        self._spellers = {
+            key: Speller(key, symbols)
             for key, symbols in {"speaker_gender": list(GENDERS), **vocabularies}.items()
         }
 
     def __call__(self, segment: Segment) -> Segment:
-        targets = {}
-        for need in self._needs:
-            values = self._values(segment, need)
-            if values is not None:
-                targets[need.key] = self._fitted(segment, need, _checked(segment, need, values))
-        return segment.replace(targets=targets)
+        targets = {need.key: self.target(segment, need) for need in self._needs}
+        return segment.replace(targets={k: v for k, v in targets.items() if v is not None})
+
+    def target(self, segment: Segment, need: TargetNeed) -> Array | None:
+        """Returns None for an optional target that the segment lacks."""
+        values = self._values(segment, need)
+        if values is None:
+            return None
+        if need.is_sequence:
+            values = np.atleast_1d(values)  # Datasets give a single label as [].
+        return self._fitted(segment, need, _checked(segment, need, values))
 
     def _values(self, segment: Segment, need: TargetNeed) -> Array | None:
         if need.key in segment.targets:
@@ -79,6 +86,7 @@ class TargetMaker:
             return np.array(self._speaker_label(segment, need.key))
         if need.is_optional:
             return None
+        segment.check_not_missing(need.key)
         raise SegmentError(
             f"{segment.title} has no target `{need.key}`; it has "
             f"{', '.join([*segment.targets, *segment.texts]) or 'none'}. Change the layer's "
@@ -87,36 +95,20 @@ class TargetMaker:
         )
 
     def _transcript(self, segment: Segment) -> Array:
-        words = segment.texts["orth"].split()
-        if "orth" not in self._indices:
-            return np.frombuffer(" ".join(words).encode(errors="surrogateescape"), np.uint8)
-        indices = self._indices["orth"]
-        if all(len(symbol) == 1 or symbol[0] in "<[" for symbol in indices):
-            space = [symbol for symbol in (" ", _SPACE) if symbol in indices][:1]
-            spelt = [symbol for word in words for symbol in (*space, *word)]
-            words = spelt[len(space) :]
-        return np.array([self._index(segment, "orth", word) for word in words], np.int64)
+        text = segment.texts["orth"]
+        if "orth" not in self._spellers:
+            return np.frombuffer(" ".join(text.split()).encode(errors="surrogateescape"), np.uint8)
+        return np.array(self._spellers["orth"].spell(text, segment.title), np.int64)
 
     def _speaker_label(self, segment: Segment, key: str) -> int:
         text = segment.texts[key]
-        if key in self._indices:
-            return self._index(segment, key, text)
+        if key in self._spellers:
+            return self._spellers[key].index(text, segment.title)
         if self._speakers is None:
             raise ConfigError(f"Workers must agree on the labels of `{key}`; set `target_vocab`.")
         if text not in self._speakers:
             self._speakers.append(text)
         return self._speakers.index(text)
-
-    def _index(self, segment: Segment, key: str, symbol: str) -> int:
-        indices = self._indices[key]
-        for candidate in (symbol, *_UNKNOWN):
-            if candidate in indices:
-                return indices[candidate]
-        raise SegmentError(
-            f"{segment.title} has {symbol!r} in `{key}`, which `target_vocab` lacks. "
-            "Add it, or add <unk>.",
-            "unknown symbol",
-        )
 
     def _fitted(self, segment: Segment, need: TargetNeed, values: Array) -> Array:
         if values.ndim == 0:

@@ -58,7 +58,7 @@ def run_demo(output: str | None, rasr: str | None, use_rasr: bool = True) -> Non
         recognised = _in_rasr(tools) if len(tools) == 2 else _in_replay_host(folder)
     finally:
         os.chdir(start)
-    spoken = [s.orthography.split() for s in read_corpus(task.source(folder, "dev").corpus)[1]]
+    spoken = [s.orthography.split() for s in read_corpus(task.source(folder, "dev").corpus)]
     errors = sum(edit_distance(*pair) for pair in zip(spoken, recognised, strict=True))
     words = sum(map(len, spoken))
     print(f"Word error rate: {100 * errors / words:.1f} % ({errors} errors in {words} words)")

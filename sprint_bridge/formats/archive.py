@@ -1,15 +1,15 @@
 """RASR's archives of named entries: one file, a folder, or a bundle of those."""
 
-import gzip
 import os
 import struct
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from sprint_bridge.errors import DataError
 from sprint_bridge.formats.binary import Reader, pack_string
-from sprint_bridge.limits import MAX_ENTRY_BYTES
+from sprint_bridge.limits import MAX_ENTRY_BYTES, MAX_SMALL_TEXT_BYTES
 from sprint_bridge.log import log
 from sprint_bridge.text import content_lines, file_name, read_bytes, read_text
 
@@ -20,6 +20,8 @@ _MAX_NAME_BYTES = 65536
 
 
 class _Entry(NamedTuple):
+    """Where an entry's bytes are."""
+
     file: Path
     position: int | None  # of the plain size; None for a file in a folder archive
     size: int
@@ -87,16 +89,29 @@ class ArchiveWriter:
         file.write(_MAGIC + b"\0")
 
     def add(self, name: str, content: bytes) -> None:
+        self.add_parts(name, [content], len(content))
+
+    def add_parts(self, name: str, parts: Iterable[bytes], size: int) -> None:
+        """Adds an entry of `size` bytes without holding all of it."""
         if not name or name in self._table:
             raise DataError(f"An archive needs distinct, non-empty names, but got {name!r}.")
-        _check_size(f"Entry {name!r}", len(content))
-        stored = gzip.compress(content, 6, mtime=0) if self._compress else content
-        sizes = (len(content), len(stored) if self._compress else 0)
-        self._file.write(struct.pack("<I", _ENTRY_START) + pack_string(name))
-        self._table[name] = pack_string(name) + struct.pack("<QII", self._file.tell(), *sizes)
-        self._file.write(_SIZES.pack(*sizes, 0))
-        self._file.write(stored)
-        self._file.write(struct.pack("<I", _ENTRY_END))
+        _check_size(f"Entry {name!r}", size)
+        file = self._file
+        file.write(struct.pack("<I", _ENTRY_START) + pack_string(name))
+        position, compressed_size = file.tell(), 0
+        file.write(_SIZES.pack(size, 0, 0))
+        if self._compress:
+            deflater = zlib.compressobj(wbits=31)
+            file.writelines(map(deflater.compress, parts))
+            file.write(deflater.flush())
+            compressed_size = file.tell() - position - _SIZES.size
+            file.seek(position)
+            file.write(_SIZES.pack(size, compressed_size, 0))
+            file.seek(0, os.SEEK_END)
+        else:
+            file.writelines(parts)
+        file.write(struct.pack("<I", _ENTRY_END))
+        self._table[name] = pack_string(name) + struct.pack("<QII", position, size, compressed_size)
 
     def finish(self) -> None:
         table = self._file.tell()
@@ -120,10 +135,11 @@ def _bundle_members(bundle: Path) -> list[Path]:
         return beside if not os.path.exists(name) and os.path.exists(beside) else Path(name)
 
     members = []
-    for _, line in content_lines(read_text(bundle, "bundle")):
+    for _, line in content_lines(read_text(bundle, "bundle", MAX_SMALL_TEXT_BYTES)):
         is_one_path = os.path.exists(locate(line))
         members += [locate(name) for name in ([line] if is_one_path else line.split())]
-    return members
+    # Only an archive's last mention counts, and reading it for each could take for ever.
+    return list(dict.fromkeys(reversed(members)))[::-1]
 
 
 def _index(path: Path) -> dict[str, _Entry]:

@@ -2,7 +2,7 @@
 
 import itertools
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +17,7 @@ FRAME_SECONDS = 0.01
 _FEATURES, _ALIGNMENT = "vector-f32", "flow-alignment"
 _WITH_ALPHABET, _STATES, _EMISSIONS = b"AALPHRLE", b"ALIGNRLE", b"ALIGNEMI"
 _WEIGHTED = 2**31
+_BLOCK_BYTES = 2**22
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,9 @@ def read_features(archive: Archive, name: str) -> tuple[Array, Array]:
         blocks.append(np.frombuffer(content, _packet_type(dimension)))
         if np.any(blocks[-1]["dimension"] != dimension) or blocks[-1].dtype != blocks[0].dtype:
             raise reader.damaged("its frames differ in dimension")
-    packets = np.concatenate(blocks) if blocks else np.zeros(0, _packet_type(0))
-    return np.ascontiguousarray(packets["values"]), np.ascontiguousarray(packets["times"])
+    blocks = blocks or [np.zeros(0, _packet_type(0))]
+    values, times = ([block[field] for block in blocks] for field in ("values", "times"))
+    return np.concatenate(values), np.concatenate(times)
 
 
 def write_features(
@@ -61,11 +63,10 @@ def write_features(
 ) -> None:
     """Adds features [T, D] with times [T, 2], by default those of 10 ms frames from zero."""
     frames, dimension = features.shape
-    packets = np.empty(frames, _packet_type(dimension))
-    packets["dimension"], packets["values"] = dimension, features
-    default_times = (np.arange(frames)[:, None] + [0, 1]) * FRAME_SECONDS
-    packets["times"] = default_times if times is None else times
-    _write_block(writer, name, _FEATURES, frames, packets.tobytes())
+    if times is None:
+        times = (np.arange(frames)[:, None] + [0, 1]) * FRAME_SECONDS
+    size = frames * _packet_type(dimension).itemsize
+    _write_block(writer, name, _FEATURES, frames, _packets(features, times), size)
 
 
 def read_alignment(archive: Archive, name: str) -> Alignment:
@@ -100,7 +101,19 @@ def write_alignment(
         parts.append(pack_varint(len(used)))
         parts += [pack_varint(label) + pack_string(symbols[label]) for label in used]
     parts.append(struct.pack("<dd", 0.0, len(labels) * FRAME_SECONDS))
-    _write_block(writer, name, _ALIGNMENT, 1, b"".join(parts))
+    _write_block(writer, name, _ALIGNMENT, 1, parts, sum(map(len, parts)))
+
+
+def _packets(features: Array, times: Array) -> Iterator[bytes]:
+    """Yields a few frames at a time, as a segment's scores may fill most of the memory."""
+    packet = _packet_type(features.shape[1])
+    step = max(_BLOCK_BYTES // packet.itemsize, 1)
+    for start in range(0, len(features), step):
+        values = features[start : start + step]
+        packets = np.empty(len(values), packet)
+        packets["dimension"], packets["values"] = features.shape[1], values
+        packets["times"] = times[start : start + step]
+        yield packets.tobytes()
 
 
 def _packet_type(dimension: int) -> np.dtype[np.void]:
@@ -121,12 +134,15 @@ def _check_frames(count: int, reader: Reader) -> int:
     return count
 
 
-def _write_block(writer: ArchiveWriter, name: str, kind: str, count: int, packets: bytes) -> None:
+def _write_block(
+    writer: ArchiveWriter, name: str, kind: str, count: int, packets: Iterable[bytes], size: int
+) -> None:
     attributes = (
         '<?xml version="1.0" encoding="ISO-8859-1"?>\n<flow-attributes>\n'
         f'  <flow-attribute name="datatype" value="{kind}"/>\n</flow-attributes>\n'
     )
-    writer.add(name, pack_string(kind) + struct.pack("<I", count) + packets)
+    header = pack_string(kind) + struct.pack("<I", count)
+    writer.add_parts(name, itertools.chain([header], packets), len(header) + size)
     writer.add(f"{name}.attribs", attributes.encode())
 
 

@@ -2,12 +2,14 @@
 
 import re
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.errors import DataError
 from sprint_bridge.formats.atomic import write_file
+from sprint_bridge.limits import MAX_SMALL_TEXT_BYTES
 from sprint_bridge.log import log
 from sprint_bridge.text import content_lines, decode, read_bytes
 
@@ -17,12 +19,14 @@ LOG_FLOOR = float(np.log(1e-10))
 def read_log_prior(name: str, classes: int | None = None) -> Array:
     """Returns floored log priors [C]. `name` may start with RASR's `xml:` or `bin:`."""
     path = re.sub(r"^(xml|bin):", "", name)
-    content = read_bytes(path, "prior (`prior_file`)")
+    content = read_bytes(path, "prior (`prior_file`)", MAX_SMALL_TEXT_BYTES)
     count = int.from_bytes(content[:4], "little")
     if count and len(content) == 4 + 4 * count:
         values = np.frombuffer(content, "<f4", offset=4).astype(np.float64)
+    elif (text := decode(content)).lstrip().startswith("<"):
+        values = _from_xml(text.strip(), path)
     else:
-        values = _parse(decode(content), path)
+        values = _numbers(text, path)
     if classes is not None and len(values) != classes:
         raise DataError(
             f"The prior {path} has {len(values)} values, but the network has {classes} outputs. "
@@ -62,11 +66,23 @@ def write_log_prior(path: Path, log_prior: Array) -> None:
     write_file(path, text.encode())
 
 
-def _parse(text: str, path: str) -> Array:
-    stated = re.search(r"<vector-\w+\s+size\s*=\s*[\"'](\d{1,9})", text)
-    plain = re.sub(r"<!--.*?-->|<[^<>]*>", lambda tag: "\n" * tag[0].count("\n"), text, flags=re.S)
+def _from_xml(text: str, path: str) -> Array:
+    try:
+        vector = ElementTree.fromstring(text)
+    except (ElementTree.ParseError, ValueError) as error:
+        raise DataError(f"The prior {path} is not well-formed XML: {error}.") from error
+    if not vector.tag.startswith("vector-") or len(vector):
+        raise DataError(f"The prior {path} is XML, but not one <vector-f32> of numbers.")
+    lines_before = text.partition(f"<{vector.tag}")[0].count("\n")
+    values = _numbers("\n" * lines_before + (vector.text or ""), path)
+    if (stated := vector.get("size", str(len(values))).strip()) != str(len(values)):
+        raise DataError(f"The prior {path} states {stated} values but holds {len(values)}.")
+    return values
+
+
+def _numbers(text: str, path: str) -> Array:
     values = []
-    for number, line in content_lines(plain.replace("\u2212", "-")):
+    for number, line in content_lines(text.replace("\u2212", "-")):
         # A comma between digits may be a decimal comma, so it separates nothing.
         for word in re.split(r"\s+|;|,(?!\d)", line.strip("[]")):
             try:
@@ -76,8 +92,6 @@ def _parse(text: str, path: str) -> Array:
                     f"Line {number} of the prior {path} holds {word[:40]!r}, which is no number. "
                     "A prior is natural logarithms with decimal points, one for each class."
                 ) from None
-    if stated and int(stated[1]) != len(values):
-        raise DataError(f"The prior {path} states {stated[1]} values but holds {len(values)}.")
     if not values:
         raise DataError(f"The prior {path} is empty. Change `prior_file`.")
     return np.array(values)

@@ -15,7 +15,7 @@ def read_state_tying(path: str) -> dict[str, int]:
     tying = {}
     # An allophone of an empty centre would start with `#`; RASR takes that as a comment too.
     for number, line in content_lines(read_text(path, "state tying")):
-        fields = line.split()
+        fields = line.split(None, 2)
         if len(fields) != 2 or not fields[1].isdecimal() or len(fields[1]) > 9:
             raise DataError(
                 f"Line {number} of the state tying {path} is {line[:80]!r}, but must be "

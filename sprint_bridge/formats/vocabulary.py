@@ -1,25 +1,85 @@
 """Lists of the symbols that a text target is made of."""
 
 import ast
+import re
+from collections import Counter
 
 from sprint_bridge.errors import DataError
+from sprint_bridge.limits import MAX_SMALL_TEXT_BYTES
 from sprint_bridge.text import read_text
 
+_FORMS = "one symbol a line, `symbol index` lines, or a dictionary from symbol to index"
+_NUMBERED = re.compile(r"(\S*)\s+(\d{1,9})")
+_COMMENT = re.compile(r"#\s+[^\d\s]")
+# Files that look like lists of symbols, by their first characters.
+_OTHER_FORMS = {
+    r".{0,4096}[\x00-\x08]": "binary, like a pickle or a SentencePiece model",
+    r"\s*<(\?xml|lexicon)": "XML, like a Bliss lexicon",
+    r"#version": "a list of BPE merges",
+    r"\[\s*[\"'].*,.*\]\s*$": "a list in brackets",
+    r"\S+\t-?[\d.]+\n(\S+\t-?[\d.]+\n){0,999}?\S+\t-\d": "a table of pieces and scores",
+    r"([^\n]*\n)?([^\s,;]+[,;]\d+(\n|$)){2}": "a table with commas or semicolons",
+}
 
-def read_vocabulary(path: str) -> list[str]:
-    """Reads one symbol a line, `symbol index` lines, or a dictionary from symbol to index."""
-    text = read_text(path, "vocabulary")
-    rows = [line.split() for line in text.split("\n") if line.strip()]
+
+def is_marker(symbol: str) -> bool:
+    """Tells `<unk>`, `[NOISE]` or Kaldi's `#0` from what is spelt."""
+    return re.fullmatch(r"[<\[].+|#\d+", symbol) is not None
+
+
+def is_alphabet(symbols: list[str]) -> bool:
+    return all(len(symbol) == 1 or is_marker(symbol) for symbol in symbols)
+
+
+def read_vocabulary(path: str, may_hold_blanks: bool = False) -> list[str]:
+    """Returns the symbols by index. Only those that are no words, like names, `may_hold_blanks`."""
+    text = read_text(path, "vocabulary", MAX_SMALL_TEXT_BYTES)
+    for start, form in _OTHER_FORMS.items():
+        if re.match(start, text, re.S):
+            raise DataError(f"The vocabulary {path} is {form}, but must be {_FORMS}.")
     if text.lstrip().startswith("{") and text.rstrip().endswith("}") and ":" in text:
-        try:
-            indices = list(dict(ast.literal_eval(text.strip())).items())
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError) as error:
-            raise DataError(f"The vocabulary {path} is no plain dictionary: {error}.") from error
-    elif all(len(row) == 2 and row[1].isdecimal() and len(row[1]) < 10 for row in rows):
-        indices = [(symbol, int(index)) for symbol, index in rows]
+        indices = _dictionary(text, path)
     else:
-        indices = [(" ".join(row), index) for index, row in enumerate(rows)]
-    symbols = {index: str(symbol) for symbol, index in indices if isinstance(index, int)}
+        indices = _lines(text)
+    symbols: dict[int, str] = {}
+    for symbol, index in indices:
+        if len(symbol.split()) > 1 and not may_hold_blanks:
+            raise DataError(f"The vocabulary {path} holds {symbol[:80]!r}, but must be {_FORMS}.")
+        # RETURNN's tables give <s> and </s> one index; no transcript holds those.
+        if index in symbols and not is_marker(symbols[index]):
+            raise DataError(
+                f"The vocabulary {path} gives {symbols[index]!r} and {symbol!r} the index {index}. "
+                "Each symbol needs its own; counts are no indices."
+            )
+        symbols[index] = symbol
     if not symbols or sorted(symbols) != list(range(len(symbols))):
         raise DataError(f"The vocabulary {path} must number its symbols from 0 without gaps.")
+    commonest, count = Counter(symbols.values()).most_common(1)[0]
+    if count > 1:
+        raise DataError(f"The vocabulary {path} lists {commonest!r} {count} times.")
     return [symbols[index] for index in range(len(symbols))]
+
+
+def _dictionary(text: str, path: str) -> list[tuple[str, int]]:
+    try:
+        table = dict(ast.literal_eval(text.strip()))
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError) as error:
+        raise DataError(f"The vocabulary {path} is no plain dictionary: {error}.") from error
+    if not all(isinstance(index, int) for index in table.values()):
+        raise DataError(f"The vocabulary {path} is a dictionary, but not from symbol to index.")
+    return [(str(symbol), index) for symbol, index in table.items()]
+
+
+def _lines(text: str) -> list[tuple[str, int]]:
+    lines = [line for line in text.split("\n") if line and not _COMMENT.match(line)]
+    filled = [line for line in lines if line.strip()]
+    # The blank's own line in a numbered table is blanks and its index.
+    rows = [
+        _NUMBERED.fullmatch(line.strip()) or _NUMBERED.fullmatch(line.rstrip()) for line in filled
+    ]
+    if all(rows):
+        return [(row[1] or " ", int(row[2])) for row in rows if row]
+    symbols = [" ".join(line.split()) for line in filled]
+    if " " in lines and is_alphabet(symbols):
+        symbols.insert(sum(bool(line.strip()) for line in lines[: lines.index(" ")]), " ")
+    return [(symbol, index) for index, symbol in enumerate(symbols)]

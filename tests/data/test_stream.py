@@ -11,6 +11,7 @@ from sprint_bridge.config.network import Stream
 from sprint_bridge.data.buffer import Arrival, Cursor, SprintDataset
 from sprint_bridge.data.frame_order import FrameOrderCheck
 from sprint_bridge.data.segment import Segment
+from sprint_bridge.data.spelling import Speller
 from sprint_bridge.data.stored import CacheDataset
 from sprint_bridge.data.targets import TargetMaker, TargetNeed
 from sprint_bridge.errors import ConfigError, SegmentError
@@ -66,6 +67,7 @@ def test_subsampled_alignments(frames, fitting):
         (None, list("aü b".encode())),
         (["<space>", "a", "b", "ü"], [1, 3, 0, 2]),
         (["b", "<unk>", "other"], [1, 0]),
+        (["<eps>", " ", "a", "b", "ü", "#0"], [2, 4, 1, 3]),
     ],
 )
 def test_transcripts_as_bytes_characters_or_words(symbols, expected):
@@ -73,6 +75,18 @@ def test_transcripts_as_bytes_characters_or_words(symbols, expected):
     maker = TargetMaker([need], {"orth": symbols} if symbols else {}, [])
     segment = Segment("s", np.zeros((9, 1)), texts={"orth": " aü  b "})
     assert maker(segment).targets["orth"].tolist() == expected
+
+
+def test_a_table_that_does_not_fit_the_transcripts_is_noticed(capsys):
+    pieces = Speller("orth", ["<unk>", "C@@", "AT", "A"])
+    assert pieces.spell("A C@@ AT", "It") == [3, 1, 2]
+    with pytest.raises(ConfigError, match="'CAT', but `target_vocab` holds pieces"):
+        pieces.spell("A CAT", "It")
+    lower_case = Speller("orth", ["<unk>", " ", "a", "c", "t"])
+    assert lower_case.spell("Cat", "It") == [0, 2, 4]
+    assert "'C' in `orth`" in capsys.readouterr().err
+    with pytest.raises(ConfigError, match="symbols became <unk>"):
+        lower_case.spell("CAT " * 60, "It")
 
 
 @needs_shared

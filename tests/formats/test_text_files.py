@@ -1,8 +1,10 @@
 import codecs
 import gzip
 import math
+import pickle
 import re
 import struct
+from dataclasses import astuple
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sprint_bridge.errors import DataError
+from sprint_bridge.config.files import read_config
+from sprint_bridge.errors import ConfigError, DataError
 from sprint_bridge.formats.corpus import read_corpus
 from sprint_bridge.formats.learning_rates import EpochRecord, format_history, read_history
 from sprint_bridge.formats.prior import read_log_prior, write_log_prior
@@ -56,6 +59,9 @@ def test_priors_as_people_save_them(content):
         ("-1\n-0,5\n-3\n-4", "Line 2 of the prior file holds '-0,5'"),
         ("-1 nan -3 -4", "NaN"),
         ("", "empty"),
+        (XML[:-9], "not well-formed"),
+        (XML.replace('"4"', '"5"'), "states 5 values but holds 4"),
+        ("<matrix-f32>-1 -2 -3 -4</matrix-f32>", "not one <vector-f32>"),
     ],
 )
 def test_wrong_priors_name_their_cause(content, message):
@@ -108,16 +114,111 @@ def test_vocabularies(content):
     assert read_vocabulary(saved(content)) == ["a", "b", "ü"]
 
 
-def test_corpus_with_include_subcorpus_and_markup():
-    Path("part.xml").write_text(
-        '<corpus name="c"><recording name="r"><speaker name="s"/><segment start="1" end="3">'
-        "<orth>\n a  <noise>uh</noise> b</orth></segment></recording></corpus>"
+@pytest.mark.parametrize(
+    ("content", "symbols"),
+    [
+        ("# One character a line.\n \na\n#\n\n", [" ", "a", "#"]),
+        ("a 0\n  1\n# 2\n", ["a", " ", "#"]),
+        ("one\n \ntwo\n", ["one", "two"]),
+        ("{'<s>': 0, '</s>': 0, 'C@@': 1}", ["</s>", "C@@"]),
+    ],
+)
+def test_blanks_comments_and_markers_in_vocabularies(content, symbols):
+    assert read_vocabulary(saved(content)) == symbols
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (pickle.dumps({"a": 0, "b": 1}), "binary"),
+        (b"\n\x0e\n\x05<unk>\x15\0\0\0\0", "binary"),
+        ('<?xml version="1.0"?>\n<lexicon/>', "XML"),
+        ("#version: 0.2\nT H\n", "BPE merges"),
+        ('[\n"a",\n"b"\n]\n', "list in brackets"),
+        ("<unk>\t0\n<s>\t0\n\u2581the\t-3.1\n", "pieces and scores"),
+        ("a,0\nb,1\n", "commas"),
+        ("ONE W AH N\nTWO T UW\n", "holds 'ONE W AH N'"),
+        ("the 7\nof 7\n", "counts are no indices"),
+        ("{'model': {'a': 0}}", "not from symbol to index"),
+        ("a\nb\na\n", "'a' 2 times"),
+    ],
+)
+def test_other_tables_are_not_taken_for_symbols(content, message):
+    with pytest.raises(DataError, match=message):
+        read_vocabulary(saved(content))
+
+
+def corpus(content):
+    return list(read_corpus(saved(f'<corpus name="c">{content}</corpus>')))
+
+
+def test_includes_and_audio_are_relative_to_the_file_that_names_them():
+    Path("parts").mkdir()
+    Path("parts/outer.xml").write_text('<corpus name="sub"><include file="inner.gz"/></corpus>')
+    inner = """<corpus name="sub"><recording name="r" audio="r.wav"><speaker name="s"/>
+        <segment name="2" start="1" end="3" track="1"><orth>a</orth></segment><segment/>
+        </recording></corpus>"""
+    Path("parts/inner.gz").write_bytes(gzip.compress(inner.encode()))
+    segments = corpus(
+        """<speaker-description name="s"><gender>female</gender></speaker-description>
+        <subcorpus name="sub"><include file="parts/outer.xml"/></subcorpus>"""
     )
-    text = """<corpus name="c"><speaker-description name="s"><gender>female</gender>
-        </speaker-description>
-        <subcorpus name="sub"><include file="part.xml"/></subcorpus></corpus>"""
-    _, (segment,) = read_corpus(saved(text))
-    assert tuple(vars(segment).values()) == ("c/sub/r/1", 2.0, "a uh b ", "s", "female")
+    assert list(map(astuple, segments)) == [
+        ("c/sub/r/2", "parts/r.wav", 1, 3, 1, "a ", "s", "female"),
+        ("c/sub/r/2+", "parts/r.wav", 0, math.inf, 0, "", "s", "female"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("orth", "spoken"),
+    [
+        ("\n a  <noise>uh</noise> b<name>c</name>", "a uh bc "),
+        ("a <alternatives> <orth>b</orth> <orth>c</orth> </alternatives>d", "a b d "),
+        ("<alternatives><orth/><orth>c</orth></alternatives> <optional>d</optional>e", "d e "),
+    ],
+)
+def test_transcripts_are_rasrs(orth, spoken):
+    (segment,) = corpus(f'<recording name="r"><segment><orth>{orth}</orth></segment></recording>')
+    assert segment.orthography == spoken
+
+
+def test_speakers_hold_within_their_section():
+    male = "<gender>male</gender></speaker-description>"
+    segments = corpus(
+        f"""<speaker-description name="s"/><speaker name="s"/>
+        <recording name="a"><speaker-description name="s">{male}<speaker name="s"/><segment/>
+        </recording><recording name="b"><segment/><segment><speaker-description>{male}</segment>
+        </recording><description><recording name="c"><segment/></recording></description>"""
+    )
+    assert [(s.speaker, s.gender) for s in segments] == [
+        ("s", "male"),
+        ("s", "unknown"),
+        ("ANONYMOUS", "male"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('<recording name="r"/><recording name="r"/>', "'c/r' is defined twice"),
+        ('<recording name="r"><segment start="2" end="1"/></recording>', "starts at 2.0"),
+        ('<recording name="r"><segment end="1,5"/></recording>', "'c/r/1' has a bad time"),
+        ('<include file="file"/>', "nests deeper"),
+    ],
+)
+def test_corpora_that_rasr_refuses(content, message):
+    with pytest.raises(DataError, match=message):
+        corpus(content)
+
+
+def test_small_files_cannot_unfold_without_bound():
+    with pytest.raises(DataError, match="limit of 20000000 lines"):
+        read_state_tying(saved(gzip.compress(b"\n" * 2**20) * 1000))
+    for level in range(30):
+        Path(str(level)).write_text(f"include {level + 1}\n" * 2)
+    Path("30").write_text("num_inputs 4\n")
+    with pytest.raises(ConfigError, match="limit of 256 files"):
+        read_config("0", {})
 
 
 PIECES = [
@@ -141,7 +242,14 @@ PIECES = [
 
 
 @pytest.mark.parametrize(
-    "reader", [read_log_prior, read_history, read_state_tying, read_vocabulary, read_corpus]
+    "reader",
+    [
+        read_log_prior,
+        read_history,
+        read_state_tying,
+        read_vocabulary,
+        lambda path: list(read_corpus(path)),
+    ],
 )
 @given(content=st.binary(max_size=30) | st.lists(st.sampled_from(PIECES)).map("".join))
 def test_any_bytes_are_read_or_refused_by_name(reader, content):

@@ -122,7 +122,7 @@ def test_four_ways_to_decode_give_the_same_right_transcripts(rasr, trained, dev_
         for mode in ("recognize", "recognize-trainer", "recognize-onnx")
     ]
     logs.append(rasr.run("recognize-cache", "dev", features="posteriors.cache", **given))
-    spoken = [segment.orthography.split() for segment in read_corpus(dev_set["corpus"])[1]]
+    spoken = [segment.orthography.split() for segment in read_corpus(dev_set["corpus"])]
     assert [logged_words(log.stdout) for log in logs] == [spoken] * 4
 
 
