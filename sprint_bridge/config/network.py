@@ -1,5 +1,6 @@
 """Settings that say what the network is and what goes in and out of it."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,9 @@ from sprint_bridge.config.files import parse_json
 from sprint_bridge.config.options import Options
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.text import read_text
+
+COPY_MODES = ("ifpossible", "subset", "reset")
+_CONSTRUCTIONS = ("from_output", "from_input", "no_network_modifications")
 
 
 @dataclass(frozen=True)
@@ -31,13 +35,28 @@ class Frontend:
 
 @dataclass(frozen=True)
 class Pretrain:
+    """How the stages of pretraining are made, and how many epochs each lasts."""
+
     algorithm: str | Callable[..., Any]
     repetitions: tuple[int, ...]  # by stage; the last holds for all later stages
-    final_repetitions: int | None = None  # of the last stage, if they differ
+    exceptions: Mapping[int, int]  # by stage, where -1 is the last
+    copy_mode: str
+
+    def repetitions_by_stage(self, stages: int) -> list[int]:
+        counts = [*self.repetitions, *self.repetitions[-1:] * stages][:stages]
+        for stage, count in self.exceptions.items():
+            if not -stages <= stage < stages:
+                raise ConfigError(
+                    f"`repetitions` of `pretrain` names stage {stage}, but there are {stages}."
+                )
+            counts[stage] = count
+        return counts
 
 
 @dataclass(frozen=True)
 class NetworkSettings:
+    """All that a config says about the network, for every epoch."""
+
     network: Mapping[str, Any] | Callable[..., Any] | None  # None leaves it to the checkpoint
     network_by_epoch: Callable[..., Any] | None
     from_checkpoint: bool
@@ -138,16 +157,19 @@ def _pretrain(options: Options) -> Pretrain | None:
     section = Options(defaults | dict(value if isinstance(value, Mapping) else {}), "`pretrain`")
     algorithm = section.get("construction_algo")
     if not callable(algorithm):
-        algorithm = section.choice(
-            "construction_algo", ("from_output", "from_input"), "from_output"
-        )
-    repetitions, final = section.items("repetitions") or [1], None
+        algorithm = section.choice("construction_algo", _CONSTRUCTIONS, "from_output")
+    repetitions, exceptions = section.items("repetitions") or [1], {}
     if isinstance(repetitions[0], Mapping):
-        counts = section.section("repetitions")
-        repetitions = [counts.integer("default", 1, 0)]
-        final = counts.integer("final", repetitions[0], 0)
-        counts.refuse_unread()
+        by_stage = Options({str(k): v for k, v in repetitions[0].items()}, "`repetitions`")
+        repetitions = [by_stage.integer("default", 1, 0)]
+        for key in by_stage.values:
+            if re.fullmatch(r"final|-?[0-9]{1,9}", key):
+                exceptions[-1 if key == "final" else int(key)] = by_stage.integer(key, 1, 0)
+        by_stage.refuse_unread()
     if not all(str(count).isdecimal() for count in repetitions):
         raise section.wrong("repetitions", "a whole number, or a list with one for each stage")
+    copy_mode = section.choice("copy_param_mode", COPY_MODES, COPY_MODES[0])
+    if section.flag("greedy"):
+        raise section.wrong("greedy", "false, as all layers of a stage are trained")
     section.refuse_unread()
-    return Pretrain(algorithm, tuple(map(int, repetitions)), final)
+    return Pretrain(algorithm, tuple(map(int, repetitions)), exceptions, copy_mode)

@@ -1,22 +1,16 @@
 """Brings a network dictionary into one flat form, for one epoch. Needs no TensorFlow."""
 
-import ast
-import copy
-import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from sprint_bridge.config.network import Pretrain
-from sprint_bridge.config.python_config import SOURCE, WrapEpochValue, user_code
+from sprint_bridge.config.python_config import WrapEpochValue, user_code
 from sprint_bridge.errors import ConfigError
 
 Layers: TypeAlias = dict[str, dict[str, Any]]
 
 REFERENCES = ("key_shift", "size_base", "reuse_params", "base", "weights")
-FROM_TRANSFORM = "replaces_function"
-_MAX_STAGES = 1000
 
 
 def sources_of(layer: Mapping[str, Any]) -> list[str]:
@@ -79,115 +73,3 @@ def flattened(
             layer |= {"class": "copy", "from": [f"{inner_prefix}output"]}
         layers[f"{prefix}{name}"] = layer
     return layers
-
-
-def with_specaugment(layer: dict[str, Any], namespace: Mapping[str, Any]) -> dict[str, Any]:
-    """Replaces an `eval` layer that calls the config's `transform` by our SpecAugment."""
-    code = layer.get("eval") if layer["class"] == "eval" else None
-    called = (
-        re.search(r"typed_(?:value\(|dict\[)['\"](\w+)", code) if isinstance(code, str) else None
-    )
-    name = called[1] if called else getattr(code, "__name__", "")
-    if name != "transform" and "specaug" not in name.lower():
-        return layer
-    kept = {key: value for key, value in layer.items() if key not in ("eval", "eval_locals")}
-    clip = _clipping(name, namespace.get(SOURCE, ""))
-    return kept | {"class": "specaugment", "clip": clip, FROM_TRANSFORM: name}
-
-
-def _clipping(function: str, source: str) -> list[float] | None:
-    """Finds what the function does to the features outside training too. Some configs clip."""
-    body = [
-        statement
-        for node in ast.parse(source).body
-        if isinstance(node, ast.FunctionDef) and node.name == function
-        for statement in node.body
-    ]
-    returned = next((s.value for s in body if isinstance(s, ast.Return)), None)
-    names = {node.id for node in ast.walk(returned or ast.Pass()) if isinstance(node, ast.Name)}
-    clip = None
-    for statement in body:
-        if not isinstance(statement, ast.Assign | ast.AugAssign):
-            continue
-        target = statement.targets[0] if isinstance(statement, ast.Assign) else statement.target
-        text = ast.unparse(statement)
-        harmless = re.search(r"cond_on_train|= (source\(|[\w.]+\.placeholder$)", text)
-        if ast.unparse(target) not in names or harmless:
-            continue
-        if not (bounds := re.search(r"= [\w.]*clip_by_value\(\w+, ([-\d.]+), ([-\d.]+)\)$", text)):
-            raise ConfigError(
-                f"Line {statement.lineno} of the config changes the features in `{function}` "
-                "outside training too. Put that step into an `eval` layer of its own."
-            )
-        clip = [float(bounds[1]), float(bounds[2])]
-    return clip
-
-
-def pretrain_epochs(network: Layers, pretrain: Pretrain) -> list[Layers]:
-    """Returns the network of each pretrain epoch."""
-    if callable(pretrain.algorithm):
-        stages = _custom_stages(network, pretrain.algorithm)
-    else:
-        levels = _levels_from_output if pretrain.algorithm == "from_output" else _levels_from_input
-        if "output" not in network:
-            raise ConfigError("`pretrain` needs a layer named `output`.")
-        stages = [_topped(network, level) for level in levels(network)] + [network]
-    epochs = []
-    for index, stage in enumerate(stages):
-        default = pretrain.repetitions[min(index, len(pretrain.repetitions) - 1)]
-        if index == len(stages) - 1 and pretrain.final_repetitions is not None:
-            default = pretrain.final_repetitions
-        count: Any = stage.get("#repetitions", default)
-        epochs += [{name: layer for name, layer in stage.items() if name != "#repetitions"}] * count
-    return epochs
-
-
-def _custom_stages(network: Layers, construct: Callable[..., Any]) -> list[Layers]:
-    stages: list[Layers] = []
-    with user_code("The pretrain construction function"):
-        while stage := construct(idx=len(stages), net_dict=copy.deepcopy(network)):
-            stages.append(stage)
-            if len(stages) > _MAX_STAGES:
-                raise ConfigError(f"`pretrain` has over {_MAX_STAGES} stages; end it with None.")
-    return stages
-
-
-def _levels_from_output(network: Layers) -> list[list[str]]:
-    levels: list[list[str]] = []
-    level = sources_of(network["output"])
-    for _ in network:
-        below = sorted({s for name in level for s in sources_of(network.get(name, {}))})
-        if "data" not in below:
-            levels.insert(0, below)
-        level = below
-    return levels
-
-
-def _levels_from_input(network: Layers) -> list[list[str]]:
-    levels: list[list[str]] = []
-    reached = {"data"}
-    while not reached.issuperset(sources_of(network["output"])):
-        ready = (name for name, layer in network.items() if reached.issuperset(sources_of(layer)))
-        if not (level := [name for name in ready if name not in reached]):
-            break
-        levels.append(level)
-        reached.update(level)
-    return levels[:-1]
-
-
-def _topped(network: Layers, level: list[str]) -> Layers:
-    """Puts the output on `level`, and leaves out the layers that are above that."""
-    kept, pending = {"output"}, list(level)
-    while pending:
-        if (name := pending.pop()) in network and name not in kept:
-            kept.add(name)
-            pending += sources_of(network[name])
-    for _ in network:  # Loss layers on top of what is kept stay.
-        kept |= {
-            name
-            for name, layer in network.items()
-            if (needs := set(sources_of(layer))) <= kept | {"data"}
-            and ("output" in needs or layer.get("loss"))
-        }
-    stage = {name: layer for name, layer in network.items() if name in kept}
-    return stage | {"output": {**network["output"], "from": level}}

@@ -1,24 +1,38 @@
 """Makes the graph of each epoch from the settings. Needs no TensorFlow."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from sprint_bridge.config.network import NetworkSettings, Stream
+from sprint_bridge.config.network import COPY_MODES, NetworkSettings, Stream
+from sprint_bridge.config.options import Options
 from sprint_bridge.config.python_config import user_code
 from sprint_bridge.data.targets import GENDERS
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.graph import rewriting
 from sprint_bridge.graph.graph import Graph
+from sprint_bridge.graph.pretraining import pretrain_epochs
 from sprint_bridge.graph.rewriting import Layers
+from sprint_bridge.graph.specaugment import as_specaugment
 from sprint_bridge.log import log
 
 _SCHEDULED = ("am_scale", "tdp_scale", "prior_scale", "ce_smoothing")
 _BYTE_VALUES = 256
 
 
+@dataclass(frozen=True)
+class _Stage:
+    """One epoch's network dictionary, with the entries that are no layers taken out."""
+
+    layers: Layers
+    overrides: Mapping[str, Any]
+    copy_mode: str
+
+
 class NetworkStages:
+    """The networks of a run, which pretraining and `get_network` change from epoch to epoch."""
+
     def __init__(
         self,
         settings: NetworkSettings,
@@ -58,8 +72,7 @@ class NetworkStages:
             output = settings.output_layer
             output = self._stored.output if output == "output" else output
             return replace(self._stored, layers=layers, output=output, namespace=settings.namespace)
-        network = self._pretrain_epochs[epoch - 1] if self.is_pretrain(epoch) else self._full(epoch)
-        layers = self._with_output_loss(rewriting.flattened(rewriting.for_epoch(network, epoch)))
+        layers = self._with_output_loss(rewriting.flattened(self._stage(epoch).layers))
         layers = {name: self._completed(name, layer, epoch) for name, layer in layers.items()}
         if "data" not in self._streams:
             raise ConfigError("The dimension of the features is unknown. Set `num_inputs`.")
@@ -73,12 +86,42 @@ class NetworkStages:
             settings.namespace,
         )
 
+    def overrides(self, epoch: int) -> Mapping[str, Any]:
+        """Returns the options that the epoch's network sets by `#config`."""
+        return {} if self._stored else self._stage(epoch).overrides
+
+    def copy_mode(self, epoch: int) -> str:
+        """Returns how weights carry over into the epoch's network; one of `COPY_MODES`."""
+        return COPY_MODES[0] if self._stored else self._stage(epoch).copy_mode
+
+    def _stage(self, epoch: int) -> _Stage:
+        settings, copy_mode = self._settings, COPY_MODES[0]
+        if settings.pretrain and self.is_pretrain(epoch):
+            network, copy_mode = self._pretrain_epochs[epoch - 1], settings.pretrain.copy_mode
+        else:
+            network = self._full(epoch)
+            if self._pretrain_epochs and settings.network_by_epoch is None:
+                # As in RETURNN, functions of the epoch stay where pretraining left them.
+                epoch = self.pretrain_epoch_count
+        entries = {key: value for key, value in network.items() if str(key).startswith("#")}
+        options = Options(entries, f"the network of epoch {epoch}")
+        layers = {name: layer for name, layer in network.items() if name not in entries}
+        stage = _Stage(
+            rewriting.for_epoch(layers, epoch),
+            options.section("#config").values,
+            options.choice("#copy_param_mode", COPY_MODES, copy_mode),
+        )
+        if not options.flag("#trainable", True):
+            raise options.wrong("#trainable", "true; freeze single layers with `trainable`")
+        options.refuse_unread(harmless=("#repetition", "#repetitions", "#info", "#trigger_reinit"))
+        return stage
+
     @cached_property
     def _pretrain_epochs(self) -> list[Layers]:
         pretrain = self._settings.pretrain
         if pretrain is None or self._stored is not None:
             return []
-        return rewriting.pretrain_epochs(self._full(1), pretrain)
+        return pretrain_epochs(self._full(1), pretrain)
 
     def _full(self, epoch: int) -> Layers:
         settings = self._settings
@@ -108,15 +151,15 @@ class NetworkStages:
             scales = (key for key in _SCHEDULED if key in options)
             return {**options, **{k: rewriting.scheduled(options[k], epoch) for k in scales}}
 
-        layer = rewriting.with_specaugment(layer, self._settings.namespace)
-        function = layer.pop(rewriting.FROM_TRANSFORM, None)
-        if function and not self._warned:
+        if replacement := as_specaugment(layer, self._settings.namespace):
+            layer = replacement
+            if not self._warned:
+                log.warning(
+                    "Layer `%s` calls the config's SpecAugment, which needs RETURNN. Our "
+                    "`specaugment` layer replaces it, with its own mask sizes.",
+                    name,
+                )
             self._warned = True
-            log.warning(
-                "Layer `%s` calls the config's `%s`, which needs RETURNN. Our `specaugment` layer "
-                "replaces it, with its own mask sizes; outside training it masks nothing%s.",
-                *(name, function, " and only clips, as the function does" * bool(layer["clip"])),
-            )
         if (layer.get("loss") or name == "output") and layer.get("target") is None:
             layer["target"] = self._settings.default_target
         if isinstance(layer.get("loss_opts"), Mapping):

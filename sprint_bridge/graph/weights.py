@@ -82,7 +82,7 @@ def in_our_layout(checkpoint: Checkpoint, graph: Graph, prefix: str = "") -> Wei
 
 
 def require_all(weights: Weights, shapes: Shapes, source: object) -> Weights:
-    """Returns the weights named in `shapes`, which must all be there and fit."""
+    """Returns the weights named in `shapes`, which must all be there and fit. Reports the rest."""
     if missing := [name for name in shapes if name not in weights]:
         raise DataError(
             f"{source} lacks {some_of(missing)}. Is it a checkpoint of this `network`? "
@@ -94,6 +94,10 @@ def require_all(weights: Weights, shapes: Shapes, source: object) -> Weights:
                 f"{name!r} has shape {weights[name].shape} in {source}, but {shape} in the "
                 "network. Check `num_inputs`, `num_outputs` and the layer's `n_out`."
             )
+    if unused := [name for name in weights if name not in shapes]:
+        log.warning(
+            "%s holds weights that `network` does not use: %s.", source, some_of(unused, 20)
+        )
     return {name: weights[name] for name in shapes}
 
 
@@ -115,22 +119,34 @@ def take_fitting(weights: Weights, shapes: Shapes, source: object) -> Weights:
 
 
 def preloaded(preload: Preload, graph: Graph, shapes: Shapes) -> Weights:
+    """Returns what one entry of `preload_from_files` supplies of the weights in `shapes`."""
     path = named_checkpoint(preload.file, "preload_from_files")
+    source = f"{path} (`preload_from_files`)"
     stored = in_our_layout(open_checkpoint(path, False), graph, preload.prefix)
     renamed = {_our_name(new): _our_name(old) for new, old in preload.renamed.items()}
     ignored = {_our_name(name) for name in preload.ignored_names}
     prefixes = tuple(prefix.replace("/rec/", "/") for prefix in preload.ignored_prefixes)
+    names_there = {name: name.replace(preload.prefix, "") for name in shapes}
+    known = [*names_there, *names_there.values(), *stored]
+    idle = sorted((renamed.keys() | ignored).difference(known))
+    idle += [prefix for prefix in prefixes if not any(name.startswith(prefix) for name in known)]
+    if idle:
+        log.warning(
+            "No weight has the name %s, which the options of %s give.", some_of(idle), source
+        )
     wanted, found = {}, {}
-    for name, shape in shapes.items():
-        there = name.replace(preload.prefix, "")
+    for name, there in names_there.items():
         is_ignored = {name, there} & ignored or any(n.startswith(prefixes) for n in (name, there))
         if preload.prefix in name and not is_ignored:
-            wanted[name] = shape
-            if (there := renamed.get(name, renamed.get(there, there))) in stored:
-                found[name] = stored[there]
+            wanted[name] = shapes[name]
+            names_there[name] = renamed.get(name, renamed.get(there, there))
+            if names_there[name] in stored:
+                found[name] = stored[names_there[name]]
     required = {n: s for n, s in wanted.items() if n in found or not preload.ignore_missing}
     require_all(found, required, f"{path} (`preload_from_files`, without `ignore_missing`)")
-    return take_fitting(found, wanted, path)
+    if unused := stored.keys() - {names_there[name] for name in found}:
+        log.info("Not used of %s: %s.", source, some_of(sorted(unused), len(unused)))
+    return take_fitting(found, wanted, source)
 
 
 def _our_name(name: str) -> str:

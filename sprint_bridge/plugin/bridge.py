@@ -127,8 +127,7 @@ class Bridge:
         """Returns [T, C]. A segment that is not scored gets equal posteriors."""
         self._require_start()
         if self._forwarding is not None:
-            outputs = self._forwarding.outputs(segment)
-            return np.log(outputs) if as_log else outputs
+            return self._forwarding.outputs(segment, as_log)
         if (
             self.training is not None
             and (result := self.training.begin(segment, as_log)) is not None

@@ -12,6 +12,8 @@ from sprint_bridge.scoring.scorer import Scorer
 
 
 class Forwarding:
+    """Scores the segments of a RASR run under `action:forward`."""
+
     def __init__(self, settings: Settings, host: Supplier, allow_downsampling: bool) -> None:
         self._scorer = Scorer(find_model(settings, host.input_dim, host.output_dim), host.gpu)
         self._scorer.check_dimensions(host.input_dim, host.output_dim, "`trainer-output-dimension`")
@@ -23,10 +25,23 @@ class Forwarding:
             "RASR gets posteriors and applies the prior itself, by its `priori-scale` and "
             "`prior-file`; `prior_scale` and `prior_file` have no effect on this path."
         )
+        if self._scorer.backend.final_softmax == "log_softmax":
+            log.warning(
+                "Layer `%s` gives log posteriors, as `log_softmax` does. RASR gets the posteriors "
+                "themselves, so its `apply-log` must stay true.",
+                self._scorer.graph.output,
+            )
+        self._has_warned = False
 
-    def outputs(self, segment: Segment) -> Array:
-        """Returns [T', C]."""
-        outputs = self._scorer.outputs(segment)
+    def outputs(self, segment: Segment, as_log: bool = False) -> Array:
+        """Returns [T', C]: posteriors or their logarithm, or another layer's plain outputs."""
+        if as_log:
+            outputs = self._scorer.log_posteriors(segment)
+        elif self._scorer.gives_posteriors:
+            outputs = self._scorer.posteriors(segment)
+        else:
+            outputs = self._scorer.outputs(segment)
+            self._warn_if_negative(outputs)
         # Only nn-trainer shuffles, and only it names its segments.
         if self._frame_order is not None and segment.name is not None:
             self._frame_order.observe(segment)
@@ -36,3 +51,13 @@ class Forwarding:
                 f"{len(outputs)} outputs. Set `trainer-allow-downsampling = true` in RASR's config."
             )
         return outputs
+
+    def _warn_if_negative(self, outputs: Array) -> None:
+        """Only RASR knows whether it dumps them, which is fine, or takes their logarithm."""
+        if not self._has_warned and (outputs < 0).any():
+            self._has_warned = True
+            log.warning(
+                "Layer `%s` gives negative values, which are no probabilities. To decode with "
+                "them, RASR needs `apply-log = false`; else end the network in a softmax.",
+                self._scorer.graph.output,
+            )

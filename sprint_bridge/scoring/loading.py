@@ -28,10 +28,13 @@ from sprint_bridge.log import log
 
 @dataclass(frozen=True)
 class Model:
+    """A graph with the checkpoint that the settings chose for it."""
+
     settings: Settings
     graph: Graph
     checkpoint: Checkpoint | None
     path: Path | None
+    setting: str = "load"  # the option that chose the checkpoint
 
     def __str__(self) -> str:
         return str(self.path or "a model without a checkpoint")
@@ -45,7 +48,15 @@ class Model:
         for preload in loading.preloads:
             if not preload.for_training:
                 weights |= preloaded(preload, self.graph, shapes)
-        return require_all(weights, shapes, self)
+        # Layers that this output does not need, such as a second loss, are no cause for a warning.
+        running = {node.owner for node in self.graph.nodes(training=False)}
+        idle = tuple(f"{name}/" for name in self.graph.layers if name not in running)
+        offered = {
+            name: array
+            for name, array in weights.items()
+            if name in shapes or not (name.startswith(idle) or name.endswith("/running_prior"))
+        }
+        return require_all(offered, shapes, f"{self} (`{self.setting}`)")
 
 
 def host_streams(settings: Settings, input_dim: int, output_dim: int) -> dict[str, Stream]:
@@ -59,7 +70,7 @@ def host_streams(settings: Settings, input_dim: int, output_dim: int) -> dict[st
 
 
 def find_model(settings: Settings, input_dim: int = 0, output_dim: int = 0) -> Model:
-    path = _checkpoint_path(settings.loading)
+    path, setting = _chosen_checkpoint(settings.loading)
     checkpoint = open_checkpoint(path, training_state=False) if path else None
     stored, network = stored_graph(checkpoint), settings.network
     vocabularies = stored.vocabularies if stored else load_vocabularies(settings.vocabularies)
@@ -67,7 +78,7 @@ def find_model(settings: Settings, input_dim: int = 0, output_dim: int = 0) -> M
         network, host_streams(settings, input_dim, output_dim), vocabularies, stored
     )
     epoch = settings.loading.load_epoch or (checkpoint.position.epoch if checkpoint else 0)
-    graph = stages.graph(epoch or stages.pretrain_epoch_count + 1)
+    graph = stages.graph(epoch) if epoch else _graph_without_epoch(stages, settings, stored, path)
     if graph.frontend.needs_transform and settings.transform is None:
         raise ConfigError(
             f"{path} was trained with a `segment_transform`, which a checkpoint does not hold. "
@@ -77,20 +88,39 @@ def find_model(settings: Settings, input_dim: int = 0, output_dim: int = 0) -> M
         log.warning(
             "%s was trained with %s, but the config has %s.", path, stored.frontend, graph.frontend
         )
-    return Model(settings, graph, checkpoint, path)
+    return Model(settings, graph, checkpoint, path, setting)
 
 
-def _checkpoint_path(loading: LoadSettings) -> Path | None:
+def _graph_without_epoch(
+    stages: NetworkStages, settings: Settings, stored: Graph | None, path: Path | None
+) -> Graph:
+    """Returns the last stage; for one of our checkpoints, the last that has its layers."""
+    last = max(settings.loading.last_epoch, stages.pretrain_epoch_count + 1)
+    final = stages.graph(last)
+    if stored is not None:
+        graphs = map(stages.graph, range(last, 0, -1))
+        return next((g for g in graphs if g.layers.keys() == stored.layers.keys()), final)
+    if path and settings.network.network_by_epoch and final != stages.graph(1):
+        log.warning(
+            "The name of %s has no epoch, so `get_network` is asked for epoch %d (`num_epochs`). "
+            "Set `load_epoch` for another.",
+            *(path, last),
+        )
+    return final
+
+
+def _chosen_checkpoint(loading: LoadSettings) -> tuple[Path | None, str]:
+    """Returns the file, and the option that chose it."""
     if loading.load and not (loading.epoch and loading.model):
-        return named_checkpoint(loading.load, "load")
+        return named_checkpoint(loading.load, "load"), "load"
     files = ModelFiles(Path(loading.model)) if loading.model else None
     epoch = loading.epoch or loading.load_epoch
     can_do_without = loading.allow_random or any(not p.for_training for p in loading.preloads)
     if can_do_without and not (files and (epoch or files.epochs())):
-        return None
+        return None, "preload_from_files"
     if files is None:
         raise ConfigError("No checkpoint is named. Set `model` and `epoch`, or `load`.")
-    return files.existing(epoch or None)
+    return files.existing(epoch or None), "epoch" if epoch else "model"
 
 
 def _random_weights(shapes: Shapes, seed: int) -> Weights:

@@ -38,6 +38,11 @@ class Scorer:
     def uses_context(self) -> bool:
         return self.backend.uses_context or self.graph.frontend.window > 1
 
+    @property
+    def gives_posteriors(self) -> bool:
+        """Whether the layer is known to hold probabilities or their logarithm."""
+        return self.backend.final_softmax is not None
+
     def check_dimensions(self, input_dim: int, output_dim: int, output_key: str) -> None:
         """Compares with RASR's dimensions; zero stands for one that is not to be compared."""
         if input_dim and self._settings.transform is None:
@@ -71,6 +76,11 @@ class Scorer:
     def log_posteriors(self, segment: Segment) -> Array:
         """Returns [T', C]."""
         return self._normalised(segment, self._run([segment])[0])
+
+    def posteriors(self, segment: Segment) -> Array:
+        """Returns [T', C], floored so that their logarithm is finite."""
+        values = self.log_posteriors(segment)
+        return np.maximum(np.exp(values, out=values), TINY, out=values)
 
     def costs(self, segment: Segment, scaled_log_prior: Array) -> Array:
         """Returns -log p(s|x) + scale * log p(s), as [T', C]."""

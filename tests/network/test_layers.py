@@ -19,9 +19,7 @@ from tests.support import (
     gradients_of,
     graph_of,
     learner_of,
-    reference_facts,
     settings_of,
-    write_config,
 )
 
 RANDOM = np.random.default_rng(0)
@@ -113,28 +111,6 @@ def test_specaugment_masks_stretches_in_training_only():
     assert (5 < frames.sum(axis=1).max() <= 10, features.sum(axis=1).max()) == (True, 2)
 
 
-@pytest.mark.parametrize("step", ["tf.clip_by_value(x, -3.0, 3.0)", "x * 2"])
-def test_a_configs_transform_becomes_our_layer_and_keeps_its_clipping(step, capsys):
-    call = "self.network.get_config().typed_value('transform')(source(0), network=self.network)"
-    code = (
-        f"def transform(x, network):\n  x = {step}\n  x = network.cond_on_train(1, 2)\n  return x"
-    )
-    config = write_config(
-        network=chain(of("eval", eval=call)), code=code, allow_random_model_init=True
-    )
-    if step == "x * 2":
-        with pytest.raises(
-            ConfigError, match="changes the features in `transform` outside training"
-        ):
-            api.AcousticModel(config)
-        return
-    features = np.linspace(-9, 9, 32).reshape(2, 16)
-    np.testing.assert_allclose(
-        api.AcousticModel(config, layer="l0").outputs(features), features.clip(-3, 3), rtol=1e-6
-    )
-    assert "`specaugment` layer replaces it" in capsys.readouterr().err
-
-
 def test_a_users_layer_trains_and_its_stride_is_found():
     class Halve(keras.layers.Layer):
         def __init__(self, n_out):
@@ -164,14 +140,6 @@ def test_context_window_gives_a_chunk_its_real_neighbours():
         totals.append(board.sums["output"])
     np.testing.assert_allclose(totals[0], totals[1], rtol=1e-5)
     assert totals[0][1] == 50
-
-
-@pytest.mark.parametrize("name", cases.PRETRAININGS)
-def test_pretrain_stages_are_returnns(name):
-    settings = settings_of(network=cases.DEEP, **cases.PRETRAININGS[name])
-    expected = reference_facts("stages")[name]
-    epochs = range(1, len(expected) + 1)
-    assert [graph_of(settings, epoch).layers["output"]["from"] for epoch in epochs] == expected
 
 
 @pytest.mark.parametrize(

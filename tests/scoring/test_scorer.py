@@ -12,9 +12,16 @@ from sprint_bridge.formats.checkpoint import read_checkpoint, write_checkpoint
 from sprint_bridge.rasr.replay import HostOptions
 from sprint_bridge.scoring import backends
 from sprint_bridge.tasks.models import scorer_of
-from tests.support import FEED_FORWARD, SHARED, needs_shared, python, write_config
+from tests.reference.cases import from_, of
+from tests.support import BLSTM, FEED_FORWARD, SHARED, needs_shared, python, write_config
 
 FEATURES = np.random.default_rng(0).normal(size=(40, task.DIMENSION)).astype(np.float32)
+
+# Layers on top of the logits in `output`.
+OUTPUT_KINDS = {
+    "softmax": {"last": of("activation", activation="softmax", **from_("output"))},
+    "log_softmax": {"last": of("activation", activation="log_softmax", **from_("output"))},
+}
 
 
 def checkpoint_of(config, epoch=12):
@@ -50,6 +57,37 @@ def test_both_paths_give_equal_costs_and_say_who_applies_the_prior(trained, dev_
     for (_, scored), frames in zip(dev_host.score(trained), posteriors, strict=True):
         np.testing.assert_allclose(scored, 0.7 * prior - np.log(frames), atol=1e-4)
     assert "applies the prior stored in the checkpoint at scale 0.7" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("backend", ["native", "tensorflow"])
+@pytest.mark.parametrize("kind", OUTPUT_KINDS)
+def test_every_kind_of_output_on_every_path(kind, backend, trained):
+    expected = api.AcousticModel(trained).log_posteriors(FEATURES)
+    logits = {"class": "linear", "n_out": task.CLASSES, "from": ["fw", "bw"]}
+    network = BLSTM | {"output": logits} | OUTPUT_KINDS[kind]
+    config = write_config(
+        network=network,
+        load=str(checkpoint_of(trained)),
+        forward_output_layer="last",
+        scorer_backend=backend,
+        prior_scale=0,
+    )
+    np.testing.assert_allclose(-costs(config), expected, atol=1e-4)
+    layer = sprint_bridge.SprintNnPythonLayer(f"{config},action:forward")
+    np.testing.assert_allclose(layer.forward([FEATURES.T]).T, expected, atol=1e-4)
+    layer.finalize()
+    sprint_bridge.init(task.DIMENSION, task.CLASSES, config, "forward-only")
+    posteriors = sprint_bridge.feedInputForwarding(FEATURES.T).T
+    np.testing.assert_allclose(posteriors, np.exp(expected), atol=1e-5)
+
+
+def test_outputs_that_are_no_probabilities_are_never_taken_for_them(trained, capsys):
+    options = f"{trained},forward_output_layer:fw,prior_scale:0"
+    with pytest.raises(ConfigError, match="`fw` gives negative values"):
+        costs(options, classes=12)
+    sprint_bridge.init(task.DIMENSION, 12, options, "forward-only")
+    sprint_bridge.feedInputForwarding(FEATURES.T)
+    assert "apply-log = false" in capsys.readouterr().err
 
 
 def test_epoch_load_and_prior_options(trained):
