@@ -140,10 +140,12 @@ class Scorer:
 
 def _batches(segments: Iterable[Segment]) -> Iterator[list[Segment]]:
     batch: list[Segment] = []
+    longest = 0
     for segment in segments:
-        if batch and (len(batch) + 1) * max(s.frames for s in (segment, *batch)) > _BATCH_FRAMES:
+        longest = max(longest, segment.frames)
+        if batch and (len(batch) + 1) * longest > _BATCH_FRAMES:
             yield batch
-            batch = []
+            batch, longest = [], segment.frames
         batch.append(segment)
     if batch:
         yield batch
