@@ -1,5 +1,6 @@
 """Everything that training writes. Only the chief has a store. Needs no TensorFlow."""
 
+import itertools
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -34,9 +35,16 @@ class Store:
         self._curves = Curves(settings.saving, self._files)
         self._lock = ModelLock(self._files) if self._files else None
         if self._files:
-            remove_leftovers(self._files.prefix)
+            remove_leftovers(self._files.resume_path)  # Other files' go when they are written.
         else:
             log.warning("`model` is not set, so no checkpoint is saved.")
+
+    def set_aside(self, path: Path, reason: str) -> None:
+        """Renames a checkpoint that training passes over, and would otherwise overwrite."""
+        names = (path.with_name(f"{path.name}.unused-{n}") for n in itertools.count(1))
+        if path.suffix == ".h5":  # RETURNN's files are never written over.
+            reason += f" It is kept as {path.rename(next(n for n in names if not n.exists()))}."
+        log.warning("%s Going back to the checkpoint before it.", reason)
 
     def save_start(self, make_checkpoint: Callable[[], Checkpoint]) -> None:
         if not (self._settings.network_json or self._settings.save_initial):

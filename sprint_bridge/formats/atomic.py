@@ -1,9 +1,16 @@
-"""Writing aside and renaming, so that a file is either whole or absent."""
+"""Writing aside and renaming, so that a file is either whole or absent.
+
+A writer works on `.NAME.ID.partial` and holds a lock on `.NAME.ID.lock`. The kernel releases the
+lock however the writer ends, which tells a leftover from a file that is still being written.
+"""
 
 import contextlib
 import errno
+import fcntl
 import glob
 import os
+import re
+import secrets
 import shutil
 import time
 from collections.abc import Iterator
@@ -13,24 +20,30 @@ from sprint_bridge.errors import DataError
 from sprint_bridge.log import log
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
-_ENDING = ".partial"
 
 
 @contextlib.contextmanager
 def written_aside(path: Path) -> Iterator[Path]:
     """Yields a name beside `path`. What is written there becomes `path` if the block succeeds."""
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        raise DataError(f"{path} is a device or a pipe, which cannot be replaced. Name a file.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    aside = path.with_name(f".{path.name}.{os.getpid()}{_ENDING}")
-    try:
-        yield aside
-        _sync(aside)
-        if aside.is_dir():
-            _remove(path)
-        os.replace(aside, path)
-        with contextlib.suppress(OSError):  # Some network file systems cannot sync a folder.
-            _sync(path.parent)
-    finally:
-        _remove(aside)
+    remove_leftovers(path)
+    aside = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    with aside.with_suffix(".lock").open("xb") as lock:
+        try:
+            with contextlib.suppress(OSError):  # Without locks, nobody removes leftovers either.
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            yield aside
+            _sync(aside)
+            if aside.is_dir():
+                _remove(path)
+            os.replace(aside, path)
+            with contextlib.suppress(OSError):  # Some network file systems cannot sync a folder.
+                _sync(path.parent)
+        finally:
+            _remove(aside)
+            _remove(aside.with_suffix(".lock"))
 
 
 def write_file(path: Path, content: bytes | memoryview, retry_seconds: float = 0.0) -> None:
@@ -51,10 +64,22 @@ def write_file(path: Path, content: bytes | memoryview, retry_seconds: float = 0
             time.sleep(min(left, 30.0, retry_seconds / 4))
 
 
-def remove_leftovers(prefix: Path) -> None:
-    """Removes what killed writers left of the files whose names start with `prefix` and a dot."""
-    for aside in prefix.parent.glob(f".{glob.escape(prefix.name)}.*{_ENDING}"):
-        _remove(aside)
+def remove_leftovers(path: Path) -> None:
+    """Removes what killed writers of `path` have left."""
+    pattern = re.escape(f".{path.name}.") + r"[0-9a-f]+\.(partial|lock)"
+    for leftover in list(path.parent.glob(f".{glob.escape(path.name)}.*")):
+        if re.fullmatch(pattern, leftover.name) and _writer_is_gone(leftover.with_suffix(".lock")):
+            with contextlib.suppress(OSError):  # It may be another user's.
+                _remove(leftover)
+
+
+def _writer_is_gone(lock_path: Path) -> bool:
+    try:
+        with lock_path.open("r+b") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    return True
 
 
 def _sync(path: Path) -> None:
