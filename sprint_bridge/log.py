@@ -4,6 +4,7 @@ import logging
 import sys
 import time
 from collections.abc import Iterable
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,19 @@ def ensure_logging() -> None:
     """Logs to stderr unless targets have been chosen already."""
     if not log.handlers:
         start_logging()
+
+
+def log_running_copy() -> None:
+    """RASR's `pymod-path` has no effect once another copy of the package has been imported."""
+    running = Path(__file__).parent
+    log.info("Running the package in %s.", running)
+    first = PathFinder.find_spec("sprint_bridge")
+    if first and first.origin and not running.samefile(unused := Path(first.origin).parent):
+        log.warning(
+            "The copy in %s is not used. Give `python-segment-order-pymod-path` the same folder "
+            "as `pymod-path`.",
+            unused,
+        )
 
 
 def _attach(handler: logging.Handler, verbosity: int) -> None:

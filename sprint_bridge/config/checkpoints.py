@@ -106,10 +106,12 @@ def _cleanup(options: Options) -> Cleanup | None:
         section = Options({}, options.origin)
     else:
         return None
+    if not all(str(epoch).isdecimal() for epoch in section.items("keep")):
+        raise section.wrong("keep", "a list of epochs")
     cleanup = Cleanup(
         section.integer("keep_last_n", 2, 1),
         section.integer("keep_best_n", 4, 0),
-        frozenset(section.items("keep")) if section.has("keep") else None,
+        frozenset(map(int, section.items("keep"))) if section.has("keep") else None,
     )
     section.refuse_unread()
     return cleanup

@@ -29,7 +29,7 @@ HONOURED = frozenset(
     learning_rate_control_relative_error_relative_lr newbob_learning_rate_decay
     newbob_learning_rate_growth newbob_error_threshold newbob_relative_error_threshold
     newbob_relative_error_grow_threshold newbob_relative_error_div_by_old
-    newbob_multi_num_epochs newbob_multi_update_interval
+    newbob_multi_num_epochs newbob_multi_update_interval use_learning_rate_control_always
 
     prior_file prior_scale scorer_backend scorer_precision allow_random_model_init
     SprintInterfacePythonFeatureScorer
@@ -43,8 +43,14 @@ HARMLESS = frozenset(
     tf_session_opts store_metadata_mod_step store_tf_profile debug_mode
     debug_print_layer_output_template debug_print_layer_output_shape
     debug_add_check_numerics_on_output debug_add_check_numerics_ops debug_grad_summaries
-    debug_save_updater_vars search_output_layer use_learning_rate_control_always
+    debug_save_updater_vars search_output_layer
     sprint_enable_auto_thread_pool EnableAutoNumpySharedMemPickling
+    debug_print_layer_output debug_runtime_sanity_checks debug_rec_layer debug_shell_in_runner
+    debug_shell_in_runner_step debug_objective_loss_summaries debug_unnormalized_loss_summaries
+    log_format log_grad_norm calculate_exp_loss watch_memory deterministic_train
+    check_unsupported_device tf_run_options optimizer_use_locking flat_net_construction
+    optimize_move_layers_out conv_pad_seq_len_to_power inf_value tf_native_ctc_zero_infinity
+    restart_after_num_net_reinit use_train_proc_manager patch_atfork exclude seq_drop_freq
     """.split()
 )
 
@@ -59,7 +65,10 @@ _NOT_OFFERED = "It would change training and is not offered; remove it."
 REFUSED_IN_TRAINING: dict[str, tuple[tuple[object, ...], str]] = {
     **dict.fromkeys(("share_batches", "update_batch_size"), ((), _SEVERAL_DEVICES)),
     "reduction_rate": ((1,), _SEVERAL_DEVICES),
-    "use_horovod": ((), _SEVERAL_DEVICES),
+    **dict.fromkeys(
+        ("use_horovod", "distributed_tf", "torch_distributed"),
+        ((), "Start several workers instead, as docs/distributed.md shows."),
+    ),
     **dict.fromkeys(
         ("adasecant", "smorms3", "momentum2", "nesterov_momentum", "adamax", "eve"),
         ((), _OTHER_OPTIMIZER),
@@ -81,9 +90,23 @@ REFUSED_IN_TRAINING: dict[str, tuple[tuple[object, ...], str]] = {
             "shuffle_frames_of_nseqs",
             "reset_updater_vars_mod_step",
             "reinit_network_each_epoch",
+            "gradient_clip_global_norm_tag",
+            "grad_norm_to_clip_to_zero",
+            "param_dropout",
+            "extra_updates",
+            "use_last_best_model",
+            "eval_use_train_flag",
+            "train_in_eval",
+            "search_train_network_layers",
+            "init_new_network_callback",
+            "dataset_pipeline",
+            "use_dummy_datasets",
+            "pretrain_greedy",
         ),
         ((), _NOT_OFFERED),
     ),
+    "dry_run": ((), "To train without saving anything, leave `model` out."),
+    "on_size_limit": (("ignore",), "Set `chunking` and `chunk_eval` instead."),
     "truncation": ((-1,), "Gradients always span the whole chunk; set `chunking` instead."),
     "start_batch": (("auto",), "Resuming in mid-epoch is automatic; remove it."),
 }
@@ -92,6 +115,11 @@ REFUSED: dict[str, tuple[tuple[object, ...], str]] = {
     "use_theano": ((), "Theano models differ in layers and weights; only TensorFlow's load."),
     "backend": (("tensorflow",), "Only RETURNN's TensorFlow network dictionaries are supported."),
     "get_model": ((), "Give `network` a dictionary, or a function that returns a Keras model."),
+    "sparse_input": ((), "Features are vectors."),
+    "default_input": (("data",), "Call the features `data`, or give the layers a `from`."),
+    **dict.fromkeys(
+        ("startup_callback", "wrap_tf_session"), ((), "It needs RETURNN's own objects; remove it.")
+    ),
     "hidden_size": ((), "Describe the layers in `network`."),
     "load_ignore_missing_vars": ((), "Use `preload_from_files` with `ignore_missing`."),
     "sprint_interface_custom_dataset": (

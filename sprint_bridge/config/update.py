@@ -82,7 +82,7 @@ def _from_flags(options: Options) -> dict[str, Any]:
 class RateSettings:
     initial: float
     schedule: Mapping[int, float]
-    pretrain_rate: float
+    pretrain_rate: float | None  # None if pretraining follows the schedule and the control too
     file: str
     control: str
     error_measure: str
@@ -107,11 +107,12 @@ class RateSettings:
         threshold = options.number(
             "newbob_error_threshold" if is_absolute else "newbob_relative_error_threshold", -0.01
         )
+        is_always_controlled = options.flag("use_learning_rate_control_always")
         mean_over = options.integer("newbob_multi_num_epochs", 5, 1)
         return cls(
             initial,
             _schedule(options),
-            options.number("pretrain_learning_rate", initial, 0),
+            None if is_always_controlled else options.number("pretrain_learning_rate", initial, 0),
             options.text("learning_rate_file"),
             control,
             options.text("learning_rate_control_error_measure"),

@@ -2,8 +2,9 @@
 
 import threading
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from sprint_bridge.data.segment import Segment
 
@@ -16,6 +17,16 @@ class Cursor:
     total: int | None = None
     yields_before_epoch: int = 0  # RASR's `corpus.partition` counts names across epochs
     period: int = 0  # the greatest common divisor of the distances between names that arrived
+    checksum: int | None = None  # of the segments that lie behind, to tell a changed corpus
+
+    def to_state(self) -> dict[str, Any]:
+        """The checksum stands apart, so that release 0.1.0 can still read the rest."""
+        fields = dict(vars(self))
+        return {"checksum": fields.pop("checksum"), "cursor": fields}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> "Cursor":
+        return cls(**state.get("cursor", {}), checksum=state.get("checksum"))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
+from sprint_bridge.arrays import Array, Weights
 from sprint_bridge.backends.tensorflow.network import Network
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.data.batching import Batch, collate, idle_row
@@ -60,6 +60,17 @@ class Learner:
                 self._external = (node.name, node.loss)
         if self.criterion and team.replicas > 1:
             raise ConfigError("The loss `sprint` trains on one device and worker. Change `device`.")
+
+    def state(self) -> Weights:
+        """Returns what a checkpoint needs besides the weights to go on as if unbroken."""
+        scale = {"loss_scale": np.array([self._loss_scale])} if self.stepper.scales_loss else {}
+        return self.optimizer.state() | scale
+
+    def restore(self, state: Weights) -> bool:
+        """Returns whether the optimiser's state fitted."""
+        if self.stepper.scales_loss and "loss_scale" in state:
+            self._loss_scale = float(state["loss_scale"][0])
+        return self.optimizer.restore(state)
 
     def prepare(self, segment: Segment) -> Segment:
         graph = self.network.graph

@@ -4,13 +4,14 @@ import statistics
 
 from sprint_bridge.config.update import RateSettings
 from sprint_bridge.formats.learning_rates import History
+from sprint_bridge.log import log
 
 
 def learning_rate(settings: RateSettings, history: History, epoch: int, pretrain: int = 0) -> float:
     """`pretrain` is the number of pretrain epochs."""
     if epoch in history:
         return history[epoch].learning_rate
-    if pretrain and epoch <= pretrain + 1:
+    if pretrain and settings.pretrain_rate is not None and epoch <= pretrain + 1:
         return settings.pretrain_rate if epoch <= pretrain else settings.initial
     if epoch in settings.schedule:
         return settings.schedule[epoch]
@@ -28,6 +29,17 @@ def learning_rate(settings: RateSettings, history: History, epoch: int, pretrain
     if settings.control != "newbob_multi_epoch" or change < settings.growth_threshold:
         return settings.growth(rate)
     return rate
+
+
+def report_unknown_measure(settings: RateSettings, scores: dict[str, float]) -> None:
+    """Warns if the control goes by another score than it was told to, as RETURNN's would."""
+    measure, used = settings.error_measure, error_key(settings, scores)
+    is_found = used and used.removesuffix("_output") == measure.removesuffix("_output")
+    if measure and settings.control != "constant" and not is_found:
+        log.warning(
+            "`learning_rate_control_error_measure` is `%s`, but the scores are %s. Using `%s`.",
+            *(measure, ", ".join(scores), used),
+        )
 
 
 def error_key(settings: RateSettings, scores: dict[str, float]) -> str | None:

@@ -8,7 +8,7 @@ from sprint_bridge.config.checkpoints import LoadSettings
 from sprint_bridge.data.buffer import Cursor
 from sprint_bridge.engine.membership import Membership
 from sprint_bridge.errors import ConfigError, DataError
-from sprint_bridge.formats.checkpoint import Checkpoint
+from sprint_bridge.formats.checkpoint import Checkpoint, is_access_failure
 from sprint_bridge.formats.message import decode
 from sprint_bridge.formats.model_files import ModelFiles, named_checkpoint
 from sprint_bridge.graph.weights import open_checkpoint
@@ -22,11 +22,11 @@ class Plan:
     continues: bool = False  # if not, the checkpoint only supplies weights
     takes_what_fits: bool = False
     state: dict[str, Any] = field(default_factory=dict)  # this worker's, from the checkpoint
-    warnings: list[str] = field(default_factory=list)
+    passed_over: dict[Path, str] = field(default_factory=dict)  # newer files, each with its reason
 
     @property
     def cursor(self) -> Cursor:
-        return Cursor(**self.state.get("cursor", {}))
+        return Cursor.from_state(self.state)
 
 
 def make_plan(settings: LoadSettings, membership: Membership) -> Plan:
@@ -43,6 +43,11 @@ def make_plan(settings: LoadSettings, membership: Membership) -> Plan:
             plan.epoch = (settings.load_epoch or position.epoch) + position.finished
     elif plan.checkpoint is None and settings.start_epoch:
         plan.epoch = settings.start_epoch
+    if settings.load_epoch and plan.checkpoint is None:
+        raise ConfigError(
+            f"`load_epoch` is {settings.load_epoch}, but there is no checkpoint to load. "
+            "Check `model` and `load`."
+        )
     if settings.epoch and settings.epoch != plan.epoch and plan.epoch <= settings.last_epoch:
         raise ConfigError(
             f"`epoch` is {settings.epoch}, but training goes on with epoch {plan.epoch}. "
@@ -65,7 +70,10 @@ def _from_model(settings: LoadSettings, membership: Membership) -> Plan:
         try:
             return open_checkpoint(path)
         except DataError as error:
-            plan.warnings.append(f"{error} Going back to the checkpoint before it.")
+            if is_access_failure(error.__cause__):
+                advice = "It may be whole, so it is not trained over. Make it readable."
+                raise DataError(f"{error} {advice}") from error
+            plan.passed_over[path] = str(error)
             return None
 
     for path in paths:
@@ -79,16 +87,20 @@ def _from_model(settings: LoadSettings, membership: Membership) -> Plan:
     ):
         position = newer.position
         if not position.finished and len(newer.workers) != membership.count:
-            plan.warnings.append(
+            plan.passed_over[files.resume_path] = (
                 f"{files.resume_path} is from mid-epoch with {len(newer.workers)} workers, and now "
-                f"there are {membership.count}. Going back to the last saved epoch."
+                f"there are {membership.count}."
             )
-        elif plan.epoch <= position.epoch <= settings.last_epoch:
+        elif position.epoch > settings.last_epoch:
+            plan.passed_over[files.resume_path] = (
+                f"{files.resume_path} is from epoch {position.epoch}, beyond `num_epochs`."
+            )
+        elif plan.epoch <= position.epoch:
             plan.path, plan.checkpoint = files.resume_path, newer
             plan.epoch = position.epoch + position.finished
     if paths and plan.checkpoint is None:
         raise DataError(
-            f"No checkpoint of {files.prefix} can be read. {plan.warnings[0].rpartition('. ')[0]}. "
+            f"No checkpoint of {files.prefix} can be read. {plan.passed_over[paths[0]]} "
             "Restore one, or set `start_epoch = 1` to start anew."
         )
     plan.continues = plan.checkpoint is not None

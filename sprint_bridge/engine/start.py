@@ -19,7 +19,7 @@ def load_start(learner: Learner, plan: Plan, settings: LoadSettings, is_new_stag
         shapes = {n: s for n, s in network.shapes.items() if n in weights or RUNNING_PRIOR not in n}
         take = take_fitting if plan.takes_what_fits else require_all
         network.assign(take(weights, shapes, plan.path))
-        if plan.continues and not learner.optimizer.restore(checkpoint.optimizer):
+        if plan.continues and not learner.restore(checkpoint.optimizer):
             log.info("%s holds no state of this optimiser, which starts afresh.", plan.path)
     if checkpoint is not None and plan.continues:
         learner.step = checkpoint.position.step
@@ -35,5 +35,5 @@ def carry_over(learner: Learner, checkpoint: Checkpoint) -> None:
     weights = in_our_layout(checkpoint, network.graph)
     shapes = network.shapes
     network.assign({n: w for n, w in weights.items() if shapes.get(n) == w.shape})
-    learner.optimizer.restore(checkpoint.optimizer)
+    learner.restore(checkpoint.optimizer)
     learner.step = checkpoint.position.step

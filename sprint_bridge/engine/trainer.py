@@ -1,6 +1,7 @@
 """The epoch loop. It is pushed one item at a time, by a thread or by the host's own calls."""
 
 import inspect
+import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -13,10 +14,11 @@ from sprint_bridge.data.batching import Batcher
 from sprint_bridge.data.buffer import Arrival, Cursor, EpochEnd, Item
 from sprint_bridge.data.stored import Dataset
 from sprint_bridge.engine import evaluation
+from sprint_bridge.engine.changes import order_options
 from sprint_bridge.engine.criterion import Helpers
 from sprint_bridge.engine.demands import helper_options
 from sprint_bridge.engine.learner import Learner
-from sprint_bridge.engine.learning_rate import learning_rate
+from sprint_bridge.engine.learning_rate import learning_rate, report_unknown_measure
 from sprint_bridge.engine.plan import Plan
 from sprint_bridge.engine.report import EpochReport, listed_skips
 from sprint_bridge.engine.runner import Runner
@@ -39,6 +41,7 @@ class Surroundings:
 
     store: Store | None
     history: History  # of the earlier epochs; the trainer adds to it
+    stop: threading.Event  # once it is set, training saves and raises `Stopped`
     open_helpers: Callable[[PoolSettings], Helpers] | None = None
     evaluation_sets: Mapping[str, Dataset] = field(default_factory=dict)
     source: str = "RASR"
@@ -55,7 +58,6 @@ class Trainer:
     ) -> None:
         self._settings, self._stages, self.team, self._around = settings, stages, team, around
         self.epoch, self.history = plan.epoch, around.history
-        self._stop_requested = False
         start = plan.checkpoint
         described = start.description if start and plan.continues else None
         self._speakers: list[str] = list((described or {}).get("speakers", []))
@@ -93,16 +95,12 @@ class Trainer:
     def checkpoint_if_due(self, has_data: bool = True) -> bool:
         """Saves, or saves and stops, if any worker asks for it. Returns whether any has data."""
         is_due = time.monotonic() - self._saved_at >= self._settings.saving.every_seconds
-        votes = self.team.sum([has_data, self._stop_requested, is_due and self._has_news])
+        votes = self.team.sum([has_data, self._around.stop.is_set(), is_due and self._has_news])
         if (votes[1] or votes[2]) and self.runner.is_settled:
             self._save_progress()
             if votes[1]:
                 raise self._stopped()
         return bool(votes[0])
-
-    def request_stop(self) -> None:
-        """Safe in a signal handler. Training saves and raises `Stopped` before its next step."""
-        self._stop_requested = True
 
     def save_before_failure(self) -> None:
         """Keeps what has been trained, if the failure came between two steps."""
@@ -206,10 +204,11 @@ class Trainer:
             k: v for name, board in self.boards.items() for k, v in board.scores(name).items()
         }
         self.history[self.epoch] = EpochRecord(self.learner.rate, scores)
+        report_unknown_measure(self._settings.rates, scores)
         # A criterion that divides by a prior trains the network for that one.
         if len(trained.posterior_sum) > 1 and self.runner.log_prior is None:
             self._log_prior = log_normalised(trained.posterior_sum)
-        checkpoint = self._checkpoint(self.epoch, True, {"cursor": vars(end.next_cursor)})
+        checkpoint = self._checkpoint(self.epoch, True, end.next_cursor.to_state())
         if self._around.store:
             self._around.store.save_epoch(checkpoint, self._stages.is_pretrain(self.epoch))
         self.report.finish(self.history[self.epoch], self.boards)
@@ -222,7 +221,7 @@ class Trainer:
 
     def _evaluate(self, boards: dict[str, Scoreboard]) -> None:
         def check_stop() -> None:
-            if self._stop_requested:
+            if self._around.stop.is_set():
                 raise self._stopped()
 
         sets = {
@@ -255,7 +254,8 @@ class Trainer:
 
     def _save_progress(self) -> None:
         boards = {name: board.to_message() for name, board in self.boards.items()}
-        state = {"cursor": vars(self.cursor), "batcher": self.batcher.state(), "boards": boards}
+        state = self.cursor.to_state() | {"batcher": self.batcher.state(), "boards": boards}
+        state["order_options"] = order_options(self._settings)
         checkpoint = self._checkpoint(self.epoch, False, state)
         if self._around.store:
             self._around.store.save_progress(checkpoint)
@@ -270,7 +270,7 @@ class Trainer:
             learner.network.weights(),
             Position(epoch, finished, learner.step),
             self._log_prior,
-            learner.optimizer.state(),
+            learner.state(),
             self.history,
             [] if state is None else self.team.gather(encode(state)),
         )

@@ -1,5 +1,6 @@
 """Our checkpoint: one HDF5 file that can be read without TensorFlow. See docs/formats.md."""
 
+import errno
 import io
 import json
 import zlib
@@ -66,10 +67,9 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint, retry_seconds: float = 
 
 def read_checkpoint(path: Path, training_state: bool = True) -> Checkpoint:
     """Reads and verifies a checkpoint. Scoring leaves out the large `training_state`."""
-    if not path.is_file():
-        raise DataError(f"The checkpoint {path} does not exist. Check `load`.")
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        # Read through Python, whose errors tell a file system's failure from the file's damage.
+        with path.open("rb") as content, h5py.File(content, "r") as file:
             _check_format(file, path)
             header = json.loads(_verified(file["header"]).tobytes())
             checkpoint = Checkpoint(
@@ -84,8 +84,16 @@ def read_checkpoint(path: Path, training_state: bool = True) -> Checkpoint:
                 workers = _group(file, "workers")
                 checkpoint.workers = [workers[str(i)].tobytes() for i in range(len(workers))]
             return checkpoint
-    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError, OverflowError) as error:
+        if isinstance(error, OSError) and is_access_failure(error):
+            raise DataError(f"Cannot read the checkpoint {path}: {error.strerror}.") from error
         raise DataError(f"The checkpoint {path} is damaged or no checkpoint: {error}.") from error
+
+
+def is_access_failure(error: BaseException | None) -> bool:
+    """Whether the system refused or failed to read a file, which may well be whole."""
+    # EINVAL answers a seek to an absurd place, which a damaged file asks for.
+    return isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)
 
 
 def refuse_theano_model(path: Path) -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import glob
 import os
 import re
 import socket
@@ -33,7 +32,12 @@ class ModelFiles:
         """Maps epochs to files, ascending. Ours wins over RETURNN's `.index` of the same epoch."""
         pattern = re.escape(self.prefix.name) + r"(?:\.pretrain)?\.(\d{3,9})(\.h5|\.index|)"
         found = {}
-        paths = self.prefix.parent.glob(glob.escape(self.prefix.name) + ".*")
+        try:
+            paths = list(self.prefix.parent.iterdir())
+        except FileNotFoundError:
+            return {}
+        except OSError as error:  # Taken for an empty folder, it would be trained over.
+            raise DataError(f"Cannot list {self.prefix.parent}: {error.strerror}.") from error
         for path in sorted(paths, key=lambda path: path.suffix == ".h5"):
             if (match := re.fullmatch(pattern, path.name)) and match[2]:
                 found[int(match[1])] = path

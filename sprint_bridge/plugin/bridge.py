@@ -16,13 +16,12 @@ from sprint_bridge.engine.criterion import Verdict
 from sprint_bridge.engine.membership import find_membership
 from sprint_bridge.engine.plan import make_plan
 from sprint_bridge.errors import BridgeError, ConfigError
-from sprint_bridge.log import log
+from sprint_bridge.log import log, log_running_copy
 from sprint_bridge.plugin.boundary import one_message
 from sprint_bridge.plugin.forwarding import Forwarding
 from sprint_bridge.plugin.order import SegmentOrder
 from sprint_bridge.plugin.run import Supplier
 from sprint_bridge.plugin.schedule import Schedule
-from sprint_bridge.plugin.signals import print_stacks_on_sigusr1
 from sprint_bridge.plugin.training import HostedTraining
 from sprint_bridge.rasr.datasets import segment_lengths
 
@@ -99,7 +98,7 @@ class Bridge:
             config, "forward" if mode == "forward-only" else "train"
         )
         settings.start_logging()
-        print_stacks_on_sigusr1()
+        log_running_copy()
         if (handler := MODES.get((settings.action, mode))) is None:
             modes = ", ".join(m for action, m in MODES if action == settings.action)
             raise ConfigError(

@@ -10,7 +10,7 @@ from sprint_bridge.config.python_config import user_code
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.engine.criterion import Verdict
 from sprint_bridge.errors import ConfigError
-from sprint_bridge.log import ensure_logging
+from sprint_bridge.log import ensure_logging, log_running_copy
 from sprint_bridge.plugin.boundary import callback, to_matrix, to_segment
 from sprint_bridge.plugin.bridge import Bridge
 from sprint_bridge.plugin.child import ChildBridge
@@ -18,8 +18,8 @@ from sprint_bridge.plugin.control import CorpusControl
 from sprint_bridge.plugin.feature_scorer import PythonFeatureScorer
 from sprint_bridge.plugin.lattice import LatticeLayer
 from sprint_bridge.plugin.run import Supplier
-from sprint_bridge.plugin.signals import print_stacks_on_sigusr1
 from sprint_bridge.rasr.channel import ROLE_VARIABLE
+from sprint_bridge.signals import print_stacks_on_sigusr1
 
 _lattice_layers: list[LatticeLayer] = []
 
@@ -27,6 +27,7 @@ _lattice_layers: list[LatticeLayer] = []
 @functools.cache
 def _bridge() -> Bridge | ChildBridge:
     ensure_logging()
+    print_stacks_on_sigusr1()
     role = os.environ.pop(ROLE_VARIABLE, None)
     return Bridge() if role is None else ChildBridge(role)
 
@@ -167,9 +168,10 @@ def _lattice_layer(config: str) -> LatticeLayer:
 
 def _feature_scorer(config: str, control: Mapping[str, Any]) -> Any:
     ensure_logging()
+    print_stacks_on_sigusr1()
     settings = Settings.from_option_string(config, "forward")
     settings.start_logging()
-    print_stacks_on_sigusr1()
+    log_running_copy()
     if settings.action != "forward":
         raise ConfigError(f"The feature scorer cannot `action:{settings.action}`. Leave it out.")
     with user_code("`SprintInterfacePythonFeatureScorer`"):

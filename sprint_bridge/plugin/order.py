@@ -38,6 +38,7 @@ class SegmentOrder:
     def attach(self, schedule: Schedule, end_epoch: Callable[[EpochEnd], None]) -> None:
         """`init` may know better than the file that the order was given, through overrides."""
         self._end_epoch = end_epoch
+        schedule.check_resumed(self._names, self._lengths)
         if schedule != self._schedule:
             self._schedule, self._place = schedule, None
         elif self._empty_epoch is not None:
@@ -85,14 +86,16 @@ class SegmentOrder:
             # One segment makes RASR call `init`, whose options may ask for more epochs.
             yield from ((name, None) for name in self._names if not self.was_attached)
         for epoch in schedule.epochs:
-            names = [self._names[i] for i in schedule.indices(epoch, self._names, self._lengths)]
+            order = schedule.epoch(epoch, self._names, self._lengths)
+            names = [self._names[index] for index in order.indices]
             start = 0
             if epoch == schedule.epochs.start:
-                start = schedule.cursor.done if schedule.cursor.total else 0
+                # Before `attach` has checked it, the cursor may lie beyond a changed epoch.
+                start = min(schedule.cursor.done, len(names)) if schedule.cursor.total else 0
                 yield from ((name, None) for name in self._fillers(schedule.cursor, names, start))
             before = self._yields - start
             for index in range(start, len(names)):
-                yield names[index], Cursor(index + 1, len(names), before)
+                yield names[index], order.cursor(index + 1, before)
             self._finish_epoch(epoch, epoch == schedule.epochs[-1])
 
     def _fillers(self, cursor: Cursor, names: Sequence[str], start: int) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -13,6 +14,7 @@ from sprint_bridge.data.frontend import check_input_dim
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.data.stored import Dataset
 from sprint_bridge.data.targets import load_vocabularies
+from sprint_bridge.engine.changes import check_unchanged
 from sprint_bridge.engine.membership import find_membership
 from sprint_bridge.engine.plan import Plan, make_plan
 from sprint_bridge.engine.store import Store, known_history
@@ -21,11 +23,11 @@ from sprint_bridge.graph.stages import NetworkStages
 from sprint_bridge.graph.weights import stored_graph
 from sprint_bridge.log import log
 from sprint_bridge.plugin.schedule import Schedule
-from sprint_bridge.plugin.signals import on_sigterm, print_stacks_on_sigusr1
 from sprint_bridge.plugin.train_thread import TrainThread
 from sprint_bridge.rasr.datasets import open_dataset
 from sprint_bridge.rasr.pool import Pool
 from sprint_bridge.scoring.loading import host_streams
+from sprint_bridge.signals import on_stop_signals, print_stacks_on_sigusr1
 
 if TYPE_CHECKING:
     from sprint_bridge.engine.lock_step import LockStep
@@ -53,6 +55,7 @@ class TrainingRun:
         self.lock_step: LockStep | None = None
         self.is_aborted = False
         self._thread: TrainThread | None = None
+        self._stop = threading.Event()
         self._frame_order = FrameOrderCheck()
         self._resources = contextlib.ExitStack()
         with self.aborting_on_error():
@@ -115,13 +118,13 @@ class TrainingRun:
 
     def _start(self) -> None:
         settings, resources = self._settings, self._resources
+        print_stacks_on_sigusr1()
+        resources.enter_context(on_stop_signals(lambda _: self._stop.set()))
         membership = find_membership(settings.device)
         store = None
         if membership.is_chief:
             store = resources.enter_context(contextlib.closing(Store(settings)))
         plan = make_plan(settings.loading, membership)
-        for warning in plan.warnings:
-            log.warning("%s", warning)
         self.schedule, self.history = Schedule.of(settings, plan), known_history(settings, plan)
         if store and plan.checkpoint and plan.continues:
             store.save_records(plan.checkpoint, self.history)
@@ -129,14 +132,15 @@ class TrainingRun:
             log.info("Epoch %d is trained already. Raise `num_epochs` to go on.", plan.epoch - 1)
             return
         self.trainer = trainer = self._make_trainer(plan, store)
+        if store:  # Not earlier, as the other workers may still have been making their plans.
+            for path, reason in plan.passed_over.items():
+                store.set_aside(path, reason)
         if self._supplier.computes_criterion:
             from sprint_bridge.engine.lock_step import LockStep
 
             self.lock_step = LockStep(trainer)
         else:
             self._thread = TrainThread(trainer.consume, settings.data.buffer_bytes)
-        print_stacks_on_sigusr1()
-        resources.callback(on_sigterm(trainer.request_stop))
         atexit.register(self.abort)  # After a critical error RASR calls nothing else.
         resources.callback(atexit.unregister, self.abort)
 
@@ -150,8 +154,13 @@ class TrainingRun:
             settings.network, streams, load_vocabularies(settings.vocabularies), stored
         )
         graph = stages.graph(plan.epoch)
+        if plan.checkpoint and plan.continues:
+            check_unchanged(settings, plan, stages.graph(plan.checkpoint.position.epoch))
         if supplier.input_dim and settings.transform is None:
             check_input_dim(supplier.input_dim, graph.frontend, graph.input_dim, "RASR")
+        for limits in (settings.data.train_batches, settings.data.eval_batches):
+            for key in limits.max_lengths.keys() - {"", "data", "classes", *graph.streams}:
+                log.warning("`max_seq_length` names `%s`, which is no input or target.", key)
         classes = graph.streams.get("classes")
         if supplier.output_dim > 0 and classes and classes.dim != supplier.output_dim:
             raise ConfigError(
@@ -180,7 +189,9 @@ class TrainingRun:
             log.info("Starting epoch %d from %s%s.", plan.epoch, plan.path, place)
         is_served = supplier.computes_criterion or (supplier.exports_automata and not sets)
         source = "RASR" if supplier.is_rasr else "data"
-        around = Surroundings(store, self.history, None if is_served else Pool, sets, source)
+        around = Surroundings(
+            store, self.history, self._stop, None if is_served else Pool, sets, source
+        )
         trainer = Trainer(settings, plan, stages, team, around)
         self._resources.callback(trainer.close)
         return trainer

@@ -1,5 +1,7 @@
 """Which segments this worker trains on in each epoch that is left."""
 
+import itertools
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,9 +9,21 @@ from sprint_bridge.config.data import Order
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.data.buffer import Cursor
 from sprint_bridge.data.ordering import epoch_order, is_held_out, worker_share
+from sprint_bridge.engine.changes import changed_in_mid_epoch
 from sprint_bridge.engine.membership import Membership, find_membership
 from sprint_bridge.engine.plan import Plan
 from sprint_bridge.errors import ConfigError
+
+
+@dataclass(frozen=True)
+class EpochOrder:
+    """One worker's segments of an epoch, as indices into the corpus."""
+
+    indices: list[int]
+    checksums: list[int]  # by how many are done: of all names, and of the lengths of those done
+
+    def cursor(self, done: int, yields_before_epoch: int = 0, period: int = 0) -> Cursor:
+        return Cursor(done, len(self.indices), yields_before_epoch, period, self.checksums[done])
 
 
 @dataclass(frozen=True)
@@ -30,9 +44,9 @@ class Schedule:
     def is_empty(self) -> bool:
         return not self.epochs
 
-    def indices(
+    def epoch(
         self, epoch: int, names: Sequence[str], lengths: Sequence[float] | None
-    ) -> list[int]:
+    ) -> "EpochOrder":
         """Returns the epoch's segments in order, with those that are held out at the end."""
         if self.order.needs_lengths and lengths is None:
             raise ConfigError(
@@ -51,9 +65,26 @@ class Schedule:
         ordered = [kept[index] for index in epoch_order(self.order, epoch, len(kept), kept_lengths)]
         worker = (self.membership.index, self.membership.count)
         indices = worker_share(ordered, lengths, *worker) + worker_share(held, lengths, *worker)
-        if epoch == self.epochs.start and self.cursor.total not in (None, len(indices)):
-            raise ConfigError(
-                f"Epoch {epoch} was interrupted with {self.cursor.total} segments, but has "
-                f"{len(indices)} now. Undo the change, or remove the model's .resume.h5 file."
-            )
-        return indices
+        of_names = add_to_checksum(0, "\n".join(names[index] for index in indices))
+        known = (None if lengths is None else float(lengths[index]) for index in indices)
+        checksums = itertools.accumulate(known, add_to_checksum, initial=of_names)
+        return EpochOrder(indices, list(checksums))
+
+    def check_resumed(self, names: Sequence[str], lengths: Sequence[float] | None) -> None:
+        """Refuses to go on in an epoch that had other segments when it was interrupted."""
+        if self.is_empty or self.cursor.total is None:
+            return
+        order = self.epoch(self.epochs.start, names, lengths)
+        if len(order.indices) != self.cursor.total:
+            change = f"its {self.cursor.total} segments have become {len(order.indices)}"
+            raise changed_in_mid_epoch(self.epochs.start, change)
+        self.check_checksum(order.checksums[self.cursor.done])
+
+    def check_checksum(self, checksum: int) -> None:
+        if self.cursor.checksum not in (None, checksum):
+            change = "the names, lengths or order of its segments have changed"
+            raise changed_in_mid_epoch(self.epochs.start, change)
+
+
+def add_to_checksum(checksum: int, value: object) -> int:
+    return zlib.crc32(f"{value}\n".encode(errors="surrogateescape"), checksum)

@@ -5,10 +5,12 @@ from sprint_bridge.config.settings import Settings
 from sprint_bridge.data.buffer import Arrival, Cursor, EpochEnd
 from sprint_bridge.data.ordering import is_held_out
 from sprint_bridge.data.segment import Segment
+from sprint_bridge.engine.changes import changed_in_mid_epoch
 from sprint_bridge.engine.criterion import Verdict
 from sprint_bridge.errors import ConfigError, TrainingError
 from sprint_bridge.plugin.order import SegmentOrder
 from sprint_bridge.plugin.run import Supplier, TrainingRun, unnamed_frames_error
+from sprint_bridge.plugin.schedule import add_to_checksum
 
 
 class HostedTraining:
@@ -16,7 +18,7 @@ class HostedTraining:
         self.run = run = TrainingRun(settings, supplier)
         self._dev_fraction = settings.data.dev_fraction
         self._order: SegmentOrder | None = None
-        self._arrivals = 0
+        self._arrivals = self._checksum = 0
         # Without names to leave out, what was trained is sent again and dropped by count.
         self._trained = run.schedule.cursor.done
         if order is not None:
@@ -54,6 +56,8 @@ class HostedTraining:
 
     def close(self) -> None:
         """RASR's end is the epoch's end, unless it comes before the order's."""
+        if self.run.is_aborted:
+            return  # The failure has been raised already.
         order, trainer = self._order, self.run.trainer
         if trainer is not None and order is not None and not order.is_exhausted:
             self.run.abort()
@@ -62,12 +66,19 @@ class HostedTraining:
                 "log. What was trained is saved, and the same command continues."
             )
         if trainer is not None and (end := order.last_end if order else EpochEnd()):
-            self.run.put(end)
+            self._end_epoch(end)
         self.run.drain()
 
     def _end_epoch(self, end: EpochEnd) -> None:
-        self._arrivals = self._trained = 0
+        self._check_all_came_again()
+        self._arrivals = self._trained = self._checksum = 0
         self.run.put(end)
+
+    def _check_all_came_again(self) -> None:
+        if self._checksum and self._arrivals < self._trained:
+            with self.run.aborting_on_error():
+                change = f"it has shrunk to {self._arrivals} segments"
+                raise changed_in_mid_epoch(self.run.schedule.epochs.start, change)
 
     def _placed(self, segment: Segment, is_whole: bool) -> Arrival | None:
         if not self.is_running:
@@ -79,7 +90,12 @@ class HostedTraining:
                 raise ConfigError("Several workers need `python-segment-order = true` in RASR.")
         held_out = is_held_out(segment.name or "", self._dev_fraction)
         self._arrivals += 1
-        cursor: Cursor | None = Cursor(self._arrivals, period=1)
+        if segment.name is not None:  # Mini-batches are cut anew after a restart.
+            self._checksum = add_to_checksum(self._checksum, (segment.name, segment.frames))
+        if self._arrivals == self._trained:
+            with self.run.aborting_on_error():
+                self.run.schedule.check_checksum(self._checksum)
+        cursor: Cursor | None = Cursor(self._arrivals, period=1, checksum=self._checksum)
         if self._order is not None and is_whole:
             cursor = self._order.arrived()
         elif self._order is not None:

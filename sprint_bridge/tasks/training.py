@@ -10,7 +10,9 @@ from sprint_bridge.data.ordering import is_held_out
 from sprint_bridge.data.stored import Dataset
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.formats.learning_rates import History
+from sprint_bridge.log import log_running_copy
 from sprint_bridge.plugin.run import Supplier, TrainingRun
+from sprint_bridge.plugin.schedule import EpochOrder
 from sprint_bridge.rasr.datasets import open_dataset
 from sprint_bridge.tasks.inputs import Data, Overrides, as_overrides, open_data
 
@@ -33,6 +35,7 @@ def train(
     """
     settings = Settings(config, as_overrides(options))
     settings.start_logging()
+    log_running_copy()
     spec = settings.training_set() if data is None else None
     if data is not None:
         dataset = open_data(data, "train")
@@ -55,18 +58,19 @@ def train(
 
 
 def _feed_epoch(run: TrainingRun, dataset: Dataset, epoch: int) -> None:
-    schedule, total = run.schedule, 0
+    schedule, order = run.schedule, EpochOrder([], [])
     done = schedule.cursor.done if epoch == schedule.epochs.start else 0
 
     def choose(names: Sequence[str], lengths: Sequence[float] | None) -> list[int]:
-        nonlocal total
-        indices = schedule.indices(epoch, names, lengths)
-        total = len(indices)
-        return indices[done:]
+        nonlocal order
+        if epoch == schedule.epochs.start:
+            schedule.check_resumed(names, lengths)
+        order = schedule.epoch(epoch, names, lengths)
+        return order.indices[done:]
 
     # Closing ends a RASR child at once if training fails.
     with contextlib.closing(dataset.read(choose)) as segments:
         for rank, segment in segments:
             held_out = is_held_out(segment.name or "", schedule.dev_fraction)
-            run.put(Arrival(segment, Cursor(done + rank + 1, total, period=1), held_out))
+            run.put(Arrival(segment, order.cursor(done + rank + 1, period=1), held_out))
     run.put(EpochEnd(Cursor(period=1)))

@@ -93,6 +93,16 @@ def test_include():
         ("#!\nbatching = 'laplce:.9'\n", "", "Did you mean `laplace`"),
         ("#!\noptimizer = {'class': 'adam', 'beta_1': 0}\n", "", "Did you mean `beta1`"),
         ("#!\ntruncation = 20\n", "", "`truncation`"),
+        ("#!\ncleanup_old_models = {'keep': ['best']}\n", "", "a list of epochs"),
+        *(
+            (f"#!\n{key} = 1\n", "", f"`{key}` in a.config is not supported")
+            for key in (
+                "grad_norm_to_clip_to_zero",
+                "use_last_best_model",
+                "param_dropout",
+                "dry_run",
+            )
+        ),
         ("#!\nuse_theano = True\n", "", "Theano"),
         *(
             (f"#!\n{key} = 2\n", "", "docs/distributed.md")

@@ -14,7 +14,7 @@ from sprint_bridge.backends.tensorflow.framework import tf
 from sprint_bridge.config.checkpoints import Cleanup
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.engine.cleanup import epochs_to_keep
-from sprint_bridge.engine.learning_rate import learning_rate
+from sprint_bridge.engine.learning_rate import learning_rate, report_unknown_measure
 from sprint_bridge.engine.scores import Scoreboard
 from sprint_bridge.errors import ConfigError, DataError
 from sprint_bridge.formats.checkpoint import read_checkpoint
@@ -53,6 +53,20 @@ def test_learning_rates_are_returnns(name):
     assert [r.learning_rate for r in history.values()] == pytest.approx(
         reference_facts("rates")[name]
     )
+
+
+def test_the_list_of_rates_can_hold_in_pretraining():
+    options = {"learning_rates": [1, 2, 3], "learning_rate": 5, "pretrain_learning_rate": 7}
+    for always, expected in ((False, [7, 5, 3]), (True, [1, 2, 3])):
+        settings = Settings(options | {"use_learning_rate_control_always": always}).rates
+        assert [learning_rate(settings, {}, epoch, pretrain=1) for epoch in (1, 2, 3)] == expected
+
+
+@pytest.mark.parametrize(("measure", "warns"), [("dev_score_output", False), ("dev_eror", True)])
+def test_an_error_measure_that_names_nothing(measure, warns, capsys):
+    options = {"learning_rate_control": "newbob", "learning_rate_control_error_measure": measure}
+    report_unknown_measure(Settings(options).rates, {"dev_score": 1, "dev_error": 1})
+    assert ("Using `dev_score`" in capsys.readouterr().err) == warns
 
 
 @pytest.mark.parametrize("options", [{"optimizer": {"class": "nadam"}}, {"nadam": True}])

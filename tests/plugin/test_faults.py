@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +55,14 @@ def at_call(monkeypatch, owner, method, numbers, action):
 def raising(error):
     def action(_):
         raise error
+
+    return action
+
+
+def send(number):
+    def action(_):
+        os.kill(os.getpid(), number)
+        time.sleep(0.1)
 
     return action
 
@@ -217,7 +226,7 @@ def test_a_stopped_and_a_killed_run_end_as_an_unbroken_one(case, host, monkeypat
     options, config = RESUMED[case][0], write_config(**RESUMED[case][1])
     stopping, killing = set(), set()
     steps = at_call(monkeypatch, Learner, "_end_step", (), None)
-    checks = at_call(monkeypatch, Trainer, "checkpoint_if_due", stopping, Trainer.request_stop)
+    checks = at_call(monkeypatch, Trainer, "checkpoint_if_due", stopping, send(signal.SIGUSR2))
     host.train(f"{config},model:unbroken,learning_rate_file:unbroken", options=options)
     total, last = len(steps), f"{len(scores(path='unbroken')):03d}.h5"
     stopping.add(len(checks) * 4 // 3)
@@ -260,6 +269,7 @@ def test_a_damaged_newest_checkpoint_is_reported_and_trained_again(train_set, ca
     api.train(config)
     assert re.search(r"am\.002\.h5 is damaged.* Going back", capsys.readouterr().err)
     assert_same_weights("whole.h5", "models/am.002.h5", 0)
+    assert Path("models/am.002.h5.unused-1").stat().st_size == 3000
 
 
 def test_real_signals_and_an_exit_that_never_comes(train_set):

@@ -1,0 +1,71 @@
+"""Finds what has changed between a checkpoint and the run that goes on from it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sprint_bridge.config.settings import Settings
+from sprint_bridge.engine.plan import Plan
+from sprint_bridge.errors import ConfigError, some_of
+from sprint_bridge.graph.graph import Graph
+from sprint_bridge.log import log
+
+
+def order_options(settings: Settings) -> dict[str, Any]:
+    """Returns the options that choose an epoch's segments, for a checkpoint in mid-epoch."""
+    return {
+        "batching": settings.order.kind,
+        "partition_epoch": settings.order.partitions,
+        "dev_fraction": settings.data.dev_fraction,
+    }
+
+
+def check_unchanged(settings: Settings, plan: Plan, graph: Graph) -> None:
+    """Refuses a change in mid-epoch, and warns of one between epochs.
+
+    `graph` is what the config now gives for the checkpoint's epoch.
+    """
+    if not (plan.continues and plan.checkpoint and plan.checkpoint.description):
+        return
+    changes = _network_changes(plan.checkpoint.description, graph.describe())
+    # Release 0.1.0 stored no options, and may have described the same network in other words.
+    if "order_options" in plan.state:
+        changes += _option_changes(plan.state["order_options"], order_options(settings))
+        if changes:
+            raise changed_in_mid_epoch(plan.epoch, "; ".join(changes))
+    elif changes:
+        log.warning("Since %s was saved, %s.", plan.path, "; ".join(changes))
+
+
+def changed_in_mid_epoch(epoch: int, change: str) -> ConfigError:
+    return ConfigError(
+        f"Epoch {epoch} was interrupted, and since then {change}. Undo the change until the "
+        "epoch has ended, or remove the model's .resume.h5 file to go back to the last saved epoch."
+    )
+
+
+def _network_changes(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    changes = _option_changes(then["frontend"], now["frontend"])
+    layers_then, layers_now = _without_rasr(then["layers"]), _without_rasr(now["layers"])
+    names = layers_then | layers_now
+    if changed := [name for name in names if layers_then.get(name) != layers_now.get(name)]:
+        changes.append(f"`network` has changed in {some_of(changed)}")
+    for key, option in (("behavior_version", "behavior_version"), ("vocabularies", "target_vocab")):
+        if then[key] != now[key]:
+            changes.append(f"`{option}` has changed")
+    return changes
+
+
+def _option_changes(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    options = {"needs_transform": "segment_transform"}
+    return [
+        f"`{options.get(key, key)}` has changed from {then[key]} to {now[key]}"
+        for key in then
+        if key in now and then[key] != now[key]
+    ]
+
+
+def _without_rasr(options: Any) -> Any:
+    """Leaves out how RASR is started, as its paths may differ from one machine to the next."""
+    if not isinstance(options, Mapping):
+        return options
+    return {key: _without_rasr(value) for key, value in options.items() if key != "sprint_opts"}
