@@ -8,6 +8,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
@@ -104,6 +105,25 @@ def write_config(name="am.config", code="", **options):
     lines = [f"{key} = {value!r}" for key, value in (TASK_OPTIONS | options).items()]
     Path(name).write_text("\n".join(["#!returnn", *lines, code, ""]))
     return str(name)
+
+
+def write_hdf(path, rows):
+    """Writes arrays by tag in the layout of RETURNN's simple writer."""
+    with h5py.File(path, "w") as file:
+        file["inputs"] = np.concatenate(list(rows.values()))
+        file["seqTags"] = np.array(list(rows), h5py.string_dtype())
+        file["seqLengths"] = [[len(values), 0] for values in rows.values()]
+        file.attrs["inputPattSize"] = file["inputs"].shape[-1]
+
+
+def meta_dataset(data="features", **streams):
+    """Takes each stream from the inputs of <name>.hdf."""
+    streams = {"data": data, **streams}
+    return {
+        "class": "MetaDataset",
+        "datasets": {n: {"class": "HDFDataset", "files": [f"{n}.hdf"]} for n in streams.values()},
+        "data_map": {key: (name, "data") for key, name in streams.items()},
+    }
 
 
 def scores(key="train_score", path="rates"):

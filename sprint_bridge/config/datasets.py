@@ -2,29 +2,36 @@
 
 import contextlib
 import os
+import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from sprint_bridge.config.options import Options, Text
+from sprint_bridge.config.data import Order
+from sprint_bridge.config.options import Options
 from sprint_bridge.config.python_config import user_code
-from sprint_bridge.errors import ConfigError, did_you_mean
 from sprint_bridge.text import file_name
 
-_CLASSES = ("HDFDataset", "RasrCacheDataset", "SprintCacheDataset", "ExternSprintDataset")
-_HARMLESS = ("name", "use_cache_manager", "cache_byte_size", "estimated_num_seqs")
-ORDER_KEYS = ("seq_ordering", "partition_epoch", "partitionEpoch")
+ORDER_KEYS = (
+    *("seq_ordering", "partition_epoch", "partitionEpoch"),
+    *("random_seed_offset", "fixed_random_seed", "repeat_epoch"),
+)
 
 
 @dataclass(frozen=True)
 class HdfSource:
+    """HDF files. With an `input_stream`, they have the layout of a `NextGenHDFDataset`."""
+
     files: tuple[str, ...]
     input_stddev: float = 1.0
+    input_stream: str = ""
 
 
 @dataclass(frozen=True)
 class CacheSource:
+    """RASR's feature cache, and the files that give its segments targets."""
+
     features: str
     alignment: str = ""
     state_tying: str = ""
@@ -41,32 +48,52 @@ class ChildCommand:
     arguments: tuple[str, ...]
     timeout_seconds: float = 600.0
     max_restarts: int = 3
+    first_arguments: tuple[str, ...] = ()  # before ours, for a wrapper that starts RASR
 
     @classmethod
     def read(cls, options: Options, executable_key: str) -> "ChildCommand":
-        if not options.has(executable_key):
+        given = options.get(executable_key)
+        words = given if isinstance(given, list | tuple) else [options.text(executable_key)]
+        if not words or not words[0]:
             raise options.wrong(executable_key, "the path of a RASR tool")
+        executable, *first_arguments = (file_name(str(word)) for word in words)
         return cls(
-            options.text(executable_key),
+            executable,
             _arguments(options.get("sprintConfigStr", ""), options),
             options.number("timeout_seconds", cls.timeout_seconds, 0.1, 1e6),
             options.integer("max_restarts", cls.max_restarts, 0),
+            tuple(first_arguments),
         )
 
 
 @dataclass(frozen=True)
 class ChildSource:
+    """A RASR child that extracts the segments: an `ExternSprintDataset`."""
+
     command: ChildCommand
     input_stddev: float | None = None
 
 
-Source: TypeAlias = HdfSource | CacheSource | ChildSource
+@dataclass(frozen=True)
+class JoinedSource:
+    """A `MetaDataset`. `data_map` maps each stream to a member and that member's stream."""
+
+    members: Mapping[str, "Source"]
+    data_map: Mapping[str, tuple[str, str]]
+    leader: str  # the member whose segments there are
+    list_path: str = ""  # a file that names them instead
+
+
+Source: TypeAlias = HdfSource | CacheSource | ChildSource | JoinedSource
 
 
 @dataclass(frozen=True)
 class DatasetSpec:
+    """Where segments come from, and which of them count."""
+
     source: Source
     segment_list: str = ""
+    epoch_part: Order | None = None  # if it has its own `partition_epoch`
 
 
 @dataclass(frozen=True)
@@ -91,62 +118,6 @@ class PoolSettings:
         return settings
 
 
-def dataset_options(value: Any, name: str, config: Options) -> Options:
-    """Returns the dictionary form of any way to give a dataset."""
-    if callable(value):
-        with user_code(f"The function in `{name}`"):
-            value = value()
-    if isinstance(value, str) and value.startswith("sprint:"):
-        value = {
-            "class": "ExternSprintDataset",
-            "sprintTrainerExecPath": config.get("sprint_trainer_exec_path"),
-            "sprintConfigStr": value.removeprefix("sprint:"),
-        }
-    elif not isinstance(value, Mapping):
-        if isinstance(value, str) and not os.path.exists(value):
-            value = Text(value)
-        files = [file_name(str(file)) for file in Options({name: value}, config.origin).items(name)]
-        value = {"class": "HDFDataset", "files": files}
-        if len(files) == 1 and is_cache(files[0]):
-            value = {"class": "RasrCacheDataset", "features": files[0]}
-    # Recipes repeat these from the top level, where they hold for every dataset.
-    repeated = [key for key in ("window", "context_window") if value.get(key) == config.get(key, 1)]
-    return Options({k: v for k, v in value.items() if k not in repeated}, f"the dataset `{name}`")
-
-
-def read_dataset(options: Options) -> DatasetSpec:
-    kind = options.text("class")
-    stddev = options.number("input_stddev", 0.0, 1e-30) or None
-    source: Source
-    if kind == "HDFDataset":
-        source = HdfSource(tuple(file_name(str(f)) for f in options.items("files")), stddev or 1.0)
-    elif kind == "RasrCacheDataset":
-        keys = ("features", "alignment", "state_tying", "allophones", "corpus")
-        source = CacheSource(input_stddev=stddev, **{key: options.text(key) for key in keys})
-    elif kind == "SprintCacheDataset":
-        streams = options.section("data")
-        classes = streams.section("classes")
-        labeling = classes.section("allophone_labeling")
-        source = CacheSource(
-            streams.section("data").text("filename"),
-            classes.text("filename"),
-            labeling.text("state_tying_file"),
-            labeling.text("allophone_file"),
-            input_stddev=stddev,
-        )
-        streams.refuse_unread()
-    elif kind == "ExternSprintDataset":
-        source = ChildSource(ChildCommand.read(options, "sprintTrainerExecPath"), stddev)
-    else:
-        raise ConfigError(
-            f"{options.wrong('class', 'one of ' + ', '.join(_CLASSES))}"
-            + did_you_mean(kind, _CLASSES)
-        )
-    spec = DatasetSpec(source, options.text("seq_list_filter_file"))
-    options.refuse_unread(_HARMLESS + ORDER_KEYS)
-    return spec
-
-
 def is_cache(path: str) -> bool:
     """Tells RASR's archives from HDF by their first bytes, or by name if there are none."""
     if os.path.isfile(path) and not path.endswith(".bundle"):
@@ -156,17 +127,23 @@ def is_cache(path: str) -> bool:
 
 
 def _arguments(value: Any, options: Options) -> tuple[str, ...]:
-    """Splits as a shell would, but expands and runs nothing."""
+    """Splits as a shell would and runs nothing. As in RETURNN, a word `$NAME` is that variable."""
     if callable(value):
         with user_code("The function in `sprintConfigStr`"):
             value = value()
-    if isinstance(value, list | tuple):
-        return tuple(
-            word
-            for item in value
-            for word in (_arguments(item, options) if callable(item) else [file_name(str(item))])
-        )
+    words: list[str] = []
+    for word in value if isinstance(value, list | tuple) else _split(str(value), options):
+        if callable(word):
+            words += _arguments(word, options)
+        elif variable := re.fullmatch(r"\$(\w+)", str(word)):
+            words += _split(os.environ.get(variable[1], ""), options)
+        else:
+            words.append(file_name(str(word)))
+    return tuple(words)
+
+
+def _split(line: str, options: Options) -> list[str]:
     try:
-        return tuple(shlex.split(file_name(str(value))))
+        return shlex.split(line)
     except ValueError as error:
         raise options.wrong("sprintConfigStr", f"a command line ({error})") from error

@@ -9,7 +9,8 @@ from typing import Any, TypeAlias
 from sprint_bridge.config import keys
 from sprint_bridge.config.checkpoints import LoadSettings, SaveSettings
 from sprint_bridge.config.data import DataSettings, Order
-from sprint_bridge.config.datasets import DatasetSpec, dataset_options, read_dataset
+from sprint_bridge.config.dataset_classes import dataset_options, read_dataset, read_order
+from sprint_bridge.config.datasets import DatasetSpec
 from sprint_bridge.config.files import read_config
 from sprint_bridge.config.network import NetworkSettings
 from sprint_bridge.config.options import Options, Text, parse_option_string
@@ -133,14 +134,15 @@ class Settings:
     def order(self) -> Order:
         """The training order. A dataset's own options win over the top-level ones."""
         options, train = self._options, self._options.structure("train")
-        name = options.text("batching", "default")
         partitions = options.integer("partition_epoch", 1, 1)
-        datasets = [dataset_options(train, "train", options)] if train else []
-        for dataset in [*datasets, options.section("sprint_interface_dataset_opts")]:
-            name = dataset.text("seq_ordering", name)
-            partitions = dataset.integer("partitionEpoch", partitions, 1)
-            partitions = dataset.integer("partition_epoch", partitions, 1)
-        return Order.parse(name, partitions)
+        order = Order.parse(options.text("batching", "default"), partitions)
+        if train:
+            order = read_order(dataset_options(train, "train", options), order, options)
+        return read_order(options.section("sprint_interface_dataset_opts"), order, options)
+
+    def order_of(self, train: Mapping[str, Any]) -> Order:
+        """The order for a dataset that replaces the config's `train`."""
+        return read_order(dataset_options(train, "train", self._options), self.order, self._options)
 
     @property
     def action(self) -> str:
@@ -182,7 +184,7 @@ class Settings:
         return self._options.function("SprintInterfacePythonFeatureScorer")
 
     def dataset(self, value: Any, name: str) -> DatasetSpec:
-        return read_dataset(dataset_options(value, name, self._options))
+        return read_dataset(dataset_options(value, name, self._options), self._options)
 
     def training_set(self) -> DatasetSpec | None:
         value = self._options.structure("train")

@@ -13,10 +13,17 @@ def epoch_order(
     order: Order, epoch: int, count: int, lengths: Sequence[float] | None = None
 ) -> list[int]:
     """Returns the indices of `epoch` (from 1) among `count` segments."""
-    full_pass, part = divmod(epoch - 1, order.partitions)
-    random = np.random.RandomState(full_pass // order.passes_per_seed + 1)
-    indices = _full_pass(order, random, count, np.asarray(lengths))
-    return [int(index) for index in np.array_split(indices, order.partitions)[part]]
+    indices = _full_pass(
+        order, np.random.RandomState(order.seed(epoch)), count, np.asarray(lengths)
+    )
+    part = (epoch - 1) % order.partitions
+    if order.interleaves:
+        indices = indices[part :: order.partitions]
+    else:
+        size, longer = divmod(count, order.partitions)
+        start = part * size + min(part, longer)
+        indices = indices[start : start + size + int(part < longer)]
+    return [int(index) for index in indices] * order.repeats
 
 
 def worker_share(
@@ -26,12 +33,13 @@ def worker_share(
     if lengths is None or workers == 1:
         return list(indices[worker::workers])
     loads, own = np.zeros(workers), set()
-    for index in sorted(indices, key=lambda index: -lengths[index]):
+    # By place, as `repeat_epoch` makes an index occur several times.
+    for place in sorted(range(len(indices)), key=lambda place: -lengths[indices[place]]):
         lightest = int(loads.argmin())
-        loads[lightest] += max(lengths[index], 1e-6)
+        loads[lightest] += max(lengths[indices[place]], 1e-6)
         if lightest == worker:
-            own.add(index)
-    return [index for index in indices if index in own]
+            own.add(place)
+    return [index for place, index in enumerate(indices) if place in own]
 
 
 def is_held_out(name: str, fraction: float) -> bool:

@@ -1,61 +1,36 @@
 """Datasets that are read one segment at a time: HDF files, RASR caches, and arrays."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 from typing_extensions import override
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.config.datasets import CacheSource, HdfSource
+from sprint_bridge.data.dataset import Choice, Dataset, Reading, everything
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.data.targets import soft_targets
-from sprint_bridge.errors import DataError
 from sprint_bridge.formats import flow_cache
 from sprint_bridge.formats.archive import Archive
 from sprint_bridge.formats.corpus import CorpusSegment, read_corpus
-from sprint_bridge.formats.hdf import HdfReader
+from sprint_bridge.formats.hdf import HdfReader, SequenceFile
 from sprint_bridge.formats.state_tying import read_allophones, read_state_tying, tied_classes
-from sprint_bridge.text import content_lines, read_text
+from sprint_bridge.formats.stream_hdf import StreamHdfReader
 
-# Gets all names and, if known, numbers proportional to their lengths; returns indices to read.
-Choice: TypeAlias = Callable[[Sequence[str], Sequence[float] | None], Sequence[int]]
-Reading: TypeAlias = Generator[tuple[int, Segment], None, None]
+_NO_FEATURES = np.zeros((0, 0), np.float32)
 
 
-def everything(names: Sequence[str], lengths: Sequence[float] | None) -> Sequence[int]:
-    return range(len(names))
-
-
-class Dataset(ABC):
-    @abstractmethod
-    def read(self, choose: Choice = everything) -> Reading:
-        """Yields the chosen segments, each with its place in the choice. Some may be missing."""
-
-
-class ListedDataset(Dataset):
-    """The part of a dataset that a file of segment names lists."""
-
-    def __init__(self, dataset: Dataset, list_path: str) -> None:
-        self._dataset, self._path = dataset, list_path
-
-    @override
-    def read(self, choose: Choice = everything) -> Reading:
-        listed = {line for _, line in content_lines(read_text(self._path, "segment list"))}
-
-        def choose_listed(names: Sequence[str], lengths: Sequence[float] | None) -> list[int]:
-            if missing := listed.difference(names):
-                raise DataError(f"{self._path} lists {min(missing)!r}, which the dataset lacks.")
-            kept = [index for index, name in enumerate(names) if name in listed]
-            kept_lengths = None if lengths is None else [lengths[index] for index in kept]
-            return [kept[i] for i in choose([names[index] for index in kept], kept_lengths)]
-
-        return self._dataset.read(choose_listed)
+def as_target(values: Array, is_per_segment: bool) -> Array:
+    """Turns labels [T, 1] into [T], and a per-segment stream's [1] or [1, K] into [] or [K]."""
+    if values.shape[1:] == (1,) and values.dtype.kind in "iu":
+        values = values[:, 0]
+    return values[0, ...] if is_per_segment and len(values) == 1 else values
 
 
 class MemoryDataset(Dataset):
+    """Segments that a program hands to the API."""
+
     def __init__(self, segments: Sequence[Segment]) -> None:
         self._segments = [
             segment if segment.name else segment.replace(name=f"seq-{index}")
@@ -63,41 +38,66 @@ class MemoryDataset(Dataset):
         ]
 
     @override
-    def read(self, choose: Choice = everything) -> Reading:
+    def read(self, choose: Choice = everything, seed: int = 1) -> Reading:
         segments = self._segments
         chosen = choose([s.name or "" for s in segments], [s.frames for s in segments])
         yield from enumerate(segments[index] for index in chosen)
 
 
 class HdfDataset(Dataset):
+    """RETURNN's `HDFDataset` and `NextGenHDFDataset`."""
+
     def __init__(self, source: HdfSource) -> None:
         self._stddev = source.input_stddev
-        self._readers = [HdfReader(path) for path in source.files]
+        self._files: list[SequenceFile] = [
+            StreamHdfReader(path, source.input_stream) if source.input_stream else HdfReader(path)
+            for path in source.files
+        ]
+        keys = {key for file in self._files for key in file.lengths}
+        framewise = {k for file in self._files for k, n in file.lengths.items() if np.any(n != 1)}
+        # Where the features are single frames too, nothing tells a segment's label from a frame's.
+        self._per_segment = keys - framewise if framewise or "data" not in keys else set()
 
     @override
-    def read(self, choose: Choice = everything) -> Reading:
-        places = [(reader, i) for reader in self._readers for i in range(len(reader.tags))]
-        names = [reader.tags[index] for reader, index in places]
+    def read(self, choose: Choice = everything, seed: int = 1) -> Reading:
+        places = [(file, index) for file in self._files for index in range(len(file.tags))]
+        names = [name for file in self._files for name in file.tags]
+        lengths = [length for file in self._files for length in _input_lengths(file)]
         current = None
         try:
-            for rank, chosen in enumerate(choose(names, [r.lengths[i] for r, i in places])):
-                reader, index = places[chosen]
-                if current not in (None, reader):
+            for place, chosen in enumerate(choose(names, lengths)):
+                file, index = places[chosen]
+                if current not in (None, file):
                     current.close()  # One open file at a time, however many there are.
-                current = reader
-                features, targets, times = reader.read(index)
-                yield (
-                    rank,
-                    Segment(
-                        names[chosen], features, targets, times=times, input_stddev=self._stddev
-                    ),
-                )
+                current = file
+                yield place, self._segment(file, index)
         finally:
             if current is not None:
                 current.close()
 
+    def _segment(self, file: SequenceFile, index: int) -> Segment:
+        streams, times = file.read(index)
+        missing = {} if "data" in streams else {"data": f"the `inputs` of {file.path}"}
+        features = streams.pop("data", _NO_FEATURES)
+        targets = {key: as_target(v, key in self._per_segment) for key, v in streams.items()}
+        return Segment(
+            file.tags[index],
+            features,
+            targets,
+            times=times,
+            input_stddev=self._stddev,
+            missing=missing,
+        )
+
+
+def _input_lengths(file: SequenceFile) -> list[int]:
+    """A file without inputs goes by its first target."""
+    return list(file.lengths.get("data", next(iter(file.lengths.values()))).tolist())
+
 
 class AlignmentCache:
+    """The classes of each frame, from RASR's alignments and the state tying."""
+
     def __init__(self, source: CacheSource) -> None:
         self._alignments = Archive(source.alignment)
         self._tying = read_state_tying(source.state_tying) if source.state_tying else None
@@ -115,6 +115,8 @@ class AlignmentCache:
 
 
 class CacheDataset(Dataset):
+    """RASR's caches. The segments are those of the corpus if there is one, else of the features."""
+
     def __init__(self, source: CacheSource) -> None:
         self._source = source
         self._features = Archive(source.features)
@@ -126,7 +128,7 @@ class CacheDataset(Dataset):
         return {segment.name: segment for segment in segments}
 
     @override
-    def read(self, choose: Choice = everything) -> Reading:
+    def read(self, choose: Choice = everything, seed: int = 1) -> Reading:
         names = self.names()
         sizes = [self._features.size(name) if name in self._features else 0 for name in names]
         yield from enumerate(self.segment(names[index]) for index in choose(names, sizes))
@@ -135,7 +137,14 @@ class CacheDataset(Dataset):
         return list(self.corpus) or flow_cache.segment_names(self._features)
 
     def segment(self, name: str) -> Segment:
-        features, times = flow_cache.read_features(self._features, name)
+        features, times, missing = _NO_FEATURES, None, {}
+        if name in self._features:
+            features, times = flow_cache.read_features(self._features, name)
+        else:
+            missing["data"] = f"the feature cache {self._source.features}"
+        targets = self._alignments.targets(name) if self._alignments else {}
+        if self._alignments and not targets:
+            missing["classes"] = f"the alignment cache {self._source.alignment}"
         texts = {}
         if described := self.corpus.get(name):
             texts = {
@@ -146,8 +155,9 @@ class CacheDataset(Dataset):
         return Segment(
             name,
             features,
-            self._alignments.targets(name) if self._alignments else {},
+            targets,
             texts={key: text for key, text in texts.items() if text is not None},
             times=times,
             input_stddev=self._source.input_stddev,
+            missing=missing,
         )

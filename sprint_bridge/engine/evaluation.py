@@ -3,9 +3,9 @@
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from sprint_bridge.data.dataset import Dataset
 from sprint_bridge.data.ordering import worker_share
 from sprint_bridge.data.segment import Segment
-from sprint_bridge.data.stored import Dataset
 from sprint_bridge.engine.membership import Membership
 from sprint_bridge.engine.scores import Scoreboard
 from sprint_bridge.engine.team import Team

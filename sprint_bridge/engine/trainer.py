@@ -12,7 +12,7 @@ from sprint_bridge.config.python_config import user_code
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.data.batching import Batcher
 from sprint_bridge.data.buffer import Arrival, Cursor, EpochEnd, Item
-from sprint_bridge.data.stored import Dataset
+from sprint_bridge.data.dataset import Dataset
 from sprint_bridge.engine import evaluation
 from sprint_bridge.engine.changes import order_options
 from sprint_bridge.engine.criterion import Helpers
@@ -225,7 +225,9 @@ class Trainer:
                 raise self._stopped()
 
         sets = {
-            name: evaluation.own_segments(dataset, self.team.membership)
+            name: evaluation.own_segments(
+                dataset.of_epoch(self.learner.epoch), self.team.membership
+            )
             for name, dataset in self._around.evaluation_sets.items()
         }
         if self._settings.data.dev_fraction and "train" in boards:

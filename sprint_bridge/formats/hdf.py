@@ -1,54 +1,41 @@
 """RETURNN's HDF layouts: all sequences joined in `inputs`, with lengths and tags beside it."""
 
+import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
+from typing_extensions import override
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.errors import DataError
-from sprint_bridge.limits import MAX_SEGMENT_FRAMES
+from sprint_bridge.limits import MAX_ENTRY_BYTES, MAX_SEGMENT_FRAMES
 
 _CHUNK_BYTES = 2**18
 
 
-class HdfReader:
-    """Reads one sequence at a time from a dataset dump or from forward output, old or new."""
+class SequenceFile(ABC):
+    """An HDF file of tagged sequences. `lengths` [N] are by stream, the input being `data`."""
 
     def __init__(self, path: str) -> None:
         self.path = path
         self._file: Any = None
         try:
-            file = self._open()
-            self._keys = sorted(file["targets/data"]) if "targets/data" in file else []
-            self.tags = [_text(tag) for tag in file["seqTags"][()]]
-            lengths = np.asarray(file["seqLengths"][()], np.int64)
-            lengths = lengths[:, None] if lengths.ndim == 1 else lengths
-            if lengths.shape[1] == 1:  # The old layout has one length for all keys.
-                lengths = np.repeat(lengths, 1 + len(self._keys), axis=1)
-            self.lengths: Array = lengths[:, 0]
-            self._starts = np.concatenate([np.zeros_like(lengths[:1]), np.cumsum(lengths, axis=0)])
-            self._check(lengths)
+            tags, self.lengths = self._index(self._open())
+            self.tags = [as_text(tag) for tag in tags]
         except (OSError, KeyError, ValueError, IndexError) as error:
             cause = error if Path(path).exists() else "it does not exist"
             raise DataError(f"Cannot read {path} as a RETURNN HDF file: {cause}.") from error
         finally:
             self.close()
 
-    def read(self, index: int) -> tuple[Array, dict[str, Array], Array | None]:
-        """Returns inputs [T, D], targets by key, and frame times [T, 2] if the file has them."""
-        start, end = self._starts[index], self._starts[index + 1]
+    def read(self, index: int) -> tuple[dict[str, Array], Array | None]:
+        """Returns one sequence's streams, and its frame times [T, 2] if the file has them."""
         try:
-            file = self._open()
-            targets = {
-                key: file["targets/data"][key][start[column] : end[column]]
-                for column, key in enumerate(self._keys, 1)
-            }
-            framewise = "times" in file and len(file["times"]) == len(file["inputs"])
-            times = file["times"][start[0] : end[0]] if framewise else None
-            return file["inputs"][start[0] : end[0]], targets, times
+            return self._read(self._open(), index)
         except (OSError, KeyError) as error:
             raise DataError(f"Cannot read {self.tags[index]!r} of {self.path}: {error}.") from error
 
@@ -62,14 +49,58 @@ class HdfReader:
             self._file = h5py.File(self.path, "r", locking=False)
         return self._file
 
-    def _check(self, lengths: Array) -> None:
-        if len(lengths) != len(self.tags):
-            raise ValueError(f"it has {len(self.tags)} tags but {len(lengths)} lengths")
-        if lengths.size and not 0 <= lengths.min() <= lengths.max() <= MAX_SEGMENT_FRAMES:
-            raise ValueError(f"a length is negative or over the limit of {MAX_SEGMENT_FRAMES}")
-        for column, name in enumerate(["inputs", *(f"targets/data/{k}" for k in self._keys)]):
-            if (stated := lengths[:, column].sum()) > (held := len(self._file[name])):
+    @abstractmethod
+    def _index(self, file: Any) -> tuple[Array, dict[str, Array]]:
+        """Returns the tags and the lengths. A ValueError says what is wrong with the file."""
+
+    @abstractmethod
+    def _read(self, file: Any, index: int) -> tuple[dict[str, Array], Array | None]: ...
+
+
+class HdfReader(SequenceFile):
+    """Reads a dataset dump or forward output, old or new."""
+
+    @override
+    def _index(self, file: Any) -> tuple[Array, dict[str, Array]]:
+        if "streams" in file:
+            raise ValueError("it has the layout of a `NextGenHDFDataset`")
+        self._names = {"data": "inputs"} if "inputs" in file else {}
+        if "targets/data" in file:
+            self._names |= {key: f"targets/data/{key}" for key in sorted(file["targets/data"])}
+        tags, table = file["seqTags"][()], np.asarray(file["seqLengths"][()], np.int64)
+        table = table[:, None] if table.ndim == 1 else table
+        if table.shape[1] == 1:  # The old layout has one length for all keys.
+            table = np.repeat(table, len(self._names), axis=1)
+        if len(table) != len(tags):
+            raise ValueError(f"it has {len(tags)} tags but {len(table)} lengths")
+        if not self._names:
+            raise ValueError("it has neither inputs nor targets")
+        lengths = {key: table[:, column] for column, key in enumerate(self._names)}
+        for key, name in self._names.items():
+            check_limits(name, lengths[key], file[name].shape[1:])
+            if (stated := lengths[key].sum()) > (held := len(file[name])):
                 raise ValueError(f"its lengths add up to {stated}, but {name} holds {held}")
+        self._starts = {key: np.cumsum(values) - values for key, values in lengths.items()}
+        self._has_times = "times" in file and len(file["times"]) == len(file.get("inputs", ()))
+        return tags, lengths
+
+    @override
+    def _read(self, file: Any, index: int) -> tuple[dict[str, Array], Array | None]:
+        def rows(name: str, key: str) -> Array:
+            start = self._starts[key][index]
+            return np.asarray(file[name][start : start + self.lengths[key][index]])
+
+        streams = {key: rows(name, key) for key, name in self._names.items()}
+        return streams, rows("times", "data") if self._has_times else None
+
+
+def check_limits(name: str, lengths: Array, frame_shape: Sequence[int]) -> None:
+    """A compressed file can be small and still hold more than the memory does."""
+    longest = int(lengths.max(initial=0))
+    if lengths.min(initial=0) < 0 or longest > MAX_SEGMENT_FRAMES:
+        raise ValueError(f"a length is negative or over the limit of {MAX_SEGMENT_FRAMES}")
+    if 4 * longest * math.prod(frame_shape) > MAX_ENTRY_BYTES:
+        raise ValueError(f"a sequence of {name} is over the limit of {MAX_ENTRY_BYTES} bytes")
 
 
 class HdfWriter:
@@ -119,6 +150,6 @@ class HdfWriter:
         dataset[start:] = rows
 
 
-def _text(tag: bytes | str) -> str:
+def as_text(tag: bytes | str) -> str:
     text = tag.decode("utf-8", errors="surrogateescape") if isinstance(tag, bytes) else str(tag)
     return text.partition("\0")[0]

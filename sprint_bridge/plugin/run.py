@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.data.buffer import Arrival, Item
+from sprint_bridge.data.dataset import Dataset
 from sprint_bridge.data.frame_order import FrameOrderCheck
 from sprint_bridge.data.frontend import check_input_dim
 from sprint_bridge.data.segment import Segment
-from sprint_bridge.data.stored import Dataset
 from sprint_bridge.data.targets import load_vocabularies
 from sprint_bridge.engine.changes import check_unchanged
 from sprint_bridge.engine.membership import find_membership

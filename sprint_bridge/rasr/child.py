@@ -39,6 +39,8 @@ def executable_of(command: ChildCommand) -> str:
 
 
 class Child:
+    """A running RASR tool that has this package as its plugin, and the socket to it."""
+
     def __init__(self, command: ChildCommand, role: str, arguments: tuple[str, ...] = ()) -> None:
         self._command = command
         executable = executable_of(command)
@@ -58,7 +60,13 @@ class Child:
         try:
             self._pid = os.posix_spawn(
                 executable,
-                [executable, *_plugin_arguments(), *arguments, *command.arguments],
+                [
+                    executable,
+                    *command.first_arguments,
+                    *_plugin_arguments(),
+                    *arguments,
+                    *command.arguments,
+                ],
                 os.environ | {ROLE_VARIABLE: role},
                 file_actions=[
                     (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),

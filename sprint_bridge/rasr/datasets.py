@@ -3,42 +3,49 @@
 import contextlib
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 
 from typing_extensions import override
 
-from sprint_bridge.config.datasets import CacheSource, ChildSource, DatasetSpec, HdfSource
+from sprint_bridge.config.data import Order
+from sprint_bridge.config.datasets import CacheSource, ChildSource, DatasetSpec, HdfSource, Source
+from sprint_bridge.data.dataset import Choice, Dataset, Reading, SelectedDataset, everything
+from sprint_bridge.data.joined import JoinedDataset
 from sprint_bridge.data.segment import Segment
-from sprint_bridge.data.stored import (
-    CacheDataset,
-    Choice,
-    Dataset,
-    HdfDataset,
-    ListedDataset,
-    Reading,
-    everything,
-)
+from sprint_bridge.data.stored import CacheDataset, HdfDataset
 from sprint_bridge.errors import ConfigError, some_of
 from sprint_bridge.log import log
 from sprint_bridge.rasr.child import Child, ChildError, executable_of, note_failure
 
-# A config's own keys win over these.
+# They replace the identical keys of the child's config, and lose to more specific ones.
 _ARGUMENTS = (
     "--*.trainer=python-trainer",
     "--*.buffer-type=utterance",
     "--*.shuffle=false",
     "--*.python-segment-order-with-segment-info=true",
 )
+_CORPUS = "--neural-network-trainer.corpus."  # Nothing is more specific than a full name.
+_ONLY_NAMES = (f"{_CORPUS}use-data-source=false",)
+_CORPUS_ORDER = (
+    f"{_CORPUS}segment-order=",
+    f"{_CORPUS}segment-order-shuffle=false",
+    f"{_CORPUS}segment-order-sort-by-time-length=false",
+)
 
 
 def open_dataset(spec: DatasetSpec) -> Dataset:
-    dataset: Dataset
-    if isinstance(spec.source, HdfSource):
-        dataset = HdfDataset(spec.source)
-    elif isinstance(spec.source, CacheSource):
-        dataset = CacheDataset(spec.source)
-    else:
-        dataset = ExternSprintDataset(spec.source)
-    return ListedDataset(dataset, spec.segment_list) if spec.segment_list else dataset
+    return SelectedDataset(_open(spec.source), spec.segment_list, spec.epoch_part)
+
+
+def _open(source: Source) -> Dataset:
+    if isinstance(source, HdfSource):
+        return HdfDataset(source)
+    if isinstance(source, CacheSource):
+        return CacheDataset(source)
+    if isinstance(source, ChildSource):
+        return ExternSprintDataset(source)
+    return JoinedDataset(source, {name: _open(member) for name, member in source.members.items()})
 
 
 def segment_lengths(
@@ -61,15 +68,43 @@ class ExternSprintDataset(Dataset):
         executable_of(source.command)  # A wrong path should not wait for the first epoch's end.
 
     @override
-    def read(self, choose: Choice = everything) -> Reading:
+    def read(self, choose: Choice = everything, seed: int = 1) -> Reading:
+        # RASR's own shuffling falls back on this key, and RETURNN counts it from 0.
+        return self._read(choose, (f"--*.seed={(seed - 1) % 2**31}",))
+
+    @override
+    def training_order(self, configured: Order) -> Order:
+        if configured.kind == "default" or self._has_own_order:
+            return configured.left_to_rasr()
+        return configured
+
+    @cached_property
+    def _has_own_order(self) -> bool:
+        """RASR does not say whether its config shuffles or sorts, so it is started both ways."""
+        if self._names(_ONLY_NAMES) == self._names(_ONLY_NAMES + _CORPUS_ORDER):
+            return False
+        log.info("RASR's config orders the segments, so `batching` does not.")
+        return True
+
+    def _names(self, last_arguments: tuple[str, ...]) -> list[str]:
+        offered: list[str] = []
+
+        def choose_none(names: Sequence[str], _: object) -> list[int]:
+            offered.extend(names)
+            return []
+
+        list(self._read(choose_none, last_arguments))
+        return offered
+
+    def _read(self, choose: Choice, last_arguments: tuple[str, ...]) -> Reading:
+        command = self._source.command
+        command = replace(command, arguments=command.arguments + last_arguments)
         chosen: list[str] | None = None
         rank = failures = 0
         missing: list[str] = []
         while True:
             try:
-                with contextlib.closing(
-                    Child(self._source.command, "dataset", _ARGUMENTS)
-                ) as child:
+                with contextlib.closing(Child(command, "dataset", _ARGUMENTS)) as child:
                     corpus = child.ask("its start")
                     if chosen is None:
                         chosen = [
@@ -87,7 +122,7 @@ class ExternSprintDataset(Dataset):
                 break
             except ChildError as error:
                 failures += 1
-                note_failure(error, failures, self._source.command)
+                note_failure(error, failures, command)
         if chosen and len(missing) == len(chosen):
             raise ConfigError(
                 "The RASR child sent no segment. Its config needs `buffer-type = utterance`, a "

@@ -9,8 +9,9 @@ import numpy as np
 
 from sprint_bridge.config.options import Text, parse_option_string
 from sprint_bridge.config.settings import ConfigSource, Settings
+from sprint_bridge.data.dataset import Dataset
 from sprint_bridge.data.segment import Segment
-from sprint_bridge.data.stored import Dataset, MemoryDataset
+from sprint_bridge.data.stored import MemoryDataset
 from sprint_bridge.errors import ConfigError, DataError
 from sprint_bridge.formats.checkpoint import refuse_theano_model
 from sprint_bridge.log import Progress, ensure_logging
@@ -43,13 +44,13 @@ def model_settings(
     return Settings(config, overrides | {"load": Text(os.fspath(model)), "epoch": None}, "forward")
 
 
-def open_data(data: Data, name: str = "data") -> Dataset:
+def open_data(data: Data, name: str = "data", settings: Settings | None = None) -> Dataset:
     if not isinstance(data, str | os.PathLike | Mapping):
         if isinstance(data, np.ndarray) and data.ndim == 2:
             data = [data]
         if not any(isinstance(item, str | os.PathLike) for item in data):
             return MemoryDataset([_as_segment(item) for item in data])
-    return open_dataset(Settings(None).dataset(data, name))
+    return open_dataset((settings or Settings(None)).dataset(data, name))
 
 
 def all_segments(data: Data, title: str) -> Iterator[Segment]:
