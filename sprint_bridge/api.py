@@ -2,16 +2,16 @@
 
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.errors import BridgeError
+from sprint_bridge.server.limits import ServerLimits
+from sprint_bridge.server.serving import serve
 from sprint_bridge.tasks.analysis import analyze
 from sprint_bridge.tasks.doctor import doctor
 from sprint_bridge.tasks.evaluation import classify, evaluate
 from sprint_bridge.tasks.export import export
 from sprint_bridge.tasks.forwarding import forward
-from sprint_bridge.tasks.jobs import ServerLimits
 from sprint_bridge.tasks.models import AcousticModel, info
 from sprint_bridge.tasks.priors import priors
 from sprint_bridge.tasks.rasr_config import rasr_config
-from sprint_bridge.tasks.serving import serve
 from sprint_bridge.tasks.training import train
 
 __all__ = [

@@ -16,8 +16,8 @@ from sprint_bridge.errors import ConfigError
 from sprint_bridge.formats.atomic import written_aside
 from sprint_bridge.log import printable
 from sprint_bridge.rasr.templates import MODES
+from sprint_bridge.server.serving import TOKEN_VARIABLE
 from sprint_bridge.tasks.inputs import new_output
-from sprint_bridge.tasks.serving import TOKEN_VARIABLE
 
 
 def _model(given: Namespace) -> api.AcousticModel:

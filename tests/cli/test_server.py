@@ -1,14 +1,15 @@
 import asyncio
 import io
+import socket
 import threading
 
 import numpy as np
 import pytest
-from aiohttp.test_utils import TestClient, TestServer
+from aiohttp import ClientSession
 
 from sprint_bridge import api
+from sprint_bridge.server.application import answering_on
 from sprint_bridge.tasks.models import scorer_of
-from sprint_bridge.tasks.routes import make_app
 
 FEATURES = np.random.default_rng(0).normal(size=(9, 16))
 BODY = {"data": FEATURES.tolist(), "name": "<b>007\n"}
@@ -28,15 +29,25 @@ def model(trained):
 def against_server(model):
     """Runs a coroutine that gets a client of a server on loopback."""
 
-    def run(scenario, token=None, **limits):
+    def run(scenario, token=None, served=model, **limits):
         async def serving():
-            app = make_app(scorer_of(model), api.ServerLimits(**limits), token)
-            async with TestClient(TestServer(app, host="127.0.0.1")) as client:
+            server = answering_on(listener, scorer_of(served), api.ServerLimits(**limits), token)
+            async with server, ClientSession(f"http://127.0.0.1:{port}") as client:
                 await scenario(client)
 
         asyncio.run(serving())
 
-    return run
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        run.port = port = listener.getsockname()[1]
+        yield run
+
+
+async def raw_request(port, start, headers=""):
+    """Returns a connection that has sent the head of a request and reads nothing by itself."""
+    connection = socket.create_connection(("127.0.0.1", port))
+    connection.sendall(f"{start} HTTP/1.1\r\nHost: localhost\r\n{headers}\r\n".encode())
+    await asyncio.sleep(0.05)
+    return connection
 
 
 async def submit(client, **request):
@@ -74,6 +85,10 @@ def test_json_npy_and_rpc_give_the_models_outputs(against_server, model):
             await call("result", ["x"]),
         ]
         assert [failure["error"]["code"] for failure in failures] == [-32601, -32602, -32000]
+        calls = [{"id": key, "method": "result", "params": [key]} for key in (job, "x")]
+        batch = await (await client.post("/rpc", json=[*calls, {"method": "result"}])).json()
+        assert [answer["id"] for answer in batch] == [job, "x"]
+        assert batch[0]["result"]["labels"] == answer["labels"]
 
     against_server(scenario)
 
@@ -134,3 +149,40 @@ def test_a_token_is_required_once_it_is_set(against_server):
         await submit(client, json=BODY, headers={"Authorization": "Bearer secret"})
 
     against_server(scenario, token="secret")
+
+
+def test_a_stalled_download_counts_against_the_limit_until_it_is_ended(against_server):
+    output = {"class": "softmax", "n_out": 9001}
+    wide = {"network": {"output": output}, "num_inputs": 16, "allow_random_model_init": True}
+    request = {"data": npy(np.zeros((1000, 16), "f"))}  # 36 MB of outputs
+
+    async def scenario(client):
+        path = await submit(client, **request)
+        fetched = await client.get(f"{path}?wait=20", headers={"Accept": "application/x-npy"})
+        assert np.load(io.BytesIO(await fetched.read())).shape == (1000, 9001)
+        with await raw_request(against_server.port, f"GET {path}", "Accept: application/x-npy\r\n"):
+            assert (await client.post("/classify", **request)).status == 429
+            await asyncio.sleep(1.3)
+            await submit(client, **request)
+
+    against_server(scenario, served=api.AcousticModel(wide), result_bytes=2**26, client_seconds=1)
+
+
+def test_stalled_uploads_and_silent_connections_are_bounded_and_ended(against_server):
+    async def scenario(_):
+        port, head = against_server.port, ("POST /classify", "Content-Length: 1000\r\n")
+        uploads = [await raw_request(port, *head) for _ in range(5)]
+        for upload in uploads:
+            upload.sendall(bytes(900))
+            await asyncio.sleep(0.01)
+        silent = socket.create_connection(("127.0.0.1", port))
+        await asyncio.sleep(0.05)
+        late = socket.create_connection(("127.0.0.1", port))
+        await asyncio.sleep(1.6)
+        statuses = []
+        for connection in (*uploads, silent, late):
+            with connection:
+                statuses.append(connection.recv(12, socket.MSG_DONTWAIT)[9:])
+        assert statuses == [b"408"] * 4 + [b"429", b"", b"503"]
+
+    against_server(scenario, body_bytes=1000, connections=6, client_seconds=1)

@@ -1,22 +1,18 @@
 """Serves a model over HTTP."""
 
-import ipaddress
+import asyncio
+import signal
 import socket
+from contextlib import AbstractAsyncContextManager
 
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.extras import require_extra
 from sprint_bridge.log import log
-from sprint_bridge.tasks.jobs import ServerLimits
+from sprint_bridge.server.limits import ServerLimits, is_loopback
+from sprint_bridge.signals import STOP_SIGNALS
 from sprint_bridge.tasks.models import AcousticModel, scorer_of
 
 TOKEN_VARIABLE = "SPRINT_BRIDGE_TOKEN"
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def serve(
@@ -32,11 +28,9 @@ def serve(
     if not token and not is_loopback(host):
         raise ConfigError(f"Serving on {host!r} needs a token. Set {TOKEN_VARIABLE}.")
 
-    from aiohttp import web
+    from sprint_bridge.server.application import answering_on
 
-    from sprint_bridge.tasks.routes import make_app
-
-    app = make_app(scorer_of(model), limits or ServerLimits(), token or None)
+    scorer = scorer_of(model)
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family)
@@ -45,9 +39,16 @@ def serve(
             f"Cannot listen on {host}, port {port}: {error}. Change --port."
         ) from error
     with listener:
-        log.info(
-            "Serving on http://%s:%d",
-            f"[{host}]" if ":" in host else host,
-            listener.getsockname()[1],
-        )
-        web.run_app(app, sock=listener, print=None, access_log=None, shutdown_timeout=5)
+        address = f"[{host}]" if ":" in host else host
+        answering = answering_on(listener, scorer, limits or ServerLimits(), token or None)
+        asyncio.run(_until_signal(answering, f"http://{address}:{listener.getsockname()[1]}"))
+
+
+async def _until_signal(answering: AbstractAsyncContextManager[None], url: str) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, *STOP_SIGNALS):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # `nohup`
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with answering:
+        log.info("Serving on %s", url)
+        await stop.wait()

@@ -1,9 +1,9 @@
 """The server's queue of scoring jobs and their results, all bounded. It knows no HTTP."""
 
 import asyncio
+import contextlib
 import secrets
-import time
-from collections import deque
+from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -12,31 +12,28 @@ from sprint_bridge.data.frontend import check_input_dim
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.errors import BridgeError
 from sprint_bridge.scoring.scorer import Scorer
+from sprint_bridge.server.limits import Refusal, ServerLimits
 
 _DELIVERED_KEPT = 32
 
 
 @dataclass(frozen=True)
-class ServerLimits:
-    body_bytes: int = 2**25
-    frames: int = 20_000
-    queue: int = 64
-    result_bytes: int = 2**30
-    result_seconds: float = 300.0
+class Result:
+    """A job's outputs [T, C], or None while it waits."""
 
-
-class Refusal(Exception):  # noqa: N818 - an answer, not a fault of the server
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
+    key: str
+    name: str | None
+    outputs: Array | None
 
 
 @dataclass
-class Job:
+class _Job:
+    """Its `size` in bytes counts against the limit while the table or any client holds it."""
+
     name: str | None
     outcome: asyncio.Future[Array | Exception]
     size: int
-    finished_at: float | None = None
+    holders: int = 1
 
 
 class Jobs:
@@ -45,9 +42,9 @@ class Jobs:
     def __init__(self, scorer: Scorer, limits: ServerLimits) -> None:
         self._scorer, self._limits = scorer, limits
         self._executor = ThreadPoolExecutor(1)
-        self._jobs: dict[str, Job] = {}
-        self._finished: deque[str] = deque()
-        self._delivered: deque[str] = deque()
+        self._jobs: dict[str, _Job] = {}
+        self._expiries: dict[str, asyncio.TimerHandle] = {}
+        self._delivered: list[str] = []
         self._bytes = self.waiting = 0
 
     def submit(self, segment: Segment) -> str:
@@ -64,42 +61,34 @@ class Jobs:
                 )
         except BridgeError as error:
             raise Refusal(400, str(error)) from None
-        self.expire()
         while self._delivered and self._bytes + size > limits.result_bytes:
-            self._forget(self._delivered.popleft())
+            self._forget(self._delivered[0])
         if self.waiting >= limits.queue or self._bytes + size > limits.result_bytes:
             raise Refusal(429, "The queue is full. Fetch your results, and try again.")
         key = secrets.token_hex(16)
         outcome = asyncio.get_running_loop().run_in_executor(self._executor, self._score, segment)
-        self._jobs[key] = Job(segment.name, outcome, size)
+        self._jobs[key] = _Job(segment.name, outcome, size)
         self._bytes, self.waiting = self._bytes + size, self.waiting + 1
         outcome.add_done_callback(lambda _: self._note_finished(key))
         return key
 
-    async def result(self, key: str, wait_seconds: float) -> tuple[str | None, Array | None]:
-        """Returns the job's name, and its outputs if it finishes within `wait_seconds`."""
-        self.expire()
+    @contextlib.asynccontextmanager
+    async def delivering(self, key: str, wait_seconds: float) -> AsyncIterator[Result]:
+        """Lends a result to a block that sends it. It is delivered only if the block succeeds."""
         if (job := self._jobs.get(key)) is None:
             raise Refusal(404, "There is no such result, or it has expired.")
-        await asyncio.wait([job.outcome], timeout=wait_seconds)
-        if not job.outcome.done():
-            return job.name, None
-        # A few delivered results stay, for a client whose connection broke.
-        if key not in self._delivered:
-            self._delivered.append(key)
-        if len(self._delivered) > _DELIVERED_KEPT:
-            self._forget(self._delivered.popleft())
-        if isinstance(outcome := job.outcome.result(), Exception):
-            raise Refusal(400 if isinstance(outcome, BridgeError) else 500, str(outcome))
-        return job.name, outcome
-
-    def expire(self) -> None:
-        oldest = time.monotonic() - self._limits.result_seconds
-        while self._finished:
-            job = self._jobs.get(self._finished[0])
-            if job is not None and (job.finished_at or 0) > oldest:
-                return
-            self._forget(self._finished.popleft())
+        job.holders += 1
+        try:
+            await asyncio.wait([job.outcome], timeout=wait_seconds)
+            outcome = job.outcome.result() if job.outcome.done() else None
+            if isinstance(outcome, Exception):
+                self._note_delivered(key)
+                raise Refusal(400 if isinstance(outcome, BridgeError) else 500, str(outcome))
+            yield Result(key, job.name, outcome)
+            if outcome is not None:
+                self._note_delivered(key)
+        finally:
+            self._release(job)
 
     def close(self) -> None:
         self._executor.shutdown(cancel_futures=True)
@@ -112,10 +101,25 @@ class Jobs:
 
     def _note_finished(self, key: str) -> None:
         self.waiting -= 1
-        if job := self._jobs.get(key):
-            job.finished_at = time.monotonic()
-            self._finished.append(key)
+        loop = asyncio.get_running_loop()
+        self._expiries[key] = loop.call_later(self._limits.result_seconds, self._forget, key)
+
+    def _note_delivered(self, key: str) -> None:
+        # A few delivered results stay, for a client whose connection broke at the last moment.
+        if key in self._jobs and key not in self._delivered:
+            self._delivered.append(key)
+        if len(self._delivered) > _DELIVERED_KEPT:
+            self._forget(self._delivered[0])
 
     def _forget(self, key: str) -> None:
+        if key in self._delivered:
+            self._delivered.remove(key)
+        if expiry := self._expiries.pop(key, None):
+            expiry.cancel()
         if job := self._jobs.pop(key, None):
+            self._release(job)
+
+    def _release(self, job: _Job) -> None:
+        job.holders -= 1
+        if not job.holders:
             self._bytes -= job.size

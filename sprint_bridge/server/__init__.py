@@ -1,0 +1,1 @@
+"""The HTTP server. Whatever clients do, its memory stays within `ServerLimits`."""

@@ -1,0 +1,70 @@
+"""Puts the routes behind the token and the limits, on a listening socket."""
+
+import asyncio
+import contextlib
+import hmac
+import socket
+from collections.abc import AsyncIterator
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from sprint_bridge.scoring.scorer import Scorer
+from sprint_bridge.server.clients import Connections
+from sprint_bridge.server.jobs import Jobs
+from sprint_bridge.server.limits import Refusal, ServerLimits, is_loopback
+from sprint_bridge.server.routes import Routes
+
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
+
+
+@contextlib.asynccontextmanager
+async def answering_on(
+    listener: socket.socket, scorer: Scorer, limits: ServerLimits, token: str | None
+) -> AsyncIterator[None]:
+    """Serves while the block runs."""
+    connections, jobs = Connections(limits), Jobs(scorer, limits)
+
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            with connections.answering(request):
+                _authorise(request, token)
+                return await handler(request)
+        except (Refusal, web.HTTPException) as refusal:
+            status = refusal.status
+            return web.json_response(
+                {"error": str(refusal)}, status=status, headers=_HEADERS.get(status)
+            )
+        except ConnectionError:
+            return web.Response(status=408)  # Nobody is left to read it.
+
+    application = web.Application(middlewares=[guard])
+    application.add_routes(Routes(scorer, jobs, limits).table())
+    # Without cancellation, a request would go on waiting after its client has left.
+    runner = web.AppRunner(
+        application, access_log=None, handler_cancellation=True, shutdown_timeout=5
+    )
+    async with contextlib.AsyncExitStack() as stack:
+        stack.callback(jobs.close)
+        await runner.setup()
+        stack.push_async_callback(runner.cleanup)
+        assert runner.server is not None
+        server = runner.server
+        stack.callback(asyncio.create_task(connections.end_idle(server)).cancel)
+        loop = asyncio.get_running_loop()
+        accepting = await loop.create_server(lambda: connections.accept(server), sock=listener)
+        stack.callback(accepting.close)
+        yield
+
+
+def _authorise(request: web.Request, token: str | None) -> None:
+    if token is None:
+        # A web page could otherwise reach a loopback server through the user's browser.
+        host = request.host.rpartition(":")[0] or request.host
+        if not is_loopback(host) or "Origin" in request.headers:
+            raise Refusal(403, "Without a token, only programs on this machine are served.")
+    elif request.path != "/health":
+        given = request.headers.get("Authorization", "").encode(errors="replace")
+        if not hmac.compare_digest(given, f"Bearer {token}".encode()):
+            raise Refusal(401, "Send the token as `Authorization: Bearer TOKEN`.")

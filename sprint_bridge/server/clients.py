@@ -1,0 +1,122 @@
+"""Keeps slow, silent and vanished clients from holding connections and memory."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Awaitable, Iterable, Iterator
+from typing import TypeVar
+
+from aiohttp import web
+from typing_extensions import override
+
+from sprint_bridge.server.limits import BODIES_AT_ONCE, Refusal, ServerLimits
+
+Value = TypeVar("Value")
+
+_BUSY = b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nContent-Length: 0\r\n\r\n"
+
+
+class Connections:
+    """Turns away connections over the limit, and ends those that are idle for too long."""
+
+    def __init__(self, limits: ServerLimits) -> None:
+        self._limits = limits
+        # When each became idle; None while one of its requests is answered.
+        self._idle_since: dict[web.RequestHandler, float | None] = {}
+
+    def accept(self, server: web.Server) -> asyncio.Protocol:
+        if len(server.connections) >= self._limits.connections:
+            return _TurnAway()
+        return server()
+
+    @contextlib.contextmanager
+    def answering(self, request: web.Request) -> Iterator[None]:
+        self._idle_since[request.protocol] = None
+        try:
+            yield
+        finally:
+            self._idle_since.pop(request.protocol, None)
+
+    async def end_idle(self, server: web.Server) -> None:
+        """Runs until it is cancelled. aiohttp itself waits for ever for a first request."""
+        seconds = self._limits.client_seconds
+        while True:
+            await asyncio.sleep(seconds / 8)
+            now = time.monotonic()
+            self._idle_since = {c: self._idle_since.get(c, now) for c in server.connections}
+            for connection, since in self._idle_since.items():
+                if since is not None and now - since > seconds and connection.transport:
+                    connection.transport.abort()
+
+
+class _TurnAway(asyncio.Protocol):
+    """Answers 503 without reading anything."""
+
+    @override
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        assert isinstance(transport, asyncio.WriteTransport)
+        transport.write(_BUSY)
+        transport.close()
+
+
+class _Patience:
+    """The time that one transfer may still spend waiting for its client."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+
+    async def wait(self, step: Awaitable[Value]) -> Value:
+        start = time.monotonic()
+        value = await asyncio.wait_for(step, self._seconds)
+        self._seconds -= time.monotonic() - start
+        return value
+
+
+class Uploads:
+    """Receives request bodies, of which only so many bytes may be under way at once."""
+
+    def __init__(self, limits: ServerLimits) -> None:
+        self._limits, self._bytes = limits, 0
+
+    async def receive(self, request: web.Request) -> bytearray:
+        limits, body, patience = self._limits, bytearray(), _Patience(self._limits.client_seconds)
+        try:
+            self._check_size(request.content_length or 0)
+            while not request.content.at_eof():
+                block = await patience.wait(request.content.readany())
+                self._check_size(len(body) + len(block))
+                if self._bytes + len(block) > BODIES_AT_ONCE * limits.body_bytes:
+                    raise Refusal(429, "Too many requests are being received. Try again.")
+                body += block
+                self._bytes += len(block)
+            return body
+        except asyncio.TimeoutError:
+            raise Refusal(408, f"The body took over {limits.client_seconds:g} s.") from None
+        except web.RequestPayloadError as error:
+            raise Refusal(400, f"The body cannot be read: {error}") from None
+        finally:
+            self._bytes -= len(body)
+
+    def _check_size(self, size: int) -> None:
+        if size > self._limits.body_bytes:
+            raise Refusal(413, f"The body is over the limit of {self._limits.body_bytes} bytes.")
+
+
+class Download:
+    """A response that is made piece by piece, no faster than the client reads it."""
+
+    def __init__(self, request: web.Request, content_type: str, limits: ServerLimits) -> None:
+        self._request, self._patience = request, _Patience(limits.client_seconds)
+        self.response = web.StreamResponse(headers={"Content-Type": content_type})
+
+    async def send(self, pieces: Iterable[bytes]) -> None:
+        """Raises ConnectionError if the client is gone or too slow."""
+        await self.response.prepare(self._request)
+        try:
+            for piece in pieces:
+                await self._patience.wait(self.response.write(piece))
+                await asyncio.sleep(0)  # A client that keeps up would leave no time for others.
+        except asyncio.TimeoutError:
+            if self._request.transport:
+                self._request.transport.abort()
+            raise ConnectionAbortedError from None
