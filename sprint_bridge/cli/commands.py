@@ -6,11 +6,13 @@ import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from sprint_bridge import api
 from sprint_bridge.cli.parser import RASR_PATHS
 from sprint_bridge.config.datasets import is_cache
+from sprint_bridge.config.options import parse_override_arguments
 from sprint_bridge.demo.run import run_demo
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.formats.atomic import written_aside
@@ -18,6 +20,11 @@ from sprint_bridge.log import printable
 from sprint_bridge.rasr.templates import MODES
 from sprint_bridge.server.serving import TOKEN_VARIABLE
 from sprint_bridge.tasks.inputs import new_output
+from sprint_bridge.tasks.running import run_task
+from sprint_bridge.tasks.scored_data import configured_output
+
+# i6_core's scorer puts the root's parent on the path and imports `returnn`, hence the name.
+_RETURNN_ROOT = Path(__file__).absolute().parents[1] / "drop_in" / "returnn"
 
 
 def _model(given: Namespace) -> api.AcousticModel:
@@ -28,6 +35,15 @@ def _model(given: Namespace) -> api.AcousticModel:
         layer=given.layer,
         options=given.options,
     )
+
+
+def _optional_data(given: Namespace) -> dict[str, Any] | None:
+    """None leaves it to the config."""
+    if given.data:
+        return _data(given)
+    if given.segments or given.alignment or given.corpus:
+        raise ConfigError("--segments, --alignment and --corpus go with --data.")
+    return None
 
 
 def _data(given: Namespace) -> dict[str, Any]:
@@ -63,21 +79,27 @@ def _print_table(rows: Sequence[Sequence[object]]) -> None:
 
 
 def _train(given: Namespace) -> None:
-    api.train(given.config, data=given.data and _data(given), options=given.options)
+    api.train(given.config, data=_optional_data(given), options=given.options)
 
 
 def _forward(given: Namespace) -> None:
-    api.forward(_model(given), _data(given), given.output, compress=given.gzip, force=given.force)
+    data = _optional_data(given)
+    api.forward(_model(given), data, given.output, compress=given.gzip, force=given.force)
 
 
 def _priors(given: Namespace) -> None:
-    data = given.data and _data(given)
-    api.priors(_model(given), data, given.output, method=given.method, force=given.force)
+    model, data = _model(given), _optional_data(given)
+    output = given.output or configured_output(model)
+    api.priors(model, data, output, method=given.method, force=given.force)
+
+
+def _run_task(given: Namespace) -> None:
+    run_task(given.config, parse_override_arguments(given.overrides))
 
 
 def _eval(given: Namespace) -> None:
     with _lines(given) as write:
-        result = api.evaluate(_model(given), _data(given))
+        result = api.evaluate(_model(given), _optional_data(given))
         write("segment", "count", "score", "error")
         for row in [*result.segments * given.by_segment, result.total]:
             write(row.name, row.count, f"{row.score:.6f}", f"{row.error_rate:.6f}")
@@ -161,6 +183,8 @@ COMMANDS: dict[str, Callable[[Namespace], None]] = {
     "classify": _classify,
     "analyze": _analyze,
     "export": _export,
+    "run": _run_task,
+    "returnn-root": lambda _: print(_RETURNN_ROOT),
     "serve": _serve,
     "rasr-config": _rasr_config,
     "info": _info,

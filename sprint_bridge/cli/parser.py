@@ -100,16 +100,18 @@ def build_parser() -> argparse.ArgumentParser:
     _add_data(parser, required=False)
 
     example = "am.config --epoch 5 --data dev.cache --output dev.hdf"
-    parser = command("forward", "write posteriors or a layer's output", example, *scoring)
-    _add_output(parser, "HDF, or log posteriors for RASR if it ends in .cache")
+    parser = command("forward", "write posteriors or a layer's output", example, _add_model)
+    _add_data(parser, required=False)
+    _add_output(parser, "HDF, or log posteriors for RASR if it ends in .cache", required=False)
     parser.add_argument("--gzip", action="store_true", help="compress the output")
 
     parser = command("priors", "write the class prior", "am.config --output prior.xml", _add_model)
     _add_data(parser, required=False)
-    _add_output(parser, "text, or RASR's form if it ends in .xml")
+    _add_output(parser, "text, or RASR's form if it ends in .xml", required=False)
     parser.add_argument("--method", choices=("mean", "log-mean", "counts"), default="mean")
 
-    parser = command("eval", "print score and frame error", aligned, *scoring)
+    parser = command("eval", "print score and frame error", aligned, _add_model)
+    _add_data(parser, required=False)
     parser.add_argument("--by-segment", action="store_true", help="add a line for each segment")
     _add_output(parser, "instead of stdout", required=False)
 
@@ -131,6 +133,12 @@ def build_parser() -> argparse.ArgumentParser:
         "export", "write the model in another form", "am.config --output am.onnx", _add_model
     )
     _add_output(parser, ".onnx, .h5, or a name without ending for a SavedModel")
+
+    parser = command("run", "run a config's task, as rnn.py does", "am.config ++task forward")
+    parser.add_argument("config", metavar="CONFIG")
+    parser.add_argument("overrides", metavar="++KEY VALUE", nargs=argparse.REMAINDER)
+
+    command("returnn-root", "print the folder that recipes use in RETURNN's place", "")
 
     parser = command("serve", "score over HTTP", "am.config --port 8000", _add_model)
     parser.add_argument("--host", default="127.0.0.1", help="others need SPRINT_BRIDGE_TOKEN set")

@@ -83,6 +83,7 @@ class SaveSettings:
     tensorboard_folder: str
     plot_curves: bool
     network_json: str
+    for_returnn: bool
 
     @classmethod
     def read(cls, options: Options) -> "SaveSettings":
@@ -96,6 +97,7 @@ class SaveSettings:
             options.text("tensorboard_dir"),
             options.flag("learning_curves"),
             options.text("dump_json"),
+            options.flag("save_returnn_checkpoints"),
         )
 
 

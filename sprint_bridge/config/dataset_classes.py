@@ -97,9 +97,7 @@ def read_dataset(options: Options, config: Options) -> DatasetSpec:
         inner = read_dataset(control, config)
         spec = DatasetSpec(source, inner.segment_list or spec.segment_list, inner.epoch_part)
     elif max(options.integer(key, 1) for key in ("partition_epoch", "partitionEpoch")) > 1:
-        order = read_order(options, Order("sorted"), config)
-        is_child = isinstance(source, ChildSource)
-        spec = replace(spec, epoch_part=order.left_to_rasr() if is_child else order)
+        spec = spec.parted_by(read_order(options, Order("sorted"), config))
     for key, advice in _REFUSED.items():
         if options.get(key) or (key == "chunking" and options.has(key)):
             raise ConfigError(f"`{key}` in {options.origin} is not supported. {advice}")

@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from sprint_bridge.config.data import Order
@@ -94,6 +94,12 @@ class DatasetSpec:
     source: Source
     segment_list: str = ""
     epoch_part: Order | None = None  # if it has its own `partition_epoch`
+
+    def parted_by(self, order: Order) -> "DatasetSpec":
+        if order.partitions == 1:
+            return self
+        is_child = isinstance(self.source, ChildSource)
+        return replace(self, epoch_part=order.left_to_rasr() if is_child else order)
 
 
 @dataclass(frozen=True)

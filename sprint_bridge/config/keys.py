@@ -33,13 +33,16 @@ HONOURED = frozenset(
 
     prior_file prior_scale scorer_backend scorer_precision allow_random_model_init
     SprintInterfacePythonFeatureScorer
+
+    output_file forward_override_hdf_output eval_output_file eval_output_file_per_seq loss_name
+    output_per_seq_format output_per_seq_file_format save_returnn_checkpoints
     """.split()
 )
 
 HARMLESS = frozenset(
     """
-    use_tensorflow cache_size multiprocessing update_on_device extract output_file
-    forward_override_hdf_output forward_batch_size log_batch_size tf_log_memory_usage tf_log_dir
+    use_tensorflow cache_size multiprocessing update_on_device extract
+    forward_batch_size log_batch_size tf_log_memory_usage tf_log_dir
     tf_session_opts store_metadata_mod_step store_tf_profile debug_mode
     debug_print_layer_output_template debug_print_layer_output_shape
     debug_add_check_numerics_on_output debug_add_check_numerics_ops debug_grad_summaries
@@ -113,12 +116,13 @@ REFUSED_IN_TRAINING: dict[str, tuple[tuple[object, ...], str]] = {
 
 REFUSED: dict[str, tuple[tuple[object, ...], str]] = {
     "use_theano": ((), "Theano models differ in layers and weights; only TensorFlow's load."),
-    "backend": (("tensorflow",), "Only RETURNN's TensorFlow network dictionaries are supported."),
+    "backend": (("tensorflow",), "Only TensorFlow's network dictionaries run, not PyTorch's."),
     "get_model": ((), "Give `network` a dictionary, or a function that returns a Keras model."),
     "sparse_input": ((), "Features are vectors."),
     "default_input": (("data",), "Call the features `data`, or give the layers a `from`."),
     **dict.fromkeys(
-        ("startup_callback", "wrap_tf_session"), ((), "It needs RETURNN's own objects; remove it.")
+        ("startup_callback", "wrap_tf_session", "forward_callback"),
+        ((), "It needs RETURNN's own objects; remove it."),
     ),
     "hidden_size": ((), "Describe the layers in `network`."),
     "load_ignore_missing_vars": ((), "Use `preload_from_files` with `ignore_missing`."),

@@ -1,11 +1,12 @@
 """A table of options whose values get their type when they are read."""
 
+import ast
 import json
 import math
 import numbers
 import os
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from sprint_bridge.errors import ConfigError, did_you_mean
@@ -150,3 +151,22 @@ def parse_option_string(text: str) -> dict[str, Text]:
         is_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
         pairs[key] = Text(value[1:-1] if is_quoted else value)
     return pairs
+
+
+def parse_override_arguments(words: Sequence[str]) -> dict[str, Any]:
+    """Reads `++key value` pairs. A value that is a Python literal has its type; none is run."""
+    keys, values = words[::2], words[1::2]
+    if len(keys) != len(values) or not all(key.startswith("++") for key in keys):
+        raise ConfigError(f"After the config come pairs `++key value`, not {' '.join(words)!r}.")
+    return {key[2:]: _literal(value) for key, value in zip(keys, values, strict=True)}
+
+
+def _literal(text: str) -> Any:
+    """Numbers stay text, which gets its type from the option: a file may be called `5`."""
+    if text.startswith("+-"):  # RETURNN's way to write a negative number
+        text = text[1:]
+    try:
+        value = ast.literal_eval(text) if text.startswith(tuple("[{(\"'")) else None
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        value = None
+    return Text(text) if value is None else value

@@ -16,6 +16,7 @@ from sprint_bridge.config.network import NetworkSettings
 from sprint_bridge.config.options import Options, Text, parse_option_string
 from sprint_bridge.config.python_config import ASKED_KEYS
 from sprint_bridge.config.runtime import DeviceSettings, ScorerSettings
+from sprint_bridge.config.tasks import EvalReport, TaskSettings
 from sprint_bridge.config.update import RateSettings, UpdateSettings
 from sprint_bridge.errors import ConfigError, did_you_mean
 from sprint_bridge.log import log, start_logging
@@ -131,6 +132,14 @@ class Settings:
         return ScorerSettings.read(self._options)
 
     @cached_property
+    def task(self) -> TaskSettings:
+        return TaskSettings.read(self._options)
+
+    @cached_property
+    def eval_report(self) -> EvalReport:
+        return EvalReport.read(self._options)
+
+    @cached_property
     def order(self) -> Order:
         """The training order. A dataset's own options win over the top-level ones."""
         options, train = self._options, self._options.structure("train")
@@ -188,12 +197,21 @@ class Settings:
 
     def training_set(self) -> DatasetSpec | None:
         value = self._options.structure("train")
-        return self.dataset(value, "train") if value else None
+        return self.dataset(value, "train").parted_by(self.order) if value else None
 
     def evaluation_sets(self) -> dict[str, DatasetSpec]:
+        return {name: self.dataset(value, name) for name, value in self._evaluated().items()}
+
+    def named_set(self, name: str) -> DatasetSpec | None:
+        """Returns `train` or one of the evaluation sets, without reading the others."""
+        if name == "train":
+            return self.training_set()
+        return self.dataset(value, name) if (value := self._evaluated().get(name)) else None
+
+    def _evaluated(self) -> dict[str, Any]:
         values = {name: self._options.structure(name) for name in ("dev", "eval")}
         values |= self._options.section("eval_datasets").values
-        return {name: self.dataset(value, name) for name, value in values.items() if value}
+        return {name: value for name, value in values.items() if value}
 
     def _refuse(self, table: Mapping[str, tuple[tuple[object, ...], str]]) -> None:
         for key, (neutral, advice) in table.items():

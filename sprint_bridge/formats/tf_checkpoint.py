@@ -16,9 +16,9 @@ from sprint_bridge.errors import DataError
 from sprint_bridge.formats.binary import Reader
 from sprint_bridge.text import read_bytes
 
-_TABLE_MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
-_FOOTER_BYTES = 48
-_DTYPES = {1: "<f4", 2: "<f8", 3: "<i4", 9: "<i8", 19: "<f2"}
+TABLE_MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
+FOOTER_BYTES = 48
+DTYPES = {1: "<f4", 2: "<f8", 3: "<i4", 9: "<i8", 19: "<f2"}
 _DTYPE, _SHAPE, _SHARD, _OFFSET, _SIZE, _CHECKSUM, _SLICES = range(1, 8)
 
 
@@ -26,8 +26,8 @@ def read_tf_checkpoint(prefix: Path) -> Weights:
     """Returns the numeric variables of `<prefix>.index` and its data files."""
     where = f"The checkpoint {prefix}.index"
     index = read_bytes(f"{prefix}.index", "checkpoint")
-    footer = Reader(index[-_FOOTER_BYTES:], where)
-    if not index.endswith(_TABLE_MAGIC):
+    footer = Reader(index[-FOOTER_BYTES:], where)
+    if not index.endswith(TABLE_MAGIC):
         raise footer.damaged("it does not end like a TensorFlow index")
     footer.varint(), footer.varint()  # The meta index is unused.
     entries = {
@@ -39,11 +39,11 @@ def read_tf_checkpoint(prefix: Path) -> Weights:
     return {
         name: _variable(prefix, name, entry, shards)
         for name, entry in entries.items()
-        if entry.get(_DTYPE) in _DTYPES
+        if entry.get(_DTYPE) in DTYPES
     }
 
 
-def _masked_checksum(content: bytes) -> int:
+def masked_checksum(content: bytes) -> int:
     crc = int(google_crc32c.value(content))
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
@@ -51,7 +51,7 @@ def _masked_checksum(content: bytes) -> int:
 def _block(index: bytes, handle: Reader, where: str) -> Iterator[tuple[bytes, bytes]]:
     outer = Reader(index, where, handle.varint())
     content = outer.take(handle.varint() + 1)
-    if outer.u32() != _masked_checksum(content) or content[-1] != 0:
+    if outer.u32() != masked_checksum(content) or content[-1] != 0:
         raise outer.damaged("a checksum is wrong")
     restarts = int.from_bytes(content[-5:-1], "little")
     reader, key = Reader(content[: -5 - 4 * restarts], where), b""
@@ -84,8 +84,8 @@ def _variable(prefix: Path, name: str, entry: dict[int, Any], shards: int) -> Ar
             content = file.read(entry.get(_SIZE, 0))
     except OSError as error:
         raise DataError(f"Cannot read the checkpoint file {path}: {error.strerror}.") from error
-    if _masked_checksum(content) != entry.get(_CHECKSUM):
+    if masked_checksum(content) != entry.get(_CHECKSUM):
         raise DataError(f"{where} is damaged or cut off. Copy the checkpoint again.")
     dims = [dim for number, dim in _fields(entry.get(_SHAPE, b""), where) if number == 2]
     shape = [dict(_fields(dim, where)).get(1, 0) for dim in dims]
-    return np.frombuffer(content, _DTYPES[entry[_DTYPE]]).reshape(shape)
+    return np.frombuffer(content, DTYPES[entry[_DTYPE]]).reshape(shape)

@@ -3,7 +3,8 @@
 import csv
 import io
 import os
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,15 +14,18 @@ from sprint_bridge.extras import require_extra
 from sprint_bridge.formats.atomic import write_file, written_aside
 from sprint_bridge.formats.state_tying import class_phonemes, read_state_tying
 from sprint_bridge.log import printable
-from sprint_bridge.tasks.inputs import Data, all_segments, new_output
-from sprint_bridge.tasks.labels import is_ctc, label_names, reference_labels
+from sprint_bridge.tasks.inputs import Data, new_output
+from sprint_bridge.tasks.labels import is_ctc, label_names
 from sprint_bridge.tasks.models import AcousticModel, scorer_of
+from sprint_bridge.tasks.scored_data import ScoredData
 
 _MOST_PLOTTED = 64
 
 
 @dataclass(frozen=True)
 class Analysis:
+    """A confusion matrix, of which only the cells that occur are kept."""
+
     labels: list[str]  # those that occur, in the order of their classes
     counts: Counter[tuple[str, str]]  # frames by (reference, best)
 
@@ -57,8 +61,7 @@ def analyze(
         raise ConfigError("A CTC model has no reference for each frame. Use `eval` or `classify`.")
     merged = class_phonemes(read_state_tying(os.fspath(phonemes))) if phonemes else {}
     names = [merged.get(index, name) for index, name in enumerate(label_names(scorer))]
-    for segment, values in scorer.stream(all_segments(data, "Analysing"), as_log=True):
-        labels = reference_labels(scorer, segment, len(values))
+    for _, values, labels in ScoredData(model, data, "Analysing").with_references():
         pairs = zip(labels.argmax(1) if labels.ndim == 2 else labels, values.argmax(1), strict=True)
         counts.update((names[wanted], names[found]) for wanted, found in pairs)
     seen = {name for pair in counts for name in pair}
@@ -68,17 +71,31 @@ def analyze(
             written_aside(table_path) as aside,
             aside.open("w", encoding="utf-8", newline="") as file,
         ):
-            writer, labels_seen = csv.writer(file), analysis.labels
-            writer.writerow(["reference \\ best", *map(_cell, labels_seen)])
-            writer.writerows([_cell(r), *(counts[r, b] for b in labels_seen)] for r in labels_seen)
+            file.writelines(_table_lines(analysis))
     if plot_path:
         write_file(plot_path, _picture(analysis))
     return analysis
 
 
+def _table_lines(analysis: Analysis) -> Iterator[str]:
+    """Nearly all cells are zero, and there are 144 million of them for 12,000 classes."""
+    columns = {label: index for index, label in enumerate(analysis.labels)}
+    rows = defaultdict[str, dict[int, int]](dict)
+    for (reference, best), count in analysis.counts.items():
+        rows[reference][columns[best]] = count
+    yield ",".join(["reference \\ best", *map(_cell, columns)]) + "\r\n"
+    for reference in columns:
+        cells = ["0"] * len(columns)
+        for column, count in rows[reference].items():
+            cells[column] = str(count)
+        yield f"{_cell(reference)},{','.join(cells)}\r\n"
+
+
 def _cell(label: str) -> str:
-    """Keeps a spreadsheet from taking a label for a formula."""
-    return "'" * label.startswith(("=", "+", "-", "@")) + printable(label)
+    """Quotes a label, and keeps a spreadsheet from taking it for a formula."""
+    guard = "'" if label.startswith(("=", "+", "-", "@")) else ""
+    csv.writer(cell := io.StringIO(), lineterminator="").writerow([guard + printable(label)])
+    return cell.getvalue()
 
 
 def _picture(analysis: Analysis) -> bytes:
@@ -101,7 +118,7 @@ def _picture(analysis: Analysis) -> bytes:
     texts = [printable(label) for label in labels]
     axes.set_xticks(range(len(labels)), texts, rotation=90, fontsize=8, parse_math=False)
     axes.set_yticks(range(len(labels)), texts, fontsize=8, parse_math=False)
-    part = f", {len(labels)} most frequent classes" * (len(labels) < len(analysis.labels))
+    part = f", {len(labels)} most frequent classes" if len(labels) < len(analysis.labels) else ""
     axes.set(
         xlabel="best", ylabel="reference", title=f"{analysis.error_rate:.1%} frame error{part}"
     )

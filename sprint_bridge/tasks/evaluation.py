@@ -9,9 +9,10 @@ from sprint_bridge.arrays import Array
 from sprint_bridge.engine.criterion import frame_errors
 from sprint_bridge.kernels.full_sum import Automaton, full_sum
 from sprint_bridge.rasr.transcripts import edit_distance
-from sprint_bridge.tasks.inputs import Data, all_segments
-from sprint_bridge.tasks.labels import best_labels, is_ctc, label_names, reference_labels
+from sprint_bridge.tasks.inputs import Data
+from sprint_bridge.tasks.labels import best_labels, is_ctc, label_names
 from sprint_bridge.tasks.models import AcousticModel, scorer_of
+from sprint_bridge.tasks.scored_data import ScoredData, chosen_data
 
 
 @dataclass(frozen=True)
@@ -34,15 +35,20 @@ class Score:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The scores of a dataset, in all and by segment."""
+
     total: Score
     segments: list[Score]
 
 
-def evaluate(model: AcousticModel, data: Data) -> Evaluation:
-    """Returns cross-entropy and frame error; for a CTC model, its loss and label error."""
+def evaluate(model: AcousticModel, data: Data | None = None) -> Evaluation:
+    """Returns cross-entropy and frame error; for a CTC model, its loss and label error.
+
+    Without `data` it takes the config's `dev`, or else its `eval`.
+    """
+    scored = ScoredData(model, chosen_data(model, data, ("dev", "eval")), "Evaluating")
     scorer, scores = scorer_of(model), []
-    for segment, values in scorer.stream(all_segments(data, "Evaluating"), as_log=True):
-        labels = reference_labels(scorer, segment, len(values))
+    for segment, values, labels in scored.with_references():
         if is_ctc(scorer):
             loss = full_sum(_ctc_automaton(labels, scorer.output_dim - 1), values)[0]
             errors = edit_distance(labels.tolist(), best_labels(scorer, values).tolist())
@@ -59,7 +65,7 @@ def classify(model: AcousticModel, data: Data) -> Iterator[tuple[str, list[str]]
     """Yields each segment's name and best labels."""
     scorer = scorer_of(model)
     names = label_names(scorer)
-    for segment, values in scorer.stream(all_segments(data, "Classifying"), as_log=False):
+    for segment, values in ScoredData(model, data, "Classifying").outputs(as_log=False):
         yield segment.name or "", [names[label] for label in best_labels(scorer, values)]
 
 

@@ -13,15 +13,16 @@ from sprint_bridge.formats.archive import ArchiveWriter
 from sprint_bridge.formats.atomic import written_aside
 from sprint_bridge.formats.flow_cache import write_features
 from sprint_bridge.formats.hdf import HdfWriter
-from sprint_bridge.tasks.inputs import Data, all_segments, new_output
+from sprint_bridge.tasks.inputs import Data, new_output
 from sprint_bridge.tasks.labels import label_names
-from sprint_bridge.tasks.models import AcousticModel, scorer_of
+from sprint_bridge.tasks.models import AcousticModel, found_model, scorer_of
+from sprint_bridge.tasks.scored_data import ScoredData, chosen_data, configured_output
 
 
 def forward(
     model: AcousticModel,
-    data: Data,
-    output: str | os.PathLike[str],
+    data: Data | None = None,
+    output: str | os.PathLike[str] | None = None,
     *,
     compress: bool = False,
     force: bool = False,
@@ -29,11 +30,19 @@ def forward(
     """Writes the layer's outputs as HDF, or as a RASR cache if the name ends in `.cache`.
 
     A cache gets the logarithm of a softmax, which is what `nn-precomputed-hybrid` decodes.
+    `data` and `output` default to the config's `eval` and `output_file`.
     """
-    path, scorer = new_output(output, force), scorer_of(model)
+    if output is None:
+        task = found_model(model).settings.task
+        output, force = configured_output(model), force or task.replaces_output
+    path = new_output(output, force)
+    scored, scorer = (
+        ScoredData(model, chosen_data(model, data, ["eval"]), "Forwarding"),
+        scorer_of(model),
+    )
     is_cache = ".cache" in path.suffixes
     as_log = is_cache and scorer.backend.final_softmax is not None
-    results = _timed(scorer.stream(all_segments(data, "Forwarding"), as_log))
+    results = _timed(scored.outputs(as_log))
     with written_aside(path) as aside:
         if is_cache:
             _write_cache(aside, results, compress)

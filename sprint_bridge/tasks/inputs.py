@@ -19,7 +19,7 @@ from sprint_bridge.rasr.datasets import open_dataset
 
 Overrides: TypeAlias = str | Mapping[str, Any] | None
 # Paths, a dataset dictionary, or a list of arrays [T, D], (features, labels) pairs or segments.
-Data: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Any]
+Data: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Any] | Dataset
 
 
 def as_overrides(options: Overrides) -> dict[str, Any]:
@@ -36,7 +36,7 @@ def model_settings(
         if config is not None:
             raise ConfigError(f"{model} is no checkpoint, so there is no use for --config.")
         chosen = {} if epoch is None else {"epoch": epoch, "load": None}
-        return Settings(model, overrides | chosen, "forward")
+        return Settings(model, overrides | chosen, str(overrides.get("task", "forward")))
     if epoch is not None:
         raise ConfigError(
             f"{model} is one epoch's checkpoint. Leave --epoch out, or give a config."
@@ -45,6 +45,8 @@ def model_settings(
 
 
 def open_data(data: Data, name: str = "data", settings: Settings | None = None) -> Dataset:
+    if isinstance(data, Dataset):
+        return data
     if not isinstance(data, str | os.PathLike | Mapping):
         if isinstance(data, np.ndarray) and data.ndim == 2:
             data = [data]
@@ -55,7 +57,7 @@ def open_data(data: Data, name: str = "data", settings: Settings | None = None) 
 
 def all_segments(data: Data, title: str) -> Iterator[Segment]:
     """Yields the data in its own order, and shows progress."""
-    total = 0
+    total = count = 0
 
     def choose(names: Sequence[str], _: object) -> range:
         nonlocal total
@@ -64,12 +66,13 @@ def all_segments(data: Data, title: str) -> Iterator[Segment]:
 
     progress = Progress(title)
     try:
-        for rank, segment in open_data(data).read(choose):
+        for place, segment in open_data(data).read(choose):
             yield segment
-            progress.show(rank + 1, total)
+            count += 1
+            progress.show(place + 1, total)
     finally:
         progress.close()
-    if not total:
+    if not count:
         raise DataError("The data has no segments. Check --data.")
 
 

@@ -38,18 +38,31 @@ def best_labels(scorer: Scorer, outputs: Array) -> Array:
     return np.asarray(best[(np.diff(best, prepend=-1) != 0) & (best != scorer.output_dim - 1)])
 
 
-def reference_labels(scorer: Scorer, segment: Segment, frames: int) -> Array:
-    """Returns checked labels [N], or weights [N, C], for a segment that gave `frames` outputs."""
-    key, ctc = output_layer(scorer).get("target") or "classes", is_ctc(scorer)
-    stride = max(round(segment.frames / max(frames, 1)), 1)
-    need = TargetNeed(key, Stream(scorer.output_dim - ctc, True), lambda _: frames, stride, ctc)
-    try:
-        labels = TargetMaker([need], scorer.graph.vocabularies, None, True)(segment).targets[key]
-    except SegmentError as error:
-        if error.reason != "target missing":
-            raise
-        advice = "--corpus" if key != "classes" else "--alignment and --state-tying"
-        raise SegmentError(
-            f"{segment.title} has no `{key}`. With a cache, give {advice}."
-        ) from None
-    return np.full(frames, labels) if labels.ndim == 0 else labels
+class References:
+    """Finds what a model's output should have been, in what came with a segment."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        self._key, self._is_ctc = output_layer(scorer).get("target") or "classes", is_ctc(scorer)
+        self._stream = Stream(scorer.output_dim - int(self._is_ctc), True)
+        self._maker = TargetMaker([], scorer.graph.vocabularies, None, subsample=True)
+
+    def frames(self, segment: Segment) -> int:
+        """Returns the number of output frames, as far as the reference tells it."""
+        given = segment.targets.get(self._key)
+        return segment.frames if given is None or given.ndim == 0 or self._is_ctc else len(given)
+
+    def labels(self, segment: Segment, frames: int) -> Array:
+        """Returns checked labels [N], or weights [N, C], for a segment with `frames` outputs."""
+        stride = max(round(segment.frames / max(frames, 1)), 1)
+        need = TargetNeed(self._key, self._stream, lambda _: frames, stride, self._is_ctc)
+        try:
+            labels = self._maker.target(segment, need)
+        except SegmentError as error:
+            if error.reason != "target missing":
+                raise
+            advice = "--corpus" if self._key != "classes" else "--alignment and --state-tying"
+            raise SegmentError(
+                f"{segment.title} has no `{self._key}`. With a cache, give {advice}.", error.reason
+            ) from None
+        assert labels is not None
+        return np.full(frames, labels) if labels.ndim == 0 else labels

@@ -8,9 +8,9 @@ from sprint_bridge.arrays import Array
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.formats.prior import floored, log_normalised, write_log_prior
 from sprint_bridge.kernels.reference import log_softmax
-from sprint_bridge.tasks.inputs import Data, all_segments, new_output
-from sprint_bridge.tasks.labels import is_ctc, reference_labels
+from sprint_bridge.tasks.inputs import Data, new_output
 from sprint_bridge.tasks.models import AcousticModel, found_model, scorer_of
+from sprint_bridge.tasks.scored_data import ScoredData, chosen_data
 
 METHODS = ("mean", "log-mean", "counts")
 
@@ -26,18 +26,20 @@ def priors(
     """Returns floored log priors [C], and writes them as text or, for `.xml`, in RASR's form.
 
     `method` is the mean posterior, the normalised mean of its logarithm, or the alignment's
-    counts. Without `data`, the result is the prior that training stored.
+    counts. Without `data`, the result is the prior that training stored. If there is none, or if
+    the config's task is `compute_priors`, it is estimated on the config's `train`.
     """
     path = None if output is None else new_output(output, force)
     if method not in METHODS:
         raise ConfigError(f"The method is {method!r}, but must be one of {', '.join(METHODS)}.")
     found = found_model(model)
-    if data is not None:
-        log_prior = _estimate(model, data, method)
-    elif found.checkpoint is None or found.checkpoint.log_prior is None or method != "mean":
+    stored = found.checkpoint.log_prior if found.checkpoint and method == "mean" else None
+    if data is None and stored is not None and found.settings.task.name != "compute_priors":
+        log_prior = stored
+    elif data is None and stored is None and not found.settings.named_set("train"):
         raise ConfigError(f"{found} holds no prior by the method `{method}`. Give --data.")
     else:
-        log_prior = found.checkpoint.log_prior
+        log_prior = _estimate(model, chosen_data(model, data, ["train"]), method)
     log_prior = floored(log_prior, "The prior")
     if path is not None:
         write_log_prior(path, log_prior)
@@ -45,17 +47,16 @@ def priors(
 
 
 def _estimate(model: AcousticModel, data: Data, method: str) -> Array:
-    scorer, segments = scorer_of(model), all_segments(data, "Estimating")
-    total, frames = np.zeros(scorer.output_dim), 0
+    scored = ScoredData(model, data, "Estimating")
+    total, frames = np.zeros(scorer_of(model).output_dim), 0
     if method != "counts":
-        for _, values in scorer.stream(segments, as_log=True):
-            total += (np.exp(values) if method == "mean" else values).sum(axis=0, dtype=np.float64)
+        for _, values in scored.outputs(as_log=True):
+            if method == "mean":
+                np.exp(values, out=values)
+            total += values.sum(axis=0, dtype=np.float64)
             frames += len(values)
         return log_normalised(total) if method == "mean" else log_softmax(total / frames)
-    for segment in segments:
-        given = segment.targets.get("classes")
-        length = segment.frames if given is None or is_ctc(scorer) else len(given)
-        labels = reference_labels(scorer, segment, length)
+    for length, labels in scored.references():
         total += (
             labels.sum(axis=0) if labels.ndim == 2 else np.bincount(labels, minlength=len(total))
         )

@@ -1,0 +1,99 @@
+"""The segments that a command scores, and what becomes of bad ones."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from sprint_bridge.arrays import Array
+from sprint_bridge.data.dataset import Dataset
+from sprint_bridge.data.segment import Segment
+from sprint_bridge.errors import ConfigError, DataError, SegmentError
+from sprint_bridge.log import log
+from sprint_bridge.rasr.datasets import open_dataset
+from sprint_bridge.tasks.inputs import Data, all_segments, open_data
+from sprint_bridge.tasks.labels import References
+from sprint_bridge.tasks.models import AcousticModel, found_model, scorer_of
+
+_WARNINGS_PER_REASON = 3
+
+
+def chosen_data(model: AcousticModel, data: Data | None, defaults: Sequence[str]) -> Dataset:
+    """Opens `data`, or else the first of the config's datasets that `defaults` names."""
+    found = found_model(model)
+    if data is not None:
+        return open_data(data, "data", found.settings)
+    for name in defaults:
+        if spec := found.settings.named_set(name):
+            # As in RETURNN, the prior comes from the training set's first epoch.
+            part = ", one part by `partition_epoch`" if spec.epoch_part else ""
+            log.info("Reading the config's `%s`%s.", name, part)
+            return open_dataset(spec).of_epoch(1 if name == "train" else max(epoch_of(model), 1))
+    names = " or ".join(f"`{name}`" for name in defaults)
+    raise ConfigError(f"There is no data. Set {names} in the config, or give --data.")
+
+
+def epoch_of(model: AcousticModel) -> int:
+    checkpoint = found_model(model).checkpoint
+    return checkpoint.position.epoch if checkpoint else 0
+
+
+def configured_output(model: AcousticModel) -> str:
+    if not (name := found_model(model).settings.task.output_file):
+        raise ConfigError("A file to write is required: --output, or `output_file` in the config.")
+    return name
+
+
+class ScoredData:
+    """One pass over a dataset with a model. Under `on_bad_segment`, bad segments are counted."""
+
+    def __init__(self, model: AcousticModel, data: Data, title: str) -> None:
+        settings = found_model(model).settings
+        self._dataset, self._title = open_data(data, "data", settings), title
+        self._scorer, self._may_skip = scorer_of(model), settings.task.skip_bad_segments
+        self._skips, self._count = Counter[str](), 0
+
+    def outputs(self, as_log: bool) -> Iterator[tuple[Segment, Array]]:
+        """Yields each segment with the layer's outputs [T', C]."""
+        yield from self._scorer.stream(self._segments(), as_log)
+        self._report()
+
+    def with_references(self) -> Iterator[tuple[Segment, Array, Array]]:
+        """Yields each segment with its log posteriors [T', C] and its reference."""
+        references = References(self._scorer)
+        for segment, values in self._scorer.stream(self._segments(), as_log=True):
+            with self._skipping():
+                yield segment, values, references.labels(segment, len(values))
+        self._report()
+
+    def references(self) -> Iterator[tuple[int, Array]]:
+        """Yields each segment's number of output frames and its reference, without scoring."""
+        references = References(self._scorer)
+        for segment in self._segments():
+            with self._skipping():
+                frames = references.frames(segment)
+                yield frames, references.labels(segment, frames)
+        self._report()
+
+    def _segments(self) -> Iterator[Segment]:
+        for segment in all_segments(self._dataset, self._title):
+            self._count += 1
+            with self._skipping():
+                yield segment.checked()
+
+    @contextlib.contextmanager
+    def _skipping(self) -> Iterator[None]:
+        try:
+            yield
+        except SegmentError as error:
+            if not self._may_skip:
+                raise
+            self._skips[error.reason] += 1
+            if self._skips[error.reason] <= _WARNINGS_PER_REASON:
+                log.warning("%s Skipping it.", error)
+
+    def _report(self) -> None:
+        counts = ", ".join(f"{count} ({reason})" for reason, count in self._skips.items())
+        if self._skips.total() == self._count:
+            raise DataError(f"Every segment was skipped: {counts}.")
+        if self._skips:
+            log.warning("Skipped, of %d segments: %s.", self._count, counts)
