@@ -13,7 +13,7 @@ import re
 import secrets
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from sprint_bridge.errors import DataError
@@ -48,11 +48,20 @@ def written_aside(path: Path) -> Iterator[Path]:
 
 def write_file(path: Path, content: bytes | memoryview, retry_seconds: float = 0.0) -> None:
     """Writes a whole file. On a full disk it tries again for `retry_seconds`."""
+    write_files({path: content}, retry_seconds)
+
+
+def write_files(contents: Mapping[Path, bytes | memoryview], retry_seconds: float = 0.0) -> None:
+    """Writes files that belong together. The last exists only while all are of one writing."""
+    *others, path = contents
     deadline = time.monotonic() + retry_seconds
     while True:
         try:
-            with written_aside(path) as aside:
-                aside.write_bytes(content)
+            with contextlib.ExitStack() as renames:
+                for name, content in reversed(list(contents.items())):
+                    renames.enter_context(written_aside(name)).write_bytes(content)
+                if others:
+                    path.unlink(missing_ok=True)
             return
         except OSError as error:
             left = deadline - time.monotonic()

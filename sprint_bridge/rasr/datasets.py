@@ -25,7 +25,7 @@ _ARGUMENTS = (
     "--*.shuffle=false",
     "--*.python-segment-order-with-segment-info=true",
 )
-_CORPUS = "--neural-network-trainer.corpus."  # Nothing is more specific than a full name.
+_CORPUS = "--corpus."  # RASR puts its own name before it, and no key is more specific than that.
 _ONLY_NAMES = (f"{_CORPUS}use-data-source=false",)
 _CORPUS_ORDER = (
     f"{_CORPUS}segment-order=",

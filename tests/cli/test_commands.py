@@ -106,7 +106,11 @@ def test_a_mistake_is_one_line_and_leaves_no_file(
 ):
     Path("old").write_text("kept")
     words = [word.format(model=trained, data=dev_set["features"]) for word in arguments.split(" ")]
-    lines = [line for line in command(*words, status=status).splitlines() if "Scoring" not in line]
+    lines = [
+        line
+        for line in command(*words, status=status).splitlines()
+        if not re.search("Scoring|Running the package", line)
+    ]
     assert len(lines) == 1
     assert re.search(message, lines[0])
     assert (os.listdir(), Path("old").read_text()) == (["old"], "kept")
