@@ -25,12 +25,11 @@ _ARGUMENTS = (
     "--*.shuffle=false",
     "--*.python-segment-order-with-segment-info=true",
 )
-_CORPUS = "--corpus."  # RASR puts its own name before it, and no key is more specific than that.
-_ONLY_NAMES = (f"{_CORPUS}use-data-source=false",)
+_ONLY_NAMES = ("use-data-source=false",)
 _CORPUS_ORDER = (
-    f"{_CORPUS}segment-order=",
-    f"{_CORPUS}segment-order-shuffle=false",
-    f"{_CORPUS}segment-order-sort-by-time-length=false",
+    "segment-order=",
+    "segment-order-shuffle=false",
+    "segment-order-sort-by-time-length=false",
 )
 
 
@@ -86,14 +85,16 @@ class ExternSprintDataset(Dataset):
         log.info("RASR's config orders the segments, so `batching` does not.")
         return True
 
-    def _names(self, last_arguments: tuple[str, ...]) -> list[str]:
+    def _names(self, corpus_keys: tuple[str, ...]) -> list[str]:
+        # These two forms are the most specific ones, and RASR ranks them equally.
+        arguments = tuple(f"--{at}corpus.{key}" for key in corpus_keys for at in ("", "*."))
         offered: list[str] = []
 
         def choose_none(names: Sequence[str], _: object) -> list[int]:
             offered.extend(names)
             return []
 
-        list(self._read(choose_none, last_arguments))
+        list(self._read(choose_none, arguments))
         return offered
 
     def _read(self, choose: Choice, last_arguments: tuple[str, ...]) -> Reading:
