@@ -88,24 +88,26 @@ def our_step(lstm: str, features: Array, labels: Array) -> Work:
     from dataclasses import replace
 
     from sprint_bridge.backends.tensorflow.devices import set_up
+    from sprint_bridge.backends.tensorflow.network import Network
     from sprint_bridge.config.settings import Settings
     from sprint_bridge.data.segment import Segment
-    from sprint_bridge.engine.learner import Learner
-    from sprint_bridge.engine.membership import Membership
-    from sprint_bridge.engine.scores import Scoreboard
-    from sprint_bridge.engine.team import Team
+    from sprint_bridge.engine.metrics import Metrics
+    from sprint_bridge.engine.replicas import Replicas
+    from sprint_bridge.engine.step import Step
+    from sprint_bridge.engine.worker_rank import WorkerRank
     from sprint_bridge.graph.stages import NetworkStages
 
     settings = Settings(blstm_config(*TRAINED) | {"adam": True, "device": "cpu"})
     placement = set_up(settings.device)
-    team = Team(replace(placement, compute=replace(placement.compute, lstm=lstm)), Membership(), 1)
-    learner = Learner(settings, NetworkStages(settings.network).graph(1), team, [])
-    learner.rate = 1e-3
+    placement = replace(placement, compute=replace(placement.compute, lstm=lstm))
+    network = Network(NetworkStages(settings.network).graph(1), placement.compute, True)
+    step = Step(settings, network, Replicas(placement, WorkerRank(), 1))
+    step.begin_epoch(1, 1e-3)
     batch = [
         Segment("", x, {"classes": y.astype(np.int32)})
         for x, y in zip(features, labels, strict=True)
     ]
-    return lambda: learner.train(batch, Scoreboard())
+    return lambda: step.update(batch, Metrics())
 
 
 def torch_step(threads: int, features: Array, labels: Array) -> Work:

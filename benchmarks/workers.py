@@ -21,12 +21,12 @@ if _worker is not None:
         _Trainer.observed = _Trainer.consume
 
     def _consume(self, item):
-        epoch = self.epoch
+        epoch = self._epoch
         self.observed(item)
         if hasattr(item, "segment"):
             note = ["segment", epoch, item.segment.name]
         else:
-            weights = b"".join(w.tobytes() for w in self.learner.network.weights().values())
+            weights = b"".join(w.tobytes() for w in self._network.weights().values())
             note = ["weights", epoch, hashlib.sha256(weights).hexdigest()]
         with open(f"notes{_worker}", "a") as file:
             print(json.dumps(note), file=file)

@@ -1,3 +1,4 @@
+import contextlib
 import os
 
 import pytest
@@ -5,8 +6,8 @@ from hypothesis import HealthCheck, settings
 
 import sprint_bridge
 from sprint_bridge.demo import task
+from sprint_bridge.errors import BridgeError
 from sprint_bridge.log import start_logging
-from sprint_bridge.plugin import callbacks
 from sprint_bridge.rasr.replay import ReplayHost
 from tests.support import write_config
 
@@ -29,9 +30,8 @@ def own_folder_and_bridge(tmp_path, monkeypatch):
     monkeypatch.chdir(folder)
     start_logging()
     yield
-    if (training := callbacks._bridge().training) is not None:
-        training.run.abort()
-    callbacks._bridge.cache_clear()
+    with contextlib.suppress(BridgeError):  # The test may have left in mid-epoch.
+        sprint_bridge.exit()
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,8 @@ import pytest
 
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.demo import task
+from sprint_bridge.engine.metrics import Metrics
+from sprint_bridge.engine.worker_rank import WorkerRank
 from sprint_bridge.formats.checkpoint import read_checkpoint
 from sprint_bridge.formats.learning_rates import read_history
 from sprint_bridge.graph.stages import NetworkStages
@@ -29,6 +31,7 @@ needs_rasr = pytest.mark.skipif(
     not find_tool("nn-trainer"), reason="RASR is neither in RASR_BIN nor on the PATH"
 )
 
+SEED = np.array([1, 2])
 BLSTM = {
     "fw": {"class": "rec", "n_out": 12, "direction": 1},
     "bw": {"class": "rec", "n_out": 12, "direction": -1},
@@ -76,24 +79,58 @@ def graph_of(settings, epoch=1):
     return NetworkStages(settings.network).graph(epoch)
 
 
-def learner_of(compute=None, **options):
-    from sprint_bridge.backends.tensorflow.devices import choose
-    from sprint_bridge.engine.learner import Learner
-    from sprint_bridge.engine.membership import Membership
-    from sprint_bridge.engine.team import Team
+class Learner:
+    """A network with its step and preparation, put together as the trainer does."""
 
-    settings = settings_of(**options)
-    placement = choose(settings.device, 0)
-    placement = replace(placement, compute=replace(placement.compute, **compute or {}))
-    return Learner(settings, graph_of(settings), Team(placement, Membership(), 1), [])
+    def __init__(self, settings, compute):
+        from sprint_bridge.backends.tensorflow.devices import choose
+        from sprint_bridge.backends.tensorflow.network import Network
+        from sprint_bridge.engine.preparation import Preparation
+        from sprint_bridge.engine.replicas import Replicas
+        from sprint_bridge.engine.step import Step
+
+        placement = choose(settings.device, 0)
+        placement = replace(placement, compute=replace(placement.compute, **compute))
+        self.settings, self.replicas = settings, Replicas(placement, WorkerRank(), 1)
+        self.network = Network(graph_of(settings), placement.compute, True, settings.seed)
+        self.step, self.rate = Step(settings, self.network, self.replicas), 0.0
+        self.layout, self.evaluate = self.step.layout, self.step.score
+        self._preparation = Preparation(settings, self.network, self.layout, [])
+
+    def prepare(self, segment):
+        return self._preparation.prepare(segment, Metrics())
+
+    def train(self, rows, metrics):
+        self.step.begin_epoch(0, self.rate)
+        self.step.update(rows, metrics)
+        self.step.settle()
+
+
+def learner_of(compute=None, **options):
+    return Learner(settings_of(**options), compute or {})
+
+
+def totals_of(learner, arrays):
+    from sprint_bridge.engine.objective import Traced, objective
+
+    return Traced(lambda batch: objective(learner.network, learner.network.run(batch), 1).totals)(
+        arrays
+    )
+
+
+def traced_gradients(learner, arrays):
+    """Traces as training does, but changes no weight."""
+    from sprint_bridge.backends.tensorflow.framework import tf
+    from sprint_bridge.engine.objective import gradients
+
+    def scaled(shard, seed):
+        return gradients(learner.network, learner.replicas, [shard], seed, 1.0).scaled
+
+    return tf.function(scaled, autograph=False).get_concrete_function(arrays, SEED)
 
 
 def gradients_of(learner, arrays):
-    """Traces as training does, but changes no weight."""
-    from sprint_bridge.backends.tensorflow.framework import tf
-
-    function = tf.function(learner.stepper.gradients, autograph=False)
-    return [gradient.numpy() for gradient in function([arrays], np.array([1, 2]), 1.0)[0]]
+    return [gradient.numpy() for gradient in traced_gradients(learner, arrays)(arrays, SEED)]
 
 
 def with_output(network, **options):

@@ -67,6 +67,8 @@ class LoadSettings:
 
 @dataclass(frozen=True)
 class Cleanup:
+    """Which checkpoints `cleanup_old_models` keeps."""
+
     keep_last: int
     keep_best: int
     keep: frozenset[int] | None  # None is RETURNN's default pattern
@@ -74,6 +76,8 @@ class Cleanup:
 
 @dataclass(frozen=True)
 class SaveSettings:
+    """What training writes, and how often."""
+
     every_epochs: int
     every_seconds: float
     retry_seconds: float

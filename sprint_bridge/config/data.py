@@ -93,6 +93,8 @@ class Chunking:
 
 @dataclass(frozen=True)
 class BatchLimits:
+    """How segments are cut and gathered into batches."""
+
     frames: float = 1  # padded: the longest row times the number of rows
     rows: float = math.inf
     chunking: Chunking | None = None

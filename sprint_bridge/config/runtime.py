@@ -9,6 +9,8 @@ from sprint_bridge.config.options import Options
 
 @dataclass(frozen=True)
 class DeviceSettings:
+    """The devices that are asked for, and how workers join."""
+
     kind: str = "auto"  # auto, cpu or gpu
     indices: tuple[int, ...] | None = ()  # empty for one device, None for all
     mixed_precision: bool = False
@@ -35,6 +37,8 @@ class DeviceSettings:
 
 @dataclass(frozen=True)
 class ScorerSettings:
+    """The scorer's back end and prior."""
+
     backend: str = "auto"
     precision: str = "float32"
     prior_file: str = ""

@@ -1,6 +1,7 @@
 """All settings of one job. Each group is checked when first used, so that an option
 which only training reads cannot get in the way of recognition."""
 
+import inspect
 import os
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -12,9 +13,9 @@ from sprint_bridge.config.data import DataSettings, Order
 from sprint_bridge.config.dataset_classes import dataset_options, read_dataset, read_order
 from sprint_bridge.config.datasets import DatasetSpec
 from sprint_bridge.config.files import read_config
-from sprint_bridge.config.network import NetworkSettings
+from sprint_bridge.config.network import NetworkSettings, Stream
 from sprint_bridge.config.options import Options, Text, parse_option_string
-from sprint_bridge.config.python_config import ASKED_KEYS
+from sprint_bridge.config.python_config import ASKED_KEYS, user_code
 from sprint_bridge.config.runtime import DeviceSettings, ScorerSettings
 from sprint_bridge.config.tasks import EvalReport, TaskSettings
 from sprint_bridge.config.update import RateSettings, UpdateSettings
@@ -29,6 +30,8 @@ _MISSPELLING_CUTOFF = 0.88
 
 
 class Settings:
+    """A config with its overrides, as groups of checked options."""
+
     def __init__(
         self,
         config: ConfigSource | None,
@@ -185,12 +188,25 @@ class Settings:
         return self._options.function("segment_transform")
 
     @property
-    def epoch_hook(self) -> Callable[..., Any] | None:
-        return self._options.function("init_train_epoch_posthook")
-
-    @property
     def scorer_class(self) -> Callable[..., Any] | None:
         return self._options.function("SprintInterfacePythonFeatureScorer")
+
+    def call_epoch_hook(self, **offered: float) -> None:
+        """Passes the user's function those keywords that it takes."""
+        if hook := self._options.function("init_train_epoch_posthook"):
+            parameters = inspect.signature(hook).parameters
+            takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+            with user_code("`init_train_epoch_posthook`"):
+                hook(**{k: v for k, v in offered.items() if takes_all or k in parameters})
+
+    def host_streams(self, input_dim: int, output_dim: int) -> dict[str, Stream]:
+        """Returns what RASR's dimensions say of the streams, for a config that leaves them out."""
+        streams = {}
+        if input_dim > 0:
+            streams["data"] = Stream(input_dim * self.network.frontend.window, False)
+        if output_dim > 0:
+            streams["classes"] = Stream(output_dim, True)
+        return streams
 
     def dataset(self, value: Any, name: str) -> DatasetSpec:
         return read_dataset(dataset_options(value, name, self._options), self._options)

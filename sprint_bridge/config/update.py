@@ -28,6 +28,8 @@ _CONTROLS = ("constant", "newbob", "newbob_rel", "newbob_relative", "newbob_abs"
 
 @dataclass(frozen=True)
 class UpdateSettings:
+    """The optimiser's rule, and what is done to gradients before it."""
+
     rule: str
     parameters: Mapping[str, float]
     rate_multiplier: float = 1.0
@@ -80,6 +82,8 @@ def _from_flags(options: Options) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class RateSettings:
+    """How each epoch's learning rate is found."""
+
     initial: float
     schedule: Mapping[int, float]
     pretrain_rate: float | None  # None if pretraining follows the schedule and the control too

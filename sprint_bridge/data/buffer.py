@@ -31,6 +31,8 @@ class Cursor:
 
 @dataclass(frozen=True)
 class Arrival:
+    """A segment with its place in the epoch. `held_out` ones are for `dev_fraction`."""
+
     segment: Segment
     cursor: Cursor
     held_out: bool = False
@@ -38,6 +40,8 @@ class Arrival:
 
 @dataclass(frozen=True)
 class EpochEnd:
+    """Follows an epoch's last segment, and counts those that were ordered but not sent."""
+
     next_cursor: Cursor = field(default_factory=Cursor)
     never_arrived: int = 0
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from sprint_bridge.config.settings import Settings
-from sprint_bridge.engine.plan import Plan
+from sprint_bridge.engine.start_point import StartPoint
 from sprint_bridge.errors import ConfigError, some_of
-from sprint_bridge.graph.graph import Graph
+from sprint_bridge.graph.stages import NetworkStages
 from sprint_bridge.log import log
 
 
@@ -19,21 +19,19 @@ def order_options(settings: Settings) -> dict[str, Any]:
     }
 
 
-def check_unchanged(settings: Settings, plan: Plan, graph: Graph) -> None:
-    """Refuses a change in mid-epoch, and warns of one between epochs.
-
-    `graph` is what the config now gives for the checkpoint's epoch.
-    """
-    if not (plan.continues and plan.checkpoint and plan.checkpoint.description):
+def check_unchanged(settings: Settings, start: StartPoint, stages: NetworkStages) -> None:
+    """Refuses a change in mid-epoch, and warns of one between epochs."""
+    if not (start.continues and start.checkpoint and start.checkpoint.description):
         return
-    changes = _network_changes(plan.checkpoint.description, graph.describe())
+    graph = stages.graph(start.checkpoint.position.epoch)
+    changes = _network_changes(start.checkpoint.description, graph.describe())
     # Release 0.1.0 stored no options, and may have described the same network in other words.
-    if "order_options" in plan.state:
-        changes += _option_changes(plan.state["order_options"], order_options(settings))
+    if "order_options" in start.state:
+        changes += _option_changes(start.state["order_options"], order_options(settings))
         if changes:
-            raise changed_in_mid_epoch(plan.epoch, "; ".join(changes))
+            raise changed_in_mid_epoch(start.epoch, "; ".join(changes))
     elif changes:
-        log.warning("Since %s was saved, %s.", plan.path, "; ".join(changes))
+        log.warning("Since %s was saved, %s.", start.path, "; ".join(changes))
 
 
 def changed_in_mid_epoch(epoch: int, change: str) -> ConfigError:

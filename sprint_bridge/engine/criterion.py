@@ -1,32 +1,29 @@
-"""Criteria that RASR computes (loss `sprint`): what it is sent, and what its answer means."""
+"""Criteria that are computed outside the network: the interface, and its implementations."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from collections.abc import Callable, Sequence
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
-from sprint_bridge.arrays import TINY, Array
-from sprint_bridge.config.datasets import CacheSource
-from sprint_bridge.config.options import Options
+from sprint_bridge.arrays import Array
 from sprint_bridge.data.segment import Segment
-from sprint_bridge.data.stored import AlignmentCache
-from sprint_bridge.errors import ConfigError
+from sprint_bridge.engine.sprint_loss import ExternalGradient, SprintLoss, cross_entropy
+from sprint_bridge.errors import ConfigError, SegmentError
 from sprint_bridge.kernels.full_sum import Automaton
-from sprint_bridge.kernels.reference import log_softmax
+
+# Waits for the gradient of each row. None stands for a row that the criterion has discarded.
+AwaitedGradients: TypeAlias = Callable[[], Sequence[ExternalGradient | None]]
 
 
-@dataclass(frozen=True)
-class Verdict:
-    """A segment's loss, and its gradient [T, C] with respect to what `of` names."""
+class ExternalCriterion(Protocol):
+    """Gives an `ExternalStep` the loss and gradient of each row of a batch."""
 
-    loss: float
-    gradient: Array
-    of: Literal["logits", "outputs", "scores"] = "scores"
+    def submit(self, rows: Sequence[Segment], logits: Sequence[Array]) -> AwaitedGradients:
+        """Starts on each row's logits [T, C]."""
 
 
-class Helpers(Protocol):
-    """Other processes that know the corpus."""
+class CriterionPool(Protocol):
+    """RASR children that know the corpus; `rasr/pool.py` starts them."""
 
     def automata(self, names: Sequence[str]) -> list[Automaton]: ...
 
@@ -38,58 +35,58 @@ class Helpers(Protocol):
     def close(self) -> None: ...
 
 
-class Criterion:
-    def __init__(self, given: Mapping[str, Any], layer: str, is_softmax: bool) -> None:
-        options = Options(given, f"`loss_opts` of layer `{layer}`")
-        self.prior_scale = options.number("prior_scale", 0.0)
-        self.ce_smoothing = options.number("ce_smoothing", 0.0, 0, 1)
-        self._error_scale = options.number("error_scale", 1.0, 0)
-        source = CacheSource(
-            "", options.text("alignment"), options.text("state_tying"), options.text("allophones")
-        )
-        options.refuse_unread(harmless=("sprint_opts",))
-        self.alignments = AlignmentCache(source) if source.alignment else None
-        self._is_softmax = is_softmax
+class PoolCriterion:
+    """The criterion of the children that `sprint_opts` describes."""
 
-    def outputs(self, head: Array) -> Array:
-        """Returns the layer's output [T, C]; probabilities are floored, as RASR takes their log."""
-        return np.maximum(np.exp(log_softmax(head)), TINY) if self._is_softmax else head
+    def __init__(self, pool: CriterionPool, loss: SprintLoss) -> None:
+        self._pool, self._loss = pool, loss
 
-    def scores(self, head: Array, log_prior: Array | None) -> Array:
-        """Returns log scores [T, C] for lattices."""
-        scores = log_softmax(head) if self._is_softmax else head
-        if not self.prior_scale:
-            return scores
-        if log_prior is None:
-            raise ConfigError(
-                "`prior_scale` in `loss_opts` needs a prior. Start from one of our checkpoints, "
-                "or set `prior_file`."
+    def submit(self, rows: Sequence[Segment], logits: Sequence[Array]) -> AwaitedGradients:
+        wait = self._pool.submit(rows, [self._loss.scores(values) for values in logits])
+        return lambda: [answer and ExternalGradient(*answer) for answer in wait()]
+
+
+class HostCriterion:
+    """The criterion of the RASR that hosts us, for one segment.
+
+    RASR fetches `logits` in one callback, and gives its `answer` in a later one.
+    """
+
+    def __init__(self, segment: Segment) -> None:
+        self.segment = segment
+        self.logits: Array | None = None
+        self._gradient: ExternalGradient | None = None
+
+    def submit(self, rows: Sequence[Segment], logits: Sequence[Array]) -> AwaitedGradients:
+        (self.logits,) = logits
+        if len(self.logits) != self.segment.frames:
+            raise SegmentError(
+                f"{self.segment.title} has {self.segment.frames} frames, for which the network "
+                f"gives {len(self.logits)} outputs. RASR's criteria need one output a frame; "
+                "upsample."
             )
-        return scores - np.float32(self.prior_scale) * log_prior
+        return lambda: [self._gradient]
 
-    def gradient(self, head: Array, verdict: Verdict, labels: Array | None) -> Array:
-        """Returns the gradient at `head` [T, C], smoothed with cross-entropy on `labels`."""
-        gradient = self._error_scale * verdict.gradient.astype(np.float64)
-        if not self._is_softmax:
-            if verdict.of == "logits":
-                raise ConfigError("RASR pairs its error with a softmax, but the output has none.")
-            return gradient
-        posteriors = self.outputs(head)
-        if verdict.of == "outputs":
-            gradient = gradient * posteriors
-        if verdict.of != "logits":
-            gradient = gradient - posteriors * gradient.sum(axis=1, keepdims=True)
-        if self.ce_smoothing and labels is not None:
-            gradient += self.ce_smoothing * (posteriors - _dense(labels, head.shape[1]) - gradient)
-        return np.asarray(gradient)
-
-    def cross_entropy(self, head: Array, labels: Array) -> float:
-        return float(-np.sum(_dense(labels, head.shape[1]) * log_softmax(head)))
+    def answer(self, gradient: ExternalGradient) -> None:
+        self._gradient = gradient
 
 
-def frame_errors(head: Array, labels: Array) -> int:
-    return int(np.sum(head.argmax(1) != (labels if labels.ndim == 1 else labels.argmax(1))))
+class CrossEntropy:
+    """Stands in on dev data for the host's criterion, which knows only the host's segments."""
+
+    def submit(self, rows: Sequence[Segment], logits: Sequence[Array]) -> AwaitedGradients:
+        if any("classes" not in row.targets for row in rows):
+            raise ConfigError("With the loss `sprint`, `dev` needs alignments.")
+        return lambda: [
+            ExternalGradient(cross_entropy(values, row.targets["classes"]), np.zeros_like(values))
+            for row, values in zip(rows, logits, strict=True)
+        ]
 
 
-def _dense(labels: Array, classes: int) -> Array:
-    return labels if labels.ndim == 2 else np.asarray(labels[:, None] == np.arange(classes))
+def require_rasr(pool: CriterionPool | None) -> CriterionPool:
+    if pool is None:
+        raise ConfigError(
+            "This loss needs RASR. Give `sprint_opts`, or let RASR host: `sprint` under "
+            "`target-mode = criterion-by-sprint`, `fast_bw` under `action = python-control`."
+        )
+    return pool

@@ -1,61 +1,91 @@
 """Scores the dev and eval sets, each worker its share."""
 
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
+from sprint_bridge.config.data import DataSettings
+from sprint_bridge.data.batching import Batcher
 from sprint_bridge.data.dataset import Dataset
 from sprint_bridge.data.ordering import worker_share
 from sprint_bridge.data.segment import Segment
-from sprint_bridge.engine.membership import Membership
-from sprint_bridge.engine.scores import Scoreboard
-from sprint_bridge.engine.team import Team
+from sprint_bridge.engine.metrics import Metrics
+from sprint_bridge.engine.preparation import Preparation
+from sprint_bridge.engine.replicas import Replicas
+from sprint_bridge.engine.step import Step
 from sprint_bridge.formats.message import decode, encode, read_message
+from sprint_bridge.log import log
 
 _IN_MEMORY_BYTES = 2**24
 
 
-class HeldOut:
-    """Keeps the segments of `dev_fraction` on disk until the epoch's end."""
+class Evaluator:
+    """Scores `datasets` and the segments of `dev_fraction`, which wait on disk until then.
 
-    def __init__(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 - see close
-        self.count = 0
+    `check_stop` is called before each segment, and raises to end the evaluation.
+    """
 
-    def add(self, segment: Segment) -> None:
-        self._file.write(encode(segment.to_message()))
-        self.count += 1
+    def __init__(
+        self,
+        settings: DataSettings,
+        datasets: Mapping[str, Dataset],
+        replicas: Replicas,
+        check_stop: Callable[[], None],
+    ) -> None:
+        self._limits, self._datasets = settings.eval_batches, datasets
+        self._replicas, self._check_stop = replicas, check_stop
+        self.set_names = [*datasets, "dev"] if settings.dev_fraction else [*datasets]
+        self._held_out = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 - see close
+        self._held_out_count = 0
 
-    def drain(self) -> Iterator[Segment]:
-        self._file.seek(0)
-        for _ in range(self.count):
-            yield Segment.from_message(read_message(self._file.read))
-        self._file.seek(0)
-        self.count = 0
+    def hold_out(self, segment: Segment) -> None:
+        self._held_out.write(encode(segment.to_message()))
+        self._held_out_count += 1
+
+    def score(
+        self, name: str, epoch: int, preparation: Preparation, step: Step, metrics: Metrics
+    ) -> Metrics:
+        """Adds this worker's share of a set to `metrics`, and returns the sum over all workers."""
+        batcher = Batcher(self._limits, step.layout)
+        is_stored = name in self._datasets
+        for segment in self._own_share(name, epoch) if is_stored else self._take_held_out():
+            self._check_stop()
+            if prepared := preparation.prepare(segment, metrics):
+                batcher.add(prepared, metrics.skips)
+            while batcher.has_batch():
+                step.score(batcher.pop(), metrics)
+        batcher.flush()
+        while batcher.has_batch():
+            step.score(batcher.pop(), metrics)
+        total = sum_over_workers(metrics, self._replicas)
+        if not total.frames:
+            log.warning("No segment of `%s` was scored. Check it, or `dev_fraction`.", name)
+        return total
 
     def close(self) -> None:
-        self._file.close()
+        self._held_out.close()
+
+    def _own_share(self, name: str, epoch: int) -> Iterable[Segment]:
+        """Short segments come first, which wastes the least padding."""
+        rank = self._replicas.rank
+
+        def choose(names: Sequence[str], lengths: Sequence[float] | None) -> list[int]:
+            indices = sorted(range(len(names)), key=lambda i: 0 if lengths is None else lengths[i])
+            return worker_share(indices, lengths, rank.index, rank.count)
+
+        return (segment for _, segment in self._datasets[name].of_epoch(epoch).read(choose))
+
+    def _take_held_out(self) -> Iterator[Segment]:
+        self._held_out.seek(0)
+        for _ in range(self._held_out_count):
+            yield Segment.from_message(read_message(self._held_out.read))
+        self._held_out.seek(0)
+        self._held_out_count = 0
 
 
-def own_segments(dataset: Dataset, membership: Membership) -> Iterator[Segment]:
-    """Yields this worker's share, short segments first, which wastes the least padding."""
-
-    def choose(names: Sequence[str], lengths: Sequence[float] | None) -> list[int]:
-        indices = sorted(range(len(names)), key=lambda i: 0 if lengths is None else lengths[i])
-        return worker_share(indices, lengths, membership.index, membership.count)
-
-    return (segment for _, segment in dataset.read(choose))
-
-
-def interruptible(segments: Iterable[Segment], check: Callable[[], None]) -> Iterator[Segment]:
-    for segment in segments:
-        check()
-        yield segment
-
-
-def over_all_workers(board: Scoreboard, team: Team) -> Scoreboard:
-    total = Scoreboard()
-    for payload in team.gather(encode(board.to_message())):
-        part = Scoreboard.from_message(decode(payload))
+def sum_over_workers(metrics: Metrics, replicas: Replicas) -> Metrics:
+    total = Metrics()
+    for payload in replicas.gather(encode(metrics.to_message())):
+        part = Metrics.from_message(decode(payload))
         total.add(part.sums, part.posterior_sum, part.frames)
         total.skips += part.skips
     return total

@@ -1,77 +1,79 @@
-"""Training in lock-step with a host that computes the criterion, one segment at a time."""
+"""Training in lock-step with a host that computes the criterion."""
 
-import dataclasses
+from dataclasses import replace
+
+from typing_extensions import override
 
 from sprint_bridge.arrays import Array
-from sprint_bridge.data.buffer import Arrival
+from sprint_bridge.data.buffer import Arrival, Item
 from sprint_bridge.data.chunking import cut
-from sprint_bridge.engine.criterion import Criterion, Verdict
-from sprint_bridge.engine.learner import PendingBatch
-from sprint_bridge.engine.scores import Scoreboard
+from sprint_bridge.engine.criterion import HostCriterion
+from sprint_bridge.engine.external_step import ExternalStep
+from sprint_bridge.engine.metrics import Metrics
+from sprint_bridge.engine.sprint_loss import ExternalGradient
 from sprint_bridge.engine.trainer import Trainer
-from sprint_bridge.errors import ConfigError, SegmentError
+from sprint_bridge.errors import ConfigError
 
 
-class LockStep:
-    """`begin` keeps a pending step, which `finish` applies or drops."""
+class LockStepTrainer(Trainer):
+    """Takes one step a segment, on the host's thread: `begin` starts it, and `finish` ends it."""
 
-    def __init__(self, trainer: Trainer) -> None:
-        self._trainer = trainer
-        self._pending: tuple[Arrival, PendingBatch | None] | None = None
-        self._criterion()
+    _step: ExternalStep
+    _criterion: HostCriterion | None = None
+
+    @property
+    @override
+    def needs_whole_segments(self) -> bool:
+        return self._uses_context  # RASR's own frame-wise criteria take frames in any order.
 
     def begin(self, arrival: Arrival, as_scores: bool) -> Array | None:
         """Returns outputs [T, C], or log scores for lattices. None if the segment is skipped."""
         self.finish(None)  # RASR moves on without a word from a lattice that it cannot use.
-        trainer, learner, board = self._trainer, self._trainer.learner, self._board(arrival)
-        trainer.checkpoint_if_due()
-        self._pending = (arrival, None)
-        with trainer.report.busy():
-            if (segment := trainer.runner.prepared(arrival.segment, board)) is None:
-                return None
-            trainer.is_between_steps = False
-            rows = cut(segment, [(0, segment.frames)], (), learner.layout.context_window)
-            if not arrival.held_out and (reason := trainer.batcher.reason_to_skip(rows[0])):
-                board.skips[reason] += 1
-                return None
-            if (pending := learner.open(rows, board, training=not arrival.held_out)) is None:
-                return None
-        if len(head := pending.heads[0]) != segment.frames:
-            raise SegmentError(
-                f"{segment.title} has {segment.frames} frames, for which the network gives "
-                f"{len(head)} outputs. RASR's criteria need one output a frame; upsample."
-            )
-        self._pending = (arrival, pending)
-        criterion = self._criterion()
-        return (
-            criterion.scores(head, trainer.runner.log_prior)
-            if as_scores
-            else criterion.outputs(head)
-        )
+        self._checkpoint_if_due()
+        with self._report.busy():
+            self._criterion = self._forward(arrival)
+        self._cursor = arrival.cursor
+        if self._criterion is None or (logits := self._criterion.logits) is None:
+            return None
+        return self._step.loss.scores(logits) if as_scores else self._step.loss.outputs(logits)
 
-    def finish(self, verdict: Verdict | None, name: str | None = None) -> None:
+    def finish(self, gradient: ExternalGradient | None, name: str | None = None) -> None:
         """`name` is for a host that names a segment only after it has been scored."""
-        if self._pending is None:
+        criterion, self._criterion = self._criterion, None
+        if criterion is None:
             return
-        trainer, (arrival, pending), self._pending = self._trainer, self._pending, None
-        board = self._board(arrival)
-        if pending is not None:
-            if name is not None and pending.rows[0].name is None:
-                named = trainer.learner.with_targets(arrival.segment.replace(name=name))
-                row = pending.rows[0].replace(name=name, targets=named.targets)
-                pending = dataclasses.replace(pending, rows=[row])
-            with trainer.report.busy():
-                trainer.learner.close(pending, [verdict], board)
-        trainer.cursor, trainer.is_between_steps = arrival.cursor, True
-        trainer.report.show(trainer.cursor, trainer.boards["train"])
+        if gradient is not None:
+            if name is not None and criterion.segment.name is None:
+                named = self._preparation.with_targets(criterion.segment.replace(name=name))
+                gradient = replace(gradient, labels=named.targets.get("classes"))
+            criterion.answer(gradient)
+        with self._report.busy(), self._changing_weights():
+            self._step.settle()
+        self._report.show(self._cursor, self._metrics["train"])
 
-    def _board(self, arrival: Arrival) -> Scoreboard:
-        return self._trainer.boards.setdefault("dev" if arrival.held_out else "train", Scoreboard())
+    @override
+    def consume(self, item: Item) -> None:
+        self.finish(None)
+        super().consume(item)
 
-    def _criterion(self) -> Criterion:
-        if self._trainer.learner.criterion is None:
+    @override
+    def _build(self) -> None:
+        super()._build()
+        if not isinstance(self._step, ExternalStep):
             raise ConfigError(
                 'RASR computes the criterion in this mode, but no layer has the loss "sprint". '
                 "Add `loss:sprint` to `pymod-config`, or change RASR's `target-mode`."
             )
-        return self._trainer.learner.criterion
+
+    def _forward(self, arrival: Arrival) -> HostCriterion | None:
+        metrics = self._metrics.setdefault("dev" if arrival.held_out else "train", Metrics())
+        if (segment := self._preparation.prepare(arrival.segment, metrics)) is None:
+            return None
+        (row,) = cut(segment, [(0, segment.frames)], (), self._step.layout.context_window)
+        if not arrival.held_out and (reason := self._batcher.reason_to_skip(row)):
+            metrics.skips[reason] += 1
+            return None
+        criterion = HostCriterion(segment)
+        with self._changing_weights():
+            self._step.begin([row], metrics, criterion, training=not arrival.held_out)
+        return criterion

@@ -14,7 +14,7 @@ from sprint_bridge.arrays import Array, Weights
 from sprint_bridge.backends.tensorflow.framework import Tensor, tf
 from sprint_bridge.backends.tensorflow.network import Network
 from sprint_bridge.config.update import UpdateSettings
-from sprint_bridge.engine.team import Team
+from sprint_bridge.engine.replicas import Replicas
 
 _SLOTS = {
     "gradientdescent": (),
@@ -29,14 +29,18 @@ _NOISE_SALT = 2**40
 
 
 class Optimizer:
-    def __init__(self, settings: UpdateSettings, network: Network, team: Team) -> None:
-        self._settings, self._network, self._team = settings, network, team
-        slots = (*_SLOTS[settings.rule], *[_SUM] * (settings.accumulate_steps > 1))
+    """Changes a network's weights by the gradients that its `Step` has found finite."""
+
+    def __init__(self, settings: UpdateSettings, network: Network, replicas: Replicas) -> None:
+        self._settings, self._network, self._replicas = settings, network, replicas
+        slots = list(_SLOTS[settings.rule])
+        if settings.accumulate_steps > 1:
+            slots.append(_SUM)
         initial = {
             "mean_square": 1.0,
             "squares": settings.parameters.get("initial_accumulator_value"),
         }
-        with team.scope():
+        with replicas.scope():
             self._slots = {
                 f"{slot}/{name}": tf.Variable(
                     np.full(network.shapes[name], initial.get(slot) or 0.0, np.float32), False
@@ -73,9 +77,7 @@ class Optimizer:
         It runs inside a traced function, and `count` must follow whenever it has run.
         """
         for name, value in statistics.items():
-            for copy in self._team.strategy.experimental_local_results(
-                self._network.variables[name]
-            ):
+            for copy in self._replicas.copies(self._network.variables[name]):
                 copy.assign(value)
         is_due, *terms = tf.unstack(factors)
         take = partial(self._take, gradients, norm, terms, seed)
@@ -85,6 +87,7 @@ class Optimizer:
             tf.cond(is_due > 0, partial(take, is_due=True), partial(take, is_due=False))
 
     def count(self, step: int) -> None:
+        """Notes that `update` has run for batch number `step`."""
         if self._is_due(step):
             self._updates += 1
             if self._settings.rule == "kerasnadam":
@@ -122,7 +125,7 @@ class Optimizer:
         seed: Tensor,
         is_due: bool,
     ) -> None:
-        settings, copies = self._settings, self._team.strategy.experimental_local_results
+        settings, copies = self._settings, self._replicas.copies
         limit = settings.clip_global_norm
         shrink = limit / tf.maximum(norm, limit) if limit else None
         for index, (name, gradient) in enumerate(

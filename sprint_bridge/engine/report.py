@@ -5,15 +5,17 @@ import time
 from collections.abc import Iterator, Mapping
 
 from sprint_bridge.data.buffer import Cursor
-from sprint_bridge.engine.scores import Scoreboard
+from sprint_bridge.engine.metrics import Metrics
 from sprint_bridge.formats.learning_rates import EpochRecord
 from sprint_bridge.log import Progress, log
 
 
 class EpochReport:
-    def __init__(self, epoch: int, cursor: Cursor, board: Scoreboard, source: str) -> None:
+    """Shows one epoch's progress, and measures its speed and its time spent waiting."""
+
+    def __init__(self, epoch: int, cursor: Cursor, metrics: Metrics, source: str) -> None:
         """`source` names what training waits for when it is not computing."""
-        self._epoch, self._source, self._first_frames = epoch, source, board.frames
+        self._epoch, self._source, self._first_frames = epoch, source, metrics.frames
         self._progress = Progress(f"Epoch {epoch}", cursor.total, cursor.done)
         self._start = self._end = time.monotonic()
         self._busy_seconds = 0.0
@@ -25,29 +27,25 @@ class EpochReport:
         self._end = time.monotonic()
         self._busy_seconds += self._end - start
 
-    def show(self, cursor: Cursor, board: Scoreboard) -> None:
-        scores = board.scores("train")
+    def show(self, cursor: Cursor, metrics: Metrics) -> None:
+        scores = metrics.scores("train")
         self._progress.show(cursor.done, cursor.total, _listed(scores))
 
-    def finish(self, record: EpochRecord, boards: Mapping[str, Scoreboard]) -> None:
+    def finish(self, record: EpochRecord, metrics_by_set: Mapping[str, Metrics]) -> None:
         self.close()
         seconds = max(self._end - self._start, 1e-9)
         log.info(
             "Epoch %d: %s, learning rate %.3g, %.0f frames/s, %.0f %% waiting for %s.",
             *(self._epoch, _listed(record.scores), record.learning_rate),
-            (boards["train"].frames - self._first_frames) / seconds,
+            (metrics_by_set["train"].frames - self._first_frames) / seconds,
             *(100 * max(1 - self._busy_seconds / seconds, 0), self._source),
         )
-        for name, board in boards.items():
-            if board.skips:
-                log.info("Epoch %d skipped in %s: %s.", self._epoch, name, listed_skips(board))
+        for name, metrics in metrics_by_set.items():
+            if metrics.skips:
+                log.info("Epoch %d skipped in %s: %s.", self._epoch, name, metrics.listed_skips())
 
     def close(self) -> None:
         self._progress.close()
-
-
-def listed_skips(board: Scoreboard) -> str:
-    return ", ".join(f"{count} ({reason})" for reason, count in sorted(board.skips.items()))
 
 
 def _listed(scores: Mapping[str, float]) -> str:

@@ -1,201 +1,195 @@
-"""One batch through the network: scores, and in training an update if all is finite."""
+"""One batch through the network: its scores, and in training an update if all is finite."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
+from sprint_bridge.arrays import Array, Weights
 from sprint_bridge.backends.tensorflow.framework import Tensor, tf
-from sprint_bridge.backends.tensorflow.losses import loss_terms
 from sprint_bridge.backends.tensorflow.network import Network
-from sprint_bridge.backends.tensorflow.scope import sum_over_replicas
+from sprint_bridge.config.settings import Settings
+from sprint_bridge.data.batching import Batch, collate, idle_row
+from sprint_bridge.data.stored import AlignmentCache
+from sprint_bridge.engine.criterion import CriterionPool, require_rasr
+from sprint_bridge.engine.demands import batch_layout, needs_automata
+from sprint_bridge.engine.loss_scale import LossScale
+from sprint_bridge.engine.metrics import Metrics
+from sprint_bridge.engine.objective import (
+    Gradients,
+    RowFlags,
+    Totals,
+    Traced,
+    gradients,
+    objective,
+)
 from sprint_bridge.engine.optimizer import Optimizer
-from sprint_bridge.engine.team import Team
+from sprint_bridge.engine.replicas import Replicas
+from sprint_bridge.errors import TrainingError, some_of
+from sprint_bridge.kernels.full_sum import Automaton
+from sprint_bridge.log import log
 
-Arrays = Mapping[str, Array]
-
-
-@dataclass
-class StepResult:
-    """Sums are over all replicas; rows are those of this worker's shards."""
-
-    sums: dict[str, Array]  # by layer: loss, count and, if the loss has them, errors
-    posterior_sum: Array
-    frames: float
-    non_finite_rows: int
-    row_losses: list[Array]
-    usable_rows: list[Array]
-    gradients_finite: bool = True
+_NO_PATH = Automaton(np.zeros((3, 0), np.int32), np.zeros(0, np.float32))
 
 
-@dataclass(frozen=True)
-class OpenStep:
-    """A forward pass that waits for a gradient from outside.
+class Step:
+    """Updates or scores one network on the batches that the `Trainer` gives it.
 
-    `outputs` [B, T, C] are logits if the layer ends in a softmax. `close` takes their gradient,
-    and the optimiser's factors.
+    `number` counts the updates since the start of training. `pool` supplies automata.
     """
 
-    outputs: Array
-    lengths: Array
-    close: Callable[[Array, Array], StepResult]
+    fixed_prior: Array | None = None  # the log prior that the network is trained for, if any
+    alignments: AlignmentCache | None = None  # for segments that come without
 
-
-class Stepper:
-    def __init__(self, network: Network, team: Team, optimizer: Optimizer) -> None:
-        self._network, self._team, self._optimizer = network, team, optimizer
-        self._weights = [network.variables[name] for name in network.trainable]
-        self._functions: dict[Any, Any] = {}
-        self.scales_loss = network.compute.dtype == "float16"  # If not, `loss_scale` must be 1.
-        self._update_alone = tf.function(self._update, autograph=False)
-        losses = [(node.name, node.loss.kind) for node in network.nodes if node.loss]
-        self.external_layer = next((name for name, kind in losses if kind == "sprint"), None)
+    def __init__(
+        self,
+        settings: Settings,
+        network: Network,
+        replicas: Replicas,
+        pool: CriterionPool | None = None,
+    ) -> None:
+        self._network, self._replicas, self._pool = network, replicas, pool
+        self._seed, self._skips_non_finite = settings.seed, settings.data.skip_non_finite
+        self.layout, self.needs_automata = batch_layout(network), needs_automata(network)
+        self._optimizer = Optimizer(settings.update, network, replicas)
+        self._loss_scale = LossScale(network.compute.dtype)
+        self._traced_update, self._traced_score = Traced(self._update), Traced(self._score)
+        self.number, self._epoch, self._rate = 0, 0, 0.0
 
     @property
-    def trace_count(self) -> int:
-        return len(self._functions)
+    def is_settled(self) -> bool:
+        """Whether the weights hold all batches that were given, as a checkpoint needs."""
+        return True
 
-    def train(
-        self, shards: Sequence[Arrays], seed: Array, loss_scale: float, factors: Array
-    ) -> StepResult:
-        """Updates the weights, unless a row's loss or the gradients are not finite."""
-        with self._team.naming_lost_workers():
-            return _result(*self._call(self._step, shards, seed, np.float32(loss_scale), factors))
+    def settle(self) -> None:
+        """Finishes the batches that are still under way."""
 
-    def evaluate(self, arrays: Arrays) -> StepResult:
-        _, totals, rows, *_ = self._call(self._scoring, arrays, np.zeros(2, np.int64))
-        return _result(totals, [rows])
+    def begin_epoch(self, epoch: int, learning_rate: float) -> None:
+        self._epoch, self._rate = epoch, learning_rate
 
-    def open(self, arrays: Arrays, seed: Array, loss_scale: float, training: bool) -> OpenStep:
-        method = self._training if training else self._scoring
-        with tf.GradientTape(watch_accessed_variables=training) as tape:
-            objective, totals, rows, statistics, (head, lengths) = self._call(method, arrays, seed)
+    def state(self) -> Weights:
+        """Returns what a checkpoint needs besides the weights to go on as if unbroken."""
+        return self._optimizer.state() | self._loss_scale.state()
 
-        def close(gradient: Array, factors: Array) -> StepResult:
-            if not training:
-                return _result(totals, [rows])
-            given = [tf.constant(loss_scale), tf.constant(gradient * np.float32(loss_scale))]
-            scaled = tape.gradient([objective, head], self._weights, given, "zero")
-            finite = self._update_alone(scaled, statistics, totals[-1], seed, given[0], factors)
-            return _result(totals, [rows], finite)
+    def restore(self, state: Weights, number: int) -> bool:
+        """Returns whether the optimiser's state fitted."""
+        self.number = number
+        self._loss_scale.restore(state)
+        return self._optimizer.restore(state)
 
-        return OpenStep(head.numpy(), lengths.numpy(), close)
-
-    def gradients(self, shards: Any, seed: Tensor, loss_scale: Tensor) -> Any:
-        """Returns the scaled gradients, statistics, totals and each local replica's rows."""
-
-        def one_replica(batch: Any) -> Any:
-            with tf.GradientTape() as tape:
-                objective, totals, rows, statistics, _ = self._forward(batch, seed, True)
-                objective *= loss_scale
-            gradients = tape.gradient(objective, self._weights, unconnected_gradients="zero")
-            summed = [[tf.convert_to_tensor(gradient) for gradient in gradients], totals]
-            return sum_over_replicas(summed), statistics, rows
-
-        strategy = self._team.strategy
-        results = strategy.run(one_replica, [self._team.spread(shards)])
-        local = strategy.experimental_local_results(results)
-        (scaled, totals), statistics, _ = local[0]
-        return scaled, statistics, totals, [rows for *_, rows in local]
-
-    def _call(self, method: Callable[..., Any], arrays: Any, *others: Any) -> Any:
-        """Traces once for each kind of batch, whatever its rows and frames."""
-
-        def spec(array: Array) -> Any:
-            return tf.TensorSpec([None] * min(array.ndim, 2) + list(array.shape[2:]), array.dtype)
-
-        key = (method.__name__, *((a.ndim, a.shape[2:], a.dtype) for a in tf.nest.flatten(arrays)))
-        if key not in self._functions:
-            fixed = [tf.TensorSpec(other.shape, other.dtype) for other in others]
-            signature = [tf.nest.map_structure(spec, arrays), *fixed]
-            function = tf.function(method, signature, autograph=False)
-            self._functions[key] = function.get_concrete_function()  # which is quicker to call
-        return self._functions[key](arrays, *others)
-
-    def _training(self, batch: Any, seed: Tensor) -> Any:
-        return self._forward(batch, seed, True)
-
-    def _scoring(self, batch: Any, seed: Tensor) -> Any:
-        return self._forward(batch, seed, False)
-
-    def _step(self, shards: Any, seed: Tensor, loss_scale: Tensor, factors: Tensor) -> Any:
-        """One function, because a call with all gradients costs as much as a small update does."""
-        scaled, statistics, totals, rows = self.gradients(shards, seed, loss_scale)
-        return totals, rows, self._update(scaled, statistics, totals[-1], seed, loss_scale, factors)
-
-    def _forward(self, batch: Any, seed: Tensor, training: bool) -> Any:
-        network = self._network
-        run = network.run(batch, training, seed)
-        all_terms = [
-            (
-                node.name,
-                loss,
-                loss_terms(network.scope(node, run), network.output(run, node.name), loss),
+    def update(self, batch: Batch, metrics: Metrics) -> None:
+        """Takes one step. An empty batch keeps this worker in step with the others."""
+        batch, count = self._with_automata(batch), self._replicas.local_count
+        shards = [batch[index::count] for index in range(count)]
+        with self._replicas.naming_lost_workers():
+            totals, rows, is_finite = self._traced_update(
+                [self._arrays(shard) for shard in shards], *self._update_arguments()
             )
-            for node in network.nodes
-            if (loss := node.loss) and loss.kind != "sprint"
+        if totals.non_finite_rows:
+            rest = self._without_non_finite(batch, shards, rows, metrics)
+            if rest or self._replicas.rank.count > 1:
+                self.update(rest, metrics)
+        elif is_finite:
+            self._count_update()
+            self._add_to(metrics, totals, shards, rows)
+        elif self._loss_scale.lower():
+            self.update(batch, metrics)
+        else:
+            self._reject(batch, "gradient", metrics)
+
+    def score(self, batch: Batch, metrics: Metrics) -> None:
+        batch = self._with_automata(batch)
+        totals, rows = self._traced_score(self._arrays(batch))
+        if not totals.non_finite_rows:
+            self._add_to(metrics, totals, [batch], [rows])
+        elif rest := self._without_non_finite(batch, [batch], [rows], metrics):
+            self.score(rest, metrics)
+
+    def _update(self, shards: Any, seed: Tensor, loss_scale: Tensor, factors: Tensor) -> Any:
+        """One function, because a call with all gradients costs as much as a small update does."""
+        found = gradients(self._network, self._replicas, shards, seed, loss_scale)
+        return found.totals, found.rows, self._apply(found, seed, loss_scale, factors)
+
+    def _apply(self, found: Gradients, seed: Tensor, loss_scale: Tensor, factors: Tensor) -> Tensor:
+        """Changes the weights if all is finite. Returns whether the gradients are."""
+        unscaled = [tf.convert_to_tensor(gradient) for gradient in found.scaled]
+        if self._loss_scale.is_dynamic:
+            unscaled = [gradient / loss_scale for gradient in unscaled]
+        # Squares overflow before sums do, and so would the optimiser's.
+        norm = tf.linalg.global_norm(unscaled)
+        is_finite = tf.math.is_finite(norm)
+        tf.cond(
+            is_finite & (found.totals.non_finite_rows == 0),
+            lambda: self._optimizer.update(unscaled, norm, found.statistics, factors, seed),
+            lambda: None,
+        )
+        return is_finite
+
+    def _score(self, arrays: Any) -> tuple[Totals, RowFlags]:
+        _, totals, rows = objective(self._network, self._network.run(arrays), 1)
+        return totals, rows
+
+    def _step_seed(self) -> Array:
+        return np.array([(self._seed * 2**20 + self._epoch) << 8, self.number], np.int64)
+
+    def _update_arguments(self) -> tuple[Array, np.float32, Array]:
+        factors = self._optimizer.factors(self._rate, self.number)
+        return self._step_seed(), self._loss_scale.value, factors
+
+    def _count_update(self) -> None:
+        self._optimizer.count(self.number)
+        self.number += 1
+        self._loss_scale.raise_if_due(self.number)
+
+    def _with_automata(self, batch: Batch) -> Batch:
+        if not self.needs_automata or all(row.automaton for row in batch):
+            return batch
+        automata = require_rasr(self._pool).automata([row.name or "" for row in batch])
+        return [row.replace(automaton=found) for row, found in zip(batch, automata, strict=True)]
+
+    def _arrays(self, shard: Batch) -> dict[str, Array]:
+        if shard:
+            return collate(shard, self.layout)
+        # A replica without data gets one row of length zero.
+        row = idle_row(self.layout, self._network.graph.input_dim)
+        row = row.replace(automaton=_NO_PATH if self.needs_automata else None)
+        arrays = collate([row], self.layout)
+        return arrays | {k: np.zeros_like(a) for k, a in arrays.items() if k.endswith(":lengths")}
+
+    def _add_to(
+        self, metrics: Metrics, totals: Totals, shards: Sequence[Batch], rows: Sequence[RowFlags]
+    ) -> None:
+        metrics.add(totals.sums, totals.posterior_sum, float(totals.frames))
+        for row in self._rows_unless(shards, [flags.has_path for flags in rows]):
+            log.debug("%s has no path through its automaton.", row.title)
+            metrics.skips["no path through the automaton"] += 1
+
+    def _without_non_finite(
+        self, batch: Batch, shards: Sequence[Batch], rows: Sequence[RowFlags], metrics: Metrics
+    ) -> Batch:
+        """Rejects the rows whose loss is not finite, and returns the others."""
+        bad = self._rows_unless(shards, [flags.is_finite for flags in rows])
+        self._reject(bad, "loss", metrics)
+        return [row for row in batch if not any(row is other for other in bad)]
+
+    def _rows_unless(self, shards: Sequence[Batch], flags: Sequence[Tensor]) -> Batch:
+        """Returns the rows whose flag is false. Frames that were joined share one flag."""
+        return [
+            row
+            for shard, shard_flags in zip(shards, map(np.asarray, flags), strict=True)
+            for index, row in enumerate(shard)
+            if not shard_flags[0 if self.layout.joins_frames else index]
         ]
 
-        def usable(values: Tensor) -> Tensor:
-            return tf.where(run.usable_rows, values, 0.0)
-
-        objective, sums = network.l2_penalty() / self._team.replicas, {}
-        row_losses = tf.zeros_like(run.usable_rows, tf.float32)
-        for name, loss, terms in all_terms:
-            parts = [terms.loss, terms.count, *([] if terms.errors is None else [terms.errors])]
-            sums[name] = tf.stack([tf.reduce_sum(usable(part)) for part in parts])
-            total = tf.reduce_sum(usable(terms.loss))
-            if loss.normalised and training:
-                total /= tf.maximum(sum_over_replicas(tf.stop_gradient(sums[name][1])), 1.0)
-            objective += loss.scale * total
-            row_losses += usable(terms.loss)
-        output = network.output(run, network.graph.output)
-        real = tf.cast(output.mask()[:, :, 0] & run.usable_rows[:, None], tf.float32)
-        posterior_sum = tf.zeros([1])
-        if output.logits is not None:
-            posterior_sum = tf.tensordot(real, tf.nn.softmax(output.logits), 2)
-        bad_rows = tf.reduce_sum(tf.cast(~tf.math.is_finite(row_losses), tf.float32))
-        frames = tf.reduce_sum(usable(tf.cast(batch["weights:lengths"], tf.float32)))
-        observed = ((sums, posterior_sum, frames, bad_rows), (row_losses, run.usable_rows))
-        totals, rows = tf.nest.map_structure(tf.stop_gradient, observed)
-        head = None
-        if self.external_layer is not None:
-            layer = network.output(run, self.external_layer)
-            head = (layer.tensor if layer.logits is None else layer.logits, layer.lengths)
-        return objective, totals, rows, run.updates, head
-
-    def _update(
-        self,
-        scaled: Sequence[Tensor],
-        statistics: Mapping[str, Tensor],
-        bad_rows: Tensor,
-        seed: Tensor,
-        loss_scale: Tensor,
-        factors: Tensor,
-    ) -> Tensor:
-        """Returns whether the gradients are finite."""
-        gradients = [tf.convert_to_tensor(gradient) for gradient in scaled]
-        if self.scales_loss:
-            gradients = [gradient / loss_scale for gradient in gradients]
-        # Squares overflow before sums do, and so would the optimiser's.
-        norm = tf.linalg.global_norm(gradients)
-        finite = tf.math.is_finite(norm)
-        update = partial(self._optimizer.update, gradients, norm, statistics, factors, seed)
-        tf.cond(finite & (bad_rows == 0), update, lambda: None)
-        return finite
-
-
-def _result(totals: Any, rows: Any, finite: Any = True) -> StepResult:
-    sums, posterior_sum, frames, bad_rows = totals
-    return StepResult(
-        {name: np.asarray(values, np.float64) for name, values in sums.items()},
-        np.asarray(posterior_sum, np.float64),
-        float(frames),
-        int(bad_rows),
-        [np.asarray(losses) for losses, _ in rows],
-        [np.asarray(usable) for _, usable in rows],
-        bool(finite),
-    )
+    def _reject(self, rows: Batch, what: str, metrics: Metrics) -> None:
+        names = some_of((row.name for row in rows), 20) or "another worker's segments"
+        problem = (
+            f"The {what} is not finite in epoch {self._epoch}, step {self.number}, for {names}."
+        )
+        if not self._skips_non_finite:
+            raise TrainingError(
+                f"{problem} No weight was changed by it, and the last checkpoint is good. Lower "
+                '`learning_rate`, set `gradient_clip`, or set `on_bad_segment = "skip"`.'
+            )
+        log.warning("%s Skipping.", problem)
+        metrics.skips[f"non-finite {what}"] += len(rows)

@@ -29,9 +29,16 @@ class Position:
     finished: bool = True
     step: int = 0  # batches since the start of training
 
+    @property
+    def next_epoch(self) -> int:
+        """The epoch in which training goes on."""
+        return self.epoch + 1 if self.finished else self.epoch
+
 
 @dataclass
 class Checkpoint:
+    """A model, and all that training needs to go on with it."""
+
     description: dict[str, Any] | None  # None for RETURNN's, which hold weights alone
     weights: Weights
     position: Position

@@ -12,6 +12,8 @@ from sprint_bridge.text import read_text
 
 @dataclass
 class EpochRecord:
+    """An epoch's learning rate and scores."""
+
     learning_rate: float
     scores: dict[str, float] = field(default_factory=dict)
 

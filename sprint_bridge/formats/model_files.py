@@ -15,6 +15,8 @@ from sprint_bridge.log import log
 
 @dataclass(frozen=True)
 class ModelFiles:
+    """The files whose names start with the option `model`."""
+
     prefix: Path
 
     def beside(self, ending: str) -> Path:

@@ -60,6 +60,13 @@ def export_automaton(ask_rasr: Callable[..., Any], orthography: str, title: str)
     )
 
 
+def unnamed_frames_error(reason: str) -> ConfigError:
+    return ConfigError(
+        f"RASR sent a mini-batch of frames without a segment name, but {reason}. "
+        "Set `buffer-type = utterance` and `shuffle = false` in RASR's config."
+    )
+
+
 def one_message(error: BridgeError) -> BridgeError:
     """Returns the error without the frames and causes that RASR would print before it."""
     error.args = (printable(str(error)),)

@@ -1,6 +1,7 @@
 """The one object that owns a RASR run's config, model and thread."""
 
 import atexit
+import contextlib
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,22 +12,27 @@ import numpy as np
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.config.settings import Settings
+from sprint_bridge.data.buffer import Arrival
 from sprint_bridge.data.segment import Segment
-from sprint_bridge.engine.criterion import Verdict
-from sprint_bridge.engine.membership import find_membership
-from sprint_bridge.engine.plan import make_plan
+from sprint_bridge.engine.schedule import Schedule
+from sprint_bridge.engine.session import TrainingSession
+from sprint_bridge.engine.source import DataSource
+from sprint_bridge.engine.sprint_loss import ExternalGradient
+from sprint_bridge.engine.start_point import find_start_point
+from sprint_bridge.engine.worker_rank import find_worker_rank
 from sprint_bridge.errors import BridgeError, ConfigError
 from sprint_bridge.log import log, log_running_copy
-from sprint_bridge.plugin.boundary import one_message
+from sprint_bridge.plugin.boundary import one_message, unnamed_frames_error
 from sprint_bridge.plugin.forwarding import Forwarding
 from sprint_bridge.plugin.order import SegmentOrder
-from sprint_bridge.plugin.run import Supplier
-from sprint_bridge.plugin.schedule import Schedule
-from sprint_bridge.plugin.training import HostedTraining
-from sprint_bridge.rasr.datasets import segment_lengths
+from sprint_bridge.plugin.position import EpochPosition
+from sprint_bridge.rasr.datasets import open_dataset, segment_lengths
+from sprint_bridge.rasr.pool import Pool
 
 
 class Handler(Enum):
+    """What becomes of the segments that RASR sends."""
+
     TRAIN_THREAD = auto()
     LOCK_STEP = auto()
     FORWARD = auto()
@@ -50,121 +56,136 @@ MODES = {
 
 
 class Bridge:
+    """Takes RASR's calls from the callbacks, and passes them on as `MODES` says."""
+
     def __init__(self) -> None:
+        self._started_as: tuple[str, str] | None = None  # config and mode
         self._order: SegmentOrder | None = None
         self._forwarding: Forwarding | None = None
-        self.training: HostedTraining | None = None
-        self._started_as: tuple[str, str] | None = None
+        self._session: TrainingSession | None = None
+        self._position: EpochPosition  # along with the session
         self._output_dim = 0
 
     @property
     def needs_automata(self) -> bool:
-        trainer = self.training and self.training.run.trainer
-        return bool(trainer and trainer.learner.needs_automata)
+        return self._session is not None and self._session.needs_automata
 
     @property
     def needs_gradients(self) -> bool:
-        return self.training is not None
+        return self._session is not None
 
     def segment_order(
         self, names: Sequence[str], info: Mapping[str, Mapping[str, float]] | None, config: str
     ) -> Iterator[str]:
-        self._forget_aborted_run()
         if not names:
             raise ConfigError("The corpus has no segments. Check RASR's `corpus.file`.")
-        schedule = None
-        if self.training is not None:
-            schedule = self.training.run.schedule
-        elif self._started_as is None:
-            schedule = _likely_schedule(config)
-        self._order = order = SegmentOrder(names, segment_lengths(names, info), schedule)
-        if self.training is not None:
-            self.training.follow(order)
-        return self._reporting(order)
+        schedule = None if self._started_as else _likely_schedule(config)
+        self._order = SegmentOrder(names, segment_lengths(names, info), schedule)
+        if self._session is not None:
+            with self._aborting_on_error():
+                self._position.follow(self._order)
+        return self._names_of(self._order)
 
     def start(
-        self, config: str, mode: str, host: Supplier, allow_downsampling: bool = False
+        self, config: str, mode: str, source: DataSource, allow_downsampling: bool = False
     ) -> None:
         """Checks `mode` against the action, and loads or builds the model."""
-        self._forget_aborted_run()
         if self._started_as is not None:
-            if self._started_as == (config, mode) and self.training is None:
+            if self._started_as == (config, mode) and self._session is None:
                 return
             raise ConfigError(
                 "RASR started a second `python-trainer`, and their calls cannot be told apart. "
                 "Use `python-feature-scorer` for several models in one process."
             )
-        settings = Settings.from_option_string(
-            config, "forward" if mode == "forward-only" else "train"
-        )
+        default_action = "forward" if mode == "forward-only" else "train"
+        settings = Settings.from_option_string(config, default_action)
         settings.start_logging()
         log_running_copy()
-        if (handler := MODES.get((settings.action, mode))) is None:
-            modes = ", ".join(m for action, m in MODES if action == settings.action)
-            raise ConfigError(
-                f"`action:{settings.action}` does not go with RASR's `target-mode` {mode}, only "
-                f"with: {modes}. Change one of them."
-            )
-        self._output_dim = host.output_dim * settings.max_segment_length
-        host = replace(
-            host, output_dim=self._output_dim, computes_criterion=handler is Handler.LOCK_STEP
-        )
+        handler = _handler(settings.action, mode)
+        self._output_dim = source.output_dim * settings.max_segment_length
+        is_lock_step = handler is Handler.LOCK_STEP
+        source = replace(source, output_dim=self._output_dim, computes_criterion=is_lock_step)
         if handler in (Handler.TRAIN_THREAD, Handler.LOCK_STEP):
-            self.training = HostedTraining(settings, host, self._order)
+            self._session = session = TrainingSession(settings, source, open_dataset, Pool)
+            self._position = EpochPosition(session.schedule, session.put, is_lock_step)
+            if self._order is not None:
+                with self._aborting_on_error():
+                    self._position.follow(self._order)
         elif self._order is not None:
             self._order.list_once()
         if handler is Handler.FORWARD:
-            self._forwarding = Forwarding(settings, host, allow_downsampling)
+            self._forwarding = Forwarding(settings, source, allow_downsampling)
         self._started_as = (config, mode)
 
     def feed(self, segment: Segment) -> None:
         self._require_start()
-        if self.training is not None:
-            self.training.feed(segment)
+        if self._session is not None:
+            with self._aborting_on_error():
+                if arrival := self._placed(self._session, segment, segment.name is not None):
+                    self._session.put(arrival)
 
     def outputs(self, segment: Segment, as_log: bool = False) -> Array:
-        """Returns [T, C]. A segment that is not scored gets equal posteriors."""
+        """Returns [T, C]. A segment that is not scored gets equal posteriors.
+
+        `as_log` is for lattices, whose segments are whole although they come without a name.
+        """
         self._require_start()
         if self._forwarding is not None:
-            return self._forwarding.outputs(segment, as_log)
-        if (
-            self.training is not None
-            and (result := self.training.begin(segment, as_log)) is not None
-        ):
-            return result
+            outputs = self._forwarding.outputs(segment)
+            return np.log(outputs) if as_log else outputs
+        if self._session is not None:
+            if as_log:
+                segment = segment.replace(name=self._position.current_name)
+            with self._aborting_on_error():
+                arrival = self._placed(self._session, segment, as_log or segment.name is not None)
+                if arrival and (result := self._session.begin(arrival, as_log)) is not None:
+                    return result
         uniform = np.full((segment.frames, self._output_dim), 1 / self._output_dim, np.float32)
         return np.log(uniform) if as_log else uniform
 
-    def finish(self, verdict: Verdict | None, name: str | None = None) -> None:
-        if self.training is not None:
-            self.training.finish(verdict, name)
+    def finish(self, gradient: ExternalGradient | None, name: str | None = None) -> None:
+        if self._session is not None:
+            with self._aborting_on_error():
+                self._session.finish(gradient, name)
 
     def close(self) -> None:
-        """May come twice, or after a failed start."""
-        training, self.training, self._forwarding, self._started_as = (
-            self.training,
-            None,
-            None,
-            None,
-        )
-        self._order = None
-        if training is not None:
-            training.close()
+        """May come twice, or after a failure."""
+        if self._session is not None:
+            with self._aborting_on_error():
+                if self._session.is_training:
+                    self._position.end_run()
+                self._session.close()
+        self._forget_run()
+
+    def _placed(self, session: TrainingSession, segment: Segment, is_whole: bool) -> Arrival | None:
+        if not is_whole and session.needs_whole_segments:
+            raise unnamed_frames_error("the network or its loss needs whole segments")
+        return self._position.place(segment, is_whole) if session.is_training else None
 
     def _require_start(self) -> None:
-        self._forget_aborted_run()
         if self._started_as is None:
             raise ConfigError("A segment came before `init`, or after `exit` or a failure.")
 
-    def _forget_aborted_run(self) -> None:
-        """RASR ends at a failure, but a host in Python may go on."""
-        if self.training is not None and self.training.run.is_aborted:
-            self.close()
+    @contextlib.contextmanager
+    def _aborting_on_error(self) -> Iterator[None]:
+        """RASR ends at a failure, but a host in Python may go on and start another run."""
+        try:
+            yield
+        except (Exception, KeyboardInterrupt):
+            session = self._session
+            self._forget_run()
+            if session is not None:
+                session.abort()
+            raise
 
-    def _reporting(self, order: SegmentOrder) -> Iterator[str]:
+    def _forget_run(self) -> None:
+        self._started_as = self._order = self._forwarding = self._session = None
+
+    def _names_of(self, order: SegmentOrder) -> Iterator[str]:
         atexit.unregister(_fail_without_data)
         try:
-            yield from order
+            with self._aborting_on_error():
+                yield from order
         except BridgeError as error:
             raise one_message(error) from None
         # The pass may have been RASR's count. If none follows, nothing else would complain.
@@ -173,13 +194,23 @@ class Bridge:
             atexit.register(_fail_without_data, order)
 
 
+def _handler(action: str, mode: str) -> Handler:
+    if (action, mode) not in MODES:
+        modes = ", ".join(other for known, other in MODES if known == action)
+        raise ConfigError(
+            f"`action:{action}` does not go with RASR's `target-mode` {mode}, only with: {modes}. "
+            "Change one of them."
+        )
+    return MODES[action, mode]
+
+
 def _likely_schedule(config: str) -> Schedule | None:
     """Only a guess until `init`, which takes the lock and may have other options."""
     settings = Settings.from_option_string(config, "train") if config.strip() else Settings(None)
     if settings.action != "train":
         return None
-    plan = make_plan(replace(settings.loading, epoch=0), find_membership(settings.device))
-    return Schedule.of(settings, plan)
+    start = find_start_point(replace(settings.loading, epoch=0), find_worker_rank(settings.device))
+    return Schedule.of(settings, start)
 
 
 def _fail_without_data(order: SegmentOrder) -> None:

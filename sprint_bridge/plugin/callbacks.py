@@ -8,7 +8,8 @@ from typing import Any
 from sprint_bridge.arrays import Array
 from sprint_bridge.config.python_config import user_code
 from sprint_bridge.config.settings import Settings
-from sprint_bridge.engine.criterion import Verdict
+from sprint_bridge.engine.source import DataSource
+from sprint_bridge.engine.sprint_loss import ExternalGradient
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.log import ensure_logging, log_running_copy
 from sprint_bridge.plugin.boundary import callback, to_matrix, to_segment
@@ -17,7 +18,6 @@ from sprint_bridge.plugin.child import ChildBridge
 from sprint_bridge.plugin.control import CorpusControl
 from sprint_bridge.plugin.feature_scorer import PythonFeatureScorer
 from sprint_bridge.plugin.lattice import LatticeLayer
-from sprint_bridge.plugin.run import Supplier
 from sprint_bridge.rasr.channel import ROLE_VARIABLE
 from sprint_bridge.signals import print_stacks_on_sigusr1
 
@@ -47,10 +47,10 @@ def init(
 ) -> Any:
     """Starts the trainer or, given `sprint_unit`, returns the object that RASR goes on with."""
     if sprint_unit is None:
-        host = Supplier(
+        source = DataSource(
             inputDim, outputDim * maxSegmentLength, cudaActiveGpu if cudaEnabled else -1
         )
-        return _bridge().start(config, targetMode, host, bool(allowDownsampling))
+        return _bridge().start(config, targetMode, source, bool(allowDownsampling))
     if sprint_unit == "PythonFeatureScorer":
         return _feature_scorer(config, control)
     if isinstance(bridge := _bridge(), ChildBridge):
@@ -140,7 +140,9 @@ def finishError(error: float, errorSignal: Array, naturalPairingType: str | None
             f"RASR pairs its error with {naturalPairingType!r}. Set its "
             "`natural-pairing-layer.layer-type` to softmax, or leave it out."
         )
-    _bridge().finish(Verdict(error, errorSignal.T, "logits" if naturalPairingType else "outputs"))
+    _bridge().finish(
+        ExternalGradient(error, errorSignal.T, "logits" if naturalPairingType else "outputs")
+    )
 
 
 @callback

@@ -8,10 +8,10 @@ import numpy as np
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.data.segment import Segment
-from sprint_bridge.engine.criterion import Verdict
+from sprint_bridge.engine.source import DataSource
+from sprint_bridge.engine.sprint_loss import ExternalGradient
 from sprint_bridge.errors import BridgeError, ConfigError
-from sprint_bridge.plugin.boundary import export_automaton, to_matrix
-from sprint_bridge.plugin.run import Supplier, unnamed_frames_error
+from sprint_bridge.plugin.boundary import export_automaton, to_matrix, unnamed_frames_error
 from sprint_bridge.rasr.channel import CHILD_SOCKET, Channel
 from sprint_bridge.rasr.datasets import segment_lengths
 
@@ -45,7 +45,7 @@ class ChildBridge:
         )
 
     def start(
-        self, config: str, mode: str, host: Supplier, allow_downsampling: bool = False
+        self, config: str, mode: str, source: DataSource, allow_downsampling: bool = False
     ) -> None:
         if self._role == "dataset" and mode in ("criterion-by-sprint", "forward-only", "lattice"):
             self._refuse(f"`target-mode` is {mode}, but a dataset needs one that sends targets.")
@@ -65,9 +65,9 @@ class ChildBridge:
             )
         return scores
 
-    def finish(self, verdict: Verdict | None, name: str | None = None) -> None:
+    def finish(self, gradient: ExternalGradient | None, name: str | None = None) -> None:
         self._answer = (
-            {} if verdict is None else {"loss": verdict.loss, "gradient": verdict.gradient}
+            {} if gradient is None else {"loss": gradient.loss, "gradient": gradient.gradient}
         )
 
     def close(self) -> None:
@@ -89,7 +89,7 @@ class ChildBridge:
                 segment_name=request["name"],
                 **target,
             )
-            self.finish(None if loss is None else Verdict(loss, gradient.T))
+            self.finish(None if loss is None else ExternalGradient(loss, gradient.T))
 
     def _extracting(
         self, names: Sequence[str], info: Mapping[str, Mapping[str, float]] | None

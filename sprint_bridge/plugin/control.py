@@ -5,15 +5,17 @@ from typing import Any
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.data.segment import Segment
+from sprint_bridge.engine.source import DataSource
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.plugin.boundary import callback, export_automaton, to_segment
 from sprint_bridge.plugin.bridge import Bridge
 from sprint_bridge.plugin.child import ChildBridge
-from sprint_bridge.plugin.run import Supplier
 from sprint_bridge.rasr.pool import AutomatonCache
 
 
 class CorpusControl:
+    """RASR calls it with each segment of the corpus, or lets it run a control loop in a child."""
+
     def __init__(
         self, bridge: Bridge | ChildBridge, config: str, ask_rasr: Callable[..., Any]
     ) -> None:
@@ -22,8 +24,8 @@ class CorpusControl:
 
     @callback
     def init_processing(self, input_dim: int, output_dim: int) -> None:
-        host = Supplier(max(input_dim, 0), max(output_dim, 0), exports_automata=True)
-        self._bridge.start(self._config, "python-control", host)
+        source = DataSource(max(input_dim, 0), max(output_dim, 0), exports_automata=True)
+        self._bridge.start(self._config, "python-control", source)
 
     @callback
     def process_segment(

@@ -4,9 +4,9 @@ from sprint_bridge.arrays import Array
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.data.frame_order import FrameOrderCheck
 from sprint_bridge.data.segment import Segment
+from sprint_bridge.engine.source import DataSource
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.log import log
-from sprint_bridge.plugin.run import Supplier
 from sprint_bridge.scoring.loading import find_model
 from sprint_bridge.scoring.scorer import Scorer
 
@@ -14,7 +14,7 @@ from sprint_bridge.scoring.scorer import Scorer
 class Forwarding:
     """Scores the segments of a RASR run under `action:forward`."""
 
-    def __init__(self, settings: Settings, host: Supplier, allow_downsampling: bool) -> None:
+    def __init__(self, settings: Settings, host: DataSource, allow_downsampling: bool) -> None:
         self._scorer = Scorer(find_model(settings, host.input_dim, host.output_dim), host.gpu)
         self._scorer.check_dimensions(host.input_dim, host.output_dim, "`trainer-output-dimension`")
         self._allow_downsampling = allow_downsampling

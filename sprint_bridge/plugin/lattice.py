@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from sprint_bridge.arrays import Array
-from sprint_bridge.engine.criterion import Verdict
+from sprint_bridge.engine.source import DataSource
+from sprint_bridge.engine.sprint_loss import ExternalGradient
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.plugin.boundary import callback, to_matrix, to_segment
 from sprint_bridge.plugin.bridge import Bridge
 from sprint_bridge.plugin.child import ChildBridge
-from sprint_bridge.plugin.run import Supplier
 
 
 class LatticeLayer:
@@ -50,7 +50,9 @@ class LatticeLayer:
             raise ConfigError(f"RASR links {len(input)} streams to the Python layer; link one.")
         self._check_gradient_came()
         if not self._is_started:
-            self._bridge.start(self._config, "lattice", Supplier(self._input_dim, self._output_dim))
+            self._bridge.start(
+                self._config, "lattice", DataSource(self._input_dim, self._output_dim)
+            )
             self._is_started = True
         return to_matrix(self._bridge.outputs(to_segment(input[0], None), as_log=True))
 
@@ -67,7 +69,7 @@ class LatticeLayer:
             raise ConfigError(
                 "RASR sent a gradient but no loss. Set `python-control-enabled = true`."
             )
-        self._bridge.finish(Verdict(loss, errorSignalIn.T, "scores"), self._name)
+        self._bridge.finish(ExternalGradient(loss, errorSignalIn.T, "scores"), self._name)
         return (np.zeros((self._input_dim, errorSignalIn.shape[1]), np.float32),)
 
     @callback

@@ -8,13 +8,15 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 
 from sprint_bridge.data.buffer import Cursor, EpochEnd
+from sprint_bridge.engine.schedule import Schedule
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.log import log
-from sprint_bridge.plugin.schedule import Schedule
 from sprint_bridge.rasr.datasets import never_arrived_warning
 
 
 class SegmentOrder:
+    """The names that RASR iterates over. `EpochPosition` asks it where an arrival belongs."""
+
     def __init__(
         self, names: Sequence[str], lengths: Sequence[float] | None, schedule: Schedule | None
     ) -> None:

@@ -35,7 +35,7 @@ class AutomatonCache:
         return automaton
 
 
-class _Seat:
+class _Slot:
     """The place of one child, which is started when it is needed and replaced when it fails."""
 
     def __init__(self, settings: PoolSettings) -> None:
@@ -72,8 +72,10 @@ class _Seat:
 
 
 class Pool:
+    """The engine's `CriterionPool`: shares a batch's segments out among the children."""
+
     def __init__(self, settings: PoolSettings) -> None:
-        self._seats = [_Seat(settings) for _ in range(settings.instances)]
+        self._slots = [_Slot(settings) for _ in range(settings.instances)]
         self._cache = AutomatonCache()
 
     def automata(self, names: Sequence[str]) -> list[Automaton]:
@@ -95,8 +97,8 @@ class Pool:
         return lambda: [(a["loss"], a["gradient"]) if "gradient" in a else None for a in wait()]
 
     def close(self) -> None:
-        for seat in self._seats:
-            seat.close()
+        for slot in self._slots:
+            slot.close()
 
     def _start(
         self, requests: Sequence[dict[str, Any]], lengths: Sequence[int]
@@ -106,21 +108,21 @@ class Pool:
         answers: dict[int, dict[str, Any]] = {}
         errors: list[Exception] = []
 
-        def serve(seat: _Seat) -> None:
-            with seat.lock:
+        def serve(slot: _Slot) -> None:
+            with slot.lock:
                 while not errors:
                     try:
                         index = queue.popleft()
                     except IndexError:
                         return
                     try:
-                        answers[index] = seat.ask(requests[index])
+                        answers[index] = slot.ask(requests[index])
                     except Exception as error:  # It is raised again by `wait`.
                         errors.append(error)
 
-        seats = self._seats[: len(requests)]
+        slots = self._slots[: len(requests)]
         threads = [
-            threading.Thread(target=serve, args=[s], name="pool", daemon=True) for s in seats
+            threading.Thread(target=serve, args=[s], name="pool", daemon=True) for s in slots
         ]
         for thread in threads:
             thread.start()

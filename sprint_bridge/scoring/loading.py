@@ -7,7 +7,6 @@ import numpy as np
 
 from sprint_bridge.arrays import Weights
 from sprint_bridge.config.checkpoints import LoadSettings
-from sprint_bridge.config.network import Stream
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.data.targets import load_vocabularies
 from sprint_bridge.errors import ConfigError
@@ -59,23 +58,13 @@ class Model:
         return require_all(offered, shapes, f"{self} (`{self.setting}`)")
 
 
-def host_streams(settings: Settings, input_dim: int, output_dim: int) -> dict[str, Stream]:
-    """Returns what RASR's dimensions say about the streams, for a config that leaves them out."""
-    network, streams = settings.network, {}
-    if input_dim > 0:
-        streams["data"] = Stream(input_dim * network.frontend.window, False)
-    if output_dim > 0:
-        streams["classes"] = Stream(output_dim, True)
-    return streams
-
-
 def find_model(settings: Settings, input_dim: int = 0, output_dim: int = 0) -> Model:
     path, setting = _chosen_checkpoint(settings.loading)
     checkpoint = open_checkpoint(path, training_state=False) if path else None
     stored, network = stored_graph(checkpoint), settings.network
     vocabularies = stored.vocabularies if stored else load_vocabularies(settings.vocabularies)
     stages = NetworkStages(
-        network, host_streams(settings, input_dim, output_dim), vocabularies, stored
+        network, settings.host_streams(input_dim, output_dim), vocabularies, stored
     )
     epoch = settings.loading.load_epoch or (checkpoint.position.epoch if checkpoint else 0)
     graph = stages.graph(epoch) if epoch else _graph_without_epoch(stages, settings, stored, path)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sprint_bridge.arrays import Array
-from sprint_bridge.engine.criterion import frame_errors
+from sprint_bridge.engine.sprint_loss import frame_errors
 from sprint_bridge.kernels.full_sum import Automaton, full_sum
 from sprint_bridge.rasr.transcripts import edit_distance
 from sprint_bridge.tasks.inputs import Data

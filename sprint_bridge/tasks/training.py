@@ -1,20 +1,18 @@
 """Training without RASR as the host."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 from sprint_bridge.config.datasets import ChildSource
 from sprint_bridge.config.settings import ConfigSource, Settings
-from sprint_bridge.data.buffer import Arrival, Cursor, EpochEnd
-from sprint_bridge.data.dataset import Dataset
-from sprint_bridge.data.ordering import is_held_out
+from sprint_bridge.engine.session import TrainingSession
+from sprint_bridge.engine.source import DataSource
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.formats.learning_rates import History
 from sprint_bridge.log import log_running_copy
-from sprint_bridge.plugin.run import Supplier, TrainingRun
-from sprint_bridge.plugin.schedule import EpochOrder, Schedule
 from sprint_bridge.rasr.datasets import open_dataset
+from sprint_bridge.rasr.pool import Pool
 from sprint_bridge.tasks.inputs import Data, Overrides, as_overrides, open_data
 
 
@@ -46,34 +44,21 @@ def train(
         raise ConfigError(
             "There is no data to train on. Set `train` in the config, or give --data."
         )
-    supplier = Supplier(
+    source = DataSource(
         is_rasr=spec is not None and isinstance(spec.source, ChildSource),
         evaluation_sets={} if dev is None else {"dev": open_data(dev, "dev", settings)},
     )
-    run = TrainingRun(settings, supplier)
-    with run.aborting_on_error():
-        order = settings.order_of(data) if isinstance(data, Mapping) else settings.order
-        schedule = replace(run.schedule, order=dataset.training_order(order))
+    order = settings.order_of(data) if isinstance(data, Mapping) else settings.order
+    session = TrainingSession(settings, source, open_dataset, Pool)
+    try:
+        schedule = replace(session.schedule, order=dataset.training_order(order))
         for epoch in schedule.epochs:
-            _feed_epoch(run, schedule, dataset, epoch)
-    run.drain()
-    return run.history
-
-
-def _feed_epoch(run: TrainingRun, schedule: Schedule, dataset: Dataset, epoch: int) -> None:
-    order = EpochOrder([], [])
-    done = schedule.cursor.done if epoch == schedule.epochs.start else 0
-
-    def choose(names: Sequence[str], lengths: Sequence[float] | None) -> list[int]:
-        nonlocal order
-        if epoch == schedule.epochs.start:
-            schedule.check_resumed(names, lengths)
-        order = schedule.epoch(epoch, names, lengths)
-        return order.indices[done:]
-
-    # Closing ends a RASR child at once if training fails.
-    with contextlib.closing(dataset.read(choose, schedule.order.seed(epoch))) as segments:
-        for rank, segment in segments:
-            held_out = is_held_out(segment.name or "", schedule.dev_fraction)
-            run.put(Arrival(segment, order.cursor(done + rank + 1, period=1), held_out))
-    run.put(EpochEnd(Cursor(period=1)))
+            # Closing ends a RASR child at once if training fails.
+            with contextlib.closing(schedule.read(dataset, epoch)) as items:
+                for item in items:
+                    session.put(item)
+        session.close()
+    except BaseException:
+        session.abort()
+        raise
+    return session.history

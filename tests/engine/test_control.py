@@ -15,7 +15,8 @@ from sprint_bridge.config.checkpoints import Cleanup
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.engine.cleanup import epochs_to_keep
 from sprint_bridge.engine.learning_rate import learning_rate, report_unknown_measure
-from sprint_bridge.engine.scores import Scoreboard
+from sprint_bridge.engine.metrics import Metrics
+from sprint_bridge.engine.optimizer import Optimizer
 from sprint_bridge.errors import ConfigError, DataError
 from sprint_bridge.formats.checkpoint import read_checkpoint
 from sprint_bridge.formats.learning_rates import EpochRecord
@@ -35,6 +36,10 @@ from tests.support import (
 
 def weights(path):
     return read_checkpoint(Path(path)).weights
+
+
+def optimizer_of(learner):
+    return Optimizer(learner.settings.update, learner.network, learner.replicas)
 
 
 def update(optimizer, gradients, rate, step):
@@ -75,11 +80,12 @@ def test_both_nadams_against_their_formulas(options):
     learner = learner_of(
         network={"output": {"class": "softmax", "loss": "ce", "with_bias": False}}, **options
     )
+    optimizer = optimizer_of(learner)
     expected, mean, square, product = learner.network.weights()["output/W"], 0.0, 0.0, 1.0
     for t, gradient in enumerate(
         np.random.default_rng(0).normal(size=(4, 6, 5)).astype(np.float32), 1
     ):
-        update(learner.optimizer, [gradient], 0.1, t)
+        update(optimizer, [gradient], 0.1, t)
         mean, square = 0.9 * mean + 0.1 * gradient, 0.999 * square + 0.001 * gradient**2
         if "optimizer" in options:
             direction = (0.9 * mean + 0.1 * gradient) / (1 - 0.9**t)
@@ -97,20 +103,20 @@ def test_a_rejected_batch_changes_nothing(size, reason):
         cases.linear(), side=cases.linear(4, "tanh", batch_norm=True, loss="as_is")
     )
     learner = learner_of(network=network, nadam=True, on_bad_segment="skip")
-    learner.rate, board = 0.1, Scoreboard()
+    learner.rate, board = 0.1, Metrics()
     row = learner.prepare(api.Segment("", np.eye(6), {"classes": np.arange(6) % 5}))
     learner.train([row], board)
-    before = learner.network.weights(), learner.optimizer.state()
+    before = learner.network.weights(), learner.step.state()
     learner.train([row.replace(features=row.features * np.float32(size))], board)
-    assert (learner.step, board.skips) == (1, {f"non-finite {reason}": 1})
-    np.testing.assert_equal((learner.network.weights(), learner.optimizer.state()), before)
+    assert (learner.step.number, board.skips) == (1, {f"non-finite {reason}": 1})
+    np.testing.assert_equal((learner.network.weights(), learner.step.state()), before)
 
 
 def test_gradient_noise_has_its_size():
     learner = learner_of(network=cases.chain(cases.linear(500)), gradient_noise=0.3)
     before = learner.network.weights()
     zeros = [tf.zeros(before[name].shape) for name in learner.network.trainable]
-    update(learner.optimizer, zeros, 1.0, 0)
+    update(optimizer_of(learner), zeros, 1.0, 0)
     noise = learner.network.weights()["l0/W"] - before["l0/W"]
     assert (noise.std(), np.abs(noise).max()) == pytest.approx((0.3 * 0.88, 0.6), rel=0.05)
 

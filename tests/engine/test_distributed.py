@@ -12,7 +12,7 @@ import pytest
 from benchmarks.jobs import two_worker_variables
 from sprint_bridge import api
 from sprint_bridge.config.runtime import DeviceSettings
-from sprint_bridge.engine.membership import Membership, find_membership
+from sprint_bridge.engine.worker_rank import WorkerRank, find_worker_rank
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.formats.checkpoint import read_checkpoint
 from tests.support import (
@@ -48,24 +48,24 @@ def finish(workers):
             worker.kill()
 
 
-def test_membership(monkeypatch):
+def test_worker_rank(monkeypatch):
     monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
     monkeypatch.setenv("SLURM_PROCID", "3")
-    assert find_membership(DeviceSettings()) == Membership(3, 4)
-    assert find_membership(DeviceSettings(distributed=False)) == Membership(0, 1)
+    assert find_worker_rank(DeviceSettings()) == WorkerRank(3, 4)
+    assert find_worker_rank(DeviceSettings(distributed=False)) == WorkerRank(0, 1)
     described = {
         "cluster": {"chief": ["a:1"], "worker": ["b:1"]},
         "task": {"type": "worker", "index": 0},
     }
     monkeypatch.setenv("TF_CONFIG", json.dumps(described))
-    assert find_membership(DeviceSettings()) == Membership(1, 2)
+    assert find_worker_rank(DeviceSettings()) == WorkerRank(1, 2)
     monkeypatch.setenv("TF_CONFIG", "{bad")
     with pytest.raises(ConfigError, match="TF_CONFIG"):
-        find_membership(DeviceSettings())
+        find_worker_rank(DeviceSettings())
 
 
 def test_slurms_variables_give_a_cluster(monkeypatch):
-    from sprint_bridge.engine.team import _resolver
+    from sprint_bridge.engine.replicas import cluster_resolver
 
     given = {
         "STEP_NUM_TASKS": 3,
@@ -76,7 +76,7 @@ def test_slurms_variables_give_a_cluster(monkeypatch):
     }
     for name, value in given.items():
         monkeypatch.setenv(f"SLURM_{name}", str(value))
-    resolver = _resolver()
+    resolver = cluster_resolver()
     assert resolver.cluster_spec().as_dict() == {"worker": ["n1:20016", "n1:20017", "n2:20016"]}
     assert resolver.task_id == 2
 

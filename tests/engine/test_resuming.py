@@ -80,10 +80,11 @@ def test_a_changed_corpus_is_refused_without_the_python_order_too():
 
 def test_the_loss_scale_is_saved():
     first, second = (
-        learner_of({"lstm": "keras", "dtype": "float16"}, network={"output": OUTPUT}) for _ in "12"
+        learner_of({"lstm": "keras", "dtype": "float16"}, network={"output": OUTPUT}).step
+        for _ in "12"
     )
-    first.restore({"loss_scale": np.array([8.0])})
-    second.restore(first.state())
+    first.restore({"loss_scale": np.array([8.0])}, 0)
+    second.restore(first.state(), 0)
     assert second.state()["loss_scale"] == [8.0]
 
 

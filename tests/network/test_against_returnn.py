@@ -6,7 +6,7 @@ import pytest
 from sprint_bridge.api import Segment
 from sprint_bridge.backends.tensorflow.devices import choose
 from sprint_bridge.backends.tensorflow.layers import LAYERS
-from sprint_bridge.engine.scores import Scoreboard
+from sprint_bridge.engine.metrics import Metrics
 from sprint_bridge.formats.checkpoint import Checkpoint, Position
 from sprint_bridge.graph.weights import in_our_layout
 from sprint_bridge.scoring.loading import Model
@@ -78,7 +78,7 @@ def test_three_updates(case):
     ]
     learner.rate = 0.02
     for _ in range(3):
-        learner.train([learner.prepare(row) for row in rows], Scoreboard())
+        learner.train([learner.prepare(row) for row in rows], Metrics())
     expected = in_our_layout(returnn_checkpoint(f"train {case}", "trained"), network.graph)
     assert expected.keys() == network.weights().keys()
     for name, weights in network.weights().items():

@@ -1,6 +1,7 @@
 """What RETURNN cannot serve as the oracle for: kernels, randomness, and users' own layers."""
 
 import re
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from sprint_bridge.backends.tensorflow.network import Network
 from sprint_bridge.backends.tensorflow.scope import ComputeOptions
 from sprint_bridge.config.data import BatchLimits, Chunking
 from sprint_bridge.data.batching import Batcher, collate
-from sprint_bridge.engine.scores import Scoreboard
+from sprint_bridge.engine.metrics import Metrics
 from sprint_bridge.errors import ConfigError, SegmentError
 from tests.reference import cases
 from tests.reference.cases import chain, from_, linear, of
@@ -51,9 +52,10 @@ def test_a_batchs_gradient_is_the_sum_of_its_rows_even_with_nan_in_the_padding(c
     alone = [gradients(learner, [row]) for row in ROWS]
     for joined, first, second in zip(gradients(learner, ROWS, np.nan), *alone, strict=True):
         np.testing.assert_allclose(joined, first + second, atol=1e-4)
-    for rows in (ROWS, ROWS[:1]):
-        learner.train([learner.prepare(row) for row in rows], Scoreboard())
-    assert learner.stepper.trace_count == 1
+    with mock.patch.object(learner.network, "run", wraps=learner.network.run) as traces:
+        for rows in (ROWS, ROWS[:1]):
+            learner.train([learner.prepare(row) for row in rows], Metrics())
+    assert traces.call_count == 1
 
 
 def test_mixed_precision_follows_float32_and_lowers_its_loss_scale():
@@ -61,10 +63,11 @@ def test_mixed_precision_follows_float32_and_lowers_its_loss_scale():
     results = []
     for dtype in ("float32", "float16"):
         learner = learner_of({"lstm": "keras", "dtype": dtype}, network=network)
-        learner.rate, learner._loss_scale = 0.001, 1.0 if dtype == "float32" else 2.0**20
-        learner.train([learner.prepare(row) for row in ROWS], Scoreboard())
+        learner.rate = 0.001
+        learner.step.restore({"loss_scale": [2.0**20]}, 0)
+        learner.train([learner.prepare(row) for row in ROWS], Metrics())
         results.append(learner.network.weights())
-    assert (learner.step, learner._loss_scale < 2**16) == (1, True)
+    assert (learner.step.number, learner.step.state()["loss_scale"] < 2**16) == (1, True)
     for name, expected in results[0].items():
         np.testing.assert_allclose(results[1][name], expected, atol=2e-3)
 
@@ -133,7 +136,7 @@ def test_context_window_gives_a_chunk_its_real_neighbours():
 
     totals = []
     for chunking in (None, Chunking(7, 7)):
-        batcher, board = Batcher(BatchLimits(999, chunking=chunking), learner.layout), Scoreboard()
+        batcher, board = Batcher(BatchLimits(999, chunking=chunking), learner.layout), Metrics()
         batcher.add(learner.prepare(ROWS[1]), board.skips)
         batcher.flush()
         learner.evaluate(batcher.pop(), board)

@@ -6,8 +6,9 @@ import pytest
 from sprint_bridge.api import Segment
 from sprint_bridge.config.python_config import WrapEpochValue
 from sprint_bridge.data.batching import collate
-from sprint_bridge.engine.criterion import Criterion, Verdict
-from sprint_bridge.engine.scores import Scoreboard
+from sprint_bridge.engine.metrics import Metrics
+from sprint_bridge.engine.sprint_loss import ExternalGradient, SprintLoss
+from sprint_bridge.graph.graph import Loss
 from sprint_bridge.kernels.full_sum import Automaton, full_sum
 from tests.reference.cases import from_, of
 from tests.support import (
@@ -18,6 +19,7 @@ from tests.support import (
     log_softmax,
     needs_shared,
     settings_of,
+    totals_of,
 )
 
 RANDOM = np.random.default_rng(0)
@@ -55,7 +57,7 @@ def test_cross_entropy_is_exact_where_posteriors_underflow(size):
     features, labels = ROWS[0].features * np.float32(size), np.arange(9) % 5
     arrays = collate([learner.prepare(Segment("", features, {"classes": labels}))], learner.layout)
     expected = log_softmax(features.astype(np.float64) @ learner.network.weights()["output/W"])
-    loss = learner.stepper.evaluate(arrays).sums["output"][0]
+    loss = totals_of(learner, arrays).sums["output"][0].numpy()
     assert loss == pytest.approx(-expected[range(9), labels].sum(), rel=1e-5)
     d_logits = np.exp(expected) - np.eye(5)[labels]
     (gradient,) = gradients_of(learner, arrays)
@@ -67,7 +69,7 @@ def test_one_logit_that_is_not_finite_shows_in_the_loss(bias):
     learner = learner_of(network={"output": of("softmax", loss="ce")})
     learner.network.assign({"output/b": [0, 0, bias, 0, 0]})
     row = learner.prepare(Segment("", ROWS[0].features, {"classes": np.zeros(9, int)}))
-    assert learner.stepper.evaluate(collate([row], learner.layout)).non_finite_rows == 1
+    assert totals_of(learner, collate([row], learner.layout)).non_finite_rows == 1
 
 
 @needs_shared
@@ -92,7 +94,7 @@ def test_full_sum_gradient_by_finite_differences():
     direction, losses = RANDOM.normal(size=weights.shape), []
     for sign in (1, -1):
         learner.network.assign({"output/W": weights + sign * 0.01 * direction})
-        losses.append(learner.stepper.evaluate(arrays).sums["output"][0])
+        losses.append(totals_of(learner, arrays).sums["output"][0].numpy())
     slope = np.sum(gradient * direction) * SCALES["am_scale"]
     assert slope == pytest.approx((losses[0] - losses[1]) / 0.02, rel=2e-3)
 
@@ -102,7 +104,7 @@ def test_the_published_layers_train_as_the_loss_does():
     for learner in learners:
         learner.rate = 0.1
         for _ in range(3):
-            learner.train(ROWS, Scoreboard())
+            learner.train(ROWS, Metrics())
     first, second = (learner.network.weights() for learner in learners)
     np.testing.assert_allclose(first["output/W"], second["output/W"], atol=1e-5)
     np.testing.assert_allclose(first["output/running_prior"], second["prior/mean"], atol=1e-6)
@@ -110,7 +112,7 @@ def test_the_published_layers_train_as_the_loss_does():
 
 
 def test_a_segment_without_a_path_is_a_counted_skip():
-    boards, weights = [Scoreboard(), Scoreboard()], []
+    boards, weights = [Metrics(), Metrics()], []
     for board, extra in zip(
         boards, ([], [ROWS[0].replace(features=ROWS[0].features[:2])]), strict=True
     ):
@@ -145,18 +147,18 @@ def test_scales_by_epoch(scale):
 def test_a_smoothed_lattice_gradient_by_finite_differences():
     logits, signal, direction = RANDOM.normal(size=(3, 4, 5))
     labels, prior = np.array([0, 1, 4, 4]), log_softmax(RANDOM.normal(size=5))
-    criterion = Criterion(
-        {"ce_smoothing": 0.25, "prior_scale": 0.7, "error_scale": 0.1}, "output", True
-    )
+    options = {"ce_smoothing": 0.25, "prior_scale": 0.7, "error_scale": 0.1}
+    criterion = SprintLoss("output", Loss("sprint", None, 1.0, False, options), True)
+    criterion.divide_by(prior)
     np.testing.assert_allclose(
-        criterion.scores(logits, prior), log_softmax(logits) - 0.7 * prior, atol=1e-6
+        criterion.scores(logits), log_softmax(logits) - 0.7 * prior, atol=1e-6
     )
 
     def loss(values):
         lattice = 0.1 * np.sum(signal * log_softmax(values))
         return 0.75 * lattice - 0.25 * log_softmax(values)[range(4), labels].sum()
 
-    slope = np.sum(criterion.gradient(logits, Verdict(0.0, signal), labels) * direction)
+    slope = np.sum(criterion.gradient(logits, ExternalGradient(0.0, signal), labels) * direction)
     assert slope == pytest.approx(
         (loss(logits + 1e-6 * direction) - loss(logits - 1e-6 * direction)) / 2e-6
     )

@@ -8,7 +8,7 @@ from sprint_bridge.backends.tensorflow.framework import tf
 from sprint_bridge.backends.tensorflow.lstm_stacks import lstm_stacks
 from sprint_bridge.data.batching import collate
 from tests.reference.cases import from_, linear, of
-from tests.support import gradients_of, learner_of
+from tests.support import gradients_of, learner_of, traced_gradients
 
 RANDOM = np.random.default_rng(0)
 ROWS = [
@@ -58,8 +58,7 @@ CASES = {
 def operations(learner):
     """Counts the calls of the kernels that the weights' gradients depend on."""
     arrays = collate([learner.prepare(row) for row in ROWS], learner.layout)
-    function = tf.function(lambda: learner.stepper.gradients([arrays], tf.zeros(2, tf.int64), 1.0))
-    traced = function.get_concrete_function()
+    traced = traced_gradients(learner, arrays)
     needed = tf.compat.v1.graph_util.extract_sub_graph(
         traced.graph.as_graph_def(), [output.op.inputs[0].op.name for output in traced.outputs]
     )

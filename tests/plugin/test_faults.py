@@ -13,9 +13,10 @@ import pytest
 import sprint_bridge
 from sprint_bridge import api
 from sprint_bridge.demo import task
-from sprint_bridge.engine.learner import Learner
-from sprint_bridge.engine.runner import Runner
-from sprint_bridge.engine.trainer import Trainer
+from sprint_bridge.engine.evaluation import Evaluator
+from sprint_bridge.engine.optimizer import Optimizer
+from sprint_bridge.engine.preparation import Preparation
+from sprint_bridge.engine.step import Step
 from sprint_bridge.errors import BridgeError, ConfigError, DataError, Stopped, TrainingError
 from sprint_bridge.formats.model_files import ModelFiles, ModelLock
 from sprint_bridge.rasr.replay import HostOptions
@@ -144,7 +145,7 @@ def test_wrong_dimensions_are_refused_at_init(sizes, message):
 
 
 def test_system_exit_in_the_train_thread_reaches_the_host_through_a_full_buffer(host, monkeypatch):
-    at_call(monkeypatch, Learner, "train", {2}, raising(SystemExit(0)))
+    at_call(monkeypatch, Step, "update", {2}, raising(SystemExit(0)))
     with pytest.raises(RuntimeError, match="train thread failed: SystemExit"):
         host.train(write_config(buffer_megabytes=0))
     assert not list(Path("models").glob("*.h5"))
@@ -225,15 +226,15 @@ RESUMED = {
 def test_a_stopped_and_a_killed_run_end_as_an_unbroken_one(case, host, monkeypatch):
     options, config = RESUMED[case][0], write_config(**RESUMED[case][1])
     stopping, killing = set(), set()
-    steps = at_call(monkeypatch, Learner, "_end_step", (), None)
-    checks = at_call(monkeypatch, Trainer, "checkpoint_if_due", stopping, send(signal.SIGUSR2))
+    steps = at_call(monkeypatch, Optimizer, "count", (), None)
+    segments = at_call(monkeypatch, Preparation, "prepare", stopping, send(signal.SIGUSR2))
     host.train(f"{config},model:unbroken,learning_rate_file:unbroken", options=options)
     total, last = len(steps), f"{len(scores(path='unbroken')):03d}.h5"
-    stopping.add(len(checks) * 4 // 3)
+    stopping.add(len(segments) * 4 // 3)
     with pytest.raises(Stopped, match="same command continues"):
         host.train(config, options=options)
     killing.add(total // 2)
-    at_call(monkeypatch, Learner, "_end_step", killing, raising(KeyboardInterrupt()))
+    at_call(monkeypatch, Optimizer, "count", killing, raising(KeyboardInterrupt()))
     with pytest.raises((RuntimeError, KeyboardInterrupt)):
         host.train(f"{config},save_minutes:0", options=options)
     host.train(config, options=options)
@@ -247,8 +248,8 @@ def test_a_kill_between_training_and_evaluation_costs_no_step(host, dev_set, mon
     config = write_config(
         network=FEED_FORWARD, dev=dev_set, cleanup_old_models={"keep_last_n": 1, "keep_best_n": 1}
     )
-    steps = at_call(monkeypatch, Learner, "_end_step", (), None)
-    at_call(monkeypatch, Runner, "evaluate", {2}, raising(KeyboardInterrupt()))
+    steps = at_call(monkeypatch, Optimizer, "count", (), None)
+    at_call(monkeypatch, Evaluator, "score", {2}, raising(KeyboardInterrupt()))
     with pytest.raises(RuntimeError):
         host.train(config)
     trained = len(steps)
@@ -286,7 +287,7 @@ for index, segment in enumerate(all_segments({train_set!r}, "")):
         os.kill(os.getpid(), signal.SIGTERM)
 """
     stopped = python(code, status=1).stderr
-    assert "train_thread.py" in stopped.partition("most recent call first")[2]
+    assert "session.py" in stopped.partition("most recent call first")[2]
     assert "Stopped on request in epoch 1" in stopped
     assert re.search(r"Starting epoch 1 from .*resume.h5, after \d+ segments", python(code).stderr)
     assert not Path("models/am.001.h5").exists()

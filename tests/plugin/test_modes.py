@@ -195,12 +195,12 @@ def test_one_hot_soft_alignments_train_as_hard_ones(dev_set):
 
 
 def test_mini_batches_lose_no_frame(host, train_set, monkeypatch):
-    from sprint_bridge.engine.learner import Learner
+    from sprint_bridge.engine.step import Step
 
-    frames, train = [], Learner.train
+    frames, train = [], Step.update
     monkeypatch.setattr(
-        Learner,
-        "train",
+        Step,
+        "update",
         lambda self, batch, board: (
             frames.extend(r.frames for r in batch),
             train(self, batch, board),

@@ -1,4 +1,4 @@
-"""Everything that training writes. Only the chief has a store. Needs no TensorFlow."""
+"""Everything that training writes. Only the chief has a writer. Needs no TensorFlow."""
 
 import itertools
 import json
@@ -8,7 +8,7 @@ from pathlib import Path
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.engine.cleanup import epochs_to_keep
 from sprint_bridge.engine.curves import Curves
-from sprint_bridge.engine.plan import Plan
+from sprint_bridge.engine.start_point import StartPoint
 from sprint_bridge.formats.atomic import remove_leftovers, write_file
 from sprint_bridge.formats.checkpoint import Checkpoint, Position, write_checkpoint
 from sprint_bridge.formats.learning_rates import EpochRecord, History, format_history, read_history
@@ -17,9 +17,9 @@ from sprint_bridge.formats.prior import floored, write_log_prior
 from sprint_bridge.log import log
 
 
-def known_history(settings: Settings, plan: Plan) -> History:
+def known_history(settings: Settings, start: StartPoint) -> History:
     """Joins the checkpoint's record with the file's, which a user may have edited."""
-    history = dict(plan.checkpoint.history) if plan.checkpoint and plan.continues else {}
+    history = dict(start.checkpoint.history) if start.checkpoint and start.continues else {}
     if settings.rates.file and Path(settings.rates.file).exists():
         for epoch, record in read_history(Path(settings.rates.file)).items():
             scores = history.get(epoch, record).scores | record.scores
@@ -27,7 +27,9 @@ def known_history(settings: Settings, plan: Plan) -> History:
     return history
 
 
-class Store:
+class ModelWriter:
+    """Holds the lock on `model`, and writes checkpoints, scores, prior and curves."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings, self._last_epoch = settings.saving, settings.loading.last_epoch
         self._rate_file = settings.rates.file

@@ -1,17 +1,19 @@
 """Which segments this worker trains on in each epoch that is left."""
 
+import contextlib
 import itertools
 import zlib
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 
 from sprint_bridge.config.data import Order
 from sprint_bridge.config.settings import Settings
-from sprint_bridge.data.buffer import Cursor
+from sprint_bridge.data.buffer import Arrival, Cursor, EpochEnd, Item
+from sprint_bridge.data.dataset import Dataset
 from sprint_bridge.data.ordering import epoch_order, is_held_out, worker_share
 from sprint_bridge.engine.changes import changed_in_mid_epoch
-from sprint_bridge.engine.membership import Membership, find_membership
-from sprint_bridge.engine.plan import Plan
+from sprint_bridge.engine.start_point import StartPoint
+from sprint_bridge.engine.worker_rank import WorkerRank, find_worker_rank
 from sprint_bridge.errors import ConfigError
 
 
@@ -28,17 +30,19 @@ class EpochOrder:
 
 @dataclass(frozen=True)
 class Schedule:
+    """Orders the epochs that are left, for RASR's segment order and for stored datasets."""
+
     epochs: range
     cursor: Cursor  # in the first of them
     order: Order
     dev_fraction: float
-    membership: Membership
+    rank: WorkerRank
 
     @classmethod
-    def of(cls, settings: Settings, plan: Plan) -> "Schedule":
-        epochs = range(plan.epoch, settings.loading.last_epoch + 1)
-        membership = find_membership(settings.device)
-        return cls(epochs, plan.cursor, settings.order, settings.data.dev_fraction, membership)
+    def of(cls, settings: Settings, start: StartPoint) -> "Schedule":
+        epochs = range(start.epoch, settings.loading.last_epoch + 1)
+        rank = find_worker_rank(settings.device)
+        return cls(epochs, start.cursor, settings.order, settings.data.dev_fraction, rank)
 
     @property
     def is_empty(self) -> bool:
@@ -46,7 +50,7 @@ class Schedule:
 
     def epoch(
         self, epoch: int, names: Sequence[str], lengths: Sequence[float] | None
-    ) -> "EpochOrder":
+    ) -> EpochOrder:
         """Returns the epoch's segments in order, with those that are held out at the end."""
         if self.order.needs_lengths and lengths is None:
             raise ConfigError(
@@ -56,19 +60,37 @@ class Schedule:
             )
         held = [index for index, name in enumerate(names) if is_held_out(name, self.dev_fraction)]
         kept = sorted(set(range(len(names))).difference(held))
-        if len(kept) < self.order.partitions * self.membership.count:
+        if len(kept) < self.order.partitions * self.rank.count:
             raise ConfigError(
-                f"{len(kept)} segments are too few for {self.membership.count} workers and "
+                f"{len(kept)} segments are too few for {self.rank.count} workers and "
                 f"`partition_epoch` {self.order.partitions}. Check the corpus and `dev_fraction`."
             )
         kept_lengths = None if lengths is None else [lengths[index] for index in kept]
         ordered = [kept[index] for index in epoch_order(self.order, epoch, len(kept), kept_lengths)]
-        worker = (self.membership.index, self.membership.count)
+        worker = (self.rank.index, self.rank.count)
         indices = worker_share(ordered, lengths, *worker) + worker_share(held, lengths, *worker)
         of_names = add_to_checksum(0, "\n".join(names[index] for index in indices))
         known = (None if lengths is None else float(lengths[index]) for index in indices)
         checksums = itertools.accumulate(known, add_to_checksum, initial=of_names)
         return EpochOrder(indices, list(checksums))
+
+    def read(self, dataset: Dataset, epoch: int) -> Generator[Item, None, None]:
+        """Yields what is left of an epoch of stored data, and then its end."""
+        is_first, order = epoch == self.epochs.start, EpochOrder([], [])
+        done = self.cursor.done if is_first else 0
+
+        def choose(names: Sequence[str], lengths: Sequence[float] | None) -> list[int]:
+            nonlocal order
+            if is_first:
+                self.check_resumed(names, lengths)
+            order = self.epoch(epoch, names, lengths)
+            return order.indices[done:]
+
+        with contextlib.closing(dataset.read(choose, self.order.seed(epoch))) as segments:
+            for place, segment in segments:
+                held_out = is_held_out(segment.name or "", self.dev_fraction)
+                yield Arrival(segment, order.cursor(done + place + 1, period=1), held_out)
+        yield EpochEnd(Cursor(period=1))
 
     def check_resumed(self, names: Sequence[str], lengths: Sequence[float] | None) -> None:
         """Refuses to go on in an epoch that had other segments when it was interrupted."""

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,63 +10,66 @@ import numpy as np
 from sprint_bridge.arrays import Array
 from sprint_bridge.backends.tensorflow.devices import Placement
 from sprint_bridge.backends.tensorflow.framework import Tensor, tf
-from sprint_bridge.engine.membership import Membership
 from sprint_bridge.engine.watchdog import Watchdog
+from sprint_bridge.engine.worker_rank import WorkerRank
 from sprint_bridge.errors import TrainingError
 
 
-class Team:
-    """With one device and one worker, every method here does next to nothing."""
+class Replicas:
+    """The copies of the network on all devices of all workers, and the sums over them.
 
-    def __init__(
-        self, placement: Placement, membership: Membership, timeout_seconds: float
-    ) -> None:
-        self.placement, self.membership = placement, membership
+    With one device and one worker, every method here does next to nothing.
+    """
+
+    def __init__(self, placement: Placement, rank: WorkerRank, timeout_seconds: float) -> None:
+        self.compute, self.rank = placement.compute, rank
         self._watchdog: Watchdog | None = None
-        if membership.count > 1:
-            resolver = _resolver()
+        if rank.count > 1:
+            resolver = cluster_resolver()
             cluster = resolver.cluster_spec().as_dict()
             peers = dict(enumerate([*cluster.get("chief", []), *cluster.get("worker", [])]))
-            del peers[membership.index]
+            del peers[rank.index]
             self._watchdog = Watchdog(peers, timeout_seconds)
-            self.strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver)
+            self._strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver)
         elif len(placement.devices) > 1:
-            self.strategy = tf.distribute.MirroredStrategy(placement.devices)
+            self._strategy = tf.distribute.MirroredStrategy(placement.devices)
         else:
-            self.strategy = tf.distribute.get_strategy()
-        self.replicas = int(self.strategy.num_replicas_in_sync)
-        self.local_replicas = self.replicas // membership.count
+            self._strategy = tf.distribute.get_strategy()
+        self.count = int(self._strategy.num_replicas_in_sync)
+        self.local_count = self.count // rank.count
         self._sum = tf.function(
             self._sum_over_workers, [tf.TensorSpec([None], tf.float64)], autograph=False
         )
 
     def scope(self) -> Any:
         """Variables that are made inside are mirrored."""
-        return self.strategy.scope() if self.replicas > 1 else contextlib.nullcontext()
+        return self._strategy.scope() if self.count > 1 else contextlib.nullcontext()
 
-    def spread(self, shards: Sequence[Any]) -> Any:
-        """Hands each local replica its shard."""
-        if self.replicas == 1:
-            return shards[0]
-        return self.strategy.experimental_distribute_values_from_function(
-            lambda context: shards[context.replica_id_in_sync_group % self.local_replicas]
-        )
+    def run(self, function: Callable[[Any], Any], shards: Sequence[Any]) -> list[Any]:
+        """Calls `function` on each of this worker's replicas, with its shard."""
+        return self.copies(self._strategy.run(function, [self._spread(shards)]))
+
+    def copies(self, mirrored: Any) -> list[Any]:
+        """Returns a variable or result as it is on each of this worker's replicas."""
+        return list(self._strategy.experimental_local_results(mirrored))
 
     def sum(self, values: Sequence[float] | Array) -> Array:
         """Adds a vector over the workers, all of which must call this in the same order."""
         vector = np.asarray(values, np.float64)
-        if self.membership.count == 1:
+        if self.rank.count == 1:
             return vector
         with self.naming_lost_workers():
             return np.asarray(self._sum(vector))
 
     def gather(self, payload: bytes) -> list[bytes]:
         """Returns every worker's payload."""
-        if self.membership.count == 1:
+        if self.rank.count == 1:
             return [payload]
-        own = np.arange(self.membership.count) == self.membership.index
+        own = np.arange(self.rank.count) == self.rank.index
         payloads = []
-        for is_own, size in zip(own, self.sum(own * len(payload)).astype(int), strict=True):
+        for is_own, size in zip(
+            own, self.sum(np.where(own, len(payload), 0)).astype(int), strict=True
+        ):
             # Four bytes fit a float64 exactly, and the others add zeros.
             words = np.frombuffer(
                 (payload if is_own else b"").ljust(size + -size % 4, b"\0"), "<u4"
@@ -90,14 +93,21 @@ class Team:
         if self._watchdog is not None:
             self._watchdog.stop()
 
+    def _spread(self, shards: Sequence[Any]) -> Any:
+        if self.count == 1:
+            return shards[0]
+        return self._strategy.experimental_distribute_values_from_function(
+            lambda context: shards[context.replica_id_in_sync_group % self.local_count]
+        )
+
     def _sum_over_workers(self, vector: Tensor) -> Tensor:
-        shards = [vector] + [tf.zeros_like(vector)] * (self.local_replicas - 1)
-        return self.strategy.reduce(
-            "SUM", self.strategy.run(tf.identity, [self.spread(shards)]), None
+        shards = [vector] + [tf.zeros_like(vector)] * (self.local_count - 1)
+        return self._strategy.reduce(
+            "SUM", self._strategy.run(tf.identity, [self._spread(shards)]), None
         )
 
 
-def _resolver() -> Any:
+def cluster_resolver() -> Any:
     resolvers = tf.distribute.cluster_resolver
     if os.environ.get("TF_CONFIG"):
         return resolvers.TFConfigClusterResolver()

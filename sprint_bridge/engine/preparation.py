@@ -1,0 +1,56 @@
+"""Makes a segment ready for batching."""
+
+from sprint_bridge.backends.tensorflow.network import Network
+from sprint_bridge.config.settings import Settings
+from sprint_bridge.data.batching import BatchLayout
+from sprint_bridge.data.frontend import apply_frontend
+from sprint_bridge.data.segment import Segment
+from sprint_bridge.data.stored import AlignmentCache
+from sprint_bridge.data.targets import TOO_LONG_TRANSCRIPT, TargetMaker
+from sprint_bridge.engine.metrics import Metrics
+from sprint_bridge.errors import SegmentError
+from sprint_bridge.log import log
+
+_WARNINGS_PER_REASON = 3
+
+
+class Preparation:
+    """Checks segments, applies the front end, and makes the targets that a network needs.
+
+    New speakers are appended to `speakers`. `alignments` serve segments that come without any.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        network: Network,
+        layout: BatchLayout,
+        speakers: list[str] | None,
+        alignments: AlignmentCache | None = None,
+    ) -> None:
+        self._settings, self._network, self._alignments = settings, network, alignments
+        self._is_chunked = settings.data.train_batches.chunking and not layout.whole_segments
+        self._make_targets = TargetMaker(
+            layout.needs, network.graph.vocabularies, speakers, settings.data.subsample_alignment
+        )
+
+    def prepare(self, segment: Segment, metrics: Metrics) -> Segment | None:
+        """Returns None for a segment that is skipped and counted."""
+        graph, transform = self._network.graph, self._settings.transform
+        try:
+            segment = apply_frontend(segment, graph.frontend, transform, graph.input_dim)
+            if not self._is_chunked:
+                self._network.check_length(segment.frames, segment.title)
+            return self.with_targets(segment)
+        except SegmentError as error:
+            if error.reason != TOO_LONG_TRANSCRIPT and not self._settings.data.skip_bad_segments:
+                raise
+            metrics.skips[error.reason] += 1
+            is_news = metrics.skips[error.reason] <= _WARNINGS_PER_REASON
+            (log.warning if is_news else log.debug)("%s Skipping it.", error)
+            return None
+
+    def with_targets(self, segment: Segment) -> Segment:
+        if self._alignments and segment.name and not segment.targets:
+            segment = segment.replace(targets=self._alignments.targets(segment.name))
+        return self._make_targets(segment)

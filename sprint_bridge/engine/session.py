@@ -1,0 +1,215 @@
+"""One training run, from the lock on the model to the last checkpoint."""
+
+import atexit
+import contextlib
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING, cast
+
+from sprint_bridge.arrays import Array
+from sprint_bridge.config.datasets import DatasetSpec, PoolSettings
+from sprint_bridge.config.settings import Settings
+from sprint_bridge.data.buffer import Arrival, Item, SprintDataset
+from sprint_bridge.data.dataset import Dataset
+from sprint_bridge.data.frame_order import FrameOrderCheck
+from sprint_bridge.data.segment import Segment
+from sprint_bridge.data.targets import load_vocabularies
+from sprint_bridge.engine.changes import check_unchanged
+from sprint_bridge.engine.criterion import CriterionPool
+from sprint_bridge.engine.schedule import Schedule
+from sprint_bridge.engine.source import DataSource
+from sprint_bridge.engine.sprint_loss import ExternalGradient
+from sprint_bridge.engine.start_point import StartPoint, find_start_point
+from sprint_bridge.engine.worker_rank import find_worker_rank
+from sprint_bridge.engine.writer import ModelWriter, known_history
+from sprint_bridge.errors import BridgeError, ConfigError, TrainingError
+from sprint_bridge.graph.stages import NetworkStages
+from sprint_bridge.graph.weights import stored_graph
+from sprint_bridge.log import log
+from sprint_bridge.signals import on_stop_signals, print_stacks_on_sigusr1
+
+if TYPE_CHECKING:
+    from sprint_bridge.engine.lock_step import LockStepTrainer
+    from sprint_bridge.engine.trainer import Trainer
+
+_SECONDS_TO_ABORT = 60.0
+
+
+class TrainingSession:
+    """Owns a run's lock, signal handlers and train thread, for the plugin and for `train`.
+
+    The caller `put`s the segments of `schedule` and then calls `close`, or `abort` after any
+    failure. If the source computes the criterion, there is no train thread, and segments go
+    through `begin` and `finish`.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        source: DataSource,
+        open_dataset: Callable[[DatasetSpec], Dataset],
+        open_pool: Callable[[PoolSettings], CriterionPool],
+    ) -> None:
+        settings.check_for_training()
+        self._settings, self._source = settings, source
+        self._open_dataset, self._open_pool = open_dataset, open_pool
+        self._trainer: Trainer | None = None  # None if all epochs are trained already
+        self._queue = SprintDataset(settings.data.buffer_bytes)
+        self._thread: threading.Thread | None = None
+        self._stop = threading.Event()
+        self._frame_order = FrameOrderCheck()
+        self._resources = contextlib.ExitStack()
+        try:
+            self._start()
+        except BaseException:
+            self.abort()
+            raise
+
+    @property
+    def is_training(self) -> bool:
+        return self._trainer is not None
+
+    @property
+    def needs_automata(self) -> bool:
+        return self._trainer is not None and self._trainer.needs_automata
+
+    @property
+    def needs_whole_segments(self) -> bool:
+        return self._trainer is not None and self._trainer.needs_whole_segments
+
+    def put(self, item: Item) -> None:
+        """Waits for room in the queue. Raises the train thread's failure."""
+        if isinstance(item, Arrival):
+            self._check_frame_order(item.segment)
+        if self._thread is not None:
+            self._queue.put(item)
+        elif self._trainer is not None:
+            self._trainer.consume(item)
+
+    def begin(self, arrival: Arrival, as_scores: bool) -> Array | None:
+        self._check_frame_order(arrival.segment)
+        return cast("LockStepTrainer", self._trainer).begin(arrival, as_scores)
+
+    def finish(self, gradient: ExternalGradient | None, name: str | None) -> None:
+        if self._trainer is not None and self._source.computes_criterion:
+            cast("LockStepTrainer", self._trainer).finish(gradient, name)
+
+    def close(self) -> None:
+        """Trains on all that was put, and lets go of everything."""
+        if self._thread is not None:
+            self._queue.close()
+            self._thread.join()
+            self._queue.raise_failure()
+        if self._trainer is not None:
+            self._replicas.sum([0])  # No worker leaves while another still needs it.
+        self._resources.close()
+
+    def abort(self) -> None:
+        """Saves what has been trained as an unfinished epoch, and lets go of everything."""
+        trainer, self._trainer = self._trainer, None
+        with self._resources:
+            self._queue.fail(TrainingError("Training was aborted."))
+            if self._thread is not None:
+                self._thread.join(_SECONDS_TO_ABORT)
+            if trainer is not None and not (self._thread and self._thread.is_alive()):
+                try:
+                    trainer.save_before_failure()
+                except BridgeError as error:
+                    log.error("%s", error)
+
+    def _start(self) -> None:
+        settings, resources = self._settings, self._resources
+        print_stacks_on_sigusr1()
+        resources.enter_context(on_stop_signals(lambda _: self._stop.set()))
+        rank, writer = find_worker_rank(settings.device), None
+        if rank.is_chief:
+            writer = resources.enter_context(contextlib.closing(ModelWriter(settings)))
+        start = find_start_point(settings.loading, rank)
+        self.schedule, self.history = Schedule.of(settings, start), known_history(settings, start)
+        if writer and start.checkpoint and start.continues:
+            writer.save_records(start.checkpoint, self.history)
+        if self.schedule.is_empty:
+            log.info("Epoch %d is trained already. Raise `num_epochs` to go on.", start.epoch - 1)
+            return
+        self._trainer = trainer = self._make_trainer(start, writer)
+        if writer:  # Not earlier, as the other workers may still have been reading these.
+            for path, reason in start.passed_over.items():
+                writer.set_aside(path, reason)
+        atexit.register(self.abort)  # After a critical error RASR calls nothing else.
+        resources.callback(atexit.unregister, self.abort)
+        if not self._source.computes_criterion:
+            # A daemon, because RASR would wait for any other thread after a critical error.
+            self._thread = threading.Thread(None, self._train, "train", [trainer], daemon=True)
+            self._thread.start()
+
+    def _make_trainer(self, start: StartPoint, writer: ModelWriter | None) -> "Trainer":
+        settings, source, rank = self._settings, self._source, self.schedule.rank
+        stages, evaluation_sets = self._checked_stages(start), self._evaluation_sets()
+
+        # Imported only now, so that a mistake in the config need not wait for TensorFlow.
+        from sprint_bridge.backends.tensorflow.devices import set_up
+        from sprint_bridge.engine.lock_step import LockStepTrainer
+        from sprint_bridge.engine.replicas import Replicas
+        from sprint_bridge.engine.trainer import Trainer, TrainerInputs
+
+        placement = set_up(settings.device, source.gpu)
+        self._replicas = Replicas(placement, rank, settings.device.worker_timeout_seconds)
+        self._resources.callback(self._replicas.close)
+        worker = f" as worker {rank.index} of {rank.count}" if rank.count > 1 else ""
+        log.info("Training%s: %s.", worker, placement)
+        if start.path:
+            place = f", after {start.cursor.done} segments" if start.cursor.done else ""
+            log.info("Starting epoch %d from %s%s.", start.epoch, start.path, place)
+        host_serves = source.computes_criterion or (source.exports_automata and not evaluation_sets)
+        inputs = TrainerInputs(
+            stages=stages,
+            replicas=self._replicas,
+            writer=writer,
+            history=self.history,
+            stop=self._stop,
+            open_pool=None if host_serves else self._open_pool,
+            evaluation_sets=evaluation_sets,
+            source_name="RASR" if source.is_rasr else "data",
+        )
+        trainer_class = LockStepTrainer if source.computes_criterion else Trainer
+        trainer = trainer_class(settings, start, inputs)
+        self._resources.callback(trainer.close)
+        return trainer
+
+    def _checked_stages(self, start: StartPoint) -> NetworkStages:
+        settings, source = self._settings, self._source
+        stored = stored_graph(start.checkpoint)
+        if start.takes_what_fits and not settings.network.from_checkpoint:
+            stored = None
+        streams = settings.host_streams(source.input_dim, source.output_dim)
+        vocabularies = load_vocabularies(settings.vocabularies)
+        stages = NetworkStages(settings.network, streams, vocabularies, stored)
+        check_unchanged(settings, start, stages)
+        source.check_fits(settings, stages.graph(start.epoch))
+        return stages
+
+    def _evaluation_sets(self) -> dict[str, Dataset]:
+        given, specs = self._source.evaluation_sets, self._settings.evaluation_sets()
+        if "dev" in (*given, *specs) and self._settings.data.dev_fraction:
+            raise ConfigError("`dev` and `dev_fraction` both give a dev set. Remove one.")
+        opened = {n: self._open_dataset(spec) for n, spec in specs.items() if n not in given}
+        return {**opened, **given}
+
+    def _check_frame_order(self, segment: Segment) -> None:
+        """RASR shuffles a segment's frames unless told not to, and does not say so."""
+        is_checked = self._source.is_rasr and self._settings.checks_frame_order
+        if is_checked and self.needs_whole_segments and segment.features.ndim == 2:
+            self._frame_order.observe(segment)
+
+    def _train(self, trainer: "Trainer") -> None:
+        """The train thread. Its failure wakes the caller, and is raised there."""
+        try:
+            while (item := self._queue.get()) is not None:
+                trainer.consume(item)
+        except BridgeError as error:
+            self._queue.fail(error)
+        except BaseException as error:
+            # Wrapped, as a SystemExit in RASR's callback would end it with status 0.
+            failure = RuntimeError(f"The train thread failed: {error!r}")
+            failure.__cause__ = error
+            self._queue.fail(failure)

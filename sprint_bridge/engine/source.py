@@ -1,0 +1,37 @@
+"""What the source of the training segments says about them, and whether the network fits."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from sprint_bridge.config.settings import Settings
+from sprint_bridge.data.dataset import Dataset
+from sprint_bridge.data.frontend import check_input_dim
+from sprint_bridge.errors import ConfigError
+from sprint_bridge.graph.graph import Graph
+from sprint_bridge.log import log
+
+
+@dataclass(frozen=True)
+class DataSource:
+    """What is known about where the segments come from. Zero is an unknown dimension."""
+
+    input_dim: int = 0
+    output_dim: int = 0
+    gpu: int = -1  # the one that RASR itself runs on
+    is_rasr: bool = True
+    computes_criterion: bool = False
+    exports_automata: bool = False
+    evaluation_sets: Mapping[str, Dataset] = field(default_factory=dict)  # replace the config's
+
+    def check_fits(self, settings: Settings, graph: Graph) -> None:
+        if self.input_dim and settings.transform is None:
+            check_input_dim(self.input_dim, graph.frontend, graph.input_dim, "RASR")
+        classes = graph.streams.get("classes")
+        if self.output_dim > 0 and classes and classes.dim != self.output_dim:
+            raise ConfigError(
+                f"RASR has {self.output_dim} classes, but `num_outputs` gives {classes.dim}. "
+                "Change it, or RASR's `trainer-output-dimension`."
+            )
+        for limits in (settings.data.train_batches, settings.data.eval_batches):
+            for key in limits.max_lengths.keys() - {"", "data", "classes", *graph.streams}:
+                log.warning("`max_seq_length` names `%s`, which is no input or target.", key)

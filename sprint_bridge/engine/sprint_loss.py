@@ -1,0 +1,98 @@
+"""The loss `sprint`: what RASR is sent of a layer, and what its answer means for the logits."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from sprint_bridge.arrays import TINY, Array
+from sprint_bridge.config.datasets import CacheSource
+from sprint_bridge.config.options import Options
+from sprint_bridge.data.stored import AlignmentCache
+from sprint_bridge.errors import ConfigError
+from sprint_bridge.formats.prior import floored
+from sprint_bridge.graph.graph import Loss
+from sprint_bridge.kernels.reference import log_softmax
+
+
+@dataclass(frozen=True)
+class ExternalGradient:
+    """A segment's loss, and its gradient [T, C] with respect to what `of` names.
+
+    `labels` [T] are those of a segment that RASR has named only along with its loss.
+    """
+
+    loss: float
+    gradient: Array
+    of: Literal["logits", "outputs", "scores"] = "scores"
+    labels: Array | None = None
+
+
+class SprintLoss:
+    """The options and formulas of that loss. Without a softmax, "logits" are the layer's output."""
+
+    def __init__(self, layer: str, loss: Loss, is_softmax: bool) -> None:
+        self.layer, self._loss, self._is_softmax = layer, loss, is_softmax
+        options = Options(loss.options, f"`loss_opts` of layer `{layer}`")
+        self.prior_scale = options.number("prior_scale", 0.0)
+        self._ce_smoothing = options.number("ce_smoothing", 0.0, 0, 1)
+        self._error_scale = options.number("error_scale", 1.0, 0)
+        source = CacheSource(
+            "", options.text("alignment"), options.text("state_tying"), options.text("allophones")
+        )
+        options.refuse_unread(harmless=("sprint_opts",))
+        self.alignments = AlignmentCache(source) if source.alignment else None
+        self.log_prior: Array | None = None
+
+    def divide_by(self, log_prior: Array) -> None:
+        self.log_prior, self._floored_prior = log_prior, floored(log_prior, "The prior")
+
+    def weight(self, frames: float) -> float:
+        """Returns the loss's factor in the objective, for a batch of `frames`."""
+        return self._loss.scale / (frames if self._loss.normalised else 1)
+
+    def outputs(self, logits: Array) -> Array:
+        """Returns the layer's output [T, C]; probabilities are floored, as RASR takes their log."""
+        return np.maximum(np.exp(log_softmax(logits)), TINY) if self._is_softmax else logits
+
+    def scores(self, logits: Array) -> Array:
+        """Returns log scores [T, C] for lattices."""
+        scores = log_softmax(logits) if self._is_softmax else logits
+        if not self.prior_scale:
+            return scores
+        if self.log_prior is None:
+            raise ConfigError(
+                "`prior_scale` in `loss_opts` needs a prior. Start from one of our checkpoints, "
+                "or set `prior_file`."
+            )
+        return scores - np.float32(self.prior_scale) * self._floored_prior
+
+    def gradient(self, logits: Array, given: ExternalGradient, labels: Array | None) -> Array:
+        """Returns the gradient at `logits` [T, C], smoothed with cross-entropy on `labels`."""
+        gradient = self._error_scale * given.gradient.astype(np.float64)
+        if not self._is_softmax:
+            if given.of == "logits":
+                raise ConfigError("RASR pairs its error with a softmax, but the output has none.")
+            return gradient
+        posteriors = self.outputs(logits)
+        if given.of == "outputs":
+            gradient = gradient * posteriors
+        if given.of != "logits":
+            gradient = gradient - posteriors * gradient.sum(axis=1, keepdims=True)
+        if self._ce_smoothing and labels is not None:
+            of_cross_entropy = posteriors - _dense(labels, logits.shape[1])
+            gradient += self._ce_smoothing * (of_cross_entropy - gradient)
+        return np.asarray(gradient)
+
+
+def cross_entropy(logits: Array, labels: Array) -> float:
+    """Takes logits [T, C], and labels [T] or [T, C]."""
+    return float(-np.sum(_dense(labels, logits.shape[1]) * log_softmax(logits)))
+
+
+def frame_errors(logits: Array, labels: Array) -> int:
+    return int(np.sum(logits.argmax(1) != (labels if labels.ndim == 1 else labels.argmax(1))))
+
+
+def _dense(labels: Array, classes: int) -> Array:
+    return labels if labels.ndim == 2 else np.asarray(labels[:, None] == np.arange(classes))
