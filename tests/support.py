@@ -16,7 +16,7 @@ from sprint_bridge.config.settings import Settings
 from sprint_bridge.demo import task
 from sprint_bridge.engine.metrics import Metrics
 from sprint_bridge.engine.worker_rank import WorkerRank
-from sprint_bridge.formats.checkpoint import read_checkpoint
+from sprint_bridge.formats.checkpoint import Checkpoint, Position, read_checkpoint
 from sprint_bridge.formats.learning_rates import read_history
 from sprint_bridge.graph.stages import NetworkStages
 from sprint_bridge.rasr.tools import find_tool
@@ -59,6 +59,15 @@ TASK_OPTIONS = {
 @functools.cache
 def reference_arrays():
     return dict(np.load(REFERENCE / "returnn.npz"))
+
+
+def reference_group(case, group):
+    prefix, arrays = f"{case}|{group}|", reference_arrays()
+    return {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
+
+
+def returnn_checkpoint(case, group="variables"):
+    return Checkpoint(None, reference_group(case, group), Position(1))
 
 
 def reference_facts(kind):

@@ -1,7 +1,6 @@
 """The package's shape, and the manual's truth."""
 
 import ast
-import inspect
 import os
 import re
 import sys
@@ -10,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from sprint_bridge import api
+from sprint_bridge.graph.spec import LAYER_CLASSES
 from sprint_bridge.rasr.templates import MODES
 from sprint_bridge.rasr.tools import find_tool
 from tests.support import ROOT, needs_rasr, python, run, write_config
@@ -64,12 +64,15 @@ def test_every_folder_is_in_the_wheel():
 
 
 def test_the_manual_lists_every_layer_option_mode_and_public_name():
-    from sprint_bridge.backends.tensorflow.layers import LAYERS
-
-    names = {name for name in LAYERS if name != "config."}
-    for name in names - {"keras"}:
-        options = list(inspect.signature(LAYERS[name].function).parameters)[2:]
-        names |= {*options, *LAYERS[name].harmless}
+    specs = "".join(path.read_text() for path in ROOT.glob("sprint_bridge/graph/layers/*.py"))
+    names = set(re.findall(r'(?:options\.\w+\(|_per_axis\(options, )"(\w+)"', specs))
+    assert {"filter_size", "with_bias"} <= names
+    names |= {name for spec in LAYER_CLASSES.values() for name in spec.harmless}
+    names = (names | LAYER_CLASSES.keys()) - {
+        "config.",
+        "model",
+        "outputs",
+    }  # Rewriting sets these.
     for expected, name in (
         (names, "layers.md"),
         (api.__all__, "python.md"),

@@ -12,15 +12,26 @@ from sprint_bridge.errors import ConfigError
 from sprint_bridge.text import read_text
 
 COPY_MODES = ("ifpossible", "subset", "reset")
+_HARMLESS_DATASET_KEYS = (
+    "name",
+    "estimated_num_seqs",
+    "reduce_target_factor",
+    "suppress_load_seqs_print",
+)
 _CONSTRUCTIONS = ("from_output", "from_input", "no_network_modifications")
 
 
 @dataclass(frozen=True)
 class Stream:
-    """The input or a target: indices below `dim` if it is sparse, and else vectors of `dim`."""
+    """An input or a target: indices below `dim` if it is sparse, and else vectors of `dim`."""
 
     dim: int
     sparse: bool
+    by_segment: bool = False  # one for the whole segment, instead of one for each frame
+
+    def describe(self) -> dict[str, Any]:
+        """Leaves out the default, which released checkpoints do not hold."""
+        return {key: v for key, v in vars(self).items() if key != "by_segment" or v}
 
 
 @dataclass(frozen=True)
@@ -84,7 +95,7 @@ class NetworkSettings:
             max(options.integer("context_window", 1, 0), 1),
             options.has("segment_transform"),
         )
-        dataset.refuse_unread(harmless=("name", "estimated_num_seqs", *ORDER_KEYS))
+        dataset.refuse_unread(harmless=(*_HARMLESS_DATASET_KEYS, *ORDER_KEYS))
         return cls(
             _network(options),
             options.function("get_network"),
@@ -130,7 +141,8 @@ def _stream(section: Options, key: str) -> Stream:
     try:
         if isinstance(value, Mapping):
             dim = int(value["dim"] if "dim" in value else value["shape"][-1])
-            stream = Stream(dim, bool(value.get("sparse", False)))
+            has_time = None in value.get("shape", [None]) and value.get("time_dim_axis", 1)
+            stream = Stream(dim, bool(value.get("sparse", False)), key != "data" and not has_time)
         elif isinstance(value, list | tuple):
             stream = Stream(int(value[0]), int(value[1]) <= 1)
         else:

@@ -27,7 +27,8 @@ def cut(
     for start, end in frame_spans:
         targets = dict(segment.targets)
         for need in needs:
-            if need.key in targets and targets[need.key].ndim and not need.is_sequence:
+            is_whole = need.is_sequence or need.stream.by_segment
+            if need.key in targets and targets[need.key].ndim and not is_whole:
                 first = start // need.stride
                 last = first + need.output_frames(end - start)
                 targets[need.key] = segment.targets[need.key][first:last]

@@ -21,7 +21,10 @@ _SOFT_KEYS = ("classes:frames", "classes:labels", "classes:weights")
 
 @dataclass(frozen=True)
 class TargetNeed:
-    """One use of a target. `output_frames` maps a segment's frames to those of the layer."""
+    """One use of a stream, as a target or as an input.
+
+    `output_frames` maps a segment's frames to those of the layer.
+    """
 
     key: str
     stream: Stream
@@ -73,6 +76,11 @@ class TargetMaker:
             return None
         if need.is_sequence:
             values = np.atleast_1d(values)  # Datasets give a single label as [].
+        elif values.shape == (need.stream.dim,) and not need.stream.sparse:
+            frames = need.output_frames(segment.frames)  # One vector holds for all of them.
+            values = np.broadcast_to(values, (frames, need.stream.dim))
+        elif need.stream.by_segment and values.ndim and (values == values[:1]).all():
+            values = values[:1]
         return self._fitted(segment, need, _checked(segment, need, values))
 
     def _values(self, segment: Segment, need: TargetNeed) -> Array | None:
@@ -127,7 +135,9 @@ class TargetMaker:
             values = values[:: need.stride][:frames]
         if len(values) != frames:
             advice = "Make the alignment with the same features."
-            if is_full_rate:
+            if need.stream.by_segment:
+                advice = "It must be one for the whole segment."
+            elif is_full_rate:
                 advice = "Set `subsample_alignment = True`, or align at the lower frame rate."
             raise SegmentError(
                 f"{segment.title} has {segment.frames} frames, for which the network gives "

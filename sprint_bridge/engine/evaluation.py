@@ -49,7 +49,7 @@ class Evaluator:
         is_stored = name in self._datasets
         for segment in self._own_share(name, epoch) if is_stored else self._take_held_out():
             self._check_stop()
-            if prepared := preparation.prepare(segment, metrics):
+            if prepared := preparation.prepare(segment, metrics, training=False):
                 batcher.add(prepared, metrics.skips)
             while batcher.has_batch():
                 step.score(batcher.pop(), metrics)

@@ -29,18 +29,19 @@ class Preparation:
         alignments: AlignmentCache | None = None,
     ) -> None:
         self._settings, self._network, self._alignments = settings, network, alignments
-        self._is_chunked = settings.data.train_batches.chunking and not layout.whole_segments
+        self._takes_whole_segments = layout.whole_segments
         self._make_targets = TargetMaker(
             layout.needs, network.graph.vocabularies, speakers, settings.data.subsample_alignment
         )
 
-    def prepare(self, segment: Segment, metrics: Metrics) -> Segment | None:
+    def prepare(self, segment: Segment, metrics: Metrics, training: bool = True) -> Segment | None:
         """Returns None for a segment that is skipped and counted."""
         graph, transform = self._network.graph, self._settings.transform
         try:
             segment = apply_frontend(segment, graph.frontend, transform, graph.input_dim)
-            if not self._is_chunked:
-                self._network.check_length(segment.frames, segment.title)
+            self._network.computation.check_length(
+                self._longest_row(segment, training), segment.title
+            )
             return self.with_targets(segment)
         except SegmentError as error:
             if error.reason != TOO_LONG_TRANSCRIPT and not self._settings.data.skip_bad_segments:
@@ -54,3 +55,10 @@ class Preparation:
         if self._alignments and segment.name and not segment.targets:
             segment = segment.replace(targets=self._alignments.targets(segment.name))
         return self._make_targets(segment)
+
+    def _longest_row(self, segment: Segment, training: bool) -> int:
+        data = self._settings.data
+        chunking = (data.train_batches if training else data.eval_batches).chunking
+        if chunking is None or self._takes_whole_segments:
+            return segment.frames
+        return min(segment.frames, chunking.size_frames)

@@ -23,6 +23,7 @@ from sprint_bridge.engine.start_point import StartPoint, find_start_point
 from sprint_bridge.engine.worker_rank import find_worker_rank
 from sprint_bridge.engine.writer import ModelWriter, known_history
 from sprint_bridge.errors import BridgeError, ConfigError, TrainingError
+from sprint_bridge.graph.checking import check_stages
 from sprint_bridge.graph.stages import NetworkStages
 from sprint_bridge.graph.weights import stored_graph
 from sprint_bridge.log import log
@@ -148,6 +149,7 @@ class TrainingSession:
 
         # Imported only now, so that a mistake in the config need not wait for TensorFlow.
         from sprint_bridge.backends.tensorflow.devices import set_up
+        from sprint_bridge.backends.tensorflow.probe import probe
         from sprint_bridge.engine.lock_step import LockStepTrainer
         from sprint_bridge.engine.replicas import Replicas
         from sprint_bridge.engine.trainer import Trainer, TrainerInputs
@@ -155,6 +157,7 @@ class TrainingSession:
         placement = set_up(settings.device, source.gpu)
         self._replicas = Replicas(placement, rank, settings.device.worker_timeout_seconds)
         self._resources.callback(self._replicas.close)
+        source.check_streams(settings, check_stages(stages, settings, start.epoch, probe))
         worker = f" as worker {rank.index} of {rank.count}" if rank.count > 1 else ""
         log.info("Training%s: %s.", worker, placement)
         if start.path:

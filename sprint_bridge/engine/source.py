@@ -7,8 +7,11 @@ from sprint_bridge.config.settings import Settings
 from sprint_bridge.data.dataset import Dataset
 from sprint_bridge.data.frontend import check_input_dim
 from sprint_bridge.errors import ConfigError
+from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.graph import Graph
 from sprint_bridge.log import log
+
+_STREAMS_OF_RASR = ("data", "classes", "orth", "speaker_name", "speaker_gender")
 
 
 @dataclass(frozen=True)
@@ -35,3 +38,13 @@ class DataSource:
         for limits in (settings.data.train_batches, settings.data.eval_batches):
             for key in limits.max_lengths.keys() - {"", "data", "classes", *graph.streams}:
                 log.warning("`max_seq_length` names `%s`, which is no input or target.", key)
+
+    def check_streams(self, settings: Settings, computation: Computation) -> None:
+        """Refuses at `init` an input that a RASR host can never send."""
+        others = computation.inputs.keys() - set(_STREAMS_OF_RASR)
+        if others and self.input_dim and settings.transform is None:
+            raise ConfigError(
+                f"The network reads `{min(others)}`, but RASR sends only "
+                f"{', '.join(_STREAMS_OF_RASR)}. Add it by a `segment_transform`, or run "
+                "`sprint-bridge train` on a `MetaDataset`."
+            )

@@ -7,11 +7,10 @@ import numpy as np
 
 from sprint_bridge.arrays import TINY, Array
 from sprint_bridge.config.datasets import CacheSource
-from sprint_bridge.config.options import Options
 from sprint_bridge.data.stored import AlignmentCache
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.formats.prior import floored
-from sprint_bridge.graph.graph import Loss
+from sprint_bridge.graph.losses import Loss
 from sprint_bridge.kernels.reference import log_softmax
 
 
@@ -33,14 +32,13 @@ class SprintLoss:
 
     def __init__(self, layer: str, loss: Loss, is_softmax: bool) -> None:
         self.layer, self._loss, self._is_softmax = layer, loss, is_softmax
-        options = Options(loss.options, f"`loss_opts` of layer `{layer}`")
-        self.prior_scale = options.number("prior_scale", 0.0)
-        self._ce_smoothing = options.number("ce_smoothing", 0.0, 0, 1)
-        self._error_scale = options.number("error_scale", 1.0, 0)
+        options = loss.options
+        self.prior_scale: float = options["prior_scale"]
+        self._ce_smoothing: float = options["ce_smoothing"]
+        self._error_scale: float = options["error_scale"]
         source = CacheSource(
-            "", options.text("alignment"), options.text("state_tying"), options.text("allophones")
+            "", *(options[key] for key in ("alignment", "state_tying", "allophones"))
         )
-        options.refuse_unread(harmless=("sprint_opts",))
         self.alignments = AlignmentCache(source) if source.alignment else None
         self.log_prior: Array | None = None
 

@@ -1,7 +1,6 @@
 """Builds the step of an epoch's network, and gives the network its first weights."""
 
 from sprint_bridge.arrays import Array
-from sprint_bridge.backends.tensorflow.losses import RUNNING_PRIOR
 from sprint_bridge.backends.tensorflow.network import Network
 from sprint_bridge.config.checkpoints import LoadSettings
 from sprint_bridge.config.settings import Settings
@@ -13,6 +12,7 @@ from sprint_bridge.engine.start_point import StartPoint
 from sprint_bridge.engine.step import Step
 from sprint_bridge.formats.checkpoint import Checkpoint
 from sprint_bridge.formats.prior import read_log_prior
+from sprint_bridge.graph.losses import RUNNING_PRIOR
 from sprint_bridge.graph.weights import in_our_layout, preloaded, require_all, take_fitting
 
 
@@ -26,8 +26,8 @@ def make_step(
     """`log_prior` is the model's so far, which the loss `sprint` may divide by."""
     for node in network.nodes:
         if node.loss and node.loss.kind == "sprint":
-            output = network.sample(node.name)
-            loss = SprintLoss(node.name, node.loss, is_softmax=output.logits is not None)
+            output = network.computation.output_shape(node.name)
+            loss = SprintLoss(node.name, node.loss, is_softmax=output.is_distribution)
             if loss.prior_scale and settings.scorer.prior_file:
                 log_prior = read_log_prior(settings.scorer.prior_file, output.dim)
             if loss.prior_scale and log_prior is not None:

@@ -12,7 +12,6 @@ from sprint_bridge.config.settings import Settings
 from sprint_bridge.data.batching import Batch, collate, idle_row
 from sprint_bridge.data.stored import AlignmentCache
 from sprint_bridge.engine.criterion import CriterionPool, require_rasr
-from sprint_bridge.engine.demands import batch_layout, needs_automata
 from sprint_bridge.engine.loss_scale import LossScale
 from sprint_bridge.engine.metrics import Metrics
 from sprint_bridge.engine.objective import (
@@ -26,6 +25,7 @@ from sprint_bridge.engine.objective import (
 from sprint_bridge.engine.optimizer import Optimizer
 from sprint_bridge.engine.replicas import Replicas
 from sprint_bridge.errors import TrainingError, some_of
+from sprint_bridge.graph.demands import batch_layout, needs_automata
 from sprint_bridge.kernels.full_sum import Automaton
 from sprint_bridge.log import log
 
@@ -50,7 +50,8 @@ class Step:
     ) -> None:
         self._network, self._replicas, self._pool = network, replicas, pool
         self._seed, self._skips_non_finite = settings.seed, settings.data.skip_non_finite
-        self.layout, self.needs_automata = batch_layout(network), needs_automata(network)
+        self.layout = batch_layout(network.computation)
+        self.needs_automata = needs_automata(network.computation)
         self._optimizer = Optimizer(settings.update, network, replicas)
         self._loss_scale = LossScale(network.compute.dtype)
         self._traced_update, self._traced_score = Traced(self._update), Traced(self._score)

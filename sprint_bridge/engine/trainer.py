@@ -15,7 +15,6 @@ from sprint_bridge.data.buffer import Arrival, Cursor, EpochEnd, Item
 from sprint_bridge.data.dataset import Dataset
 from sprint_bridge.engine.changes import order_options
 from sprint_bridge.engine.criterion import CriterionPool
-from sprint_bridge.engine.demands import helper_options
 from sprint_bridge.engine.evaluation import Evaluator, sum_over_workers
 from sprint_bridge.engine.learning_rate import learning_rate, report_unknown_measure
 from sprint_bridge.engine.metrics import Metrics
@@ -31,6 +30,7 @@ from sprint_bridge.formats.checkpoint import Checkpoint, Position
 from sprint_bridge.formats.learning_rates import EpochRecord, History
 from sprint_bridge.formats.message import encode
 from sprint_bridge.formats.prior import log_normalised
+from sprint_bridge.graph.demands import pool_options
 from sprint_bridge.graph.stages import NetworkStages
 from sprint_bridge.log import log
 
@@ -139,7 +139,8 @@ class Trainer:
         graph = self._stages.graph(self._epoch)
         with replicas.scope():
             self._network = network = Network(graph, replicas.compute, True, settings.seed)
-        if (options := helper_options(network)) and self._inputs.open_pool and not self._pool:
+        options = pool_options(network.computation)
+        if options and self._inputs.open_pool and not self._pool:
             self._pool = self._inputs.open_pool(PoolSettings.read(options))
         self._step = step = make_step(settings, network, replicas, self._pool, self._log_prior)
         if step.fixed_prior is not None:
@@ -147,7 +148,7 @@ class Trainer:
         speakers = self._speakers if replicas.rank.count == 1 else None
         self._preparation = Preparation(settings, network, step.layout, speakers, step.alignments)
         window = max(graph.frontend.window, graph.frontend.context_window)
-        self._uses_context = network.uses_context or window > 1
+        self._uses_context = network.computation.uses_context or window > 1
 
     def _load(self, start: StartPoint) -> None:
         earlier = start.checkpoint if start.continues else None

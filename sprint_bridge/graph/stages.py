@@ -65,6 +65,10 @@ class NetworkStages:
     def is_pretrain(self, epoch: int) -> bool:
         return epoch <= self.pretrain_epoch_count
 
+    def may_change_after(self, epoch: int) -> bool:
+        """Whether a later epoch can have other layers, and not just other scales."""
+        return self._settings.network_by_epoch is not None or self.is_pretrain(epoch)
+
     def graph(self, epoch: int) -> Graph:
         settings, epoch = self._settings, max(epoch, 1)
         if self._stored is not None:

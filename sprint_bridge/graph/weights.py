@@ -1,7 +1,7 @@
 """Opens a checkpoint of either kind, and fits its weights to a network. Needs no TensorFlow."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +13,14 @@ from sprint_bridge.errors import DataError, some_of
 from sprint_bridge.formats.checkpoint import Checkpoint, Position, read_checkpoint
 from sprint_bridge.formats.model_files import epoch_in_name, named_checkpoint
 from sprint_bridge.formats.tf_checkpoint import read_tf_checkpoint
+from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.graph import Graph
 from sprint_bridge.log import log
 
 Shapes = Mapping[str, tuple[int, ...]]
+# Returns the values of a computation's parameters. A back end calls it once, and keeps no copy.
+WeightLoader = Callable[[Computation], Weights]
 
-LSTM_WEIGHTS = ("kernel", "recurrent_kernel", "bias")
-CELL_UNITS = ("standardlstm", "basiclstm")
-NATIVE_UNITS = ("nativelstm2", "nativelstm", "lstmp", "lstm", "lstmblock", "lstmblockfused")
 # Where our gate blocks i, f, g, o stand in RETURNN's two layouts.
 _FROM_NATIVE, _FROM_CELL = (1, 2, 0, 3), (0, 2, 1, 3)
 _NATIVE = re.compile(r"(.+)/rec/W_re")

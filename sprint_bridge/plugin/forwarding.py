@@ -6,6 +6,7 @@ from sprint_bridge.data.frame_order import FrameOrderCheck
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.engine.source import DataSource
 from sprint_bridge.errors import ConfigError
+from sprint_bridge.graph.shape import Content
 from sprint_bridge.log import log
 from sprint_bridge.scoring.loading import find_model
 from sprint_bridge.scoring.scorer import Scorer
@@ -25,7 +26,7 @@ class Forwarding:
             "RASR gets posteriors and applies the prior itself, by its `priori-scale` and "
             "`prior-file`; `prior_scale` and `prior_file` have no effect on this path."
         )
-        if self._scorer.backend.final_softmax == "log_softmax":
+        if self._scorer.content is Content.LOG_PROBABILITIES:
             log.warning(
                 "Layer `%s` gives log posteriors, as `log_softmax` does. RASR gets the posteriors "
                 "themselves, so its `apply-log` must stay true.",

@@ -2,24 +2,27 @@
 
 import glob
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from sprint_bridge.arrays import Array
+from sprint_bridge.backends.native.network import NativeBackend, obstacle
 from sprint_bridge.config.runtime import cpu_threads
 from sprint_bridge.errors import ConfigError
+from sprint_bridge.graph.computation import Computation, NeedsTensorFlow
 from sprint_bridge.kernels.library import WHY_MISSING, instruction_set
 from sprint_bridge.scoring.loading import Model
-from sprint_bridge.scoring.native import NativeBackend, obstacle
 
 
 class Backend(Protocol):
-    final_softmax: str | None  # softmax or log_softmax, which `run` leaves to the caller
-    output_dim: int
-    uses_context: bool
+    """What runs a computation for the scorer."""
 
-    def run(self, batch: Sequence[Array]) -> list[Array]:
-        """Maps each [T, D] to a new array [T', C]."""
+    computation: Computation
+
+    def run(self, batch: Sequence[Mapping[str, Array]]) -> list[Array]:
+        """Maps each segment's inputs to a new array [T', C]: logits if the output is a
+        distribution, and else its values. Inputs are as `TargetMaker` and the front end give them.
+        """
 
 
 def may_have_gpu() -> bool:
@@ -29,7 +32,11 @@ def may_have_gpu() -> bool:
 
 def open_backend(model: Model, rasr_gpu: int = -1) -> Backend:
     scorer, device = model.settings.scorer, model.settings.device
-    problem = obstacle(model.graph) if instruction_set() else WHY_MISSING
+    try:
+        computation = Computation(model.graph, training=False)
+        problem = obstacle(computation) if instruction_set() else WHY_MISSING
+    except NeedsTensorFlow as error:
+        problem = str(error)
     if scorer.backend == "tensorflow":
         problem = "`scorer_backend` is tensorflow"
     insists = scorer.backend == "native" or scorer.precision != "float32"
@@ -38,9 +45,9 @@ def open_backend(model: Model, rasr_gpu: int = -1) -> Backend:
         raise ConfigError(f"`{setting}` asks for the native back end, but {problem}. Change it.")
     if problem or (not insists and device.kind != "cpu" and may_have_gpu()):
         from sprint_bridge.backends.tensorflow.devices import set_up
-        from sprint_bridge.scoring.tensorflow import TensorFlowBackend
+        from sprint_bridge.backends.tensorflow.scoring import TensorFlowBackend
 
         placement = set_up(device, rasr_gpu)
         if problem or placement.kind == "GPU":
-            return TensorFlowBackend(model, placement)
-    return NativeBackend(model, scorer.precision, cpu_threads())
+            return TensorFlowBackend(model.graph, model.weights, placement)
+    return NativeBackend(computation, model.weights, scorer.precision, cpu_threads())

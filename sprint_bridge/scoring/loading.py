@@ -12,7 +12,9 @@ from sprint_bridge.data.targets import load_vocabularies
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.formats.checkpoint import Checkpoint
 from sprint_bridge.formats.model_files import ModelFiles, named_checkpoint
+from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.graph import Graph
+from sprint_bridge.graph.losses import RUNNING_PRIOR
 from sprint_bridge.graph.stages import NetworkStages
 from sprint_bridge.graph.weights import (
     Shapes,
@@ -38,9 +40,15 @@ class Model:
     def __str__(self) -> str:
         return str(self.path or "a model without a checkpoint")
 
-    def weights(self, shapes: Shapes) -> Weights:
-        """Returns the variables that a back end asks for."""
-        loading = self.settings.loading
+    @property
+    def speakers(self) -> list[str]:
+        """The speakers in the order in which training numbered them."""
+        description = self.checkpoint.description if self.checkpoint else None
+        return list((description or {}).get("speakers", []))
+
+    def weights(self, computation: Computation) -> Weights:
+        """Returns the values of its parameters."""
+        loading, shapes = self.settings.loading, computation.weight_shapes
         weights = dict(in_our_layout(self.checkpoint, self.graph)) if self.checkpoint else {}
         if self.checkpoint is None and loading.allow_random:
             weights = _random_weights(shapes, self.settings.seed)
@@ -48,12 +56,12 @@ class Model:
             if not preload.for_training:
                 weights |= preloaded(preload, self.graph, shapes)
         # Layers that this output does not need, such as a second loss, are no cause for a warning.
-        running = {node.owner for node in self.graph.nodes(training=False)}
+        running = {node.owner for node in computation.nodes}
         idle = tuple(f"{name}/" for name in self.graph.layers if name not in running)
         offered = {
             name: array
             for name, array in weights.items()
-            if name in shapes or not (name.startswith(idle) or name.endswith("/running_prior"))
+            if name in shapes or not (name.startswith(idle) or name.endswith(f"/{RUNNING_PRIOR}"))
         }
         return require_all(offered, shapes, f"{self} (`{self.setting}`)")
 

@@ -10,8 +10,12 @@ from sprint_bridge.arrays import TINY, Array
 from sprint_bridge.config.runtime import cpu_threads
 from sprint_bridge.data.frontend import apply_frontend, check_input_dim
 from sprint_bridge.data.segment import Segment
+from sprint_bridge.data.targets import TargetMaker
 from sprint_bridge.errors import ConfigError, DataError
 from sprint_bridge.formats.prior import floored, read_log_prior
+from sprint_bridge.graph.demands import input_needs
+from sprint_bridge.graph.graph import FEATURES
+from sprint_bridge.graph.shape import Content
 from sprint_bridge.kernels.matrix import log_softmax_in_place
 from sprint_bridge.log import log
 from sprint_bridge.scoring.backends import open_backend
@@ -31,20 +35,26 @@ class Scorer:
         self.stored_log_prior = model.checkpoint.log_prior if model.checkpoint else None
         self._has_checkpoint = model.checkpoint is not None
         self.backend = open_backend(model, rasr_gpu)
-        self.output_dim, self._threads = self.backend.output_dim, cpu_threads()
+        self.computation, self._threads = self.backend.computation, cpu_threads()
+        output = self.computation.output_shape(self.graph.output)
+        self.output_dim, self.content = output.dim, output.content
+        needs = input_needs(self.computation)
+        self._with_inputs = TargetMaker(needs, self.graph.vocabularies, model.speakers)
         log.info("Scoring %s on %s.", model, self.backend)
 
     @property
     def uses_context(self) -> bool:
-        return self.backend.uses_context or self.graph.frontend.window > 1
+        return self.computation.uses_context or self.graph.frontend.window > 1
 
     @property
     def gives_posteriors(self) -> bool:
         """Whether the layer is known to hold probabilities or their logarithm."""
-        return self.backend.final_softmax is not None
+        return self.content is not Content.VALUES
 
     def check_dimensions(self, input_dim: int, output_dim: int, output_key: str) -> None:
         """Compares with RASR's dimensions; zero stands for one that is not to be compared."""
+        if self._settings.transform is None:
+            self.computation.require_only_features("RASR sends only the features when it scores")
         if input_dim and self._settings.transform is None:
             check_input_dim(input_dim, self.graph.frontend, self.graph.input_dim, "RASR")
         if output_dim and output_dim != self.output_dim:
@@ -98,24 +108,34 @@ class Scorer:
                 yield segment, finish(segment, values)
 
     def _run(self, segments: Sequence[Segment]) -> list[Array]:
-        graph, transform = self.graph, self._settings.transform
-        prepared = [apply_frontend(s, graph.frontend, transform, graph.input_dim) for s in segments]
-        return self.backend.run([segment.features for segment in prepared])
+        return self.backend.run([self._inputs(segment) for segment in segments])
+
+    def _inputs(self, segment: Segment) -> dict[str, Array]:
+        graph = self.graph
+        segment = apply_frontend(segment, graph.frontend, self._settings.transform, graph.input_dim)
+        self.computation.check_length(segment.frames, segment.title)
+        further = self._with_inputs(segment).targets
+        by_frame = {
+            key: np.full(self.computation.output_frames(f"data:{key}", segment.frames), values)
+            for key, values in further.items()
+            if values.ndim == 0
+        }
+        return {FEATURES: segment.features, **further, **by_frame}
 
     def _activated(self, segment: Segment, values: Array) -> Array:
-        if self.backend.final_softmax is None:
+        if not self.gives_posteriors:
             if not (finite := np.isfinite(values).all(axis=1)).all():
                 raise self._not_finite(segment, int(finite.argmin()))
             return values
         values = self._normalised(segment, values)
-        if self.backend.final_softmax == "softmax":
+        if self.content is Content.PROBABILITIES:
             np.maximum(np.exp(values, out=values), TINY, out=values)
         return values
 
     def _normalised(
         self, segment: Segment, values: Array, sign: float = 1.0, offset: Array | None = None
     ) -> Array:
-        if self.backend.final_softmax is None:
+        if not self.gives_posteriors:
             if np.any(self._activated(segment, values) < 0):
                 raise ConfigError(
                     f"Layer `{self.graph.output}` gives negative values, but probabilities are "

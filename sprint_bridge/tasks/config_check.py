@@ -1,39 +1,44 @@
-"""Tries a config as training would, for `doctor`, which runs this in a process of its own."""
+"""Tries a config as training would, without data."""
 
 import math
-import sys
 
-from sprint_bridge.config.settings import Settings
+from sprint_bridge.config.datasets import PoolSettings
+from sprint_bridge.config.settings import ConfigSource, Settings
 from sprint_bridge.data.targets import load_vocabularies
-from sprint_bridge.errors import BridgeError
 from sprint_bridge.formats.prior import read_log_prior
+from sprint_bridge.graph.checking import check_stages
+from sprint_bridge.graph.demands import pool_options
+from sprint_bridge.graph.shape import Shape
+from sprint_bridge.graph.spec import LayerSpec, Observation
 from sprint_bridge.graph.stages import NetworkStages
-from sprint_bridge.log import printable
+from sprint_bridge.log import ensure_logging, log
+from sprint_bridge.tasks.inputs import Overrides, as_overrides
 
 
-def report(path: str) -> None:
-    """Prints a line for each doubt and then a summary, or exits with the first error."""
-    try:
-        settings = Settings(path)
-        settings.check_for_training()
-        settings.training_set(), settings.evaluation_sets()
-        stages = NetworkStages(settings.network, {}, load_vocabularies(settings.vocabularies))
-        graph = stages.graph(stages.pretrain_epoch_count + 1)
-        graph.nodes(training=True)
+def check(config: ConfigSource, *, options: Overrides = None) -> str:
+    """Tries every stage of a config for training, and returns a summary of the last.
 
-        from sprint_bridge.backends.tensorflow.network import Network
-        from sprint_bridge.backends.tensorflow.scope import ComputeOptions
-        from sprint_bridge.engine.demands import batch_layout
+    No data is opened, and TensorFlow is only imported to run the config's own layers.
+    """
+    ensure_logging()
+    settings = Settings(config, as_overrides(options))
+    settings.check_for_training()
+    for doubt in settings.misspellings():
+        log.warning("%s", doubt)
+    settings.training_set()
+    settings.evaluation_sets()
 
-        network = Network(graph, ComputeOptions(), training=True)
-        batch_layout(network)
-        if settings.scorer.prior_file:
-            read_log_prior(settings.scorer.prior_file, network.sample(graph.output).dim)
-    except BridgeError as error:
-        sys.exit(printable(str(error)))
-    parameters = sum(math.prod(shape) for shape in network.shapes.values())
-    for line in (
-        *settings.misspellings(),
-        f"{len(network.nodes)} layers, {parameters:,} parameters",
-    ):
-        print(printable(line))
+    def probe(spec: LayerSpec, sources: tuple[Shape, ...]) -> Observation:
+        from sprint_bridge.backends.tensorflow import devices, probe
+
+        devices.set_up(settings.device)  # A training that follows could no longer do that.
+        return probe.probe(spec, sources)
+
+    stages = NetworkStages(settings.network, {}, load_vocabularies(settings.vocabularies))
+    last = check_stages(stages, settings, 1, probe)
+    if pool := pool_options(last):
+        PoolSettings.read(pool)
+    if settings.scorer.prior_file:
+        read_log_prior(settings.scorer.prior_file, last.output_shape(last.outputs[0]).dim)
+    parameters = sum(math.prod(shape) for shape in last.weight_shapes.values())
+    return f"{len(last.nodes)} layers, {parameters:,} parameters"

@@ -28,11 +28,22 @@ if instruction_set() is None:
     raise SystemExit(WHY_MISSING)
 print(instruction_set())
 """
-_CONFIG = "import sys; from sprint_bridge.tasks.config_check import report; report(sys.argv[1])"
+_CONFIG = """
+import sys
+from sprint_bridge import api
+from sprint_bridge.log import printable
+try:
+    print(api.check(sys.argv[1]))
+except api.BridgeError as error:
+    sys.exit(printable(str(error)))
+"""
+_WARNING = "sprint_bridge: warning: "
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One line of the report."""
+
     level: Literal["ok", "note", "problem"]
     subject: str
     detail: str
@@ -75,8 +86,10 @@ def _run(command: Sequence[str], folder: str | None = None) -> subprocess.Comple
 
 
 def _python(code: str, *arguments: str) -> tuple[bool, list[str]]:
+    """Returns whether the code ran, and its warnings and output, or else its error."""
     result = _run([sys.executable, "-c", code, *arguments])
-    text = result.stderr if result.returncode else result.stdout
+    warnings = re.findall(f"^{_WARNING}(.*\n)", result.stderr, re.M)
+    text = result.stderr if result.returncode else "".join([*warnings, result.stdout])
     if result.returncode < 0:
         text = f"it crashes with signal {-result.returncode}"
     return result.returncode == 0, text.strip().splitlines() or ["no output"]

@@ -58,7 +58,7 @@ def export(model: AcousticModel, output: str | os.PathLike[str], *, force: bool 
 
 
 def _scores(scorer: Scorer, features: Array) -> Array:
-    score = scorer.log_posteriors if scorer.backend.final_softmax else scorer.outputs
+    score = scorer.log_posteriors if scorer.gives_posteriors else scorer.outputs
     return score(Segment(None, features))
 
 
@@ -66,9 +66,11 @@ def _write(model: Model, live: Scorer, path: Path, ending: str) -> Callable[[Arr
     """Returns a function that scores with the file that was written."""
     from sprint_bridge.backends.tensorflow import export as export_graph
     from sprint_bridge.backends.tensorflow.scope import ComputeOptions
-    from sprint_bridge.scoring.tensorflow import loaded_network
+    from sprint_bridge.backends.tensorflow.scoring import loaded_network
 
-    network = loaded_network(model, ComputeOptions("onnx" if ending == ".onnx" else "keras"))
+    network = loaded_network(
+        model.graph, model.weights, ComputeOptions("onnx" if ending == ".onnx" else "keras")
+    )
     if ending == ".onnx":
         return export_graph.write_onnx(network, path)
     if ending != ".h5":

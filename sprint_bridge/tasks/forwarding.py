@@ -41,7 +41,7 @@ def forward(
         scorer_of(model),
     )
     is_cache = ".cache" in path.suffixes
-    as_log = is_cache and scorer.backend.final_softmax is not None
+    as_log = is_cache and scorer.gives_posteriors
     results = _timed(scored.outputs(as_log))
     with written_aside(path) as aside:
         if is_cache:

@@ -1,5 +1,6 @@
 """A trained model as an object, and its summary."""
 
+import contextlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +10,9 @@ from numpy.typing import ArrayLike
 from sprint_bridge.arrays import Array
 from sprint_bridge.config.settings import ConfigSource
 from sprint_bridge.data.segment import Segment
+from sprint_bridge.errors import ConfigError
 from sprint_bridge.formats.learning_rates import History, read_history
+from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.rewriting import sources_of
 from sprint_bridge.scoring.loading import Model, find_model
 from sprint_bridge.scoring.scorer import Scorer
@@ -64,6 +67,8 @@ def scorer_of(model: AcousticModel) -> Scorer:
 
 @dataclass(frozen=True)
 class LayerInfo:
+    """One row of the table that `info` prints."""
+
     name: str
     kind: str
     sources: tuple[str, ...]
@@ -73,6 +78,8 @@ class LayerInfo:
 
 @dataclass(frozen=True)
 class ModelInfo:
+    """What a checkpoint and its config say about a model."""
+
     checkpoint: Path | None
     epoch: int
     finished: bool
@@ -92,13 +99,14 @@ def info(model: AcousticModel) -> ModelInfo:
         owners = [layer for layer in graph.layers if name.startswith(f"{layer}/")]
         if owners:
             sizes[max(owners, key=len)] += array.size
-    layers = []
-    for name, layer in graph.layers.items():
-        matrix = weights.get(f"{name}/W")
-        outputs = layer.get("n_out") or (None if matrix is None else matrix.shape[-1])
-        layers.append(
-            LayerInfo(name, layer["class"], tuple(sources_of(layer)), outputs, sizes[name])
-        )
+    dims = {name: layer.get("n_out") for name, layer in graph.layers.items()}
+    with contextlib.suppress(ConfigError):  # A user's own code would need TensorFlow.
+        nodes = Computation(graph, training=True).nodes
+        dims |= {node.name: node.shape.classes or node.shape.dim for node in nodes}
+    layers = [
+        LayerInfo(name, layer["class"], tuple(sources_of(layer)), dims[name], sizes[name])
+        for name, layer in graph.layers.items()
+    ]
     history = checkpoint.history if checkpoint else {}
     if not history and Path(rate_file := found.settings.rates.file).is_file():
         history = read_history(Path(rate_file))

@@ -1,6 +1,5 @@
 """What RETURNN cannot serve as the oracle for: kernels, randomness, and users' own layers."""
 
-import re
 from unittest import mock
 
 import numpy as np
@@ -13,9 +12,9 @@ from sprint_bridge.backends.tensorflow.scope import ComputeOptions
 from sprint_bridge.config.data import BatchLimits, Chunking
 from sprint_bridge.data.batching import Batcher, collate
 from sprint_bridge.engine.metrics import Metrics
-from sprint_bridge.errors import ConfigError, SegmentError
+from sprint_bridge.errors import SegmentError
 from tests.reference import cases
-from tests.reference.cases import chain, from_, linear, of
+from tests.reference.cases import chain, of
 from tests.support import (
     gradients_of,
     graph_of,
@@ -126,7 +125,12 @@ def test_a_users_layer_trains_and_its_stride_is_found():
     learner = learner_of(
         network=chain(of("config.Halve", n_out=4)), Halve=Halve, subsample_alignment=True
     )
-    assert [learner.network.output_frames("output", n) for n in (1, 2, 3, 50)] == [1, 1, 2, 25]
+    assert [learner.network.computation.output_frames("output", n) for n in (1, 2, 3, 50)] == [
+        1,
+        1,
+        2,
+        25,
+    ]
     assert [gradient.any() for gradient in gradients(learner, ROWS)] == [True] * 4
 
 
@@ -145,27 +149,6 @@ def test_context_window_gives_a_chunk_its_real_neighbours():
     assert totals[0][1] == 50
 
 
-@pytest.mark.parametrize(
-    ("layer", "message"),
-    [
-        (of("lineer", n_out=3), "Did you mean `linear`"),
-        (linear(with_bais=False), "`with_bais` is not supported. Did you mean `with_bias`"),
-        (of("rec", n_out=3, sampling=2), "`sampling` is not supported"),
-        (of("rec", n_out=3, unit="gru"), "`unit` must be one of"),
-        (of("copy", **from_("output")), "form a loop"),
-        (of("copy", **from_("dta")), "names `dta`, which is no layer"),
-        (of("slice", axis="s:1"), "the axis 's:1' does not exist in [batch, time, 6]"),
-        (of("eval", eval="source(0).__class__"), "only runs from a Python config"),
-        (of("eval", eval="tf.io.read_file(1)"), "only runs from a Python config"),
-        (linear(forward_weights_init="open('x')"), "is not understood"),
-    ],
-)
-def test_mistakes_name_the_layer(layer, message):
-    with pytest.raises(ConfigError, match=re.escape(message)) as raised:
-        Network(graph_of(settings_of(network=chain(layer))), ComputeOptions(), True)
-    assert "l0" in str(raised.value)
-
-
 def test_attention_refuses_more_frames_than_it_can_hold():
     options = {"num_inputs": 6, "num_outputs": 5}
     model = api.AcousticModel(
@@ -173,3 +156,7 @@ def test_attention_refuses_more_frames_than_it_can_hold():
     )
     with pytest.raises(SegmentError, match="at most 16384"):
         model.outputs(np.zeros((20000, 6)))
+    long = [(np.zeros((20000, 6)), np.zeros(20000, int))]
+    config = options | {"network": cases.NETWORKS["attention"], "chunking": 9, "batch_size": 99}
+    with pytest.raises(SegmentError, match="at most 16384"):  # Dev data is not chunked.
+        api.train(config, data=ROWS, dev=long)

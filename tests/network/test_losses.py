@@ -8,7 +8,7 @@ from sprint_bridge.config.python_config import WrapEpochValue
 from sprint_bridge.data.batching import collate
 from sprint_bridge.engine.metrics import Metrics
 from sprint_bridge.engine.sprint_loss import ExternalGradient, SprintLoss
-from sprint_bridge.graph.graph import Loss
+from sprint_bridge.graph.computation import Computation
 from sprint_bridge.kernels.full_sum import Automaton, full_sum
 from tests.reference.cases import from_, of
 from tests.support import (
@@ -148,7 +148,10 @@ def test_a_smoothed_lattice_gradient_by_finite_differences():
     logits, signal, direction = RANDOM.normal(size=(3, 4, 5))
     labels, prior = np.array([0, 1, 4, 4]), log_softmax(RANDOM.normal(size=5))
     options = {"ce_smoothing": 0.25, "prior_scale": 0.7, "error_scale": 0.1}
-    criterion = SprintLoss("output", Loss("sprint", None, 1.0, False, options), True)
+    graph = graph_of(
+        settings_of(network={"output": of("softmax", loss="sprint", loss_opts=options)})
+    )
+    criterion = SprintLoss("output", Computation(graph, True).nodes[0].loss, True)
     criterion.divide_by(prior)
     np.testing.assert_allclose(
         criterion.scores(logits), log_softmax(logits) - 0.7 * prior, atol=1e-6

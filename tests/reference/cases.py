@@ -40,12 +40,11 @@ IMAGE, FLAT = of("split_dims", axis="F", dims=(-1, 1)), of("merge_dims", axes="s
 POSITIONS = of("relative_positional_encoding", n_out=4, clipping=3, **from_("l0"))
 ATTENTION = of("self_attention", n_out=6, num_heads=2, total_key_dim=8)
 ACTIVATIONS = "relu tanh sigmoid swish gelu elu selu relu6 leaky_relu softplus softsign abs".split()
+# These differ from nativelstm2 only in how their weights are stored.
+OTHER_UNITS = "nativelstm lstmp standardlstm basiclstm lstmblock".split()
 
 NETWORKS = {
-    **{
-        unit: blstm(unit)
-        for unit in "nativelstm2 nativelstm lstmp standardlstm basiclstm lstmblock".split()
-    },
+    **{unit: blstm(unit) for unit in ("nativelstm2", *OTHER_UNITS)},
     "forget_bias": blstm("standardlstm", unit_opts={"forget_bias": 0.3}),
     "activations": chain(*(linear(activation=name) for name in ACTIVATIONS)),
     "dense": chain(

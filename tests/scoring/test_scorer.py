@@ -11,6 +11,7 @@ from sprint_bridge.errors import BridgeError, ConfigError, DataError
 from sprint_bridge.formats.checkpoint import read_checkpoint, write_checkpoint
 from sprint_bridge.rasr.replay import HostOptions
 from sprint_bridge.scoring import backends
+from sprint_bridge.tasks.inputs import all_segments
 from sprint_bridge.tasks.models import scorer_of
 from tests.reference.cases import from_, of
 from tests.support import BLSTM, FEED_FORWARD, SHARED, needs_shared, python, write_config
@@ -21,6 +22,14 @@ FEATURES = np.random.default_rng(0).normal(size=(40, task.DIMENSION)).astype(np.
 OUTPUT_KINDS = {
     "softmax": {"last": of("activation", activation="softmax", **from_("output"))},
     "log_softmax": {"last": of("activation", activation="log_softmax", **from_("output"))},
+    "dropout after log_softmax": {
+        "log": of("activation", activation="log_softmax", **from_("output")),
+        "last": of("dropout", dropout=0.5, **from_("log")),
+    },
+    "average of softmaxes": {
+        "one": of("activation", activation="softmax", **from_("output")),
+        "last": of("combine", kind="average", **from_("one", "one")),
+    },
 }
 
 
@@ -73,6 +82,9 @@ def test_every_kind_of_output_on_every_path(kind, backend, trained):
         prior_scale=0,
     )
     np.testing.assert_allclose(-costs(config), expected, atol=1e-4)
+    api.forward(api.AcousticModel(config), FEATURES, "scores.cache")
+    (cached,) = all_segments("scores.cache", "")
+    np.testing.assert_allclose(cached.features, expected, atol=1e-4)
     layer = sprint_bridge.SprintNnPythonLayer(f"{config},action:forward")
     np.testing.assert_allclose(layer.forward([FEATURES.T]).T, expected, atol=1e-4)
     layer.finalize()

@@ -17,7 +17,7 @@ from sprint_bridge.backends.tensorflow.layers.recurrent import ONNX_STAND_IN
 from sprint_bridge.backends.tensorflow.network import Network
 from sprint_bridge.backends.tensorflow.value import Value, pad_axis
 from sprint_bridge.errors import ConfigError
-from sprint_bridge.graph.weights import LSTM_WEIGHTS
+from sprint_bridge.graph.layers.recurrent import LSTM_WEIGHTS
 
 # Old enough for the ONNX Runtime that RASR builds link; newer ones abort it.
 _OPSET, _IR_VERSION = 17, 8
@@ -64,6 +64,7 @@ def _inputs(features: Array) -> dict[str, Array]:
 
 def _whole_model(network: Network) -> Any:
     frontend, dim = network.graph.frontend, network.graph.input_dim
+    network.computation.require_only_features("an export takes only the features")
 
     def score(data: Tensor, data_len: Tensor) -> dict[str, Tensor]:
         features = Value(data / frontend.input_stddev, data_len, 1).masked()

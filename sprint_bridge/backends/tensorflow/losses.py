@@ -6,14 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from sprint_bridge.backends.tensorflow.framework import Tensor, tf
-from sprint_bridge.backends.tensorflow.layers.expression import safe_log
 from sprint_bridge.backends.tensorflow.layers.full_sum import baum_welch, running_mean
-from sprint_bridge.backends.tensorflow.layers.registry import call_with_options
 from sprint_bridge.backends.tensorflow.scope import Scope
-from sprint_bridge.backends.tensorflow.value import LayerError, Value, with_frames
-from sprint_bridge.graph.graph import Loss
-
-RUNNING_PRIOR = "running_prior"
+from sprint_bridge.backends.tensorflow.value import Value, safe_log, with_frames
+from sprint_bridge.graph.losses import RUNNING_PRIOR, Loss
+from sprint_bridge.graph.shape import LayerError
 
 
 @dataclass(frozen=True)
@@ -27,15 +24,20 @@ class Terms:
 
 @dataclass(frozen=True)
 class _Input:
+    """A layer's output, with the weights and targets that go with its frames."""
+
     scope: Scope
     output: Value  # float32 [B, T, C]
     key: str | None
 
     @property
+    def stride(self) -> int:
+        return max(int(self.scope.node.shape.timing.stride), 1)
+
+    @property
     def frame_weights(self) -> Tensor:
         """[B, T], zero in the padding."""
-        stride = max(int(self.output.timing.stride), 1)
-        weights = self.scope.run.batch["weights"][:, ::stride]
+        weights = self.scope.run.batch["weights"][:, :: self.stride]
         real = tf.cast(self.output.mask()[:, :, 0], tf.float32)
         return with_frames(weights, 1, self.output.padded_frames) * real
 
@@ -49,8 +51,8 @@ class _Input:
     def frame_targets(self) -> Tensor:
         target = self.scope.run.batch[self.key or ""]
         if self.key == "data":
-            left = (self.scope.graph.frontend.context_window - 1) // 2
-            target = target[:, left :: max(int(self.output.timing.stride), 1)]
+            left = (self.scope.computation.graph.frontend.context_window - 1) // 2
+            target = target[:, left :: self.stride]
         return with_frames(target, 1, self.output.padded_frames)
 
     def summed(self, losses: Tensor, errors: Tensor | None = None) -> Terms:
@@ -70,16 +72,12 @@ def logits_of(output: Value) -> Tensor:
 
 def loss_terms(scope: Scope, output: Value, loss: Loss) -> Terms:
     try:
-        given = _Input(scope, output, loss.target)
-        terms: Terms = call_with_options(_LOSSES[loss.kind], loss.options, given)
+        return _LOSSES[loss.kind](_Input(scope, output, loss.target), **loss.options)
     except LayerError as error:
         raise scope.node.wrong(f"with loss `{loss.kind}`, {error}") from error
-    return terms
 
 
-def _cross_entropy(
-    x: _Input, focal_loss_factor: float = 0.0, label_smoothing: float = 0.0
-) -> Terms:
+def _cross_entropy(x: _Input, focal_loss_factor: float, label_smoothing: float) -> Terms:
     logits, targets = logits_of(x.output), x.frame_targets
     best = tf.argmax(logits, -1, tf.int32)
     if len(targets.shape) == 3:
@@ -129,10 +127,8 @@ def _as_is(x: _Input) -> Terms:
     return x.summed(tf.reduce_mean(x.output.tensor, -1))
 
 
-def _ctc(x: _Input, beam_width: int = 1, use_native: bool = False, ctc_opts: Any = None) -> Terms:
-    """The error is that of the best path, whatever `beam_width` and `use_native` say."""
-    if key := min(set(ctc_opts or ()) - {"ignore_longer_outputs_than_inputs"}, default=None):
-        raise LayerError(f"`{key}` in `ctc_opts` is not supported.")
+def _ctc(x: _Input) -> Terms:
+    """The error is that of the best path."""
     batch, frames = x.scope.run.batch, tf.maximum(x.output.lengths, 1)
     padded, counts = batch[x.key or ""], batch[f"{x.key}:lengths"]
     places = tf.where(tf.sequence_mask(counts, tf.shape(padded)[1]))
@@ -147,19 +143,14 @@ def _ctc(x: _Input, beam_width: int = 1, use_native: bool = False, ctc_opts: Any
 
 
 def _full_sum(
-    x: _Input,
-    am_scale: float = 1.0,
-    tdp_scale: float = 1.0,
-    prior_scale: float = 0.0,
-    prior_rate: float = 0.01,
-    sprint_opts: Any = None,
+    x: _Input, am_scale: float, tdp_scale: float, prior_scale: float, prior_rate: float
 ) -> Terms:
     """As in RETURNN, the gradient at the logits is posteriors minus occupancies, which is the
     true gradient divided by `am_scale`. The step size then stays as the scale is scheduled.
     """
     log_posteriors = tf.nn.log_softmax(logits_of(x.output))
     posteriors = x.output.with_tensor(tf.exp(log_posteriors))
-    prior = running_mean(x.scope, RUNNING_PRIOR, posteriors, prior_rate, 1 / x.output.dim)
+    prior = running_mean(x.scope, RUNNING_PRIOR, posteriors, prior_rate)
     scores = am_scale * log_posteriors - prior_scale * tf.math.log(tf.maximum(prior, 1e-10))
     losses, occupancies = baum_welch(x.scope, x.output.with_tensor(scores), tdp_scale)
     terms = x.summed(-tf.reduce_sum(occupancies * log_posteriors, -1))
@@ -167,7 +158,7 @@ def _full_sum(
     return Terms(tf.stop_gradient(losses * x.row_weights) + gradient_only, terms.count)
 
 
-def _via_layer(x: _Input, align_layer: str, loss_wrt_to_act_in: Any = False) -> Terms:
+def _via_layer(x: _Input, align_layer: str, loss_wrt_to_act_in: bool) -> Terms:
     """The score is the cross-entropy against the layer, which is what the gradient lowers."""
     targets = tf.stop_gradient(tf.cast(x.scope.layer(align_layer).tensor, tf.float32))
     targets = with_frames(targets, 1, x.output.padded_frames)

@@ -4,18 +4,24 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from sprint_bridge.graph.graph import Graph, Node
+from sprint_bridge.graph.graph import Graph
+from sprint_bridge.graph.layers.recurrent import Lstm
+from sprint_bridge.graph.node import Node
 
 # LSTMs of one size that read the same input, such as two directions.
 NodeLevel: TypeAlias = list[Node]
 NodeStack: TypeAlias = list[NodeLevel]
 
 
+def runs_backwards(node: Node) -> bool:
+    return isinstance(node.spec, Lstm) and node.spec.reverse
+
+
 def lstm_levels(nodes: Sequence[Node]) -> list[NodeLevel]:
     levels = defaultdict(list)
     for node in nodes:
-        if node.kind == "rec":
-            key = node.sources, node.dropout, node.elementwise_dropout, node.options["n_out"]
+        if isinstance(node.spec, Lstm):
+            key = node.sources, node.dropout, node.elementwise_dropout, node.shape.dim
             levels[key].append(node)
     return list(levels.values())
 

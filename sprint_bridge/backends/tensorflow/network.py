@@ -1,4 +1,4 @@
-"""Builds a graph's variables, and runs it over a batch."""
+"""A graph's variables in TensorFlow, and its run over a batch."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,72 +9,40 @@ from sprint_bridge.arrays import Array, Weights
 from sprint_bridge.backends.tensorflow.framework import Tensor, keras, tf
 from sprint_bridge.backends.tensorflow.layers import apply_layer
 from sprint_bridge.backends.tensorflow.layers.native_lstm import apply_stack
-from sprint_bridge.backends.tensorflow.losses import RUNNING_PRIOR
 from sprint_bridge.backends.tensorflow.lstm_stacks import NodeStack, lstm_levels, lstm_stacks
-from sprint_bridge.backends.tensorflow.scope import ComputeOptions, Parameters, Pass, Scope
-from sprint_bridge.backends.tensorflow.value import LayerError, Timing, Value
-from sprint_bridge.errors import SegmentError
-from sprint_bridge.graph.graph import Graph, Node
-from sprint_bridge.limits import MAX_ATTENTION_FRAMES
-
-_BUILD_FRAMES = 24
+from sprint_bridge.backends.tensorflow.probe import probe
+from sprint_bridge.backends.tensorflow.scope import ComputeOptions, Pass, Scope
+from sprint_bridge.backends.tensorflow.value import Value, safe_log, with_frames
+from sprint_bridge.backends.tensorflow.variables import make_variables
+from sprint_bridge.errors import ConfigError
+from sprint_bridge.graph.computation import Computation
+from sprint_bridge.graph.graph import FEATURES, Graph
+from sprint_bridge.graph.node import Node
+from sprint_bridge.graph.shape import Content, LayerError
 
 
 class Network:
+    """The one TensorFlow form of a graph, which training, scoring and export share."""
+
     def __init__(
         self, graph: Graph, compute: ComputeOptions, training: bool, seed: int = 0
     ) -> None:
         """With `training`, the layers that only the losses need are built too."""
-        self.graph, self.compute, self.nodes = graph, compute, graph.nodes(training)
-        self._parameters = Parameters(seed)
-        frames = _BUILD_FRAMES + graph.frontend.context_window
-        sample = {
-            "data": tf.zeros([1, frames, graph.input_dim]),
-            "data:lengths": tf.fill([1], frames),
-        }
-        # One eager pass creates the variables and shows every layer's shape.
-        run = self.run(sample)
-        self._samples = run.values
-        for node in self.nodes:
-            if node.loss and node.loss.kind == "fast_bw":
-                classes = self._samples[node.name].dim
-                self.scope(node, run).state(RUNNING_PRIOR, [classes], 1 / classes)
-        self._parameters.is_building = False
-        self.variables, self.trainable = self._parameters.variables, self._parameters.trainable
-        self.uses_context = self._parameters.uses_context
-
-    @property
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        return {name: tuple(variable.shape) for name, variable in self.variables.items()}
-
-    def sample(self, layer: str) -> Value:
-        """Returns a layer's output for some input, from which to read its shape and timing."""
-        return self._samples[layer]
-
-    def output_frames(self, layer: str, frames: int) -> int:
-        """Returns how many frames `output` gives for a segment of `frames`."""
-        value = self._samples[layer]
-        if value.time_axis is None:
-            return 1
-        return min(value.timing.frames(frames + self.graph.frontend.context_window - 1), frames)
-
-    def check_length(self, frames: int, title: str) -> None:
-        timings: list[Timing] = self._parameters.attention_timings
-        if any(timing.frames(frames) > MAX_ATTENTION_FRAMES for timing in timings):
-            raise SegmentError(
-                f"{title} has {frames} frames, but self-attention takes at most "
-                f"{MAX_ATTENTION_FRAMES} after subsampling. Split it, or set `chunking`.",
-                "too long",
-            )
+        self.graph, self.compute = graph, compute
+        self.computation = computation = Computation(graph, training, probe)
+        self.nodes, self.shapes = computation.nodes, computation.weight_shapes
+        self.variables, self._keras_layers = make_variables(computation, compute, seed)
+        self.trainable = [name for name, p in computation.parameters.items() if p.is_trained]
 
     def run(
         self, batch: Mapping[str, Tensor], training: bool = False, seed: Tensor | None = None
     ) -> Pass:
-        """Takes `data` [B, T, D] and `data:lengths` [B]."""
-        lengths = batch["data:lengths"]
-        run = Pass(batch, training, tf.zeros(2, tf.int64) if seed is None else seed, lengths > 0)
-        data = Value(tf.cast(batch["data"], self.compute.dtype), lengths, 1)
-        run.values["data"] = run.values["data:data"] = data.with_tensor(data.masked())
+        """Takes `data` [B, T, D] with `data:lengths` [B], and each further input by its key."""
+        has_frames = batch[f"{FEATURES}:lengths"] > 0
+        run = Pass(batch, training, tf.zeros(2, tf.int64) if seed is None else seed, has_frames)
+        for key in self.computation.inputs:
+            run.values[f"data:{key}"] = self._input(run, key)
+        run.values[FEATURES] = run.values[f"data:{FEATURES}"]
         stacks = self._native_stacks(training)
         for node in self.nodes:
             try:
@@ -83,46 +51,49 @@ class Network:
                 elif node.name not in run.values and node in (stack := stacks[node.name])[-1]:
                     run.values |= apply_stack([[self.scope(n, run) for n in ns] for ns in stack])
             except LayerError as error:
-                raise node.wrong(str(error)) from error
-            except (ValueError, TypeError, ArithmeticError, tf.errors.OpError) as error:
-                if not self._parameters.is_building:
-                    raise
-                raise node.wrong(f"its options do not fit its input: {error}") from error
+                raise node.wrong(error) from error
         return run
 
     def scope(self, node: Node, run: Pass) -> Scope:
-        return Scope(node, self.graph, self.compute, self._parameters, run)
+        return Scope(node, self.computation, self.compute, self.variables, self._keras_layers, run)
 
     def output(self, run: Pass, layer: str) -> Value:
-        """Returns a layer as float32 [B, T', F], cut to the input's length if it is longer."""
-        value = run.values[layer]
-        frames = run.batch["data:lengths"] - (self.graph.frontend.context_window - 1)
-        if value.time_axis is None:
-            value = Value(
-                value.tensor[:, None],
-                tf.ones_like(frames),
-                1,
-                logits=None if value.logits is None else value.logits[:, None],
-            )
-        order = [0, value.time_axis, *(a for a in range(1, value.rank) if a != value.time_axis)]
-        width = int(np.prod([value.tensor.shape[axis] for axis in order[2:]]))
+        """Returns a layer as float32 [B, T', F], cut to the input's length if it is longer.
 
-        def shaped(tensor: Tensor) -> Tensor:
-            if value.rank > 3:
-                tensor = tf.transpose(tensor, order)
-                tensor = tf.reshape(tensor, [tf.shape(tensor)[0], -1, width])
-            if value.timing.rules:
+        Probabilities and their logarithms come with `logits`, and nothing else does.
+        """
+        value, shape = run.values[layer], self.computation.shapes[layer]
+        flat = self.computation.output_shape(layer)
+        frames = self.computation.segment_timing.frames(run.batch["data:lengths"], tf)
+        time_axis = shape.time_axis or 1
+
+        def flattened(tensor: Tensor) -> Tensor:
+            tensor = tensor[:, None] if shape.time_axis is None else tensor
+            if (rank := len(tensor.shape)) > 3:
+                others = [axis for axis in range(1, rank) if axis != time_axis]
+                tensor = tf.transpose(tensor, [0, time_axis, *others])
+                tensor = tf.reshape(tensor, [tf.shape(tensor)[0], -1, flat.dim])
+            if shape.timing.rules:
                 tensor = tensor[:, : tf.shape(run.batch["data"])[1]]
             return tf.cast(tensor, tf.float32)
 
-        logits = None if value.logits is None or value.rank > 3 else shaped(value.logits)
-        lengths = tf.maximum(tf.minimum(value.lengths, frames), 0)
-        return Value(shaped(value.tensor), lengths, 1, value.timing, logits)
+        tensor, logits = flattened(value.tensor), None
+        if flat.is_distribution and value.logits is not None:
+            logits = flattened(value.logits)
+        elif flat.is_distribution:
+            logits = tensor if flat.content is Content.LOG_PROBABILITIES else safe_log(tensor)
+        lengths = tf.minimum(1 if value.lengths is None else value.lengths, frames)
+        return Value(tensor, lengths, 1, logits)
 
     def l2_penalty(self) -> Tensor:
+        factors = dict.fromkeys(self.trainable, 0.0)
+        for node in self.nodes:
+            for name in node.parameters().keys() & factors.keys():
+                factors[name] = max(factors[name], node.l2)
+        parameters = self.computation.parameters
         terms = [
-            factor * tf.reduce_sum(tf.square(self.variables[name] - origin))
-            for name, (factor, origin) in self._parameters.l2.items()
+            factor * tf.reduce_sum(tf.square(self.variables[name] - parameters[name].origin))
+            for name, factor in factors.items()
             if factor
         ]
         return sum(terms, tf.constant(0.0))
@@ -140,17 +111,29 @@ class Network:
         described = self.graph.describe()
         for node in self.nodes:
             if node.kind == "keras":
-                model = self._parameters.keras_layers[node.owner].layer
                 try:
-                    serialised = keras.saving.serialize_keras_object(model)
+                    serialised = keras.saving.serialize_keras_object(self._keras_layers[node.owner])
                 except (NotImplementedError, TypeError):
                     continue  # The checkpoint then says that it needs its config.
                 described["layers"][node.name]["model"] = serialised
         return described
 
+    def _input(self, run: Pass, key: str) -> Value:
+        """A batch holds labels as [B, T], and what is given once for a segment as one frame."""
+        shape, tensor = self.computation.inputs[key], run.batch[key]
+        if shape.classes and len(tensor.shape) > 2:
+            raise ConfigError(f"The network reads `{key}` as labels, but the data holds vectors.")
+        tensor = tensor[..., None] if shape.classes else tf.cast(tensor, self.compute.dtype)
+        if shape.time_axis is None:
+            return run.value(tensor[:, 0], shape)
+        if key != FEATURES:
+            tensor = with_frames(tensor, 1, run.padded_frames(shape.timing))
+        value = run.value(tensor, shape)
+        return value.with_tensor(value.masked())
+
     def _native_stacks(self, training: bool) -> dict[str, NodeStack]:
         """Returns the stack that each LSTM layer runs in, if the native kernels run them."""
-        if self.compute.lstm != "native" or self._parameters.is_building:
+        if self.compute.lstm != "native":
             return {}
         # A stack holds all its levels' tapes at once, which only a gradient is worth.
         alone = [[level] for level in lstm_levels(self.nodes)]

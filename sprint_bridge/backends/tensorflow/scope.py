@@ -1,17 +1,16 @@
-"""What a layer function gets besides its input: parameters, randomness, and the other layers."""
+"""What a layer's function gets besides its input: parameters, randomness, and the other layers."""
 
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
-from sprint_bridge.arrays import Array
 from sprint_bridge.backends.tensorflow.framework import Tensor, tf
-from sprint_bridge.backends.tensorflow.initializers import make_initializer
-from sprint_bridge.backends.tensorflow.value import LayerError, Timing, Value
-from sprint_bridge.graph.graph import Graph, Node
+from sprint_bridge.backends.tensorflow.value import Value
+from sprint_bridge.graph.computation import Computation
+from sprint_bridge.graph.node import Node
+from sprint_bridge.graph.shape import Shape
+from sprint_bridge.graph.timing import Timing
 
 
 @dataclass(frozen=True)
@@ -21,20 +20,6 @@ class ComputeOptions:
     lstm: str = "keras"  # native, keras, cudnn, or onnx for a stand-in that export replaces
     dtype: str = "float32"
     threads: int = 1
-
-
-@dataclass
-class Parameters:
-    """What building a network leaves behind."""
-
-    seed: int
-    variables: dict[str, Any] = field(default_factory=dict)
-    trainable: list[str] = field(default_factory=list)
-    l2: dict[str, tuple[float, Array | float]] = field(default_factory=dict)  # factor, origin
-    keras_layers: dict[str, Any] = field(default_factory=dict)
-    attention_timings: list[Timing] = field(default_factory=list)
-    uses_context: bool = False
-    is_building: bool = True
 
 
 @dataclass
@@ -48,6 +33,19 @@ class Pass:
     values: dict[str, Value] = field(default_factory=dict)
     joined: dict[Any, Value] = field(default_factory=dict)  # layers' inputs, by their sources
     updates: dict[str, Tensor] = field(default_factory=dict)  # applied with the gradients
+    _lengths: dict[Timing, Tensor] = field(default_factory=dict)
+
+    def value(self, tensor: Tensor, shape: Shape) -> Value:
+        """Gives a tensor of `shape` the lengths that its rows have in this batch."""
+        tensor.set_shape([None, *shape.sizes])
+        if shape.time_axis is None:
+            return Value(tensor)
+        if shape.timing not in self._lengths:
+            self._lengths[shape.timing] = shape.timing.frames(self.batch["data:lengths"], tf)
+        return Value(tensor, self._lengths[shape.timing], shape.time_axis)
+
+    def padded_frames(self, timing: Timing) -> Tensor:
+        return tf.maximum(timing.frames(tf.shape(self.batch["data"])[1], tf), 1)
 
 
 def sum_over_replicas(tensor: Tensor) -> Tensor:
@@ -60,10 +58,13 @@ def sum_over_replicas(tensor: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Scope:
+    """One node in one pass."""
+
     node: Node
-    graph: Graph
+    computation: Computation
     compute: ComputeOptions
-    parameters: Parameters
+    variables: Mapping[str, Any]
+    keras_layers: Mapping[str, Any]  # by the layer that owns them
     run: Pass
 
     @property
@@ -71,53 +72,24 @@ class Scope:
         return self.run.training
 
     def layer(self, name: str) -> Value:
-        if name not in self.run.values:
-            raise LayerError(f"it reads `{name}`, but only `data` can be an input.")
         return self.run.values[name]
 
-    def uses_context(self) -> None:
-        """Notes that a frame's output depends on other frames, so their order matters."""
-        self.parameters.uses_context = True
+    def output(self, tensor: Tensor) -> Value:
+        """Returns the node's result, for a layer that changes axes or lengths."""
+        return self.run.value(tensor, self.node.shape)
 
-    def initial(self, name: str, shape: Sequence[int], initializer: Any) -> Array:
-        seed = zlib.crc32(f"{self.parameters.seed} {self._path(name)}".encode()) % 2**31
-        return np.array(make_initializer(initializer, seed)(tuple(shape)), np.float32)
+    def parameter(self, name: str) -> Tensor:
+        """Returns a variable in the type that layers compute in."""
+        return tf.cast(self.state(name), self.compute.dtype)
 
-    def parameter(
-        self, name: str, shape: Sequence[int], initializer: Any = "glorot_uniform"
-    ) -> Tensor:
-        """Returns a trained variable in the type that layers compute in."""
-        variable = self.variable(name, shape, lambda: self.initial(name, shape, initializer))
-        return tf.cast(tf.convert_to_tensor(variable), self.compute.dtype)
-
-    def state(self, name: str, shape: Sequence[int], initial: float) -> Tensor:
-        """Returns a float32 variable that is stored, and changed only by `update`."""
-        variable = self.variable(name, shape, lambda: np.full(shape, initial, np.float32), False)
-        return tf.convert_to_tensor(variable)
+    def state(self, name: str) -> Tensor:
+        """Returns a variable in float32."""
+        return tf.convert_to_tensor(self.variables[self.node.path(name)])
 
     def update(self, name: str, value: Tensor) -> None:
+        """Has the step assign a variable that is not trained, if the step succeeds."""
         if self.training and self.node.trainable:
-            self.run.updates[self._path(name)] = tf.stop_gradient(value)
-
-    def variable(
-        self, name: str, shape: Sequence[int], initial: Callable[[], Array], trainable: bool = True
-    ) -> Any:
-        if self._path(name) not in self.parameters.variables:
-            self.adopt(name, tf.Variable(initial(), trainable=trainable), trainable)
-        variable = self.parameters.variables[self._path(name)]
-        if tuple(variable.shape) != tuple(shape):
-            raise LayerError(f"`reuse_params` gives shape {variable.shape}, but it needs {shape}.")
-        self._note_l2(name, trainable)
-        return variable
-
-    def adopt(self, name: str, variable: Any, trainable: bool, origin: Array | float = 0.0) -> None:
-        """Registers a variable. L2 draws it towards `origin`."""
-        path = self._path(name)
-        self.parameters.variables[path] = variable
-        if trainable and self.node.trainable:
-            self.parameters.trainable.append(path)
-            self.parameters.l2[path] = (0.0, origin)
-        self._note_l2(name, trainable)
+            self.run.updates[self.node.path(name)] = tf.stop_gradient(value)
 
     def uniform(self, shape: Any, salt: object, same_on_replicas: bool = False) -> Tensor:
         """Returns numbers in [0, 1) that depend only on the step's seed and `salt`."""
@@ -134,12 +106,3 @@ class Scope:
         shape = tf.shape(tensor) if elementwise else [tensor.shape[-1]]
         kept = self.uniform(shape, salt, same_on_replicas=not elementwise) >= rate
         return tensor * (tf.cast(kept, tensor.dtype) / (1 - rate))
-
-    def _path(self, name: str) -> str:
-        return f"{self.node.owner}/{name}"
-
-    def _note_l2(self, name: str, trainable: bool) -> None:
-        path = self._path(name)
-        if self.parameters.is_building and trainable and path in self.parameters.l2:
-            factor, origin = self.parameters.l2[path]
-            self.parameters.l2[path] = (max(factor, self.node.l2), origin)

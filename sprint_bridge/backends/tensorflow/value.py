@@ -1,38 +1,10 @@
 """What flows between layers: a tensor, and which of its frames are real."""
 
-import dataclasses
-import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from fractions import Fraction
-from typing import Any, TypeAlias
-
-import numpy as np
+from dataclasses import dataclass, replace
+from typing import Any
 
 from sprint_bridge.backends.tensorflow.framework import Tensor, tf
-
-# Maps a number of frames to another, given NumPy or TensorFlow for `minimum` and `maximum`.
-LengthRule: TypeAlias = Callable[[Any, Any], Any]
-
-
-class LayerError(ValueError):
-    """A layer's options do not fit its input. The builder adds the layer's name."""
-
-
-@dataclass(frozen=True)
-class Timing:
-    """How a layer's length follows from the input's, so that it is known without running."""
-
-    rules: tuple[LengthRule, ...] = ()
-    stride: Fraction = Fraction(1)
-
-    def frames(self, input_frames: int) -> int:
-        for rule in self.rules:
-            input_frames = max(int(rule(input_frames, np)), 0)
-        return input_frames
-
-    def matches(self, other: "Timing") -> bool:
-        return self == other or all(self.frames(n) == other.frames(n) for n in range(500, 512))
+from sprint_bridge.graph.shape import Shape
 
 
 @dataclass(frozen=True)
@@ -45,7 +17,6 @@ class Value:
     tensor: Tensor
     lengths: Tensor = None
     time_axis: int | None = None
-    timing: Timing = field(default_factory=Timing)
     logits: Tensor = None
 
     @property
@@ -57,10 +28,6 @@ class Value:
         return int(self.tensor.shape[-1])
 
     @property
-    def spatial_axes(self) -> list[int]:
-        return list(range(1, self.rank - 1))
-
-    @property
     def padded_frames(self) -> Tensor:
         return tf.shape(self.tensor)[self.time_axis]
 
@@ -70,14 +37,8 @@ class Value:
         dynamic = (0, self.time_axis)
         return [shape[a] if a in dynamic else int(n) for a, n in enumerate(self.tensor.shape)]
 
-    def with_tensor(self, tensor: Tensor, **changes: Any) -> "Value":
-        return dataclasses.replace(self, **{"tensor": tensor, "logits": None, **changes})
-
-    def retimed(self, tensor: Tensor, rule: LengthRule, stride: Fraction | int = 1) -> "Value":
-        timing = Timing((*self.timing.rules, rule), self.timing.stride * stride)
-        return self.with_tensor(
-            tensor, lengths=tf.maximum(rule(self.lengths, tf), 0), timing=timing
-        )
+    def with_tensor(self, tensor: Tensor, logits: Tensor = None) -> "Value":
+        return replace(self, tensor=tensor, logits=logits)
 
     def mask(self) -> Tensor:
         """Returns which frames are real, shaped to broadcast against the tensor."""
@@ -89,52 +50,6 @@ class Value:
 
     def masked(self, fill: float = 0.0) -> Tensor:
         return tf.where(self.mask(), self.tensor, tf.cast(fill, self.tensor.dtype))
-
-    def sequence(self) -> "Value":
-        if self.rank != 3 or self.time_axis != 1:
-            raise LayerError(
-                f"it needs [batch, time, feature], but gets {self.layout()}. Add `merge_dims`."
-            )
-        return self
-
-    def layout(self) -> str:
-        names = {0: "batch", self.time_axis: "time"}
-        return f"[{', '.join(names.get(a, str(n)) for a, n in enumerate(self.tensor.shape))}]"
-
-    def axes(self, names: Any) -> list[int]:
-        """Resolves RETURNN's axis names, or numbers that count from the batch axis."""
-        if isinstance(names, list | tuple):
-            return list(dict.fromkeys(axis for name in names for axis in self.axes(name)))
-        time = [] if self.time_axis is None else [self.time_axis]
-        others = list(range(1, self.rank))
-        static = [axis for axis in others if axis not in time]
-        name = str(names).lower()
-        groups = {
-            **dict.fromkeys(("b", "batch"), [0]),  # noqa: RUF024 - never changed
-            **dict.fromkeys(("t", "time", "dyn", "dynamic"), time),
-            **{key: [self.rank - 1] for key in ("f", "feature", "non_spatial")},
-            **dict.fromkeys(("static", "except_time"), static),
-            "spatial": self.spatial_axes,
-            "spatial_except_time": static[:-1],
-            "except_batch": others,
-            "bt": [0, *time],
-        }
-        found = groups.get(name, [])
-        indexed = {"": [0, *others], "s": self.spatial_axes} | groups
-        if match := re.fullmatch(r"(?:(\w+):)?(-?\d+)", name):
-            group, index = indexed.get(match[1] or "", []), int(match[2])
-            if match[1] == "dim":
-                found = [axis for axis in static if self.tensor.shape[axis] == index]
-            elif -len(group) <= index < len(group):
-                found = [group[index]]
-        if not found:
-            raise LayerError(f"the axis {names!r} does not exist in {self.layout()}.")
-        return list(found)
-
-    def axis(self, name: Any) -> int:
-        if len(found := self.axes(name)) != 1:
-            raise LayerError(f"{name!r} must name one axis of {self.layout()}.")
-        return found[0]
 
 
 def pad_axis(tensor: Tensor, axis: int, before: Any, after: Any, fill: float = 0.0) -> Tensor:
@@ -167,19 +82,15 @@ def take_frames(tensor: Tensor, axis: int, positions: Tensor) -> Tensor:
     return tf.transpose(tf.gather(rows, clipped + frames * tf.range(batch)[:, None]), swap)
 
 
-def aligned(values: Sequence[Value]) -> tuple[Value, list[Tensor]]:
-    """Returns the value of highest rank, and all tensors shaped to broadcast against it."""
-    widest = max(values, key=lambda value: (value.time_axis is not None, value.rank))
-    tensors = []
-    for value in values:
-        tensor = value.tensor
-        if value.time_axis is None and widest.time_axis is not None and value.rank < widest.rank:
-            tensor = tf.expand_dims(tensor, widest.time_axis)
-        elif value.time_axis is not None and (
-            value.time_axis != widest.time_axis or not value.timing.matches(widest.timing)
-        ):
-            raise LayerError("its sources differ in length. Give them the same strides.")
-        while len(tensor.shape) < widest.rank:
-            tensor = tf.expand_dims(tensor, -2)
-        tensors.append(tensor)
-    return widest, tensors
+def expanded(tensor: Tensor, shape: Shape, wider: Shape) -> Tensor:
+    """Adds the axes that let a tensor of `shape` broadcast against `wider`."""
+    for axis in shape.missing_axes(wider):
+        tensor = tf.expand_dims(tensor, axis)
+    return tensor
+
+
+def safe_log(tensor: Tensor, eps: float = 1e-20) -> Tensor:
+    """Stays finite; the gradient passes through the floor, as in RETURNN."""
+    wide = tf.cast(tensor, tf.float32)
+    floored = tf.stop_gradient(tf.maximum(wide, eps)) + (wide - tf.stop_gradient(wide))
+    return tf.cast(tf.math.log(floored), tensor.dtype)

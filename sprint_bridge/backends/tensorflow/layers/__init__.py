@@ -1,17 +1,18 @@
-"""All layer classes. Importing a module registers its layers."""
+"""The arithmetic of each layer spec. Importing a module registers its functions."""
 
 from sprint_bridge.backends.tensorflow.layers import (  # noqa: F401
     attention,
     augmentation,
+    axes,
+    combination,
     convolution,
+    cutting,
     dense,
-    expression,
     full_sum,
     normalisation,
     recurrent,
-    shape,
     user,
 )
-from sprint_bridge.backends.tensorflow.layers.registry import LAYERS, apply_layer
+from sprint_bridge.backends.tensorflow.layers.registry import ARITHMETIC, apply_layer
 
-__all__ = ["LAYERS", "apply_layer"]
+__all__ = ["ARITHMETIC", "apply_layer"]

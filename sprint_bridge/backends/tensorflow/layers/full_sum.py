@@ -1,14 +1,14 @@
 """Baum-Welch over RASR's automata inside the graph, and the running mean that serves as prior."""
 
-from typing import Any
-
 import numpy as np
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.backends.tensorflow.framework import Tensor, tf
-from sprint_bridge.backends.tensorflow.layers.registry import layer
+from sprint_bridge.backends.tensorflow.layers.registry import computes
 from sprint_bridge.backends.tensorflow.scope import Scope, sum_over_replicas
-from sprint_bridge.backends.tensorflow.value import LayerError, Value
+from sprint_bridge.backends.tensorflow.value import Value
+from sprint_bridge.graph.layers.full_sum import AccumulateMean, FastBw
+from sprint_bridge.graph.shape import LayerError
 from sprint_bridge.kernels.full_sum import Automaton, full_sum
 from sprint_bridge.kernels.threads import run_all
 
@@ -44,50 +44,27 @@ def baum_welch(scope: Scope, scores: Value, tdp_scale: float) -> tuple[Tensor, T
     return tf.where(has_path, losses, 0.0), occupancies
 
 
-def running_mean(scope: Scope, name: str, x: Value, rate: float, initial: float) -> Tensor:
+def running_mean(scope: Scope, name: str, x: Value, rate: float) -> Tensor:
     """Returns the mean [F] before this batch, and moves it by `rate` towards the batch's."""
-    stored = scope.state(name, [x.dim], initial)
+    stored = scope.state(name)
     if scope.training:
-        total = tf.reduce_sum(tf.cast(x.sequence().masked(), tf.float32), [0, 1])
+        total = tf.reduce_sum(tf.cast(x.masked(), tf.float32), [0, 1])
         frames = sum_over_replicas(tf.cast(tf.reduce_sum(x.lengths), tf.float32))
         mean = sum_over_replicas(tf.stop_gradient(total)) / tf.maximum(frames, 1.0)
         scope.update(name, stored + rate * (mean - stored))
     return stored
 
 
-@layer("fast_bw", harmless=("sprint_opts",))
-def fast_bw(
-    scope: Scope,
-    x: Value,
-    align_target: str = "sprint",
-    input_type: str = "log_prob",
-    tdp_scale: float = 1.0,
-    am_scale: float = 1.0,
-) -> Value:
-    if align_target != "sprint" or input_type not in ("log_prob", "prob"):
-        raise LayerError("`align_target` must be sprint, and `input_type` log_prob or prob.")
-    scope.uses_context()
-    if scope.parameters.is_building:
-        return x.with_tensor(x.sequence().tensor)
+@computes(FastBw)
+def fast_bw(scope: Scope, spec: FastBw, x: Value) -> Value:
     if "edges" not in scope.run.batch:
         raise LayerError("it needs a transcript's automaton, so it only runs in training.")
     scores = tf.cast(x.tensor, tf.float32)
-    scores = tf.math.log(tf.maximum(scores, 1e-20)) if input_type == "prob" else scores
-    _, occupancies = baum_welch(scope, x.with_tensor(am_scale * scores), tdp_scale)
+    scores = tf.math.log(tf.maximum(scores, 1e-20)) if spec.takes_probabilities else scores
+    _, occupancies = baum_welch(scope, x.with_tensor(spec.am_scale * scores), spec.tdp_scale)
     return x.with_tensor(tf.cast(occupancies, x.tensor.dtype))
 
 
-@layer("accumulate_mean")
-def accumulate_mean(
-    scope: Scope,
-    x: Value,
-    exp_average: float,
-    axes: Any = "bt",
-    initial_value: float | None = None,
-    is_prob_distribution: bool | None = None,
-) -> Value:
-    if sorted(x.axes(axes)) != [0, 1]:
-        raise LayerError("`axes` must be batch and time.")
-    initial = initial_value or (1 / x.dim if is_prob_distribution else 0.0)
-    mean = running_mean(scope, "mean", x, exp_average, initial)
-    return Value(tf.cast(mean, x.tensor.dtype)[None])
+@computes(AccumulateMean)
+def accumulate_mean(scope: Scope, spec: AccumulateMean, x: Value) -> Value:
+    return Value(tf.cast(running_mean(scope, "mean", x, spec.rate), x.tensor.dtype)[None])

@@ -5,34 +5,35 @@ from typing import Any
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.backends.tensorflow.framework import Tensor, tf
-from sprint_bridge.backends.tensorflow.layers.recurrent import lstm_weights
-from sprint_bridge.backends.tensorflow.layers.registry import dropped, finished, joined
+from sprint_bridge.backends.tensorflow.layers.registry import dropped, joined_input, with_batch_norm
+from sprint_bridge.backends.tensorflow.lstm_stacks import runs_backwards
 from sprint_bridge.backends.tensorflow.scope import Scope
 from sprint_bridge.backends.tensorflow.value import Value
+from sprint_bridge.graph.layers.recurrent import LSTM_WEIGHTS
 from sprint_bridge.kernels.stack import Level, Stack
 
 
 def apply_stack(scopes: Sequence[Sequence[Scope]]) -> dict[str, Value]:
     """Takes each level's layers, and returns the last level's values. The others have none."""
-    x = joined(scopes[0][0])
+    x = joined_input(scopes[0][0])
     levels: list[Level] = []
     weights: list[Tensor] = []
     for level in scopes:
         inputs = levels[-1].outputs if levels else x.dim
         for scope in level:
-            kernel, *others = lstm_weights(scope)
+            kernel, *others = map(scope.state, LSTM_WEIGHTS)
             if levels and scope.node.dropout:
                 # One mask serves all frames, so it can as well drop the kernel's rows.
                 kernel *= dropped(scope, tf.ones([inputs]))[:, None]
             weights += [kernel, *others]
-        reverse = tuple(scope.node.options.get("direction") == -1 for scope in level)
-        levels.append(Level(inputs, level[0].node.options["n_out"], reverse))
+        reverse = tuple(runs_backwards(scope.node) for scope in level)
+        levels.append(Level(inputs, level[0].node.shape.dim, reverse))
     top = scopes[-1]
     outputs = _operation(levels, x, weights, top[0].compute.threads)
     if all(scope.node.batch_norm is None for scope in top):
         top[0].run.joined[tuple(scope.node.name for scope in top)] = x.with_tensor(outputs)
     parts = zip(top, tf.split(outputs, len(top), -1), strict=True)
-    return {scope.node.name: finished(scope, x.with_tensor(part)) for scope, part in parts}
+    return {scope.node.name: with_batch_norm(scope, x.with_tensor(part)) for scope, part in parts}
 
 
 def _operation(levels: list[Level], x: Value, weights: list[Tensor], threads: int) -> Tensor:

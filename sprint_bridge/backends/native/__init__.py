@@ -1,0 +1,1 @@
+"""A graph on the native kernels, without TensorFlow."""

@@ -1,0 +1,72 @@
+"""Runs a user's own code on noise, to see what no spec can tell of it."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sprint_bridge.arrays import Array
+from sprint_bridge.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.backends.tensorflow.layers.combination import run_free_eval
+from sprint_bridge.backends.tensorflow.layers.user import built_layer, call_layer, named_variables
+from sprint_bridge.backends.tensorflow.value import expanded
+from sprint_bridge.config.python_config import user_code
+from sprint_bridge.graph.layers.combination import FreeEval
+from sprint_bridge.graph.layers.user import KerasLayer
+from sprint_bridge.graph.shape import Content, LayerError, Shape
+from sprint_bridge.graph.spec import LayerSpec, Observation, Parameter
+from sprint_bridge.graph.timing import LengthRule
+
+_FRAMES = 240
+
+
+def probe(spec: LayerSpec, sources: tuple[Shape, ...]) -> Observation:
+    if isinstance(spec, FreeEval):
+        return _probe_eval(spec, sources)
+    assert isinstance(spec, KerasLayer)
+    with user_code("its Keras layer"):
+        return _probe_layer(built_layer(spec, sources[0]), sources[0])
+
+
+def _probe_eval(spec: FreeEval, sources: tuple[Shape, ...]) -> Observation:
+    def ones(shape: Shape) -> Tensor:
+        sizes = [1, *(_FRAMES if size is None else size for size in shape.sizes)]
+        return expanded(
+            tf.ones(sizes, tf.int32 if shape.classes else tf.float32), shape, spec.shape
+        )
+
+    sizes = run_free_eval(spec, [ones(shape) for shape in sources]).shape.as_list()[1:]
+    time_axis = spec.shape.time_axis
+    if len(sizes) != len(spec.shape.sizes) or (time_axis and sizes[time_axis - 1] != _FRAMES):
+        raise LayerError("`eval` must keep the axes. Use `reduce` or `split_dims`.")
+    if time_axis:
+        sizes[time_axis - 1] = None
+    return Observation(spec.shape.with_sizes(sizes), True, {})
+
+
+def _probe_layer(layer: Any, x: Shape) -> Observation:
+    noise = np.random.default_rng(0).normal(size=(1, 2 * _FRAMES, x.dim)).astype(np.float32)
+
+    def run(features: Array) -> Array:
+        mask = tf.ones(features.shape[:2], tf.bool)
+        return np.asarray(call_layer(layer, tf.constant(features), mask, False), np.float32)
+
+    whole = run(noise)
+    if whole.ndim != 3 or whole.shape[1] > noise.shape[1]:
+        raise LayerError(f"it must give [batch, at most time, feature], not {whole.shape}.")
+    half = run(noise[:, _FRAMES:])
+    stride = round(_FRAMES / max(whole.shape[1] - half.shape[1], 1))
+    is_framewise = stride == 1 and half.shape[1] == _FRAMES
+    uses_context = not (is_framewise and np.allclose(half, whole[:, _FRAMES:], atol=1e-5))
+    # The offset is exact at the length from which one more input frame gives no more output.
+    counts = {n: run(noise[:, :n]).shape[1] for n in range(_FRAMES + 1, _FRAMES + stride)}
+    counts[_FRAMES] = half.shape[1]
+    offset = max(count * stride - frames for frames, count in counts.items())
+    shape = x.with_dim(whole.shape[2]).resized(1, LengthRule(1, offset, stride))
+    if whole.min() >= 0 and np.allclose(whole.sum(-1), 1, atol=1e-3):
+        shape = replace(shape, content=Content.PROBABILITIES)
+    parameters = {
+        name: Parameter(tuple(variable.shape), is_trained=variable.trainable)
+        for name, variable in named_variables(layer).items()
+    }
+    return Observation(shape, uses_context, parameters)

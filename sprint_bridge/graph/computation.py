@@ -1,0 +1,142 @@
+"""The part of a graph that a job runs, with every shape and parameter known."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from sprint_bridge.errors import ConfigError, SegmentError
+from sprint_bridge.graph.graph import FEATURES, Graph, input_key
+from sprint_bridge.graph.layers.attention import SelfAttention
+from sprint_bridge.graph.layers.dense import Linear
+from sprint_bridge.graph.node import Node, layer_error, read_node
+from sprint_bridge.graph.rewriting import sources_of
+from sprint_bridge.graph.shape import Content, LayerError, Shape
+from sprint_bridge.graph.spec import LAYER_CLASSES, LayerContext, Observation, Parameter, Probe
+from sprint_bridge.graph.timing import LengthRule, Timing
+from sprint_bridge.limits import MAX_ATTENTION_FRAMES
+
+
+class NeedsTensorFlow(LayerError):  # noqa: N818 - the config may well be right
+    """A layer holds a user's own code, and no probe was given to run it."""
+
+
+def _no_probe(*_: Any) -> Observation:
+    raise NeedsTensorFlow("it is the config's own code, which needs TensorFlow")
+
+
+class Computation:
+    """Checked nodes in the order of computation, from named inputs to named outputs.
+
+    Attributes:
+        outputs: the graph's output; for training also each layer with a loss.
+        inputs: the shape of each stream that the nodes read, by its key.
+        shapes: those of layers and inputs, by the names that `from` gives them.
+        parameters: by their names in a checkpoint.
+    """
+
+    def __init__(self, graph: Graph, training: bool, probe: Probe = _no_probe) -> None:
+        self.graph, self.outputs = graph, graph.outputs(training)
+        self.segment_timing = Timing().then(LengthRule(offset=1 - graph.frontend.context_window))
+        self.shapes = {name: self._input_shape(name) for name in (FEATURES, f"data:{FEATURES}")}
+        self.inputs = {FEATURES: self.shapes[FEATURES]}
+        self.nodes: list[Node] = []
+        self.parameters: dict[str, Parameter] = {}
+        for name in graph.order(self.outputs, training):
+            try:
+                self._add(self._node(name, training, probe))
+            except NeedsTensorFlow:
+                raise NeedsTensorFlow(f"layer `{name}` is the config's own code") from None
+            except ConfigError as error:
+                raise layer_error(name, graph.layers[name]["class"], error) from error
+
+    @property
+    def uses_context(self) -> bool:
+        """Whether a frame's output depends on other frames, or on which segment it is from."""
+        by_segment = any(shape.time_axis is None for shape in self.inputs.values())
+        return by_segment or any(node.spec.uses_context(node.input_shape) for node in self.nodes)
+
+    @property
+    def weight_shapes(self) -> dict[str, tuple[int, ...]]:
+        return {name: parameter.shape for name, parameter in self.parameters.items()}
+
+    def output_shape(self, layer: str) -> Shape:
+        """Returns a layer as losses and scores see it: [time, all other axes]."""
+        shape = self.shapes[layer]
+        sizes = [size for size in shape.sizes if size is not None]
+        content = shape.content if len(sizes) == 1 else Content.VALUES
+        return replace(shape, sizes=(None, math.prod(sizes)), content=content)
+
+    def output_frames(self, layer: str, frames: int) -> int:
+        """Returns how many frames that is for a segment of `frames`, which they never exceed."""
+        if (shape := self.shapes[layer]).time_axis is None:
+            return 1
+        return min(
+            int(shape.timing.frames(frames + self.graph.frontend.context_window - 1)), frames
+        )
+
+    def require_only_features(self, reason: str) -> None:
+        if others := self.inputs.keys() - {FEATURES}:
+            raise ConfigError(
+                f"Layer `{self.outputs[0]}` needs the input `{min(others)}`, but {reason}. Choose "
+                "another by `forward_output_layer`, or append that input to the features."
+            )
+
+    def check_length(self, frames: int, title: str) -> None:
+        timings = {n.shape.timing for n in self.nodes if isinstance(n.spec, SelfAttention)}
+        if any(timing.frames(frames) > MAX_ATTENTION_FRAMES for timing in timings):
+            raise SegmentError(
+                f"{title} has {frames} frames, but self-attention takes at most "
+                f"{MAX_ATTENTION_FRAMES} after subsampling. Split it, or set `chunking`.",
+                "too long",
+            )
+
+    def _node(self, name: str, training: bool, probe: Probe) -> Node:
+        graph, layer = self.graph, self.graph.layers[name]
+        for source in sources_of(layer):
+            if source not in self.shapes:
+                self.shapes[source] = self.inputs[input_key(source)] = self._input_shape(source)
+        if LAYER_CLASSES.get(layer["class"]) is Linear and layer.get("n_out") is None:
+            layer = layer | {"n_out": self._size_from_target(layer)}
+        context = LayerContext(
+            layer["class"],
+            tuple(self.shapes[source] for source in sources_of(layer)),
+            self.shapes,
+            self.segment_timing,
+            graph.behavior_version,
+            graph.namespace,
+            probe,
+        )
+        return read_node(name, layer, context, with_loss=training)
+
+    def _add(self, node: Node) -> None:
+        for name, parameter in node.parameters().items():
+            is_trained = parameter.is_trained and node.trainable
+            first = self.parameters.setdefault(name, replace(parameter, is_trained=is_trained))
+            if first.shape != parameter.shape:
+                raise LayerError(
+                    f"`reuse_params` gives shape {first.shape}, but it needs {parameter.shape}."
+                )
+        self.nodes.append(node)
+        self.shapes[node.name] = node.shape
+
+    def _input_shape(self, source: str) -> Shape:
+        key = input_key(source)
+        if (stream := self.graph.streams.get(key)) is None:
+            raise LayerError(f"it reads `{source}`, which `extern_data` or `num_outputs` lacks.")
+        size, classes = (1, stream.dim) if stream.sparse else (stream.dim, None)
+        if stream.by_segment:
+            return Shape((size,), classes=classes)
+        # Only the features come with the frames of `context_window`.
+        timing = Timing() if key == FEATURES else self.segment_timing
+        return Shape((None, size), timing, classes=classes)
+
+    def _size_from_target(self, layer: Mapping[str, Any]) -> int:
+        target = layer.get("target") or ""
+        if target not in self.graph.streams:
+            raise LayerError(
+                "its size is unknown. Give it `n_out`, or a `target` that `num_outputs` "
+                f"describes{f' (`{target}` is not there)' if target else ''}."
+            )
+        blank = 1 if str(layer.get("loss")).lower() == "ctc" else 0
+        return self.graph.streams[target].dim + blank

@@ -1,0 +1,65 @@
+"""The expressions of `eval` layers that can do nothing but compute, whoever wrote them."""
+
+import ast
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+from sprint_bridge.graph.spec import ACTIVATIONS
+
+# These are called as `tf.name`, `tf.math.name` or `tf.nn.name`.
+TF_FUNCTIONS = (
+    *ACTIVATIONS,
+    *"add subtract multiply divide pow maximum minimum clip_by_value stop_gradient log1p".split(),
+)
+BARE_FUNCTIONS = ("safe_log", "safe_exp")
+_PLAIN_NODES = (
+    *(ast.Expression, ast.BinOp, ast.UnaryOp, ast.operator, ast.unaryop),
+    *(ast.Call, ast.keyword, ast.Load),
+)
+
+
+def is_plain(tree: ast.AST, local_names: Collection[str]) -> bool:
+    """Tells whether an expression uses only numbers, operators, known functions and its locals."""
+    if isinstance(tree, ast.Attribute):
+        module, _, function = ast.unparse(tree).rpartition(".")
+        return module in ("tf", "tf.math", "tf.nn") and function in TF_FUNCTIONS
+    if isinstance(tree, ast.Name):
+        return tree.id in ("source", *BARE_FUNCTIONS) or tree.id in local_names
+    if isinstance(tree, ast.Constant):
+        return isinstance(tree.value, int | float)
+    children = ast.iter_child_nodes(tree)
+    return isinstance(tree, _PLAIN_NODES) and all(is_plain(c, local_names) for c in children)
+
+
+@dataclass(frozen=True)
+class Expression:
+    """A plain expression, whose locals are numbers or lists with one for each feature."""
+
+    tree: ast.Expression
+    constants: Mapping[str, Any]
+
+    @property
+    def functions(self) -> set[str]:
+        """The names of the functions that it calls, without `tf.`."""
+        return {ast.unparse(call.func).rpartition(".")[2] for call in self._calls()} - {"source"}
+
+    @property
+    def sources(self) -> list[int]:
+        """The indices of the sources that it reads."""
+        calls = (call for call in self._calls() if ast.unparse(call.func) == "source")
+        return sorted({ast.literal_eval(call.args[0]) for call in calls})
+
+    def evaluate(
+        self, sources: Mapping[int, Any], functions: Mapping[str, Callable[..., Any]]
+    ) -> Any:
+        """Computes it with a back end's `functions`, on `sources` that broadcast."""
+        library = SimpleNamespace(**functions)
+        library.math = library.nn = library
+        names = {"source": lambda index, **_: sources[index], "tf": library}
+        code = compile(self.tree, "<eval>", "eval")
+        return eval(code, {"__builtins__": {}, **functions, **names, **self.constants})
+
+    def _calls(self) -> list[ast.Call]:
+        return [node for node in ast.walk(self.tree) if isinstance(node, ast.Call)]

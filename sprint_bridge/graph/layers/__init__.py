@@ -1,0 +1,15 @@
+"""One spec for each layer class. Importing a module registers its specs."""
+
+from sprint_bridge.graph.layers import (  # noqa: F401
+    attention,
+    augmentation,
+    axes,
+    combination,
+    convolution,
+    cutting,
+    dense,
+    full_sum,
+    normalisation,
+    recurrent,
+    user,
+)

@@ -1,0 +1,127 @@
+"""Layers that combine their sources element by element, with broadcasting."""
+
+import ast
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from typing_extensions import Self
+
+from sprint_bridge.config.python_config import SOURCE
+from sprint_bridge.graph.expression import Expression, is_plain
+from sprint_bridge.graph.shape import Content, LayerError, Shape, broadcast
+from sprint_bridge.graph.spec import LayerOptions, LayerSpec, Parameter, layer_class
+
+_KINDS = ("add", "average", "sub", "mul", "truediv", "maximum", "minimum", "squared_difference")
+
+
+@dataclass(frozen=True)
+class Elementwise(LayerSpec):
+    """What `combine` and `eval` share: a result of `shape`, then a bias and an activation."""
+
+    joins_sources = False
+
+    shape: Shape
+    with_bias: bool
+    activation: str
+
+    def parameters(self, x: Shape) -> dict[str, Parameter]:
+        return {"b": Parameter((self.shape.dim,))} if self.with_bias else {}
+
+    def output(self, x: Shape) -> Shape:
+        shape = self.shape.with_dim(self.shape.dim) if self.with_bias else self.shape
+        return shape.activated(self.activation)
+
+
+@layer_class("combine")
+@dataclass(frozen=True)
+class Combine(Elementwise):
+    """One operation, named by `kind`, from the first source to the last."""
+
+    harmless = ("eval", "eval_locals")
+
+    kind: str
+
+    @classmethod
+    def read(cls, options: LayerOptions, x: Shape) -> LayerSpec:
+        if (kind := options.choice("kind", (*_KINDS, "eval"), "")) == "eval":
+            return Eval.read(options, x)
+        sources = options.context.sources
+        shape = broadcast(sources)
+        if kind == "average" and all(s.content is Content.PROBABILITIES for s in sources):
+            shape = replace(shape, content=Content.PROBABILITIES)
+        return cls(shape, options.flag("with_bias"), options.activation(), kind)
+
+
+@layer_class("eval")
+@dataclass(frozen=True)
+class Eval(Elementwise):
+    """An arithmetic expression of the sources."""
+
+    expression: Expression
+
+    @classmethod
+    def read(cls, options: LayerOptions, x: Shape) -> LayerSpec:
+        code, given = options.required("eval"), options.section("eval_locals").values
+        if callable(code):
+            return FreeEval.of(code, options)
+        try:
+            tree = ast.parse(str(code).strip(), mode="eval")
+        except SyntaxError as error:
+            raise options.wrong("eval", f"an expression ({error.msg})") from None
+        used = {
+            n.id: given[n.id] for n in ast.walk(tree) if isinstance(n, ast.Name) and n.id in given
+        }
+        if not is_plain(tree, given) and SOURCE not in options.context.namespace:
+            raise LayerError(
+                "`eval` is more than arithmetic, and such code only runs from a Python config. "
+                "Give that config (`configfile`, --config)."
+            )
+        if not is_plain(tree, given) or not all(map(_is_numeric, used.values())):
+            return FreeEval.of(tree, options)
+        expression = Expression(tree, used)
+        try:
+            sources = [options.context.sources[index] for index in expression.sources]
+        except (IndexError, ValueError, TypeError):
+            sources = []
+        if not sources:
+            count = len(options.context.sources)
+            raise options.wrong("eval", f"an expression of source(0) to source({count - 1})")
+        vectors = [Shape((len(value),)) for value in used.values() if isinstance(value, list)]
+        shape = broadcast([*sources, *vectors])
+        if ast.unparse(tree) in (
+            "safe_log(source(0))",
+            "tf.log(source(0))",
+            "tf.math.log(source(0))",
+        ):
+            shape = x.activated("log")
+        return cls(shape, options.flag("with_bias"), options.activation(), expression)
+
+
+@dataclass(frozen=True)
+class FreeEval(Elementwise):
+    """An `eval` layer with a user's own code, which only TensorFlow can run."""
+
+    code: ast.Expression | Callable[..., Any]
+    local_values: Mapping[str, Any]
+    config: Any  # what `self.network.get_config()` gives that code
+
+    @classmethod
+    def of(cls, code: ast.Expression | Callable[..., Any], options: LayerOptions) -> Self:
+        context = options.context
+        spec = cls(
+            broadcast(context.sources),
+            options.flag("with_bias"),
+            options.activation(),
+            code,
+            options.section("eval_locals").values,
+            context.namespace.get("config"),
+        )
+        return replace(spec, shape=context.probe(spec, context.sources).shape)
+
+    def uses_context(self, x: Shape) -> bool:
+        return True
+
+
+def _is_numeric(value: Any) -> bool:
+    return all(isinstance(v, int | float) for v in (value if isinstance(value, list) else [value]))

@@ -1,0 +1,65 @@
+"""The recurrent layer."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sprint_bridge.graph.initializers import GLOROT, ZEROS, Initializer
+from sprint_bridge.graph.shape import LayerError, Shape
+from sprint_bridge.graph.spec import LayerOptions, LayerSpec, Parameter, layer_class
+
+LSTM_WEIGHTS = ("kernel", "recurrent_kernel", "bias")
+CELL_UNITS = ("standardlstm", "basiclstm")
+NATIVE_UNITS = ("nativelstm2", "nativelstm", "lstmp", "lstm", "lstmblock", "lstmblockfused")
+
+
+@layer_class("rec")
+@dataclass(frozen=True)
+class Lstm(LayerSpec):
+    """An LSTM with the gate blocks i, f, g, o, whichever of RETURNN's units it stands for.
+
+    RETURNN adds `forget_bias` to the forget gate at run time; we keep it in the bias.
+    """
+
+    n_out: int
+    unit: str
+    reverse: bool
+    forget_bias: float
+    weights_init: Initializer
+    recurrent_init: Initializer
+    bias_init: Initializer
+
+    @classmethod
+    def read(cls, options: LayerOptions, x: Shape) -> LayerSpec:
+        unit = options.choice("unit", NATIVE_UNITS + CELL_UNITS, "lstm")
+        x.require_sequence()
+        if options.get("direction", 1) not in (1, -1):
+            raise options.wrong("direction", "1 or -1")
+        unit_options = options.section("unit_opts")
+        for key, value in unit_options.values.items():
+            if key != "forget_bias" and value:
+                raise LayerError(f"`{key}` in `unit_opts` is not supported.")
+        return cls(
+            options.size("n_out"),
+            unit,
+            options.get("direction") == -1,
+            unit_options.number("forget_bias", float(unit in CELL_UNITS)),
+            options.initializer("forward_weights_init", GLOROT),
+            options.initializer("recurrent_weights_init", GLOROT),
+            options.initializer("bias_init", ZEROS),
+        )
+
+    def parameters(self, x: Shape) -> dict[str, Parameter]:
+        gates = 4 * self.n_out
+        origin = np.repeat(np.array([0, self.forget_bias, 0, 0], np.float32), self.n_out)
+        return {
+            "kernel": Parameter((x.dim, gates), self.weights_init),
+            "recurrent_kernel": Parameter((self.n_out, gates), self.recurrent_init),
+            "bias": Parameter((gates,), self.bias_init, origin=origin),
+        }
+
+    def output(self, x: Shape) -> Shape:
+        return x.with_dim(self.n_out)
+
+    def uses_context(self, x: Shape) -> bool:
+        return True

@@ -1,0 +1,164 @@
+"""What defines a layer class, the table of those classes, and how each reads its options."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeAlias, TypeVar
+
+from typing_extensions import override
+
+from sprint_bridge.arrays import Array
+from sprint_bridge.config.options import Options
+from sprint_bridge.errors import did_you_mean
+from sprint_bridge.graph.initializers import ZEROS, Initializer, parse_initializer
+from sprint_bridge.graph.shape import LayerError, Shape
+from sprint_bridge.graph.timing import Timing
+
+ACTIVATIONS = tuple(
+    """
+    identity relu relu6 leaky_relu elu selu gelu swish silu softplus softsign softmax log_softmax
+    tanh sigmoid log_sigmoid exp log abs square sqrt rsqrt negative sin cos
+    """.split()
+)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One stored array. It starts as the initialiser's values plus `origin`, where L2 draws it."""
+
+    shape: tuple[int, ...]
+    initializer: Initializer = ZEROS
+    is_trained: bool = True
+    origin: Array | float = 0.0
+
+
+@dataclass(frozen=True)
+class LayerSpec:
+    """A layer class: its typed options, its parameters, and the shape of its output.
+
+    `x` is always the layer's input: its sources side by side, or if it does not join them, the
+    first. A back end adds only the arithmetic.
+    """
+
+    joins_sources: ClassVar[bool] = True
+    takes_labels: ClassVar[bool] = False  # whether a source may be sparse
+    harmless: ClassVar[tuple[str, ...]] = ()  # options that are accepted and change nothing
+
+    @classmethod
+    def read(cls, options: "LayerOptions", x: Shape) -> "LayerSpec":
+        """Checks the options against the input, and resolves axis names and defaults."""
+        return cls()
+
+    def parameters(self, x: Shape) -> dict[str, Parameter]:
+        return {}
+
+    def output(self, x: Shape) -> Shape:
+        return x
+
+    def uses_context(self, x: Shape) -> bool:
+        """Whether a frame's output depends on other frames, so that their order matters."""
+        return False
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What running a user's own code has shown of it."""
+
+    shape: Shape
+    uses_context: bool
+    parameters: Mapping[str, Parameter]
+
+
+# Runs a spec with a user's code on sources of these shapes.
+Probe: TypeAlias = Callable[[LayerSpec, tuple[Shape, ...]], Observation]
+SpecClass = TypeVar("SpecClass", bound=type[LayerSpec])
+
+LAYER_CLASSES: dict[str, type[LayerSpec]] = {}
+
+
+def layer_class(*names: str) -> Callable[[SpecClass], SpecClass]:
+    """Registers a spec under the names that `class` may give."""
+
+    def register(spec: SpecClass) -> SpecClass:
+        LAYER_CLASSES.update(dict.fromkeys(names, spec))
+        return spec
+
+    return register
+
+
+@dataclass(frozen=True)
+class LayerContext:
+    """What a layer's options may depend on, besides its input."""
+
+    kind: str
+    sources: tuple[Shape, ...]
+    shapes: Mapping[str, Shape]  # of the layers before it
+    segment_timing: Timing  # of the segment's own frames, without `context_window`
+    behavior_version: int
+    namespace: Mapping[str, Any]
+    probe: Probe
+
+
+class LayerOptions(Options):
+    """The options of one layer or loss. Its errors leave out the layer's name."""
+
+    def __init__(self, values: Mapping[str, Any], context: LayerContext) -> None:
+        super().__init__(values, "the layer")
+        self.context = context
+
+    @override
+    def wrong(self, key: str, expected: str) -> LayerError:
+        return LayerError(f"`{key}` must be {expected}, but is {self.values.get(key)!r:.80}.")
+
+    @override
+    def choice(self, key: str, choices: Collection[str], default: str) -> str:
+        if (value := str(self.get(key, default)).lower()) not in choices:
+            wrong = self.wrong(key, f"one of {', '.join(choices)}")
+            raise LayerError(f"{wrong}{did_you_mean(value, choices)}")
+        return value
+
+    @override
+    def refuse_unread(self, harmless: Collection[str] = ()) -> None:
+        for key, value in self.values.items():
+            if key not in self._read and key not in harmless and value is not None:
+                hint = did_you_mean(str(key), self._read)
+                raise LayerError(f"the option `{key}` is not supported.{hint}")
+
+    def required(self, key: str) -> Any:
+        if not self.has(key):
+            raise LayerError(f"it needs the option `{key}`.")
+        return self.get(key)
+
+    def size(self, key: str) -> int:
+        self.required(key)
+        return self.integer(key, 0, 1)
+
+    def optional_integer(self, key: str) -> int | None:
+        return self.integer(key, 0) if self.has(key) else None
+
+    def integers(self, key: str, count: int, default: int | None = None, low: int = 1) -> list[int]:
+        """Returns `count` numbers, for which one may stand."""
+        given = self.required(key) if default is None else self.get(key, default)
+        values = list(given) if isinstance(given, list | tuple) else [given] * count
+        if len(values) != count or not all(isinstance(v, int) and v >= low for v in values):
+            raise self.wrong(key, f"{count} whole numbers of at least {low}")
+        return values
+
+    def activation(self, key: str = "activation", default: str = "identity") -> str:
+        """Unlike other options, an activation of None is none and not the default."""
+        name = self.get(key) or ("identity" if key in self.values else default)
+        if name not in ACTIVATIONS:
+            hint = did_you_mean(str(name), ACTIVATIONS)
+            raise LayerError(f"the activation {name!r} is not supported.{hint}")
+        return str(name)
+
+    def initializer(self, key: str, default: Initializer) -> Initializer:
+        return parse_initializer(self.get(key)) if self.has(key) else default
+
+    def axes(self, key: str, x: Shape) -> list[int]:
+        if 0 in (axes := x.axes(self.required(key))):
+            raise LayerError("it cannot work on the batch axis.")
+        return axes
+
+    def axis(self, key: str, x: Shape) -> int:
+        self.axes(key, x)
+        return x.axis(self.get(key))

@@ -1,0 +1,77 @@
+"""Inputs and targets besides the features and `classes`, by frame and by segment."""
+
+import numpy as np
+import pytest
+
+import sprint_bridge
+from sprint_bridge import api
+from sprint_bridge.errors import ConfigError, SegmentError
+from sprint_bridge.formats.checkpoint import read_checkpoint
+from sprint_bridge.tasks.inputs import all_segments
+from tests.reference.cases import from_, linear, of
+from tests.support import log_softmax, write_config
+
+STREAMS = {
+    "data": {"dim": 2},
+    "classes": {"dim": 3, "sparse": True},
+    "ivector": {"shape": (3,)},
+    "pitch": {"dim": 1},
+    "phone": {"dim": 4, "sparse": True},
+    "accent": {"dim": 2, "sparse": True, "shape": ()},
+}
+NETWORK = {
+    "phones": linear(2, **from_("data:phone")),
+    "accents": linear(2, **from_("data:accent")),
+    "output": of(
+        "softmax", loss="ce", **from_("data", "data:ivector", "data:pitch", "phones", "accents")
+    ),
+}
+CONFIG = {"network": NETWORK, "extern_data": STREAMS, "model": "am", "num_epochs": 2}
+CONFIG |= {"batch_size": 30, "chunking": "6:3", "learning_rate": 0.05}
+
+
+def segment(index):
+    """Only its i-vector tells its class."""
+    random, frames = np.random.default_rng(index), 7 + index % 5
+    targets = {
+        "classes": np.full(frames, index % 3),
+        "ivector": np.eye(3)[index % 3],
+        "pitch": random.normal(size=(frames, 1)),
+        "phone": random.integers(0, 4, frames),
+        "accent": np.array(index % 2),
+    }
+    return api.Segment(str(index), random.normal(size=(frames, 2)), targets)
+
+
+def by_hand(weights, given):
+    further = given.targets
+    accent = weights["accents/W"][further["accent"]] + weights["accents/b"]
+    phones = weights["phones/W"][further["phone"]] + weights["phones/b"]
+    ivectors, accents = (
+        np.tile(vector, (given.frames, 1)) for vector in (further["ivector"], accent)
+    )
+    joined = np.hstack([given.features, ivectors, further["pitch"], phones, accents])
+    return np.exp(log_softmax(joined @ weights["output/W"] + weights["output/b"]))
+
+
+def test_further_inputs_reach_the_network_in_training_and_in_forward(tmp_path):
+    data = [segment(index) for index in range(30)]
+    assert api.train(CONFIG, data=data)[2].scores["train_error"] < 0.02
+    for backend in ("auto", "tensorflow"):
+        model = api.AcousticModel("am.002.h5", options={"scorer_backend": backend})
+        api.forward(model, data[:3], "out.hdf", force=True)
+        weights = read_checkpoint(model_path := api.info(model).checkpoint).weights
+        for given, result in zip(data, all_segments("out.hdf", ""), strict=False):
+            np.testing.assert_allclose(result.features, by_hand(weights, given), atol=1e-5)
+    short = data[0].replace(targets=data[0].targets | {"pitch": np.zeros((3, 1))})
+    with pytest.raises(SegmentError, match=r"7 frames.* but 3 labels in `pitch`"):
+        api.forward(model, [short], "short.hdf")
+    with pytest.raises(ConfigError, match="needs the input `accent`, but an export"):
+        api.export(api.AcousticModel(model_path), "am.onnx")
+
+
+@pytest.mark.parametrize("mode", ["forward-only", "target-alignment"])
+def test_an_input_that_rasr_cannot_send_is_refused_at_init(mode):
+    config = write_config(**CONFIG, allow_random_model_init=True)
+    with pytest.raises(ConfigError, match="`accent`, but RASR sends only"):
+        sprint_bridge.init(2, 3, config, mode)
