@@ -6,10 +6,13 @@ the next must fault in.
 
 import contextlib
 import multiprocessing
+import re
 import statistics
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
 
 Work = Callable[[], object]
 
@@ -17,10 +20,18 @@ _PAUSE_SECONDS = 0.1  # A peer's threads spin for a while after its call.
 _work: Work
 
 
-def median_seconds(
+@dataclass(frozen=True)
+class Result:
+    """One contestant's median time a call, and its process's peak memory, loading included."""
+
+    seconds: float
+    megabytes: int
+
+
+def measure(
     makers: Mapping[str, Callable[[], Work]], rounds: int, calls: int = 1
-) -> dict[str, float]:
-    """Returns each one's median time a call, after one round of warming up."""
+) -> dict[str, Result]:
+    """A first round warms up, and does not count."""
     times: dict[str, list[float]] = {name: [] for name in makers}
     context = multiprocessing.get_context("spawn")
     with contextlib.ExitStack() as stack:
@@ -32,7 +43,16 @@ def median_seconds(
             for name, process in processes.items():
                 time.sleep(_PAUSE_SECONDS)
                 times[name].append(process.submit(_timed, calls).result())
-    return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
+        return {
+            name: Result(statistics.median(times[name][1:]), process.submit(_peak).result())
+            for name, process in processes.items()
+        }
+
+
+def _peak() -> int:
+    # `getrusage` would count the parent's memory too.
+    [kibibytes] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return round(int(kibibytes) * 1024 / 1e6)
 
 
 def _prepare(make: Callable[[], Work]) -> None:

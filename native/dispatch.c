@@ -1,4 +1,4 @@
-/* Sends each call to the instruction set that its matrix was packed for. */
+/* Sends each call to the instruction set that it names, or that its matrix was packed for. */
 #include "isa/isa.h"
 
 #if defined(__x86_64__)
@@ -41,13 +41,52 @@ void sb_pack(const sb_matrix *matrix, const sb_view *weights) {
 
 #define RETURN_WITHOUT_DENORMALS(call) \
     unsigned mode = flush_denormals(); \
-    int status = (call);               \
+    int64_t status = (call);           \
     restore(mode);                     \
     return status
 
-int sb_multiply(const sb_matrix *matrix, const sb_view *input, int64_t count, const float *bias,
-                float *out) {
-    RETURN_WITHOUT_DENORMALS(kernels[matrix->isa]->multiply(matrix, input, count, bias, out));
+int sb_multiply(sb_pool *pool, const sb_matrix *matrix, const float *input, int64_t count,
+                const sb_epilogue *epilogue, float *out) {
+    RETURN_WITHOUT_DENORMALS(
+        kernels[matrix->isa]->multiply(pool, matrix, input, count, epilogue, out));
+}
+
+int sb_convolve(sb_pool *pool, const sb_matrix *filter, const sb_window *window,
+                const float *input, const sb_epilogue *epilogue, float *out) {
+    RETURN_WITHOUT_DENORMALS(
+        kernels[filter->isa]->convolve(pool, filter, window, input, epilogue, out));
+}
+
+int sb_convolve_depthwise(int32_t isa, sb_pool *pool, const float *filter, const sb_window *window,
+                          const float *input, const sb_epilogue *epilogue, float *out) {
+    RETURN_WITHOUT_DENORMALS(
+        kernels[isa]->convolve_depthwise(pool, filter, window, input, epilogue, out));
+}
+
+int sb_pool_window(int32_t isa, sb_pool *pool, int32_t pooling, const sb_window *window,
+                   const float *input, float *out) {
+    RETURN_WITHOUT_DENORMALS(kernels[isa]->pool_window(pool, pooling, window, input, out));
+}
+
+int sb_scale(int32_t isa, sb_pool *pool, const float *input, int64_t count, int64_t columns,
+             const float *gain, const sb_epilogue *epilogue, float *out) {
+    RETURN_WITHOUT_DENORMALS(kernels[isa]->scale(pool, input, count, columns, gain, epilogue, out));
+}
+
+int sb_layer_norm(int32_t isa, sb_pool *pool, const float *input, int64_t count, int64_t columns,
+                  float epsilon, const float *gain, const sb_epilogue *epilogue, float *out) {
+    RETURN_WITHOUT_DENORMALS(
+        kernels[isa]->layer_norm(pool, input, count, columns, epsilon, gain, epilogue, out));
+}
+
+int sb_gate(int32_t isa, sb_pool *pool, const float *input, int64_t count, int64_t columns,
+            int32_t activation, int32_t gate_activation, float *out) {
+    RETURN_WITHOUT_DENORMALS(
+        kernels[isa]->gate(pool, input, count, columns, activation, gate_activation, out));
+}
+
+int sb_attend(int32_t isa, sb_pool *pool, const sb_attention *attention) {
+    RETURN_WITHOUT_DENORMALS(kernels[isa]->attend(pool, attention));
 }
 
 int sb_lstm_steps(const sb_matrix *recurrent, float *gates, int64_t frames, float *state,
@@ -78,7 +117,7 @@ int sb_stack_input_gradient(const sb_stack *stack, float *d_inputs) {
     RETURN_WITHOUT_DENORMALS(kernels[stack->isa]->stack_input_gradient(stack, d_inputs));
 }
 
-int64_t sb_log_softmax(int32_t isa, float *values, int64_t count, int64_t classes, float sign,
-                       const float *offset) {
-    return kernels[isa]->log_softmax(values, count, classes, sign, offset);
+int64_t sb_log_softmax(int32_t isa, sb_pool *pool, float *values, int64_t count, int64_t classes,
+                       float sign, const float *offset) {
+    RETURN_WITHOUT_DENORMALS(kernels[isa]->log_softmax(pool, values, count, classes, sign, offset));
 }

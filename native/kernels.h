@@ -1,5 +1,5 @@
-/* CPU kernels on plain buffers. They keep no state and leave no threads behind, so callers may
- * run any number of them at once. Arrays are row-major float32 unless a comment says otherwise.
+/* CPU kernels on plain buffers. They keep no state outside their arguments, so callers may run any
+ * number of them at once. Arrays are row-major float32 unless a comment says otherwise.
  * Functions that return int return 0, or -1 if memory ran out. */
 #ifndef SPRINT_BRIDGE_KERNELS_H
 #define SPRINT_BRIDGE_KERNELS_H
@@ -27,14 +27,82 @@ typedef struct {
     int64_t row_stride, column_stride;
 } sb_view;
 
+enum sb_activation { SB_IDENTITY, SB_RELU, SB_SIGMOID, SB_TANH, SB_SWISH, SB_GELU };
+
+/* Makes an operation's result x into scale * activation(x + bias) + residual. The bias has a value
+ * a column, the residual has the result's shape, and either may be NULL. */
+typedef struct {
+    const float *bias;
+    int32_t activation;
+    float scale;
+    const float *residual;
+} sb_epilogue;
+
+/* Threads that share the work of one caller's kernels, and wait between them. The caller is one
+ * of them, and the others start when first needed. NULL is a pool too: the caller alone. */
+typedef struct sb_pool sb_pool;
+
+sb_pool *sb_open_pool(int32_t threads);
+void sb_close_pool(sb_pool *pool);
+
 int sb_supports(int32_t isa);
 int64_t sb_packed_bytes(const sb_matrix *matrix);
 void sb_pack(const sb_matrix *matrix, const sb_view *weights);
 
-/* out [count, columns] = input [count, rows] * matrix + bias. The bias may be NULL.
- * Any matrix but a float32 one needs a column stride of 1. */
-int sb_multiply(const sb_matrix *matrix, const sb_view *input, int64_t count, const float *bias,
-                float *out);
+/* out [count, columns] = input [count, rows] * matrix. */
+int sb_multiply(sb_pool *pool, const sb_matrix *matrix, const float *input, int64_t count,
+                const sb_epilogue *epilogue, float *out);
+
+/* A window takes `count` positions along an axis of `length`. At position p, its tap i of `size`
+ * is on p * stride - before + i * dilation. What lies outside the axis is padding. */
+typedef struct {
+    int64_t length, count, size, stride, dilation, before;
+} sb_axis;
+
+/* Slides over an input [rows.length, columns.length, channels]. Outputs are
+ * [rows.count, columns.count, outputs]. */
+typedef struct {
+    sb_axis rows, columns;
+    int64_t channels;
+} sb_window;
+
+enum sb_pooling { SB_MAX, SB_MEAN };
+
+/* The filter is [rows.size * columns.size * channels, outputs]. Padding is zero. */
+int sb_convolve(sb_pool *pool, const sb_matrix *filter, const sb_window *window,
+                const float *input, const sb_epilogue *epilogue, float *out);
+
+/* Each channel has its own filter and output: `filter` is [rows.size, columns.size, channels]. */
+int sb_convolve_depthwise(int32_t isa, sb_pool *pool, const float *filter, const sb_window *window,
+                          const float *input, const sb_epilogue *epilogue, float *out);
+
+/* Padding does not count. */
+int sb_pool_window(int32_t isa, sb_pool *pool, int32_t pooling, const sb_window *window,
+                   const float *input, float *out);
+
+/* out [count, columns] = input * gain, with gain [columns] or NULL. */
+int sb_scale(int32_t isa, sb_pool *pool, const float *input, int64_t count, int64_t columns,
+             const float *gain, const sb_epilogue *epilogue, float *out);
+
+/* The same, after each row has become (x - mean) / sqrt(variance + epsilon). */
+int sb_layer_norm(int32_t isa, sb_pool *pool, const float *input, int64_t count, int64_t columns,
+                  float epsilon, const float *gain, const sb_epilogue *epilogue, float *out);
+
+/* out [count, columns] = activation(a) * gate_activation(b), for input [count, 2, columns] of a, b. */
+int sb_gate(int32_t isa, sb_pool *pool, const float *input, int64_t count, int64_t columns,
+            int32_t activation, int32_t gate_activation, float *out);
+
+/* In each head, out[t] is the mean of the values v[s], weighted by the softmax over s of
+ *   q[t] . (k[s] + positions[clipping + clip(s - t, -clipping, clipping)]) / sqrt(key_dim). */
+typedef struct {
+    int64_t frames, heads, key_dim, value_dim, clipping;
+    int64_t is_causal;      /* leaves out s > t */
+    const float *input;     /* [frames, heads, q | k | v] */
+    const float *positions; /* [2 * clipping + 1, key_dim], or NULL */
+    float *out;             /* [frames, heads, value_dim] */
+} sb_attention;
+
+int sb_attend(int32_t isa, sb_pool *pool, const sb_attention *attention);
 
 /* An LSTM of H units has a `kernel` [D, 4H], `recurrent` weights [H, 4H] and a `bias` [4H]. With
  * the gate blocks i, f, g, o of input * kernel + h * recurrent + bias:
@@ -84,8 +152,8 @@ int sb_stack_input_gradient(const sb_stack *stack, float *d_inputs);
 
 /* In place on [count, classes]: x = sign * log_softmax(x) + offset, with offset [classes].
  * Returns the first row that is not finite, or -1. */
-int64_t sb_log_softmax(int32_t isa, float *values, int64_t count, int64_t classes, float sign,
-                       const float *offset);
+int64_t sb_log_softmax(int32_t isa, sb_pool *pool, float *values, int64_t count, int64_t classes,
+                       float sign, const float *offset);
 
 /* Sums over all paths of `frames` edges from state 0 to the last state. `edges` is int32
  * [3, edge_count] (from, to, label), `costs` [edge_count] are negative logarithms, and `scores`

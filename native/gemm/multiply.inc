@@ -1,38 +1,120 @@
-/* Matrix products: a block of panels that fits the second-level cache meets all input rows. */
+/* Products with packed weights. A chunk of input rows is packed, and then meets one strip of the
+ * weights' columns after the other, which stays in the cache meanwhile. */
 #pragma once
 #include "gemm/tile.inc"
+#include "ops/epilogue.inc"
 
-#define BLOCK_BYTES (192 * 1024)
-#define INPUT_BYTES (4 * 1024 * 1024)
-#define LEAST_TILES 10 /* so that very deep weights still serve many rows each time they are read */
+#define STRIP_PANELS (64 / PANEL)
+#define LEAST_CHUNK_BYTES (256 * 1024) /* of packed inputs, for each thread */
+#define MOST_CHUNK_BYTES (4 * 1024 * 1024)
+#define LEAST_CHUNK_TILES 10 /* so that very deep weights still serve many rows when they are read */
+#define LEAST_BAND_TILES 24
+#define LEAST_TASK_RUNS 256 /* about ten microseconds */
 
-/* With `backwards` set on every other call, the panels that the last call left in the cache
- * are used first. */
-static void pack_and_multiply(const product *p, const sb_view *input, int64_t count, void *tiles,
-                              int backwards) {
-    const sb_matrix *matrix = p->matrix;
-    int64_t panels = panel_count(matrix), block = BLOCK_BYTES / panel_bytes(matrix) + 1;
-    pack_inputs(matrix, input, count, count == 1 ? 1 : TILE_ROWS, tiles);
-    for (int64_t first = 0; first < panels; first += block)
-        for (int64_t top = 0; top < count; top += TILE_ROWS)
-            for (int64_t step = first; step < least(first + block, panels); step++)
-                multiply_tile(p, tile_at(matrix, tiles, top / TILE_ROWS), top, count - top,
-                              backwards ? panels - 1 - step : step);
+/* The input rows lie in `data`, or else `read` writes any one of them. */
+typedef struct {
+    const float *data;
+    void (*read)(const void *context, int64_t row, float *values);
+    const void *context;
+} row_source;
+
+typedef struct {
+    product p;
+    row_source source;
+    const sb_epilogue *epilogue;
+    void *tiles;
+    int64_t top, bottom; /* the present rows */
+    int64_t strips, bands; /* a task is one strip of columns, in one band of the rows */
+} chunk;
+
+INLINE int64_t tile_count(int64_t rows) { return round_up(rows, TILE_ROWS) / TILE_ROWS; }
+
+static void pack_chunk(const void *context, int64_t first, int64_t end, void *scratch) {
+    const chunk *c = context;
+    const sb_matrix *matrix = c->p.matrix;
+    for (int64_t tile = first; tile < end; tile++) {
+        int64_t top = c->top + tile * TILE_ROWS, count = least(TILE_ROWS, c->bottom - top);
+        sb_view rows = {scratch, matrix->rows, 1};
+        if (c->source.data) rows.data = c->source.data + top * matrix->rows;
+        else
+            for (int64_t row = 0; row < count; row++)
+                c->source.read(c->source.context, top + row, (float *)scratch + row * matrix->rows);
+        pack_inputs(matrix, &rows, count, TILE_ROWS, tile_at(matrix, c->tiles, tile));
+    }
 }
 
-static int multiply(const sb_matrix *matrix, const sb_view *input, int64_t count,
-                    const float *bias, float *out) {
-    /* Small weights are cheap to read again, and a few input tiles stay in the cache beside them. */
-    int64_t input_bytes = least(INPUT_BYTES, packed_bytes(matrix) / 4);
-    int64_t most = round_up(input_bytes / input_tile_bytes(matrix) + 1, LEAST_TILES) * TILE_ROWS;
-    void *tiles = allocate_input_tiles(matrix, least(count, most), TILE_ROWS);
-    if (!tiles) return -1;
-    for (int64_t top = 0; top < count; top += most) {
-        sb_view rows = *input;
-        rows.data += top * input->row_stride;
-        product p = {matrix, bias, out + top * matrix->columns, 0, matrix->columns};
-        pack_and_multiply(&p, &rows, least(most, count - top), tiles, 0);
+/* The next strip comes from main memory, so each `turn` on this one fetches a piece of it. Where
+ * there is nothing to fetch, a tile asks for what it has anyway. */
+INLINE wanted_lines wanted_by(const chunk *c, int64_t top, int64_t panel, int64_t turn) {
+    const sb_matrix *matrix = c->p.matrix;
+    int64_t fetched = turn * run_count(matrix) * FETCHED_BYTES_A_RUN;
+    int has_more = fetched < panel_bytes(matrix) && panel + STRIP_PANELS < panel_count(matrix);
+    const float *residual = c->epilogue->residual ? c->epilogue->residual : c->p.out;
+    int64_t corner = top * matrix->columns + panel * PANEL;
+    return (wanted_lines){
+        has_more ? panel_at(matrix, panel + STRIP_PANELS) + fetched : panel_at(matrix, panel),
+        c->p.out + corner, residual + corner, matrix->columns};
+}
+
+static void multiply_strip(const chunk *c, int64_t strip, int64_t first_tile, int64_t end_tile) {
+    const sb_matrix *matrix = c->p.matrix;
+    const sb_epilogue *e = c->epilogue;
+    int64_t first = strip * STRIP_PANELS, end = least(first + STRIP_PANELS, panel_count(matrix));
+    block b = {.left = first * PANEL, .right = least(end * PANEL, matrix->columns)};
+    for (int64_t tile = first_tile; tile < end_tile; tile++) {
+        b.top = c->top + tile * TILE_ROWS, b.bottom = least(b.top + TILE_ROWS, c->bottom);
+        for (int64_t panel = first; panel < end; panel++)
+            multiply_tile(&c->p, tile_at(matrix, c->tiles, tile), b.top, b.bottom - b.top, panel,
+                          wanted_by(c, b.top, panel, tile - first_tile));
+        finish(e, c->p.out, matrix->columns, b);
     }
-    free(tiles);
-    return 0;
+}
+
+static void multiply_chunk(const void *context, int64_t first, int64_t end, void *scratch) {
+    const chunk *c = context;
+    int64_t tiles = tile_count(c->bottom - c->top);
+    for (int64_t task = first; task < end; task++) {
+        int64_t band = task / c->strips;
+        multiply_strip(c, task % c->strips, tiles * band / c->bands, tiles * (band + 1) / c->bands);
+    }
+}
+
+static int run_chunk(sb_pool *pool, chunk *c) {
+    const sb_matrix *matrix = c->p.matrix;
+    int64_t tiles = tile_count(c->bottom - c->top), threads = sb_thread_count(pool);
+    int64_t scratch_bytes = c->source.read ? TILE_ROWS * matrix->rows * sizeof(float) : 0;
+    if (sb_parallel_for(pool, pack_chunk, c, tiles, rows_a_task(TILE_ROWS * matrix->rows),
+                        scratch_bytes))
+        return -1;
+    /* A thread with rows of its own finds them in its cache, but has to read all the weights. So
+     * the rows are divided if they are many, or else if the strips are too few. */
+    c->bands = least(threads, greatest(tiles / LEAST_BAND_TILES, 1));
+    if (c->strips * c->bands < 2 * threads - 1) c->bands = least(tiles, threads);
+    int64_t grain = LEAST_TASK_RUNS / (tiles / c->bands * run_count(matrix)) + 1;
+    return sb_parallel_for(pool, multiply_chunk, c, c->strips * c->bands, grain, 0);
+}
+
+static int multiply_rows(sb_pool *pool, const sb_matrix *matrix, row_source source, int64_t count,
+                         const sb_epilogue *epilogue, float *out) {
+    if (count == 0) return 0;
+    /* Small weights are cheap to read again, and a small chunk stays in the cache beside them. */
+    int64_t bytes = greatest(least(packed_bytes(matrix), MOST_CHUNK_BYTES),
+                             sb_thread_count(pool) * LEAST_CHUNK_BYTES);
+    int64_t chunks = tile_count(count) / greatest(bytes / input_tile_bytes(matrix), LEAST_CHUNK_TILES) + 1;
+    int64_t rows = round_up((count + chunks - 1) / chunks, TILE_ROWS);
+    chunk c = {{matrix, epilogue->bias, out, 0, matrix->columns}, source, epilogue,
+               allocate_input_tiles(matrix, rows, TILE_ROWS),
+               .strips = round_up(panel_count(matrix), STRIP_PANELS) / STRIP_PANELS};
+    int status = c.tiles ? 0 : -1;
+    for (; status == 0 && c.top < count; c.top += rows) {
+        c.bottom = least(c.top + rows, count);
+        status = run_chunk(pool, &c);
+    }
+    free(c.tiles);
+    return status;
+}
+
+static int multiply(sb_pool *pool, const sb_matrix *matrix, const float *input, int64_t count,
+                    const sb_epilogue *epilogue, float *out) {
+    return multiply_rows(pool, matrix, (row_source){input}, count, epilogue, out);
 }

@@ -57,14 +57,9 @@ typedef struct {
     panels left, right, addend, out;
     int64_t depth;
     int is_transposed; /* `left` is [depth, rows] */
-    int backwards;     /* as in pack_and_multiply */
+    int backwards;     /* if set on every other call, what the last left in the cache comes first */
     float *column_sums; /* if given, takes those of `right` while it is in the cache */
 } panel_product;
-
-/* Rows and columns of a product. `left` starts a panel. */
-typedef struct {
-    int64_t top, bottom, left, right;
-} block;
 
 /* A tile prefetches as it goes, because a burst would hold up its own loads: the next tile's left
  * factor, and a line of `wanted` each turn. A last few rows have no next tile, and need all the
@@ -176,6 +171,7 @@ static void sum_tiles(const panel_product *p, block b, int64_t column, int64_t f
     if (p->column_sums) add_column_sums(&tile, p->column_sums + column, opens);
 }
 
+/* The block's left edge starts a panel. */
 static void multiply_block(const panel_product *p, block b) {
     int64_t width = round_up(b.right - b.left, PANEL);
     int64_t depth = round_up(greatest(p->depth, 1), DEPTH_BLOCK);

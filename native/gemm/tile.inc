@@ -47,18 +47,38 @@ INLINE const ints *run_at(const char *panel, int64_t run) {
     return (const ints *)(panel + run * RUN_BYTES * PANEL);
 }
 
+#define FETCHED_BYTES_A_RUN (3 * PANEL) /* so that 22 tiles fetch a panel */
+
+/* What a tile fetches as it goes, because a burst would hold up its own loads. Run r takes row r of
+ * `out` and `residual`, and the r-th FETCHED_BYTES_A_RUN of `weights`. */
+typedef struct {
+    const char *weights;
+    const float *out, *residual;
+    int64_t stride;
+} wanted_lines;
+
+INLINE void fetch_with_word(const wanted_lines *w, int64_t run, int word) {
+    const int turn = word / 3, column = least(turn * LINE, PANEL - 1);
+    const int64_t row = least(run, TILE_ROWS - 1) * w->stride;
+    if (word % 3 == 0 && turn * LINE <= PANEL) __builtin_prefetch(w->out + row + column, 1);
+    if (word % 3 == 1 && turn * LINE <= PANEL) __builtin_prefetch(w->residual + row + column);
+    if (word % 3 == 2 && turn * 64 < FETCHED_BYTES_A_RUN)
+        __builtin_prefetch(w->weights + run * FETCHED_BYTES_A_RUN + turn * 64, 0, 2);
+}
+
+/* `wanted` may be NULL. */
 INLINE void add_runs(tile_sums *t, const input_tile *input, const char *panel, int64_t first,
-                     int64_t end, const int rows, const int precision) {
+                     int64_t end, const wanted_lines *wanted, const int rows, const int precision) {
     for (int64_t run = first; run < end; run++) {
-        UNROLLED for (int word = 0; word < RUN_WORDS; word++)
+        UNROLLED for (int word = 0; word < RUN_WORDS; word++) {
+            if (wanted) fetch_with_word(wanted, run, word);
             add_word(t, input->runs[run], run_at(panel, run), word, rows, precision);
+        }
         end_run(t, rows, precision);
     }
 }
 
-#define LINE 16 /* floats in a cache line */
-
-/* Only the output is prefetched. The hardware follows the weights better without help. */
+/* The hardware follows the tile's own weights better without help. */
 INLINE void prefetch_output(const product *p, int64_t top, int64_t index, const int rows) {
     UNROLLED for (int i = 0; i < rows; i++) {
         UNROLLED for (int column = 0; column <= PANEL; column += LINE)
@@ -95,10 +115,12 @@ INLINE void store_tile(const tile_sums *t, const product *given, const input_til
 }
 
 INLINE void plain_tile(const product *p, const input_tile *input, int64_t top, int64_t count,
-                       int64_t index, const int rows, const int precision) {
+                       int64_t index, const wanted_lines *wanted, const int rows,
+                       const int precision) {
+    const char *panel = panel_at(p->matrix, index);
     tile_sums t = {0};
-    prefetch_output(p, top, index, rows);
-    add_runs(&t, input, panel_at(p->matrix, index), 0, run_count(p->matrix), rows, precision);
+    if (!wanted) prefetch_output(p, top, index, rows);
+    add_runs(&t, input, panel, 0, run_count(p->matrix), wanted, rows, precision);
     store_tile(&t, p, input, top, count, index, rows, precision);
 }
 
@@ -108,10 +130,15 @@ INLINE void plain_tile(const product *p, const input_tile *input, int64_t top, i
      : (matrix)->precision == SB_FLOAT16 ? function(__VA_ARGS__, SB_FLOAT16)    \
                                          : function(__VA_ARGS__, SB_INT8))
 
-/* Kept out of line, so that each variant gets all the registers. */
+/* These are kept out of line, so that each variant gets all the registers. */
+static __attribute__((noinline)) void multiply_row(const product *p, const input_tile *input,
+                                                   int64_t top, int64_t index) {
+    WITH_PRECISION(p->matrix, plain_tile, p, input, top, 1, index, NULL, 1);
+}
+
 static __attribute__((noinline)) void multiply_tile(const product *p, const input_tile *input,
-                                                    int64_t top, int64_t count, int64_t index) {
-    if (count == 1) WITH_PRECISION(p->matrix, plain_tile, p, input, top, 1, index, 1);
-    else if (count <= 4) WITH_PRECISION(p->matrix, plain_tile, p, input, top, count, index, 4);
-    else WITH_PRECISION(p->matrix, plain_tile, p, input, top, count, index, TILE_ROWS);
+                                                    int64_t top, int64_t count, int64_t index,
+                                                    const wanted_lines wanted) {
+    if (count == 1) multiply_row(p, input, top, index);
+    else WITH_PRECISION(p->matrix, plain_tile, p, input, top, count, index, &wanted, TILE_ROWS);
 }

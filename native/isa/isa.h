@@ -16,7 +16,19 @@
 typedef struct {
     int64_t (*packed_bytes)(const sb_matrix *);
     void (*pack_weights)(const sb_matrix *, const sb_view *);
-    int (*multiply)(const sb_matrix *, const sb_view *, int64_t, const float *, float *);
+    int (*multiply)(sb_pool *, const sb_matrix *, const float *, int64_t, const sb_epilogue *,
+                    float *);
+    int (*convolve)(sb_pool *, const sb_matrix *, const sb_window *, const float *,
+                    const sb_epilogue *, float *);
+    int (*convolve_depthwise)(sb_pool *, const float *, const sb_window *, const float *,
+                              const sb_epilogue *, float *);
+    int (*pool_window)(sb_pool *, int32_t, const sb_window *, const float *, float *);
+    int (*scale)(sb_pool *, const float *, int64_t, int64_t, const float *, const sb_epilogue *,
+                 float *);
+    int (*layer_norm)(sb_pool *, const float *, int64_t, int64_t, float, const float *,
+                      const sb_epilogue *, float *);
+    int (*gate)(sb_pool *, const float *, int64_t, int64_t, int32_t, int32_t, float *);
+    int (*attend)(sb_pool *, const sb_attention *);
     int (*lstm_steps)(const sb_matrix *, float *, int64_t, float *, float *, int64_t);
     int (*lstm_segment)(const sb_matrix *, const sb_matrix *, const float *, const sb_view *,
                         int64_t, float *, int64_t);
@@ -24,7 +36,7 @@ typedef struct {
     int (*stack_forward)(const sb_stack *, const float *, float *);
     int (*stack_backward)(const sb_stack *, const float *);
     int (*stack_input_gradient)(const sb_stack *, float *);
-    int64_t (*log_softmax)(float *, int64_t, int64_t, float, const float *);
+    int64_t (*log_softmax)(sb_pool *, float *, int64_t, int64_t, float, const float *);
 } sb_kernels;
 
 extern const sb_kernels sb_portable, sb_avx2, sb_avx512, sb_avx512_vnni;

@@ -25,3 +25,24 @@ INLINE floats load_first(const float *source, int count, floats rest) {
 INLINE void store_first(float *target, int count, floats value) {
     for (int lane = 0; lane < count; lane++) target[lane] = value[lane];
 }
+
+INLINE float lane_sum(floats x) {
+    float sum = 0;
+    for (int lane = 0; lane < LANES; lane++) sum += x[lane];
+    return sum;
+}
+
+INLINE float lane_max(floats x) {
+    float high = x[0];
+    for (int lane = 1; lane < LANES; lane++) high = x[lane] > high ? x[lane] : high;
+    return high;
+}
+
+/* These two store each lane's low bits. Its value fits a signed short, or an unsigned byte. */
+INLINE void store_shorts(uint8_t *target, ints x) {
+    for (int lane = 0; lane < LANES; lane++) ((int16_t *)target)[lane] = (int16_t)x[lane];
+}
+
+INLINE void store_bytes(uint8_t *target, ints x) {
+    for (int lane = 0; lane < LANES; lane++) target[lane] = (uint8_t)x[lane];
+}

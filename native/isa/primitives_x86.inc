@@ -27,6 +27,8 @@ INLINE ints splat_word(const uint8_t *bytes) {
 #if LANES == 16
 INLINE floats at_least(floats x, floats low) { return _mm512_max_ps(low, x); }
 INLINE floats at_most(floats x, floats high) { return _mm512_min_ps(high, x); }
+INLINE float lane_sum(floats x) { return _mm512_reduce_add_ps(x); }
+INLINE float lane_max(floats x) { return _mm512_reduce_max_ps(x); }
 
 INLINE floats load_first(const float *source, int count, floats rest) {
     return _mm512_mask_loadu_ps(rest, (1u << count) - 1, source);
@@ -35,10 +37,30 @@ INLINE floats load_first(const float *source, int count, floats rest) {
 INLINE void store_first(float *target, int count, floats value) {
     _mm512_mask_storeu_ps(target, (1u << count) - 1, value);
 }
+
+INLINE void store_shorts(uint8_t *target, ints x) {
+    _mm256_storeu_si256((__m256i *)target, _mm512_cvtepi32_epi16((__m512i)x));
+}
+
+INLINE void store_bytes(uint8_t *target, ints x) {
+    _mm_storeu_si128((__m128i *)target, _mm512_cvtepi32_epi8((__m512i)x));
+}
 #else
 INLINE floats at_least(floats x, floats low) { return _mm256_max_ps(low, x); }
 INLINE floats at_most(floats x, floats high) { return _mm256_min_ps(high, x); }
 INLINE ints first_lanes(int count) { return (ints){0, 1, 2, 3, 4, 5, 6, 7} < count; }
+
+INLINE float lane_sum(floats x) {
+    __m128 half = _mm256_castps256_ps128(x) + _mm256_extractf128_ps(x, 1);
+    half += _mm_movehl_ps(half, half);
+    return half[0] + half[1];
+}
+
+INLINE float lane_max(floats x) {
+    __m128 half = _mm_max_ps(_mm256_castps256_ps128(x), _mm256_extractf128_ps(x, 1));
+    half = _mm_max_ps(half, _mm_movehl_ps(half, half));
+    return half[0] > half[1] ? half[0] : half[1];
+}
 
 INLINE floats load_first(const float *source, int count, floats rest) {
     ints mask = first_lanes(count);
@@ -47,5 +69,18 @@ INLINE floats load_first(const float *source, int count, floats rest) {
 
 INLINE void store_first(float *target, int count, floats value) {
     _mm256_maskstore_ps(target, (__m256i)first_lanes(count), value);
+}
+
+INLINE __m128i as_shorts(ints x) {
+    return _mm_packs_epi32(_mm256_castsi256_si128((__m256i)x),
+                           _mm256_extracti128_si256((__m256i)x, 1));
+}
+
+INLINE void store_shorts(uint8_t *target, ints x) {
+    _mm_storeu_si128((__m128i *)target, as_shorts(x));
+}
+
+INLINE void store_bytes(uint8_t *target, ints x) {
+    _mm_storel_epi64((__m128i *)target, _mm_packus_epi16(as_shorts(x), as_shorts(x)));
 }
 #endif

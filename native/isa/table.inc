@@ -5,11 +5,19 @@
  *               BYTES_SUM_IN_SHORTS, a lane holds two 16-bit sums of two products each;
  *   widen:      makes one 32-bit sum of those. */
 #include "gemm/multiply.inc"
+#include "ops/attention.inc"
+#include "ops/convolution.inc"
+#include "ops/gating.inc"
 #include "ops/lstm_score.inc"
 #include "ops/lstm_train.inc"
+#include "ops/norm.inc"
 #include "ops/softmax.inc"
 
 const sb_kernels KERNELS = {
-    packed_bytes, pack_weights,  multiply,       lstm_steps,           lstm_segment,
-    tape_floats,  stack_forward, stack_backward, stack_input_gradient, log_softmax,
+    packed_bytes, pack_weights, multiply,
+    convolve, convolve_depthwise, pool_window,
+    scale, layer_norm, gate, attend,
+    lstm_steps, lstm_segment,
+    tape_floats, stack_forward, stack_backward, stack_input_gradient,
+    log_softmax,
 };

@@ -9,6 +9,13 @@ typedef uint32_t unsigneds __attribute__((vector_size(4 * LANES)));
 typedef float loose_floats __attribute__((vector_size(4 * LANES), aligned(1), may_alias));
 typedef int32_t loose_ints __attribute__((vector_size(4 * LANES), aligned(1), may_alias));
 
+/* Rows and columns of a matrix; `bottom` and `right` are the first beyond it. */
+typedef struct {
+    int64_t top, bottom, left, right;
+} block;
+
+#define LINE 16 /* floats in a cache line */
+
 /* Adding this rounds a float to a whole number, which then stands in the low bits. */
 #define ROUNDER 0x1.8p23f
 
@@ -38,18 +45,6 @@ INLINE floats load_some(const float *source, int64_t count, float rest) {
 INLINE void store_some(float *target, int64_t count, floats value) {
     if (__builtin_expect(count >= LANES, 1)) store(target, value);
     else store_first(target, count, value);
-}
-
-INLINE float lane_sum(floats x) {
-    float sum = 0;
-    for (int lane = 0; lane < LANES; lane++) sum += x[lane];
-    return sum;
-}
-
-INLINE float lane_max(floats x) {
-    float high = x[0];
-    for (int lane = 1; lane < LANES; lane++) high = x[lane] > high ? x[lane] : high;
-    return high;
 }
 
 #define LOG2_E 1.44269504f

@@ -2,7 +2,7 @@
  * waits for the cache; the product of the inputs waits for the multipliers. So the two are woven
  * into one loop: while one block of frames steps, the next block's inputs are multiplied. */
 #pragma once
-#include "gemm/multiply.inc"
+#include "gemm/tile.inc"
 #include "ops/lstm_cell.inc"
 
 #define BLOCK_FRAMES 60 /* Larger blocks read the weights less often, but weave later. */
@@ -14,7 +14,8 @@ typedef struct {
     int64_t count, top, index;
 } pending_inputs;
 
-/* The product of one row. `backwards` is as in pack_and_multiply. */
+/* The product of one row. With `backwards` set on every other step, the panels that the last step
+ * left in the cache are used first. */
 typedef struct {
     product p;
     const input_tile *input;
@@ -57,10 +58,10 @@ INLINE void woven_tile(const pending_inputs *inputs, pending_step *step, const i
         for (; step_run + 2 <= step_runs; step_run += 2, run++)
             woven_run(&t, rows->runs[run], run_at(panel, run), &lone, step->input, step_panel,
                       step_run, precision);
-        add_runs(&lone, step->input, step_panel, step_run, step_runs, 1, precision);
+        add_runs(&lone, step->input, step_panel, step_run, step_runs, NULL, 1, precision);
         store_tile(&lone, &step->p, step->input, 0, 1, index, 1, precision);
     }
-    add_runs(&t, rows, panel, run, runs, WOVEN_ROWS, precision);
+    add_runs(&t, rows, panel, run, runs, NULL, WOVEN_ROWS, precision);
     store_tile(&t, &inputs->p, rows, inputs->top, inputs->count - inputs->top, inputs->index,
                WOVEN_ROWS, precision);
 }
@@ -82,7 +83,7 @@ static void woven_step(const sb_matrix *recurrent, const float *h, void *tiles, 
     pending_step step = {{recurrent, gates, gates, 0, 0}, tiles, panel_count(recurrent), backwards};
     pack_inputs(recurrent, &(sb_view){h, 0, 1}, 1, 1, tiles);
     while (step.panels_left && has_tiles(inputs)) next_tile(inputs, &step);
-    while (step.panels_left) multiply_tile(&step.p, tiles, 0, 1, take_panel(&step));
+    while (step.panels_left) multiply_row(&step.p, tiles, 0, take_panel(&step));
 }
 
 static int lstm_segment(const sb_matrix *kernel, const sb_matrix *recurrent, const float *bias,
@@ -127,8 +128,7 @@ static int lstm_steps(const sb_matrix *recurrent, float *gates, int64_t frames, 
     void *tiles = allocate_input_tiles(recurrent, 1, TILE_ROWS);
     if (!tiles) return -1;
     for (int64_t frame = 0; frame < frames; frame++, gates += 4 * units) {
-        product p = {recurrent, gates, gates, 0, 0};
-        pack_and_multiply(&p, &(sb_view){state, units, 1}, 1, tiles, frame & 1);
+        woven_step(recurrent, state, tiles, gates, frame & 1, &(pending_inputs){0});
         cell_forward(gates, units, state, state + units);
         memcpy(hidden + frame * hidden_stride, state, units * sizeof(float));
     }

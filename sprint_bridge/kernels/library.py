@@ -23,19 +23,29 @@ WHY_MISSING = (
 )
 
 _HUGE_PAGE_BYTES = 2**21
-_POINTER, _I32, _I64 = ctypes.c_void_p, ctypes.c_int32, ctypes.c_int64
+_POINTER, _I32, _I64, _FLOAT = ctypes.c_void_p, ctypes.c_int32, ctypes.c_int64, ctypes.c_float
+_ROWS = [_I32, _POINTER, _POINTER, _I64, _I64]  # instruction set, pool, input and its shape
 _SIGNATURES = {
     "sb_supports": (_I32, [_I32]),
     "sb_packed_bytes": (_I64, [_POINTER]),
     "sb_pack": (None, [_POINTER] * 2),
-    "sb_multiply": (_I32, [_POINTER, _POINTER, _I64, _POINTER, _POINTER]),
+    "sb_open_pool": (_POINTER, [_I32]),
+    "sb_close_pool": (None, [_POINTER]),
+    "sb_multiply": (_I32, [*[_POINTER] * 3, _I64, _POINTER, _POINTER]),
+    "sb_convolve": (_I32, [_POINTER] * 6),
+    "sb_convolve_depthwise": (_I32, [_I32, *[_POINTER] * 6]),
+    "sb_pool_window": (_I32, [_I32, _POINTER, _I32, *[_POINTER] * 3]),
+    "sb_scale": (_I32, [*_ROWS, *[_POINTER] * 3]),
+    "sb_layer_norm": (_I32, [*_ROWS, _FLOAT, *[_POINTER] * 3]),
+    "sb_gate": (_I32, [*_ROWS, _I32, _I32, _POINTER]),
+    "sb_attend": (_I32, [_I32, _POINTER, _POINTER]),
     "sb_lstm_steps": (_I32, [_POINTER, _POINTER, _I64, _POINTER, _POINTER, _I64]),
     "sb_lstm_segment": (_I32, [*[_POINTER] * 4, _I64, _POINTER, _I64]),
     "sb_tape_floats": (_I64, [_POINTER, _I64]),
     "sb_stack_forward": (_I32, [_POINTER] * 3),
     "sb_stack_backward": (_I32, [_POINTER] * 2),
     "sb_stack_input_gradient": (_I32, [_POINTER] * 2),
-    "sb_log_softmax": (_I64, [_I32, _POINTER, _I64, _I64, ctypes.c_float, _POINTER]),
+    "sb_log_softmax": (_I64, [*_ROWS, _FLOAT, _POINTER]),
     "sb_full_sum": (_I32, [*[_POINTER] * 2, _I64, _I64, _POINTER, _I64, _I64, *[_POINTER] * 2]),
 }
 
@@ -80,10 +90,8 @@ def isa_number() -> int:
 
 def aligned_empty(shape: Sequence[int], dtype: DTypeLike = np.float32) -> Array:
     """Allocates on a cache line's edge, which also lets TensorFlow adopt it without a copy."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.empty(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(dtype).reshape(shape)
+    raw = np.empty(math.prod(shape) + 64, dtype)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
 
 
 def huge_empty(size: int) -> Array:
@@ -100,6 +108,12 @@ def huge_empty(size: int) -> Array:
     raw = np.frombuffer(memory, np.uint8)
     start = -raw.ctypes.data % _HUGE_PAGE_BYTES
     return raw[start : start + size]
+
+
+def contiguous(array: Array) -> Array:
+    """Returns the array as the kernels read it, which is a copy only if it has to be."""
+    array = np.ascontiguousarray(array, np.float32)
+    return array if array.flags.aligned else array.copy()
 
 
 def address(array: Array | None, shape: Sequence[int], dtype: DTypeLike = np.float32) -> int | None:

@@ -3,8 +3,10 @@
 import numpy as np
 
 from sprint_bridge.arrays import Array
-from sprint_bridge.kernels.library import address, aligned_empty, check_status, library
+from sprint_bridge.kernels.epilogue import Epilogue
+from sprint_bridge.kernels.library import address, aligned_empty, check_status, contiguous, library
 from sprint_bridge.kernels.matrix import PackedMatrix, view
+from sprint_bridge.kernels.threads import ThreadPool
 
 # Gates are computed block by block, so that they stay in the cache and long segments stay small.
 _BLOCK_FRAMES = 540
@@ -24,13 +26,14 @@ class PackedLstm:
         """Maps one segment [T, D] to [T, H]. `out` may be some columns of a wider array."""
         units = self._recurrent.rows
         out = aligned_empty([len(inputs), units]) if out is None else out
-        inputs = np.require(inputs, np.float32, ["A", "C"])
+        inputs = contiguous(inputs)
         fits = inputs.shape == (len(out), self._kernel.rows) and out.shape == (len(inputs), units)
         if not fits or out.dtype != np.float32 or (units > 1 and out.size and out.strides[1] != 4):
             raise ValueError(f"This LSTM cannot map {inputs.shape} to {out.dtype} {out.shape}.")
         order = slice(None, None, -1 if self._reverse else 1)
         if threads > 1:
-            self._apply_in_blocks(inputs[order], out[order], threads)
+            with ThreadPool(threads) as pool:
+                self._apply_in_blocks(inputs[order], out[order], pool)
         else:
             self._apply_woven(inputs[order], out[order])
         return out
@@ -47,11 +50,12 @@ class PackedLstm:
         )
         check_status(status)
 
-    def _apply_in_blocks(self, inputs: Array, out: Array, threads: int) -> None:
+    def _apply_in_blocks(self, inputs: Array, out: Array, pool: ThreadPool) -> None:
         """Only the product of the inputs can be shared among threads."""
         state = np.zeros((2, self._recurrent.rows), np.float32)
         for start in range(0, len(inputs), _BLOCK_FRAMES):
-            gates = self._kernel.apply(inputs[start : start + _BLOCK_FRAMES], self._bias, threads)
+            block = inputs[start : start + _BLOCK_FRAMES]
+            gates = self._kernel.apply(block, Epilogue(self._bias), pool)
             status = library().sb_lstm_steps(
                 self._recurrent.handle,
                 address(gates, [len(gates), 4 * self._recurrent.rows]),

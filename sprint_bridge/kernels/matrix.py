@@ -1,4 +1,4 @@
-"""Products with packed weight matrices, and the log-softmax that follows the last of them."""
+"""Products with packed weight matrices."""
 
 import ctypes
 from typing import Any
@@ -6,21 +6,17 @@ from typing import Any
 import numpy as np
 
 from sprint_bridge.arrays import Array
-from sprint_bridge.kernels import reference
+from sprint_bridge.kernels.epilogue import PLAIN, Epilogue
 from sprint_bridge.kernels.library import (
     PRECISIONS,
-    address,
     aligned_empty,
     check_status,
+    contiguous,
     huge_empty,
-    instruction_set,
     isa_number,
     library,
 )
-from sprint_bridge.kernels.threads import row_shares, run_all
-
-# Less work than this does not pay for a thread.
-_OPERATIONS_PER_THREAD = 2**24
+from sprint_bridge.kernels.threads import ONE_THREAD, ThreadPool
 
 
 class _Matrix(ctypes.Structure):
@@ -52,7 +48,6 @@ class PackedMatrix:
         """`is_hot` is for a matrix that lives long and is read for every frame."""
         weights = np.require(weights, np.float32, "A")
         self.rows, self.columns = weights.shape
-        self._precision = precision
         matrix = _Matrix(isa_number(), PRECISIONS.index(precision), self.rows, self.columns)
         self.handle = ctypes.byref(matrix)
         size = library().sb_packed_bytes(self.handle)
@@ -60,45 +55,17 @@ class PackedMatrix:
         matrix.data = self._data.ctypes.data
         library().sb_pack(self.handle, view(weights))
 
-    def apply(self, inputs: Array, bias: Array | None = None, threads: int = 1) -> Array:
-        """Returns inputs [M, K] times the weights plus bias [N], as [M, N]."""
-        if inputs.ndim != 2 or inputs.shape[1] != self.rows:
+    def apply(
+        self, inputs: Array, epilogue: Epilogue = PLAIN, pool: ThreadPool = ONE_THREAD
+    ) -> Array:
+        """Returns inputs [..., K] times the weights, as [..., N]."""
+        if inputs.shape[-1] != self.rows:
             raise ValueError(f"Inputs of shape {inputs.shape} do not fit {self.rows} rows.")
-        inputs = np.require(inputs, np.float32, "A")
-        if self._precision != "float32" and inputs.strides[1] != inputs.itemsize:
-            inputs = np.ascontiguousarray(inputs)
-        out = aligned_empty([len(inputs), self.columns])
-        bias_address = address(bias, [self.columns])
-
-        def multiply(rows: slice) -> None:
-            part, target = inputs[rows], out[rows].ctypes.data
-            status = library().sb_multiply(self.handle, view(part), len(part), bias_address, target)
-            check_status(status)
-
-        least_rows = _OPERATIONS_PER_THREAD // max(self.rows * self.columns, 1) + 8
-        run_all(multiply, row_shares(len(inputs), threads, least_rows), threads)
-        return out
-
-
-def log_softmax_in_place(
-    logits: Array, sign: float = 1.0, offset: Array | None = None, threads: int = 1
-) -> int | None:
-    """Makes logits [T, C] sign * log_softmax + offset [C]. Returns a non-finite frame, if any."""
-    frames, classes = logits.shape
-    shift = np.zeros(classes, np.float32) if offset is None else offset
-    if instruction_set() is None:
-        if not (finite := np.isfinite(logits).all(axis=1)).all():
-            return int(finite.argmin())
-        logits[:] = sign * reference.log_softmax(logits) + shift
-        return None
-
-    def normalise(rows: slice) -> int | None:
-        count = rows.stop - rows.start
-        values = address(logits[rows], [count, classes])
-        bad = library().sb_log_softmax(
-            isa_number(), values, count, classes, sign, address(shift, [classes])
+        rows = contiguous(inputs).reshape(-1, self.rows)
+        out = aligned_empty([*inputs.shape[:-1], self.columns])
+        status = library().sb_multiply(
+            *(pool.handle, self.handle, rows.ctypes.data, len(rows)),
+            *(epilogue.handle(out.shape), out.ctypes.data),
         )
-        return None if bad < 0 else int(rows.start + bad)
-
-    shares = row_shares(frames, threads, _OPERATIONS_PER_THREAD // (32 * classes) + 1)
-    return next((bad for bad in run_all(normalise, shares, threads) if bad is not None), None)
+        check_status(status)
+        return out

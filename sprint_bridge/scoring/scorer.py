@@ -16,7 +16,7 @@ from sprint_bridge.formats.prior import floored, read_log_prior
 from sprint_bridge.graph.demands import input_needs
 from sprint_bridge.graph.graph import FEATURES
 from sprint_bridge.graph.shape import Content
-from sprint_bridge.kernels.matrix import log_softmax_in_place
+from sprint_bridge.kernels.rows import log_softmax_in_place
 from sprint_bridge.log import log
 from sprint_bridge.scoring.backends import open_backend
 from sprint_bridge.scoring.loading import Model

@@ -7,24 +7,13 @@ import numpy as np
 import pytest
 
 from sprint_bridge.kernels import library, reference
+from sprint_bridge.kernels.epilogue import Epilogue
 from sprint_bridge.kernels.full_sum import Automaton, full_sum
 from sprint_bridge.kernels.lstm import PackedLstm
-from sprint_bridge.kernels.matrix import PackedMatrix, log_softmax_in_place
+from sprint_bridge.kernels.matrix import PackedMatrix
+from sprint_bridge.kernels.rows import log_softmax_in_place
 from sprint_bridge.kernels.stack import Level, Stack
-
-# Relative to the size of a typical result.
-TOLERANCES = {"float32": 1e-5, "float16": 4e-3, "int8": 0.2}
-
-
-@pytest.fixture(params=library.INSTRUCTION_SETS)
-def isa(request, monkeypatch):
-    if request.param not in library.supported_instruction_sets():
-        pytest.skip(f"this CPU lacks {request.param}; test_sanitized.py emulates it")
-    monkeypatch.setenv(library.ISA_VARIABLE, request.param)
-
-
-def noise(*shape, scale=1.0):
-    return np.random.default_rng(shape).normal(0, scale, shape).astype(np.float32)
+from tests.kernels.support import TOLERANCES, noise
 
 
 def test_the_library_was_built():
@@ -45,7 +34,8 @@ def test_products_of_any_size(isa, precision):
         bias = noise(columns)
         layouts = (np.ascontiguousarray, np.asfortranarray)
         for of_weights, of_inputs in itertools.product(layouts, repeat=2):
-            result = PackedMatrix(of_weights(weights), precision).apply(of_inputs(inputs), bias)
+            matrix = PackedMatrix(of_weights(weights), precision)
+            result = matrix.apply(of_inputs(inputs), Epilogue(bias))
             np.testing.assert_allclose(result, inputs @ weights + bias, atol=TOLERANCES[precision])
 
 

@@ -23,10 +23,11 @@ def test_all_instruction_sets_are_right_and_touch_only_their_own_memory():
     sources = sorted((ROOT / "native").rglob("*.c"))
     flags += ["-I", ROOT / "native"]
     run("gcc", *flags, "-include", HERE / "emulated_intrinsics.h", *sources, "-lm", "-o", library)
+    tests = [str(path) for path in HERE.glob("test_*kernels.py")]
     code = f"""
 import pytest, sprint_bridge.kernels.library as library
 library.library_path = lambda: {str(library)!r}
-arguments = ["-qx", "--noconftest", "-pno:cacheprovider", {str(HERE / "test_kernels.py")!r}]
+arguments = ["-qx", "--confcutdir", {str(HERE)!r}, "-pno:cacheprovider", *{tests!r}]
 raise SystemExit(pytest.main(arguments))
 """
     runtime = run("gcc", "-print-file-name=libasan.so").stdout.strip()

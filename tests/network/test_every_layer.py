@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sprint_bridge.backends.native import layers as native_layers
+from sprint_bridge.backends.native import operation as native
 from sprint_bridge.backends.native.network import NativeBackend
 from sprint_bridge.backends.tensorflow import export
 from sprint_bridge.backends.tensorflow.devices import choose
@@ -26,10 +26,6 @@ from tests.support import (
 )
 
 FEATURES = reference_arrays()["features"]
-NATIVE_CASES = (
-    "nativelstm2 nativelstm lstmp standardlstm basiclstm lstmblock forget_bias dense combine reuse "
-    "subnetwork"
-).split()
 
 
 def returnn_model(case):
@@ -64,7 +60,7 @@ def test_in_tensorflow(case):
     assert_like_returnn(case, backend.run)
 
 
-@pytest.mark.parametrize("case", NATIVE_CASES)
+@pytest.mark.parametrize("case", cases.NETWORKS)
 def test_without_tensorflow(case):
     model = returnn_model(case)
     backend = NativeBackend(Computation(model.graph, False), model.weights, "float32", 2)
@@ -87,5 +83,6 @@ def test_every_spec_is_covered():
     # RETURNN has no twin of these, or needs RASR for it; other tests run them.
     others = {spec.__name__ for spec in ARITHMETIC.keys() - specs_in(cases.NETWORKS)}
     assert others == {"SpecAugment", "KerasLayer", "FreeEval", "FastBw"}
-    untested = native_layers.ARITHMETIC.keys() - specs_in(NATIVE_CASES)
-    assert {spec.__name__ for spec in untested} == {"SpecAugment"}
+    # The native back end runs an LSTM as part of its level.
+    lacking = {spec.__name__ for spec in ARITHMETIC.keys() - native.ARITHMETIC.keys()}
+    assert lacking == {"KerasLayer", "FreeEval", "FastBw", "Lstm"}

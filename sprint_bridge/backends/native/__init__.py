@@ -1,1 +1,1 @@
-"""A graph on the native kernels, without TensorFlow."""
+"""A graph's computation on the native kernels, one segment at a time and without TensorFlow."""

@@ -1,46 +1,35 @@
-"""Runs a computation on the native kernels, one segment at a time."""
+"""Runs a computation's steps, one segment at a time."""
 
-import itertools
+import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from sprint_bridge.arrays import TINY, Array
-from sprint_bridge.backends.native.layers import (
-    ACTIVATIONS,
-    ARITHMETIC,
-    COMBINATIONS,
-    Loading,
-    LstmOperation,
-    Operation,
-)
+from sprint_bridge.backends.native import layers  # noqa: F401 - registers the operations
+from sprint_bridge.backends.native.elementwise import FUNCTIONS, side_by_side, with_shape
+from sprint_bridge.backends.native.operation import ARITHMETIC, Call, Loader, Operation
+from sprint_bridge.backends.native.plan import WITH_EPILOGUE, Step, plan
+from sprint_bridge.data.frontend import pad_context
 from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.graph import FEATURES
-from sprint_bridge.graph.layers.combination import Combine
-from sprint_bridge.graph.layers.dense import Copy
-from sprint_bridge.graph.node import Node
 from sprint_bridge.graph.shape import Content
 from sprint_bridge.graph.weights import WeightLoader
-from sprint_bridge.kernels.library import instruction_set
-from sprint_bridge.kernels.threads import kept_threads, run_all
+from sprint_bridge.kernels.epilogue import ACTIVATIONS
+from sprint_bridge.kernels.library import contiguous, instruction_set
+from sprint_bridge.kernels.threads import ThreadPool, kept_threads, run_all
 
 # Shorter segments take less time than starting a thread does.
 _LEAST_FRAMES_FOR_THREADS = 16
 
 
 def obstacle(computation: Computation) -> str | None:
-    """Says why this back end cannot run a computation."""
-    for node in computation.nodes:
-        spec = node.spec
-        can_combine = not isinstance(spec, Combine) or (
-            spec.kind in COMBINATIONS and not spec.with_bias
-        )
-        is_offered = type(spec) in ARITHMETIC and _activation(node) in ACTIVATIONS and can_combine
-        if not is_offered or node.batch_norm:
-            return f"layer `{node.name}` (class `{node.kind}`) needs TensorFlow"
-    if len(computation.inputs) > 1:
-        return "inputs besides the features need TensorFlow"
-    return "`context_window` needs TensorFlow" if computation.segment_timing.rules else None
+    """Says why this back end cannot run the computation, if it cannot."""
+    for step in plan(computation):
+        if type(step.spec) not in ARITHMETIC:
+            return f"layer `{step.node.name}` (class `{step.node.kind}`) needs TensorFlow"
+    return None
 
 
 class NativeBackend:
@@ -50,74 +39,61 @@ class NativeBackend:
         self, computation: Computation, load_weights: WeightLoader, precision: str, threads: int
     ) -> None:
         self.computation, self._precision, self._threads = computation, precision, threads
-        nodes = list(computation.nodes)
-        while (
-            len(nodes) > 1
-            and isinstance(nodes[-1].spec, Copy)
-            and nodes[-1].sources == (nodes[-2].name,)
-        ):
-            nodes.pop()  # A copy of a softmax is that softmax.
-        self._last, weights = nodes[-1], load_weights(computation)
-        self._ends_in_softmax = _activation(self._last) in ("softmax", "log_softmax")
+        self._steps = steps = plan(computation)
+        self._last_readers = {name: step for step in steps for name in step.reads}
+        output = computation.output_shape(computation.graph.output)
+        self._takes_logarithm = output.content is Content.PROBABILITIES
+        if output.is_distribution and steps[-1].activation in ("softmax", "log_softmax"):
+            steps.append(replace(steps.pop(), activation="identity"))  # The scorer normalises.
+            self._takes_logarithm = False
+        weights = load_weights(computation)
 
-        def load(node: Node) -> Operation:
-            return ARITHMETIC[type(node.spec)](Loading(node, weights, precision), node.spec)
+        def load(step: Step) -> Operation:
+            return ARITHMETIC[type(step.spec)](step.spec, Loader(step, weights, precision))
 
-        names = [node.name for node in nodes]
-        self._operations = dict(zip(names, run_all(load, nodes, threads), strict=True))
-        # Neighbours with the same sources, such as a level's two directions, run side by side.
-        groups = itertools.groupby(nodes, lambda node: (node.sources, type(node.spec)))
-        self._groups = [list(group) for _, group in groups]
+        self._operations = run_all(load, steps, threads)
 
     def __str__(self) -> str:
         kernels = f"native kernels ({instruction_set()})"
         return f"{kernels} with {self._threads} threads in {self._precision}"
 
     def run(self, batch: Sequence[Mapping[str, Array]]) -> list[Array]:
-        with kept_threads(self._threads):
-            return [self._run_one(inputs[FEATURES]) for inputs in batch]
+        # The scorer looks for values that are not finite in the result, where it can name a frame.
+        with kept_threads(self._threads), np.errstate(all="ignore"):
+            return [self._scores(self._output(inputs), inputs[FEATURES]) for inputs in batch]
 
-    def _run_one(self, features: Array) -> Array:
-        threads = self._threads if len(features) >= _LEAST_FRAMES_FOR_THREADS else 1
-        values: dict[tuple[str, ...], Array] = {("data",): features, ("data:data",): features}
-        for index, group in enumerate(self._groups):
-            names = group[0].sources
-            later = [other[0].sources for other in self._groups[index + 1 :]]
-            if not group[0].spec.joins_sources:
-                sources = [values[name,] for name in names]
-            else:
-                sources = [
-                    values[names] if names in values else np.hstack([values[n,] for n in names])
-                ]
-            values = {k: v for k, v in values.items() if any({*k} <= {*used} for used in later)}
-            values |= self._run_group(group, sources, threads)
-        result = values[self._last.name,]
-        if self._last.shape.content is Content.PROBABILITIES and not self._ends_in_softmax:
-            return np.asarray(np.log(np.maximum(result, TINY)))
-        # The caller changes the result in place, so it must not be the features themselves.
-        return result.copy() if result is features else np.ascontiguousarray(result)
+    def _output(self, inputs: Mapping[str, Array]) -> Array:
+        values = {
+            f"data:{key}": with_shape(inputs[key], shape)
+            for key, shape in self.computation.inputs.items()
+        }
+        features = pad_context(inputs[FEATURES], self.computation.graph.frontend.context_window)
+        values[FEATURES] = values[f"data:{FEATURES}"] = features
+        with ThreadPool(self._threads if len(features) >= _LEAST_FRAMES_FOR_THREADS else 1) as pool:
+            for step, operation in zip(self._steps, self._operations, strict=True):
+                values[step.name] = _run_step(operation, Call(step, values, len(features), pool))
+                for name in set(step.reads):
+                    if self._last_readers[name].name == step.name:
+                        del values[name]
+        return values[self._steps[-1].name]
 
-    def _run_group(
-        self, group: list[Node], sources: list[Array], threads: int
-    ) -> dict[tuple[str, ...], Array]:
-        share, names = max(threads // len(group), 1), tuple(node.name for node in group)
-        lstms = {n: op for n in names if isinstance(op := self._operations[n], LstmOperation)}
-        if not lstms:
-            results = run_all(lambda node: self._apply(node, sources, share), group, threads)
-            return {(name,): result for name, result in zip(names, results, strict=True)}
-        # The next level takes the directions joined, so they are written side by side at once.
-        ends = np.cumsum([node.shape.dim for node in group])
-        joined = np.empty((len(sources[0]), ends[-1]), np.float32)
-        parts = dict(zip(names, np.hsplit(joined, ends[:-1]), strict=True))
-        run_all(lambda name: lstms[name](sources, share, parts[name]), names, threads)
-        return {names: joined} | {(name,): part for name, part in parts.items()}
-
-    def _apply(self, node: Node, sources: list[Array], threads: int) -> Array:
-        result = self._operations[node.name](sources, threads)
-        if node is self._last and self._ends_in_softmax:
-            return result
-        return ACTIVATIONS[_activation(node)](result)
+    def _scores(self, output: Array, features: Array) -> Array:
+        """Returns [T', C] in an array that the scorer may change."""
+        name, time_axis = self.computation.graph.output, self._steps[-1].shape.time_axis
+        output = output[None] if time_axis is None else np.moveaxis(output, time_axis - 1, 0)
+        output = output[: self.computation.output_frames(name, len(features))]
+        output = output.reshape(len(output), math.prod(output.shape[1:]))
+        if self._takes_logarithm:
+            output = np.log(np.maximum(output, TINY))
+        # A kernel's result is new, but NumPy's may be a view of an input or of a weight.
+        is_own = isinstance(self._steps[-1].spec, WITH_EPILOGUE)
+        return contiguous(output) if is_own else np.array(output, np.float32, order="C")
 
 
-def _activation(node: Node) -> str:
-    return str(getattr(node.spec, "activation", "identity"))
+def _run_step(operation: Operation, call: Call) -> Array:
+    step = call.step
+    x, *others = (call.values[name] for name in step.sources)
+    if others and step.spec.joins_sources:
+        x = side_by_side([x, *others], step.source_shapes, step.node.input_shape)
+    result = operation(x, call)
+    return result if step.activation in ACTIVATIONS else FUNCTIONS[step.activation](result)

@@ -1,0 +1,100 @@
+/* Operations on a window that slides over an image: convolution and pooling. */
+#pragma once
+#include "gemm/multiply.inc"
+
+typedef struct {
+    const sb_window *window;
+    const float *input, *filter;
+    int32_t pooling;
+    const sb_epilogue *epilogue;
+    float *out;
+} sliding;
+
+INLINE int64_t position_count(const sb_window *w) { return w->rows.count * w->columns.count; }
+INLINE int64_t tap_count(const sb_window *w) { return w->rows.size * w->columns.size; }
+
+/* Lists the pixel under each tap of the window at one position; NULL stands for padding. */
+INLINE void find_pixels(const sliding *s, int64_t position, const float **pixels) {
+    const sb_axis down = s->window->rows, across = s->window->columns;
+    int64_t top = position / across.count * down.stride - down.before;
+    int64_t left = position % across.count * across.stride - across.before;
+    for (int64_t i = 0, row = top; i < down.size; i++, row += down.dilation)
+        for (int64_t j = 0, column = left; j < across.size; j++, column += across.dilation) {
+            int is_inside = row >= 0 && row < down.length && column >= 0 && column < across.length;
+            int64_t at = (row * across.length + column) * s->window->channels;
+            *pixels++ = is_inside ? s->input + at : NULL;
+        }
+}
+
+/* A row of the product is the patch under the window, so the unfolded image never exists. */
+static void read_patch(const void *context, int64_t position, float *patch) {
+    const sliding *s = context;
+    const int64_t taps = tap_count(s->window), channels = s->window->channels;
+    const float *pixels[taps];
+    find_pixels(s, position, pixels);
+    for (int64_t tap = 0; tap < taps; tap++, patch += channels)
+        for (int64_t at = 0, left = channels; left > 0; at += LANES, left -= LANES)
+            store_some(patch + at, left, pixels[tap] ? load_some(pixels[tap] + at, left, 0) : splat(0));
+}
+
+static int convolve(sb_pool *pool, const sb_matrix *filter, const sb_window *window,
+                    const float *input, const sb_epilogue *epilogue, float *out) {
+    sliding s = {window, input};
+    row_source patches = {.read = read_patch, .context = &s};
+    return multiply_rows(pool, filter, patches, position_count(window), epilogue, out);
+}
+
+static void convolve_channels(const void *context, int64_t first, int64_t end, void *pixel_list) {
+    const sliding s = *(const sliding *)context;
+    const int64_t taps = tap_count(s.window), channels = s.window->channels;
+    const float **pixels = pixel_list;
+    for (int64_t position = first; position < end; position++) {
+        find_pixels(&s, position, pixels);
+        for (int64_t at = 0, left = channels; left > 0; at += LANES, left -= LANES) {
+            floats sum = bias_at(s.epilogue, at, left);
+            for (int64_t tap = 0; tap < taps; tap++) {
+                if (!pixels[tap]) continue;
+                floats weights = load_some(s.filter + tap * channels + at, left, 0);
+                sum += load_some(pixels[tap] + at, left, 0) * weights;
+            }
+            store_some(s.out + position * channels + at, left, sum);
+        }
+    }
+    finish(s.epilogue, s.out, channels, (block){first, end, 0, channels});
+}
+
+static void pool_channels(const void *context, int64_t first, int64_t end, void *pixel_list) {
+    const sliding s = *(const sliding *)context;
+    const int64_t taps = tap_count(s.window), channels = s.window->channels;
+    const float **pixels = pixel_list;
+    for (int64_t position = first; position < end; position++) {
+        find_pixels(&s, position, pixels);
+        for (int64_t at = 0, left = channels; left > 0; at += LANES, left -= LANES) {
+            floats sum = {0}, high = splat(-INFINITY);
+            float inside = 0;
+            for (int64_t tap = 0; tap < taps; tap++) {
+                if (!pixels[tap]) continue;
+                floats x = load_some(pixels[tap] + at, left, 0);
+                sum += x, high = choose(x != x, x, at_least(high, x)), inside++;
+            }
+            floats result = s.pooling == SB_MAX ? high : sum / inside;
+            store_some(s.out + position * channels + at, left, result);
+        }
+    }
+}
+
+static int slide(sb_pool *pool, sb_task *task, const sliding *s) {
+    int64_t taps = tap_count(s->window);
+    return sb_parallel_for(pool, task, s, position_count(s->window),
+                           rows_a_task(s->window->channels), taps * sizeof(float *));
+}
+
+static int convolve_depthwise(sb_pool *pool, const float *filter, const sb_window *window,
+                              const float *input, const sb_epilogue *epilogue, float *out) {
+    return slide(pool, convolve_channels, &(sliding){window, input, filter, 0, epilogue, out});
+}
+
+static int pool_window(sb_pool *pool, int32_t pooling, const sb_window *window, const float *input,
+                       float *out) {
+    return slide(pool, pool_channels, &(sliding){window, input, NULL, pooling, NULL, out});
+}

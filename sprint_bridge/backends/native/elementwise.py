@@ -1,0 +1,70 @@
+"""Activations, the functions of `eval` layers, and broadcasting, in NumPy."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from sprint_bridge.arrays import Array
+from sprint_bridge.graph.shape import Shape
+from sprint_bridge.kernels import reference, rows
+from sprint_bridge.kernels.epilogue import ACTIVATIONS, Epilogue
+
+_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+
+
+def _kernel(activation: str) -> Callable[[Array], Array]:
+    return lambda x: rows.scale(np.atleast_1d(x), None, Epilogue(activation=activation))
+
+
+def _elu(x: Array, alpha: float = 1.0) -> Array:
+    return np.where(x > 0, x, alpha * np.expm1(np.minimum(x, 0)))
+
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{name: _kernel(name) for name in ACTIVATIONS},
+    **{
+        name: getattr(np, name)
+        for name in """
+        exp log log1p abs square sqrt negative sin cos add subtract multiply divide maximum minimum
+        """.split()
+    },
+    "identity": lambda x: x,
+    "stop_gradient": lambda x: x,
+    "silu": _kernel("swish"),
+    "relu6": lambda x: np.clip(x, 0, 6),
+    "leaky_relu": lambda x, alpha=0.2: np.where(x > 0, x, alpha * x),
+    "elu": _elu,
+    "selu": lambda x: _SELU_SCALE * _elu(x, _SELU_ALPHA),
+    "softplus": lambda x: np.logaddexp(x, 0),
+    "softsign": lambda x: x / (1 + np.abs(x)),
+    "log_sigmoid": lambda x: -np.logaddexp(-x, 0),
+    "softmax": lambda x: np.exp(reference.log_softmax(x)),
+    "log_softmax": reference.log_softmax,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "pow": np.power,
+    "clip_by_value": lambda x, clip_value_min, clip_value_max: np.clip(
+        x, clip_value_min, clip_value_max
+    ),
+    "safe_log": lambda x, eps=1e-20: np.log(np.maximum(x, eps)),
+    "safe_exp": np.exp,
+}
+
+
+def with_shape(array: Array, shape: Shape) -> Array:
+    return array.reshape([-1 if size is None else size for size in shape.sizes])
+
+
+def aligned(arrays: Sequence[Array], shapes: Sequence[Shape], wider: Shape) -> list[Array]:
+    """Gives the arrays the axes of size 1 with which they broadcast to `wider`."""
+    return [
+        np.expand_dims(array, [axis - 1 for axis in shape.missing_axes(wider)])
+        for array, shape in zip(arrays, shapes, strict=True)
+    ]
+
+
+def side_by_side(arrays: Sequence[Array], shapes: Sequence[Shape], joined: Shape) -> Array:
+    """Joins the feature axes, and broadcasts the others."""
+    parts = aligned(arrays, shapes, joined)
+    leading = np.broadcast_shapes(*(part.shape[:-1] for part in parts))
+    return np.concatenate([np.broadcast_to(p, (*leading, p.shape[-1])) for p in parts], -1)

@@ -1,0 +1,11 @@
+"""One operation for each spec. Importing a module registers its operations."""
+
+from sprint_bridge.backends.native.layers import (  # noqa: F401
+    attention,
+    axes,
+    combination,
+    convolution,
+    dense,
+    normalisation,
+    recurrent,
+)

@@ -1,0 +1,53 @@
+"""Layers that combine their sources element by element."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from sprint_bridge.arrays import Array
+from sprint_bridge.backends.native.elementwise import FUNCTIONS, aligned
+from sprint_bridge.backends.native.operation import Call, Loader, Operation, computes
+from sprint_bridge.graph.layers.combination import Combine, Elementwise, Eval
+from sprint_bridge.kernels import rows
+
+_KINDS: dict[str, Callable[[Array, Array], Array]] = {
+    "add": np.add,
+    "average": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+    "maximum": np.maximum,
+    "minimum": np.minimum,
+    "squared_difference": lambda a, b: np.square(a - b),
+}
+
+
+@computes(Combine)
+def combine(spec: Combine, loader: Loader) -> Operation:
+    def compute(sources: list[Array]) -> Array:
+        result = functools.reduce(_KINDS[spec.kind], sources)
+        return result / len(sources) if spec.kind == "average" else result
+
+    return _elementwise(spec, loader, compute)
+
+
+@computes(Eval)
+def evaluate(spec: Eval, loader: Loader) -> Operation:
+    def compute(sources: list[Array]) -> Array:
+        return np.asarray(spec.expression.evaluate(dict(enumerate(sources)), FUNCTIONS))
+
+    return _elementwise(spec, loader, compute)
+
+
+def _elementwise(
+    spec: Elementwise, loader: Loader, compute: Callable[[list[Array]], Array]
+) -> Operation:
+    bias = loader.weight("b") if spec.with_bias else None
+
+    def run(_: Array, call: Call) -> Array:
+        sources = [call.values[name] for name in call.step.sources]
+        result = compute(aligned(sources, call.step.source_shapes, spec.shape))
+        return rows.scale(result, None, call.epilogue(bias), call.pool)
+
+    return run

@@ -1,0 +1,35 @@
+"""LSTMs."""
+
+import numpy as np
+
+from sprint_bridge.arrays import Array
+from sprint_bridge.backends.native.operation import Call, Loader, Operation, computes
+from sprint_bridge.backends.native.plan import LstmLevel
+from sprint_bridge.graph.layers.recurrent import LSTM_WEIGHTS, Lstm
+from sprint_bridge.kernels.library import contiguous
+from sprint_bridge.kernels.lstm import PackedLstm
+from sprint_bridge.kernels.threads import run_all
+
+
+@computes(LstmLevel)
+def lstm_level(spec: LstmLevel, loader: Loader) -> Operation:
+    lstms = [_packed(loader.of(step)) for step in spec.lstms]
+    ends = np.cumsum([step.shape.dim for step in spec.lstms])
+
+    def run(x: Array, call: Call) -> Array:
+        x, joined = contiguous(x), np.empty((len(x), ends[-1]), np.float32)
+        parts, threads = np.hsplit(joined, ends[:-1]), call.pool.threads
+        share = max(threads // len(lstms), 1)
+        run_all(
+            lambda index: lstms[index].apply(x, share, parts[index]), range(len(lstms)), threads
+        )
+        return joined
+
+    return run
+
+
+def _packed(loader: Loader) -> PackedLstm:
+    spec = loader.step.spec
+    assert isinstance(spec, Lstm)
+    kernel, recurrent, bias = map(loader.weight, LSTM_WEIGHTS)
+    return PackedLstm(kernel, recurrent, bias, spec.reverse, loader.precision)

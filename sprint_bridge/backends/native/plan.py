@@ -1,0 +1,166 @@
+"""Turns a computation's nodes into steps, each of which may do the work of several."""
+
+import contextlib
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from sprint_bridge.graph.computation import Computation
+from sprint_bridge.graph.layers.combination import Combine, Elementwise, Eval
+from sprint_bridge.graph.layers.convolution import Conv, TransposedConv
+from sprint_bridge.graph.layers.cutting import Slice
+from sprint_bridge.graph.layers.dense import Activation, Copy, Linear
+from sprint_bridge.graph.layers.normalisation import BatchNorm, LayerNorm
+from sprint_bridge.graph.layers.recurrent import Lstm
+from sprint_bridge.graph.node import Node
+from sprint_bridge.graph.shape import Shape
+from sprint_bridge.graph.spec import LayerSpec
+from sprint_bridge.kernels.epilogue import ACTIVATIONS
+
+# The operations of these specs end in `Call.epilogue`.
+_WITH_ACTIVATION = (Linear, Conv, TransposedConv, Activation, Elementwise)
+WITH_EPILOGUE = (*_WITH_ACTIVATION, LayerNorm, BatchNorm)
+
+
+@dataclass(frozen=True)
+class Step:
+    """Computes the value `name` as scale * activation(the spec's arithmetic) + residual."""
+
+    name: str
+    node: Node
+    spec: LayerSpec
+    sources: tuple[str, ...]
+    source_shapes: tuple[Shape, ...]
+    shape: Shape
+    references: tuple[str, ...] = ()  # values that its options name
+    activation: str = "identity"
+    scale: float = 1.0
+    residual: str | None = None
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return (*self.sources, *self.references, *filter(None, [self.residual]))
+
+
+@dataclass(frozen=True)
+class LstmLevel(LayerSpec):
+    """LSTMs that read the same input. They run at once, and write their outputs side by side."""
+
+    lstms: tuple[Step, ...]
+
+
+def plan(computation: Computation) -> list[Step]:
+    """Returns the steps in order. The last gives the output."""
+    steps = _with_lstm_levels([step for n in computation.nodes for step in _steps(n, computation)])
+    read = {name for step in steps for name in step.reads}
+    steps = [step for step in steps if step.name in read or step is steps[-1]]
+    readers = Counter(name for step in steps for name in step.reads)
+    planned: dict[str, Step] = {}
+    for step in steps:
+        # A value that has one reader need not exist by itself.
+        unshared = [
+            planned[name] for name in step.sources if name in planned and readers[name] == 1
+        ]
+        for earlier in unshared:
+            if fused := _fused(earlier, step):
+                del planned[earlier.name]
+                step = replace(fused, name=step.name)
+                break
+        planned[step.name] = step
+    return list(planned.values())
+
+
+def _steps(node: Node, computation: Computation) -> list[Step]:
+    shapes = tuple(computation.shapes[source] for source in node.sources)
+    references = computation.graph.dependencies(node.name, training=False)
+    step = Step(
+        *(node.name, node, node.spec, node.sources, shapes, node.shape),
+        references=tuple(name for name in references if name not in node.sources),
+        activation=node.spec.activation if isinstance(node.spec, _WITH_ACTIVATION) else "identity",
+    )
+    if node.batch_norm is None:
+        return [step]
+    inner = replace(step, name=f"{node.name}, before its batch norm")
+    return [inner, Step(node.name, node, node.batch_norm, (inner.name,), (node.shape,), node.shape)]
+
+
+def _with_lstm_levels(steps: Sequence[Step]) -> list[Step]:
+    result: list[Step] = []
+    levels: dict[tuple[str, ...], Step] = {}
+    for (is_lstm, _), group in itertools.groupby(
+        steps, lambda s: (type(s.spec) is Lstm, s.sources)
+    ):
+        members = [_reading_level(step, levels.get(step.sources)) for step in group]
+        if not is_lstm:
+            result += members
+            continue
+        names = tuple(step.name for step in members)
+        edges = [0, *itertools.accumulate(step.shape.dim for step in members)]
+        level = levels[names] = replace(
+            members[0],
+            name=f"the level of {', '.join(names)}",
+            spec=LstmLevel(tuple(members)),
+            shape=members[0].shape.with_dim(edges[-1]),
+        )
+        result.append(level)
+        for step, (start, end) in zip(members, itertools.pairwise(edges), strict=True):
+            result.append(_reading_level(replace(step, spec=Slice(2, start, end, 1)), level))
+    return result
+
+
+def _reading_level(step: Step, level: Step | None) -> Step:
+    """A level's output is its LSTMs' outputs joined, which spares the step a copy."""
+    if level is None or not step.spec.joins_sources:
+        return step
+    return replace(step, sources=(level.name,), source_shapes=(level.shape,))
+
+
+def _fused(earlier: Step, step: Step) -> Step | None:
+    """Returns one step that does the work of both, if there is one."""
+    if isinstance(step.spec, Copy) and len(step.sources) == 1:
+        return earlier
+    if not isinstance(earlier.spec, WITH_EPILOGUE) or earlier.residual:
+        return None
+    if isinstance(step.spec, Activation) and len(step.sources) == 1:
+        is_plain = earlier.activation == "identity" and earlier.scale == 1
+        return replace(earlier, activation=step.activation) if is_plain else None
+    factors = _factors(step)
+    if earlier.name not in factors or earlier.activation not in ACTIVATIONS:
+        return None
+    scale = earlier.scale * factors.pop(earlier.name)
+    if list(factors.values()) not in ([], [1]):
+        return None
+    return replace(earlier, scale=scale, residual=next(iter(factors), None))
+
+
+def _factors(step: Step) -> dict[str, float]:
+    """Returns each source's factor if the step is their weighted sum, and else nothing."""
+    spec = step.spec
+    if not isinstance(spec, Elementwise) or spec.with_bias or step.activation != "identity":
+        return {}
+    if any(shape.sizes != step.shape.sizes for shape in step.source_shapes):
+        return {}
+    terms = [_WeightedSum({name: 1.0}) for name in step.sources]
+    if isinstance(spec, Combine) and spec.kind == "add":
+        return sum(terms[1:], terms[0]).factors
+    if isinstance(spec, Eval) and not spec.expression.functions:
+        with contextlib.suppress(TypeError, AttributeError):
+            return dict(spec.expression.evaluate(dict(enumerate(terms)), {}).factors)
+    return {}
+
+
+@dataclass(frozen=True)
+class _WeightedSum:
+    """Stands in for the sources of an expression. Any arithmetic but a weighted sum fails on it."""
+
+    factors: dict[str, float]
+
+    def __add__(self, other: "_WeightedSum") -> "_WeightedSum":
+        names = self.factors | other.factors
+        return _WeightedSum({n: self.factors.get(n, 0) + other.factors.get(n, 0) for n in names})
+
+    def __mul__(self, number: float) -> "_WeightedSum":
+        return _WeightedSum({name: factor * float(number) for name, factor in self.factors.items()})
+
+    __rmul__ = __mul__

@@ -1,0 +1,46 @@
+"""Self-attention over one segment, in memory that is linear in its length."""
+
+import ctypes
+
+from sprint_bridge.arrays import Array
+from sprint_bridge.kernels.library import (
+    address,
+    aligned_empty,
+    check_status,
+    contiguous,
+    isa_number,
+    library,
+)
+from sprint_bridge.kernels.threads import ONE_THREAD, ThreadPool
+
+
+class _Attention(ctypes.Structure):
+    """`sb_attention` of kernels.h."""
+
+    _fields_ = (
+        *((name, ctypes.c_int64) for name in ("frames", "heads", "key_dim", "value_dim")),
+        *((name, ctypes.c_int64) for name in ("clipping", "is_causal")),
+        *((name, ctypes.c_void_p) for name in ("input", "positions", "out")),
+    )
+
+
+def attend(
+    projected: Array,
+    key_dim: int,
+    positions: Array | None = None,
+    is_causal: bool = False,
+    pool: ThreadPool = ONE_THREAD,
+) -> Array:
+    """Maps each head's query, key and value [T, heads, K + K + V] to [T, heads, V].
+
+    `positions` [2 * clipping + 1, K] is added to a key, by how far it is ahead of the query.
+    """
+    frames, heads, width = projected.shape
+    value_dim, clipping = width - 2 * key_dim, 0 if positions is None else len(positions) // 2
+    projected, out = contiguous(projected), aligned_empty([frames, heads, value_dim])
+    attention = _Attention(
+        *(frames, heads, key_dim, value_dim, clipping, is_causal),
+        *(projected.ctypes.data, address(positions, [2 * clipping + 1, key_dim]), out.ctypes.data),
+    )
+    check_status(library().sb_attend(isa_number(), pool.handle, ctypes.byref(attention)))
+    return out

@@ -1,0 +1,8 @@
+import numpy as np
+
+# Relative to the size of a typical result.
+TOLERANCES = {"float32": 1e-5, "float16": 4e-3, "int8": 0.2}
+
+
+def noise(*shape, scale=1.0):
+    return np.random.default_rng(shape).normal(0, scale, shape).astype(np.float32)
