@@ -2,26 +2,21 @@
 
 import builtins
 import contextlib
+import hashlib
 import importlib
+import importlib.util
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from types import SimpleNamespace
+from pathlib import Path
 from typing import Any
 
 from sprint_bridge.config.options import Options, Text
+from sprint_bridge.config.returnn_names import stand_in_modules
 from sprint_bridge.errors import BridgeError, ConfigError
 
 SOURCE = "__source__"
 ASKED_KEYS = "__asked__"
-
-
-@dataclass(frozen=True)
-class WrapEpochValue:
-    """A value in a network dictionary that is a function of the epoch."""
-
-    func: Callable[..., Any]
 
 
 class ConfigView:
@@ -73,7 +68,10 @@ def run_python_config(text: str, path: str, given: Mapping[str, Any]) -> dict[st
     namespace: dict[str, Any] = {"__file__": path, "__name__": "__returnn_config__"}
     view = ConfigView(namespace, given, path)
     namespace |= {"config": view, "task": given.get("task"), SOURCE: text, ASKED_KEYS: set()}
-    namespace["__builtins__"] = {**vars(builtins), "__import__": _importer(view)}
+    namespace["__builtins__"] = {
+        **vars(builtins),
+        "__import__": _importer(view, Path(path).absolute().parent),
+    }
     with user_code(f"The config {path}", path):
         exec(compile(text, path, "exec"), namespace)
     return namespace
@@ -94,20 +92,32 @@ def user_code(what: str, path: str | None = None) -> Iterator[None]:
         raise ConfigError(f"{what} failed{place}: {type(error).__name__}: {error}") from error
 
 
-def _importer(view: ConfigView) -> Callable[..., Any]:
+def _importer(view: ConfigView, folder: Path) -> Callable[..., Any]:
     """Answers `from ... import ...` for the few RETURNN names that configs need when they run."""
-    pretrain = SimpleNamespace(WrapEpochValue=WrapEpochValue)
-    config = SimpleNamespace(get_global_config=lambda *_, **__: view)
-    stand_ins = {"Pretrain": pretrain, "Config": config}
-    stand_ins |= {f"returnn.{name.lower()}": module for name, module in stand_ins.items()}
+    stand_ins = stand_in_modules(view)
 
     def import_module(
         name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
     ) -> Any:
-        if fromlist and name in stand_ins:
+        if fromlist and all(hasattr(stand_ins.get(name), wanted) for wanted in fromlist):
             return stand_ins[name]
+        if fromlist and name == "networks" and (folder / name / "__init__.py").is_file():
+            return _staged_networks(folder / name)
         if fromlist and name in ("SprintInterface", "returnn.sprint.interface"):
             return importlib.import_module("sprint_bridge")
         return builtins.__import__(name, globals, locals, fromlist, level)
 
     return import_module
+
+
+def _staged_networks(folder: Path) -> Any:
+    """Imports the package that i6_core writes beside a config. All have one name, by which a
+    second config in this process would get the first one's networks."""
+    name = f"networks_{hashlib.sha256(bytes(folder)).hexdigest()[:16]}"
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, folder / "__init__.py")
+        assert spec is not None
+        assert spec.loader is not None
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[name])
+    return sys.modules[name]

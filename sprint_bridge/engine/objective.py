@@ -119,8 +119,9 @@ class Traced:
 
 
 def _posterior_sum(network: Network, run: Pass) -> Tensor:
-    output = network.output(run, network.graph.output)
-    if output.logits is None:
+    name = network.graph.output  # Factored hybrids have several outputs, and none of this name.
+    output = network.output(run, name) if name in network.computation.outputs else None
+    if output is None or output.logits is None:
         return tf.zeros([1])
     real = tf.cast(output.mask()[:, :, 0] & run.usable_rows[:, None], tf.float32)
     return tf.tensordot(real, tf.nn.softmax(output.logits), 2)

@@ -10,7 +10,7 @@ from sprint_bridge.graph.graph import FEATURES, Graph, input_key
 from sprint_bridge.graph.layers.attention import SelfAttention
 from sprint_bridge.graph.layers.dense import Linear
 from sprint_bridge.graph.node import Node, layer_error, read_node
-from sprint_bridge.graph.rewriting import sources_of
+from sprint_bridge.graph.rewriting import sources_of, target_layer
 from sprint_bridge.graph.shape import Content, LayerError, Shape
 from sprint_bridge.graph.spec import LAYER_CLASSES, LayerContext, Observation, Parameter, Probe
 from sprint_bridge.graph.timing import LengthRule, Timing
@@ -97,10 +97,11 @@ class Computation:
             if source not in self.shapes:
                 self.shapes[source] = self.inputs[input_key(source)] = self._input_shape(source)
         if LAYER_CLASSES.get(layer["class"]) is Linear and layer.get("n_out") is None:
-            layer = layer | {"n_out": self._size_from_target(layer)}
+            layer = layer | {"n_out": self._size_from_target(layer, probe)}
         context = LayerContext(
             layer["class"],
             tuple(self.shapes[source] for source in sources_of(layer)),
+            layer["out_type"] if isinstance(layer.get("out_type"), Mapping) else {},
             self.shapes,
             self.segment_timing,
             graph.behavior_version,
@@ -131,7 +132,11 @@ class Computation:
         timing = Timing() if key == FEATURES else self.segment_timing
         return Shape((None, size), timing, classes=classes)
 
-    def _size_from_target(self, layer: Mapping[str, Any]) -> int:
+    def _size_from_target(self, layer: Mapping[str, Any], probe: Probe) -> int:
+        if name := target_layer(layer):
+            # Outside training that layer does not run, and its inputs must not count as ours.
+            shape = Computation(replace(self.graph, output=name), False, probe).shapes[name]
+            return shape.classes or shape.dim
         target = layer.get("target") or ""
         if target not in self.graph.streams:
             raise LayerError(

@@ -15,6 +15,7 @@ from sprint_bridge.graph.layers.dense import Linear
 from sprint_bridge.graph.layers.full_sum import FastBw
 from sprint_bridge.graph.losses import Loss
 from sprint_bridge.graph.node import Node
+from sprint_bridge.graph.shape import Shape
 
 _ON_WHOLE_SEGMENTS = ("ctc", "sprint", "fast_bw")
 
@@ -83,7 +84,9 @@ def _target_need(computation: Computation, node: Node, loss: Loss) -> TargetNeed
     frames = functools.partial(computation.output_frames, node.name)
     if loss.kind == "sprint":
         return TargetNeed("classes", Stream(dim, True), frames, stride, is_optional=True)
-    if loss.target is None:
+    if loss.target_layer:
+        _check_computed_target(node, loss, computation.shapes[loss.target_layer])
+    if loss.target is None or loss.target_layer:
         return None
     is_ctc = loss.kind == "ctc"
     classes = dim - 1 if is_ctc else dim
@@ -100,3 +103,16 @@ def _target_need(computation: Computation, node: Node, loss: Loss) -> TargetNeed
     return (
         None if loss.target == FEATURES else TargetNeed(loss.target, stream, frames, stride, is_ctc)
     )
+
+
+def _check_computed_target(node: Node, loss: Loss, target: Shape) -> None:
+    output = node.shape
+    if loss.kind == "ctc":
+        raise node.wrong("CTC needs its labels from the data, not from a layer.")
+    if (target.classes or target.dim) != output.dim:
+        raise node.wrong(
+            f"it has {output.dim} outputs, but `{loss.target_layer}` has dimension "
+            f"{target.classes or target.dim}. Change `n_out` or `out_type`."
+        )
+    if target.sizes[:-1] != output.sizes[:-1] or target.timing.stride != output.timing.stride:
+        raise node.wrong(f"its target `{loss.target_layer}` has other axes or another frame rate.")

@@ -6,13 +6,17 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
+from sprint_bridge.graph.shape import Shape
 from sprint_bridge.graph.spec import ACTIVATIONS
 
 # These are called as `tf.name`, `tf.math.name` or `tf.nn.name`.
 TF_FUNCTIONS = (
     *ACTIVATIONS,
     *"add subtract multiply divide pow maximum minimum clip_by_value stop_gradient log1p".split(),
+    *"floordiv floormod cast l2_normalize".split(),
+    *"equal not_equal less less_equal greater greater_equal".split(),
 )
+TYPES = ("float32", "int32")  # for `cast`; a back end lists them among its functions
 BARE_FUNCTIONS = ("safe_log", "safe_exp")
 _PLAIN_NODES = (
     *(ast.Expression, ast.BinOp, ast.UnaryOp, ast.operator, ast.unaryop),
@@ -24,7 +28,7 @@ def is_plain(tree: ast.AST, local_names: Collection[str]) -> bool:
     """Tells whether an expression uses only numbers, operators, known functions and its locals."""
     if isinstance(tree, ast.Attribute):
         module, _, function = ast.unparse(tree).rpartition(".")
-        return module in ("tf", "tf.math", "tf.nn") and function in TF_FUNCTIONS
+        return module in ("tf", "tf.math", "tf.nn") and function in (*TF_FUNCTIONS, *TYPES)
     if isinstance(tree, ast.Name):
         return tree.id in ("source", *BARE_FUNCTIONS) or tree.id in local_names
     if isinstance(tree, ast.Constant):
@@ -63,3 +67,20 @@ class Expression:
 
     def _calls(self) -> list[ast.Call]:
         return [node for node in ast.walk(self.tree) if isinstance(node, ast.Call)]
+
+
+def count_axes_from_the_end(tree: ast.Expression, shape: Shape) -> bool:
+    """Rewrites each `axis=`, so that it holds with and without a batch axis.
+
+    Returns whether the expression stays within each frame, as its functions know no padding.
+    """
+    for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
+        keyword = next((keyword for keyword in call.keywords if keyword.arg == "axis"), None)
+        if keyword is None:
+            if ast.unparse(call.func).endswith("l2_normalize"):
+                return False
+        elif (axis := shape.axis(ast.unparse(keyword.value))) in (0, shape.time_axis):
+            return False
+        else:
+            keyword.value = ast.copy_location(ast.Constant(axis - shape.rank), keyword.value)
+    return True

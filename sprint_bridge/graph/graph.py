@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sprint_bridge.config.network import Frontend, Stream
-from sprint_bridge.errors import ConfigError, did_you_mean
+from sprint_bridge.errors import ConfigError, did_you_mean, some_of
 from sprint_bridge.graph.layers.user import USER_LAYER
-from sprint_bridge.graph.rewriting import REFERENCES, Layers, sources_of
+from sprint_bridge.graph.rewriting import REFERENCES, Layers, sources_of, target_layer
 
 FEATURES = "data"
 CODE = "$code"
@@ -45,9 +45,16 @@ class Graph:
 
     def outputs(self, training: bool) -> list[str]:
         """Returns the output, and for training the layers with a loss or `is_output_layer` too."""
+        others = [n for n, x in self.layers.items() if x.get("loss") or x.get("is_output_layer")]
+        if self.output == "output" and self.output not in self.layers and others:
+            if training:
+                return others
+            raise ConfigError(
+                "The network has no layer `output`. Choose one by `forward_output_layer` "
+                f"(--layer), such as {some_of(others)}."
+            )
         self._require(self.output, "`forward_output_layer`")
-        others = (n for n, x in self.layers.items() if x.get("loss") or x.get("is_output_layer"))
-        return list(dict.fromkeys([self.output, *(others if training else ())]))
+        return list(dict.fromkeys([self.output, *others])) if training else [self.output]
 
     def order(self, outputs: Sequence[str], training: bool) -> list[str]:
         """Returns `outputs` and all layers that they need, each after its own dependencies."""
@@ -69,6 +76,8 @@ class Graph:
         names += [layer[key] for key in REFERENCES if key != "reuse_params" and layer.get(key)]
         if training and layer.get("loss") == "via_layer":
             names.append(str((layer.get("loss_opts") or {}).get("align_layer")))
+        if training and layer.get("loss") and (target := target_layer(layer)):
+            names.append(target)
         names = [n for n in names if n in self.layers or n.partition(":")[0] != "data"]
         for other in filter(None, [*names, layer.get("reuse_params")]):
             self._require(other, f"Layer `{name}`")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sprint_bridge.graph.initializers import parse_initializer
+from sprint_bridge.graph.rewriting import target_layer
 from sprint_bridge.graph.shape import LayerError, Shape
 from sprint_bridge.graph.spec import LayerOptions, Parameter
 
@@ -65,6 +66,10 @@ class Loss:
         except LayerError as error:
             raise LayerError(f"with loss `{kind}`, {error}") from None
         return loss
+
+    @property
+    def target_layer(self) -> str | None:
+        return target_layer({"target": self.target})
 
     def parameters(self, output: Shape) -> dict[str, Parameter]:
         if self.kind != "fast_bw":

@@ -119,6 +119,8 @@ class Shape:
                 found = [axis for axis in static if self.size(axis) == index]
             elif -len(group) <= index < len(group):
                 found = [group[index]]
+        elif re.fullmatch(r"stag:.*:s\d", name) and len(static) == 2:
+            found = static[:1]  # RETURNN's tag of a convolved axis; here only one can be meant.
         if not found:
             raise LayerError(f"the axis {names!r} does not exist in {self}.")
         return list(found)

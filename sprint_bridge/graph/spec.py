@@ -91,6 +91,7 @@ class LayerContext:
 
     kind: str
     sources: tuple[Shape, ...]
+    out_type: Mapping[str, Any]  # which matters only where arithmetic does not show it
     shapes: Mapping[str, Shape]  # of the layers before it
     segment_timing: Timing  # of the segment's own frames, without `context_window`
     behavior_version: int

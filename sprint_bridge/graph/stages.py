@@ -78,11 +78,12 @@ class NetworkStages:
             return replace(self._stored, layers=layers, output=output, namespace=settings.namespace)
         layers = self._with_output_loss(rewriting.flattened(self._stage(epoch).layers))
         layers = {name: self._completed(name, layer, epoch) for name, layer in layers.items()}
+        layers = rewriting.with_registered_streams(layers)
         if "data" not in self._streams:
             raise ConfigError("The dimension of the features is unknown. Set `num_inputs`.")
         return Graph(
             layers,
-            _streams_from_sizes(layers) | self._streams,
+            _with_squeezed_time(_streams_from_sizes(layers) | self._streams, layers),
             settings.frontend,
             settings.output_layer,
             settings.behavior_version,
@@ -176,5 +177,20 @@ def _streams_from_sizes(layers: Layers) -> dict[str, Stream]:
     return {
         layer["target"]: Stream(layer["n_out"] - (loss == "ctc"), loss != "mse")
         for layer in layers.values()
-        if (loss := layer.get("loss")) and isinstance(layer.get("n_out"), int)
+        if (loss := layer.get("loss"))
+        and isinstance(layer.get("n_out"), int)
+        and not rewriting.target_layer(layer)
     }
+
+
+def _with_squeezed_time(streams: dict[str, Stream], layers: Layers) -> dict[str, Stream]:
+    """A stream whose time axis is squeezed away is one for the whole segment."""
+    for layer in layers.values():
+        key = rewriting.sources_of(layer)[0].removeprefix("data:") if layer["from"] else "data"
+        is_squeezed = layer["class"] == "squeeze" and str(layer.get("axis")).lower() in (
+            "t",
+            "time",
+        )
+        if is_squeezed and f"data:{key}" in layer["from"] and key in streams.keys() - {"data"}:
+            streams[key] = replace(streams[key], by_segment=True)
+    return streams

@@ -1,12 +1,13 @@
 """Which network an epoch has, and which functions of a config count as SpecAugment."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from sprint_bridge import api
-from sprint_bridge.config.python_config import WrapEpochValue
+from sprint_bridge.config.returnn_names import WrapEpochValue
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.graph.stages import NetworkStages
@@ -78,6 +79,20 @@ def test_entries_that_are_no_layers():
     assert stages.graph(1) == stages.graph(2)
     with pytest.raises(ConfigError, match=r"`#finish_all_data` .* is not supported"):
         stages_of(network=chain(linear()) | {"#finish_all_data": True}).graph(1)
+
+
+def test_each_config_gets_the_staged_networks_that_lie_beside_it():
+    code = (
+        "def get_network(epoch):\n  from networks import networks_dict\n  return networks_dict[1]"
+    )
+    for size in (2, 3):
+        (folder := Path(f"job{size}/networks")).mkdir(parents=True)
+        (folder / "first.py").write_text(f"network = {chain(linear(size))}")
+        (folder / "__init__.py").write_text(
+            "from .first import network\nnetworks_dict = {1: network}"
+        )
+        settings = Settings(write_config(folder.parent / "am.config", code))
+        assert graph_of(settings).layers["l0"]["n_out"] == size
 
 
 def test_a_checkpoint_without_an_epoch_gets_the_last_stage_and_unused_weights_are_named(capsys):

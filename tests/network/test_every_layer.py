@@ -13,6 +13,7 @@ from sprint_bridge.backends.tensorflow.layers import ARITHMETIC
 from sprint_bridge.backends.tensorflow.scope import ComputeOptions
 from sprint_bridge.backends.tensorflow.scoring import TensorFlowBackend, loaded_network
 from sprint_bridge.graph.computation import Computation
+from sprint_bridge.graph.returnn_weights import to_returnn
 from sprint_bridge.graph.spec import LAYER_CLASSES
 from sprint_bridge.scoring.loading import Model
 from tests.reference import cases
@@ -78,8 +79,25 @@ def test_exported_to_onnx(case):
     )
 
 
+@pytest.mark.parametrize("case", cases.NETWORKS)
+def test_weights_go_back_to_returnns_names_and_layouts(case):
+    model, expected = returnn_model(case), reference_group(case, "variables")
+    computation = Computation(model.graph, False)
+    variables = to_returnn(computation, model.weights(computation))
+    assert {n: v.shape for n, v in variables.items()} == {n: v.shape for n, v in expected.items()}
+    for name, values in expected.items():
+        np.testing.assert_allclose(variables[name], values, atol=1e-6, err_msg=name)
+
+
 def test_every_spec_is_covered():
-    assert set(LAYER_CLASSES.values()) <= ARITHMETIC.keys()
+    compared = {layer["class"] for network in cases.NETWORKS.values() for layer in network.values()}
+    assert LAYER_CLASSES.keys() - compared == {
+        "specaugment",
+        "keras",
+        "config.",
+        "fast_bw",
+        "forward",
+    }
     # RETURNN has no twin of these, or needs RASR for it; other tests run them.
     others = {spec.__name__ for spec in ARITHMETIC.keys() - specs_in(cases.NETWORKS)}
     assert others == {"SpecAugment", "KerasLayer", "FreeEval", "FastBw"}

@@ -45,7 +45,18 @@ def layer_output(network, layer, data, seed=SEED, training=True):
     return built.run(batch, training, seed).values[layer].tensor.numpy()
 
 
-@pytest.mark.parametrize("case", ["nativelstm2", "attention", "conv_2d", "pool", "reduce"])
+@pytest.mark.parametrize(
+    "case",
+    [
+        "nativelstm2",
+        "normalised_lstm_gates",
+        "attention",
+        "attentive_pooling",
+        "conv_2d",
+        "pool",
+        "reduce",
+    ],
+)
 def test_a_batchs_gradient_is_the_sum_of_its_rows_even_with_nan_in_the_padding(case):
     learner = learner_of(network=cases.NETWORKS[case], subsample_alignment=True)
     alone = [gradients(learner, [row]) for row in ROWS]

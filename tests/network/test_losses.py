@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sprint_bridge.api import Segment
-from sprint_bridge.config.python_config import WrapEpochValue
+from sprint_bridge.config.returnn_names import WrapEpochValue
 from sprint_bridge.data.batching import collate
 from sprint_bridge.engine.metrics import Metrics
 from sprint_bridge.engine.sprint_loss import ExternalGradient, SprintLoss

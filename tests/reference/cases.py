@@ -40,6 +40,12 @@ IMAGE, FLAT = of("split_dims", axis="F", dims=(-1, 1)), of("merge_dims", axes="s
 POSITIONS = of("relative_positional_encoding", n_out=4, clipping=3, **from_("l0"))
 ATTENTION = of("self_attention", n_out=6, num_heads=2, total_key_dim=8)
 ACTIVATIONS = "relu tanh sigmoid swish gelu elu selu relu6 leaky_relu softplus softsign abs".split()
+NORMALISED_LSTMS = {
+    "global": {"forget_bias": 1.0},
+    "joined": {"global_norm": False, "global_norm_joined": True, "cell_norm": False},
+    "gates": {"global_norm": False, "per_gate_norm": True, "cell_norm_in_output": False},
+    "concat": {"global_norm": False, "with_concat": True, "hidden_norm": True},
+}
 # These differ from nativelstm2 only in how their weights are stored.
 OTHER_UNITS = "nativelstm lstmp standardlstm basiclstm lstmblock".split()
 
@@ -166,6 +172,49 @@ NETWORKS = {
                 "inner": linear(6, "tanh", **from_("data")),
                 "output": of("combine", kind="add", **from_("inner", "base:data")),
             },
+        ),
+    ),
+    **{
+        f"normalised_lstm_{name}": blstm("layernormvariantslstm", unit_opts=options)
+        for name, options in NORMALISED_LSTMS.items()
+    },
+    "dot": chain(
+        linear(6),
+        of("reduce", mode="avg", axes="T", keep_dims=True),
+        of("dot", red1=2, red2=2, var1=1, var2=1, **from_("data", "l1")),
+        of("reinterpret_data", set_axes={"F": 2, "T": 1}, enforce_batch_major=True),
+        of("dot", red1=2, red2=1, var1=1, var2=2, **from_("l3", "l1")),
+    ),
+    "dot_over_time": chain(
+        linear(2),
+        of("dot", red1="T", red2="T", var1="F", var2="F", **from_("l0", "data")),
+        of("merge_dims", axes="except_batch"),
+        of("copy", **from_("data", "l2")),
+    ),
+    "attentive_pooling": chain(
+        linear(1),
+        of("softmax_over_spatial", energy_factor=0.5),
+        {"class": "generic_attention", "weights": "l1", "base": "data", "auto_squeeze": False}
+        | from_(),
+        of("merge_dims", axes="except_batch"),
+        of("combine", kind="sub", **from_("data", "l3")),
+    ),
+    "expand_and_squeeze": chain(
+        of("expand_dims", axis="spatial", dim=2),
+        linear(1),
+        of("squeeze", axis="F"),
+        of("expand_dims", axis="f"),
+        FLAT,
+    ),
+    "slice_nd": chain(
+        of("slice_nd", axis="F", start=1, size=3), of("slice_nd", start=1, size=None)
+    ),
+    "comparison": chain(
+        of("eval", eval="tf.math.l2_normalize(source(0), axis=2)"),
+        of(
+            "eval",
+            eval="tf.cast(tf.math.greater_equal(source(0), source(1)), tf.float32) * source(0)",
+            **from_("l0", "data"),
         ),
     ),
     "accumulate_mean": chain(

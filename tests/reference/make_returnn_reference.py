@@ -1,9 +1,11 @@
 """Asks RETURNN for its results on cases.py, and stores them beside this file.
 
 Run it with the Python of an environment that has `returnn`, `dm-tree` and `tensorflow`.
+Given names of networks, it asks only for those, and keeps the other results.
 """
 
 import json
+import sys
 import tempfile
 from pathlib import Path
 
@@ -128,8 +130,14 @@ def main():
         "classes": [labels[:9], labels[9:]],
         "orth": [labels[:3], labels[9:11]],
     }
-    for name, layers in cases.NETWORKS.items():
-        forward(name, layers, features, arrays)
+    if chosen := sys.argv[1:]:
+        known = np.load(HERE / "returnn.npz")
+        arrays |= {key: known[key] for key in known if key.partition("|")[0] not in chosen}
+    for name in chosen or cases.NETWORKS:
+        forward(name, cases.NETWORKS[name], features, arrays)
+    if chosen:
+        np.savez_compressed(HERE / "returnn.npz", **arrays)
+        return
     for name, options in cases.UPDATES.items():
         train(name, options, batch, arrays)
     np.savez_compressed(HERE / "returnn.npz", **arrays)

@@ -29,6 +29,7 @@ class _Input:
     scope: Scope
     output: Value  # float32 [B, T, C]
     key: str | None
+    computed: Value | None  # the target, if a layer gives it
 
     @property
     def stride(self) -> int:
@@ -49,7 +50,14 @@ class _Input:
 
     @property
     def frame_targets(self) -> Tensor:
-        target = self.scope.run.batch[self.key or ""]
+        """Labels [B, T], or vectors [B, T, C]."""
+        if self.computed is None:
+            target = self.scope.run.batch[self.key or ""]
+        else:
+            target = (
+                self.computed.tensor if self.computed.time_axis else self.computed.tensor[:, None]
+            )
+            target = target[:, :, 0] if target.dtype.is_integer else tf.cast(target, tf.float32)
         if self.key == "data":
             left = (self.scope.computation.graph.frontend.context_window - 1) // 2
             target = target[:, left :: self.stride]
@@ -71,8 +79,9 @@ def logits_of(output: Value) -> Tensor:
 
 
 def loss_terms(scope: Scope, output: Value, loss: Loss) -> Terms:
+    computed = scope.layer(loss.target_layer) if loss.target_layer else None
     try:
-        return _LOSSES[loss.kind](_Input(scope, output, loss.target), **loss.options)
+        return _LOSSES[loss.kind](_Input(scope, output, loss.target, computed), **loss.options)
     except LayerError as error:
         raise scope.node.wrong(f"with loss `{loss.kind}`, {error}") from error
 

@@ -1,7 +1,7 @@
 """Layers that split, merge, move or reduce axes."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from typing_extensions import Self
 
@@ -136,3 +136,51 @@ class Reduce(LayerSpec):
 
     def uses_context(self, x: Shape) -> bool:
         return x.time_axis in self.axes
+
+
+@layer_class("squeeze")
+@dataclass(frozen=True)
+class Squeeze(LayerSpec):
+    """Removes axes of size 1. A value that has no time axis has lost that already."""
+
+    takes_labels = True
+    harmless = ("enforce_batch_dim_axis", "allow_no_op")
+
+    axes: tuple[int, ...]
+
+    @classmethod
+    def read(cls, options: LayerOptions, x: Shape) -> Self:
+        name = options.required("axis")
+        if name == "auto":
+            return cls(tuple(axis for axis, size in enumerate(x.sizes, 1) if size == 1))
+        if str(name).lower() in ("t", "time") and x.time_axis is None:
+            return cls((1,) if x.rank > 2 and x.sizes[0] == 1 else ())
+        axes = options.axes("axis", x)
+        if any(x.sizes[axis - 1] != 1 for axis in axes):
+            raise options.wrong("axis", f"one of size 1 in {x}")
+        return cls(tuple(axes))
+
+    def output(self, x: Shape) -> Shape:
+        sizes = [size for axis, size in enumerate(x.sizes, 1) if axis not in self.axes]
+        # Without its feature axis, a sequence of numbers counts as one of dimension 1.
+        sizes += [1] if sizes[-1:] in ([], [None]) else []
+        return replace(x.with_sizes(sizes), classes=x.classes)
+
+
+@layer_class("expand_dims")
+@dataclass(frozen=True)
+class ExpandDims(LayerSpec):
+    """Repeats the input `size` times along a new axis with the number `axis`."""
+
+    axis: int
+    size: int
+
+    @classmethod
+    def read(cls, options: LayerOptions, x: Shape) -> Self:
+        places = dict.fromkeys(("f", "feature"), x.rank)
+        places |= dict.fromkeys(("spatial", "time", "t"), x.rank - 1)
+        places |= {str(axis): axis for axis in range(1, x.rank + 1)}
+        return cls(places[options.choice("axis", places, "")], options.integer("dim", 1, 1))
+
+    def output(self, x: Shape) -> Shape:
+        return x.with_sizes([*x.sizes[: self.axis - 1], self.size, *x.sizes[self.axis - 1 :]])

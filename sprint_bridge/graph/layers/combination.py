@@ -1,18 +1,21 @@
 """Layers that combine their sources element by element, with broadcasting."""
 
 import ast
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from typing_extensions import Self
 
 from sprint_bridge.config.python_config import SOURCE
-from sprint_bridge.graph.expression import Expression, is_plain
+from sprint_bridge.graph.expression import Expression, count_axes_from_the_end, is_plain
 from sprint_bridge.graph.shape import Content, LayerError, Shape, broadcast
 from sprint_bridge.graph.spec import LayerOptions, LayerSpec, Parameter, layer_class
 
 _KINDS = ("add", "average", "sub", "mul", "truediv", "maximum", "minimum", "squared_difference")
+_CONFIG_VALUE = re.compile(r"""self\.network\.get_config\(\)\.typed_value\(['"](\w+)['"]\)""")
+_LOGARITHMS = [f"{name}(source(0))" for name in ("safe_log", "tf.log", "tf.math.log")]
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,9 @@ class Combine(Elementwise):
 @layer_class("eval")
 @dataclass(frozen=True)
 class Eval(Elementwise):
-    """An arithmetic expression of the sources."""
+    """An arithmetic expression of the sources. On labels it gives labels."""
+
+    takes_labels = True
 
     expression: Expression
 
@@ -65,10 +70,7 @@ class Eval(Elementwise):
         code, given = options.required("eval"), options.section("eval_locals").values
         if callable(code):
             return FreeEval.of(code, options)
-        try:
-            tree = ast.parse(str(code).strip(), mode="eval")
-        except SyntaxError as error:
-            raise options.wrong("eval", f"an expression ({error.msg})") from None
+        tree = _parsed(str(code), options)
         used = {
             n.id: given[n.id] for n in ast.walk(tree) if isinstance(n, ast.Name) and n.id in given
         }
@@ -88,12 +90,10 @@ class Eval(Elementwise):
             count = len(options.context.sources)
             raise options.wrong("eval", f"an expression of source(0) to source({count - 1})")
         vectors = [Shape((len(value),)) for value in used.values() if isinstance(value, list)]
-        shape = broadcast([*sources, *vectors])
-        if ast.unparse(tree) in (
-            "safe_log(source(0))",
-            "tf.log(source(0))",
-            "tf.math.log(source(0))",
-        ):
+        shape = replace(broadcast([*sources, *vectors]), classes=_classes(options, sources))
+        if not count_axes_from_the_end(tree, shape):
+            return FreeEval.of(tree, options)
+        if ast.unparse(tree) in _LOGARITHMS:
             shape = x.activated("log")
         return cls(shape, options.flag("with_bias"), options.activation(), expression)
 
@@ -117,7 +117,13 @@ class FreeEval(Elementwise):
             options.section("eval_locals").values,
             context.namespace.get("config"),
         )
-        return replace(spec, shape=context.probe(spec, context.sources).shape)
+        return replace(
+            spec,
+            shape=replace(
+                context.probe(spec, context.sources).shape,
+                classes=_classes(options, context.sources),
+            ),
+        )
 
     def uses_context(self, x: Shape) -> bool:
         return True
@@ -125,3 +131,25 @@ class FreeEval(Elementwise):
 
 def _is_numeric(value: Any) -> bool:
     return all(isinstance(v, int | float) for v in (value if isinstance(value, list) else [value]))
+
+
+def _parsed(code: str, options: LayerOptions) -> ast.Expression:
+    """Numbers that it reads from the config are put in, as that needs no RETURNN."""
+
+    def value(match: re.Match[str]) -> str:
+        found = options.context.namespace.get(match[1])
+        return f"({found!r})" if type(found) in (int, float) else match[0]
+
+    try:
+        return ast.parse(_CONFIG_VALUE.sub(value, code).strip(), mode="eval")
+    except SyntaxError as error:
+        raise options.wrong("eval", f"an expression ({error.msg})") from None
+
+
+def _classes(options: LayerOptions, sources: Sequence[Shape]) -> int | None:
+    """Returns how many labels the result can be, or None if it is no label."""
+    declared = LayerOptions(options.context.out_type, options.context)
+    inherited = sources[0].classes if all(source.classes for source in sources) else None
+    if not declared.flag("sparse", inherited is not None):
+        return None
+    return declared.size("dim") if inherited is None else declared.integer("dim", inherited, 1)

@@ -94,11 +94,33 @@ class ReinterpretData(LayerSpec):
             return cls(None)
         x.axis("T")
         if base.startswith("data:") and base != "data:data":
-            # Scoring has no targets. They are as long as the input, or as a shorter output.
-            return cls(None if x.timing.stride > 1 else options.context.segment_timing)
+            return cls.like_targets(options, x)
         if (shape := options.context.shapes[base]).time_axis is None:
             raise options.wrong("size_base", "a layer with a time axis")
         return cls(shape.timing)
 
+    @classmethod
+    def like_targets(cls, options: LayerOptions, x: Shape) -> Self:
+        """Scoring has no targets. They are as long as the input, or as a shorter output."""
+        return cls(None if x.timing.stride > 1 else options.context.segment_timing)
+
     def output(self, x: Shape) -> Shape:
         return x if self.timing is None else replace(x, timing=self.timing)
+
+
+@layer_class("slice_nd")
+class SliceNd(LayerSpec):
+    """`size` places from a fixed `start`. It is read as a `Slice`, or where the size is the
+    input's time, as a `ReinterpretData`."""
+
+    @classmethod
+    def read(cls, options: LayerOptions, x: Shape) -> LayerSpec:
+        axis = options.axis("axis", x) if options.has("axis") else x.axis("T")
+        start, size = options.integer("start", 0, 0), options.get("size")
+        if axis == x.time_axis and size == "T" and not start:
+            return ReinterpretData.like_targets(options, x)
+        if size is None:
+            return Slice(axis, start, None, 1)
+        if axis == x.time_axis or start + options.size("size") > x.size(axis):
+            raise options.wrong("size", "None, the input's time from 0, or within a static axis")
+        return Slice(axis, start, start + options.size("size"), 1)

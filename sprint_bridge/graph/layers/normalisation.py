@@ -38,7 +38,7 @@ class BatchNorm(LayerSpec):
     and moves those by `momentum` towards the batch's: beforehand, unless `delays_update`.
     """
 
-    harmless = ("masked_time", "param_version", "fused", "fused_bn")
+    harmless = ("masked_time", "fused", "fused_bn")
 
     momentum: float
     epsilon: float
@@ -47,10 +47,13 @@ class BatchNorm(LayerSpec):
     stored_share: float
     gamma_init: Initializer | None  # None if there is no such parameter
     beta_init: Initializer | None
+    returnn_version: int  # how RETURNN names and shapes the parameters
 
     @classmethod
     def read(cls, options: LayerOptions, x: Shape) -> Self:
         is_modern = options.context.behavior_version >= _MODERN_BATCH_NORM_FROM_VERSION
+        if x.axes(options.get("axes", "F")) != [x.rank - 1]:
+            raise options.wrong("axes", "the feature axis")
         share = options.number("use_sample", 0.0, 0, 1)
         gamma, beta = (
             options.initializer("gamma_init", ONES),
@@ -64,6 +67,7 @@ class BatchNorm(LayerSpec):
             1.0 if options.flag("force_sample") else share,
             gamma if options.flag("use_std", True) else None,
             beta if options.flag("use_shift", True) else None,
+            int(options.choice("param_version", ("0", "1", "2"), "2" if is_modern else "0")),
         )
 
     @property

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sprint_bridge.arrays import Array
 from sprint_bridge.graph.initializers import GLOROT, ZEROS, Initializer
+from sprint_bridge.graph.layers import normalised_lstm
 from sprint_bridge.graph.shape import LayerError, Shape
 from sprint_bridge.graph.spec import LayerOptions, LayerSpec, Parameter, layer_class
 
@@ -31,10 +33,13 @@ class Lstm(LayerSpec):
 
     @classmethod
     def read(cls, options: LayerOptions, x: Shape) -> LayerSpec:
-        unit = options.choice("unit", NATIVE_UNITS + CELL_UNITS, "lstm")
+        unit = options.choice("unit", (*NATIVE_UNITS, *CELL_UNITS, normalised_lstm.UNIT), "lstm")
         x.require_sequence()
         if options.get("direction", 1) not in (1, -1):
             raise options.wrong("direction", "1 or -1")
+        reverse = options.get("direction") == -1
+        if unit == normalised_lstm.UNIT:
+            return normalised_lstm.NormalisedLstm.of(options, reverse)
         unit_options = options.section("unit_opts")
         for key, value in unit_options.values.items():
             if key != "forget_bias" and value:
@@ -42,20 +47,24 @@ class Lstm(LayerSpec):
         return cls(
             options.size("n_out"),
             unit,
-            options.get("direction") == -1,
+            reverse,
             unit_options.number("forget_bias", float(unit in CELL_UNITS)),
             options.initializer("forward_weights_init", GLOROT),
             options.initializer("recurrent_weights_init", GLOROT),
             options.initializer("bias_init", ZEROS),
         )
 
+    @property
+    def forget_offset(self) -> Array:
+        """What `forget_bias` adds to the bias, [4H]."""
+        return np.repeat(np.array([0, self.forget_bias, 0, 0], np.float32), self.n_out)
+
     def parameters(self, x: Shape) -> dict[str, Parameter]:
         gates = 4 * self.n_out
-        origin = np.repeat(np.array([0, self.forget_bias, 0, 0], np.float32), self.n_out)
         return {
             "kernel": Parameter((x.dim, gates), self.weights_init),
             "recurrent_kernel": Parameter((self.n_out, gates), self.recurrent_init),
-            "bias": Parameter((gates,), self.bias_init, origin=origin),
+            "bias": Parameter((gates,), self.bias_init, origin=self.forget_offset),
         }
 
     def output(self, x: Shape) -> Shape:

@@ -10,6 +10,8 @@ from sprint_bridge.backends.tensorflow.layers import (  # noqa: F401
     dense,
     full_sum,
     normalisation,
+    normalised_lstm,
+    products,
     recurrent,
     user,
 )

@@ -4,7 +4,14 @@ from sprint_bridge.backends.tensorflow.framework import Tensor, tf
 from sprint_bridge.backends.tensorflow.layers.registry import computes
 from sprint_bridge.backends.tensorflow.scope import Scope
 from sprint_bridge.backends.tensorflow.value import Value, with_frames
-from sprint_bridge.graph.layers.axes import MergeDims, Reduce, SplitDims, SwapAxes
+from sprint_bridge.graph.layers.axes import (
+    ExpandDims,
+    MergeDims,
+    Reduce,
+    SplitDims,
+    Squeeze,
+    SwapAxes,
+)
 
 
 def reshaped(scope: Scope, tensor: Tensor) -> Value:
@@ -45,3 +52,14 @@ def reduce(scope: Scope, spec: Reduce, x: Value) -> Value:
             tensor *= tf.cast(x.padded_frames, dtype) / tf.cast(tf.maximum(lengths, 1), dtype)
         tensor = tf.where(lengths > 0, tensor, tf.zeros_like(tensor))
     return scope.output(tf.squeeze(tensor, spec.removed) if spec.removed else tensor)
+
+
+@computes(Squeeze)
+def squeeze(scope: Scope, spec: Squeeze, x: Value) -> Value:
+    return reshaped(scope, x.tensor)
+
+
+@computes(ExpandDims)
+def expand_dims(scope: Scope, spec: ExpandDims, x: Value) -> Value:
+    repeats = [spec.size if axis == spec.axis else 1 for axis in range(x.rank + 1)]
+    return scope.output(tf.tile(tf.expand_dims(x.tensor, spec.axis), repeats))

@@ -40,6 +40,7 @@ def combine(scope: Scope, spec: Combine, x: Value) -> Value:
 def arithmetic_eval(scope: Scope, spec: Eval, x: Value) -> Value:
     sources = {index: _source(scope, index, spec.shape) for index in spec.expression.sources}
     functions = {name: function_named(name) for name in TF_FUNCTIONS} | _BARE_FUNCTIONS
+    functions |= {"float32": scope.compute.dtype, "int32": tf.int32}
     with user_code(f"`eval` of layer `{scope.node.name}`"):
         return _finished(scope, spec, spec.expression.evaluate(sources, functions))
 
@@ -79,6 +80,19 @@ def _source(scope: Scope, index: int, shape: Shape) -> Tensor:
 
 
 def _finished(scope: Scope, spec: Elementwise, result: Tensor) -> Value:
+    if spec.shape.classes:
+        return _checked_labels(scope, scope.output(tf.cast(result, tf.int32)), spec.shape.classes)
+    result = tf.cast(result, scope.compute.dtype)
     if spec.with_bias:
         result += scope.parameter("b")
     return activated(scope.output(result), spec.activation)
+
+
+def _checked_labels(scope: Scope, labels: Value, classes: int) -> Value:
+    """A GPU would take a label that is out of range in silence."""
+    tensor = labels.masked()
+    message = f"Layer `{scope.node.name}` gives a label outside 0 to {classes - 1}; see `out_type`."
+    with tf.control_dependencies(
+        [tf.Assert(tf.reduce_all((tensor >= 0) & (tensor < classes)), [message])]
+    ):
+        return labels.with_tensor(tf.identity(tensor))

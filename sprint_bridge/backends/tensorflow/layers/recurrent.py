@@ -1,6 +1,6 @@
 """The LSTM on Keras or cuDNN. With the native kernels, `native_lstm` runs it instead."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from sprint_bridge.arrays import Array
@@ -15,18 +15,25 @@ ONNX_STAND_IN = "sprint_bridge_lstm"
 
 @computes(Lstm)
 def lstm(scope: Scope, spec: Lstm, x: Value) -> Value:
-    def flipped(tensor: Tensor) -> Tensor:
-        return tf.reverse_sequence(tensor, x.lengths, 1, 0) if spec.reverse else tensor
-
     owner = scope.node.owner
     if scope.compute.lstm == "onnx":
         inputs, token = [x.tensor, x.lengths], f"{ONNX_STAND_IN} {int(spec.reverse)} {owner}"
         (hidden,) = tf.raw_ops.PyFuncStateless(input=inputs, token=token, Tout=[tf.float32])
         return x.with_tensor(tf.ensure_shape(hidden, [None, None, spec.n_out]))
-    # Rows are reversed here and padded on the right, so Keras needs no mask. Masks are what
-    # makes it leave cuDNN, or abort on an empty row.
-    hidden = x.with_tensor(flipped(scope.keras_layers[owner](flipped(x.tensor))))
-    return hidden.with_tensor(hidden.masked())
+    return x.with_tensor(in_direction(scope.keras_layers[owner], x, spec.reverse))
+
+
+def in_direction(recurrence: Callable[[Tensor], Tensor], x: Value, reverse: bool) -> Tensor:
+    """Runs a recurrence over [B, T, D] from each row's first frame, or from its last.
+
+    Rows are reversed here and padded on the right, so the recurrence needs no mask. Masks are what
+    makes Keras leave cuDNN, or abort on an empty row.
+    """
+
+    def flipped(tensor: Tensor) -> Tensor:
+        return tf.reverse_sequence(tensor, x.lengths, 1, 0) if reverse else tensor
+
+    return x.with_tensor(flipped(recurrence(flipped(x.tensor)))).masked()
 
 
 def keras_lstm(weights: Sequence[Array], compute: ComputeOptions) -> Any:
