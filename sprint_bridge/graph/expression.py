@@ -13,10 +13,10 @@ from sprint_bridge.graph.spec import ACTIVATIONS
 TF_FUNCTIONS = (
     *ACTIVATIONS,
     *"add subtract multiply divide pow maximum minimum clip_by_value stop_gradient log1p".split(),
-    *"floordiv floormod cast l2_normalize".split(),
+    *"floordiv floormod cast where l2_normalize".split(),
     *"equal not_equal less less_equal greater greater_equal".split(),
 )
-TYPES = ("float32", "int32")  # for `cast`; a back end lists them among its functions
+TYPES = ("float32", "int32", "bool")  # for `cast`; a back end lists them among its functions
 BARE_FUNCTIONS = ("safe_log", "safe_exp")
 _PLAIN_NODES = (
     *(ast.Expression, ast.BinOp, ast.UnaryOp, ast.operator, ast.unaryop),

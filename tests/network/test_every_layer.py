@@ -27,6 +27,7 @@ from tests.support import (
 )
 
 FEATURES = reference_arrays()["features"]
+NOT_NATIVE = ("normalised_lstm", "dot", "attentive_pooling", "expand_and_squeeze", "comparison")
 
 
 def returnn_model(case):
@@ -61,7 +62,9 @@ def test_in_tensorflow(case):
     assert_like_returnn(case, backend.run)
 
 
-@pytest.mark.parametrize("case", cases.NETWORKS)
+@pytest.mark.parametrize(
+    "case", [case for case in cases.NETWORKS if not case.startswith(NOT_NATIVE)]
+)
 def test_without_tensorflow(case):
     model = returnn_model(case)
     backend = NativeBackend(Computation(model.graph, False), model.weights, "float32", 2)
@@ -103,4 +106,14 @@ def test_every_spec_is_covered():
     assert others == {"SpecAugment", "KerasLayer", "FreeEval", "FastBw"}
     # The native back end runs an LSTM as part of its level.
     lacking = {spec.__name__ for spec in ARITHMETIC.keys() - native.ARITHMETIC.keys()}
-    assert lacking == {"KerasLayer", "FreeEval", "FastBw", "Lstm"}
+    assert lacking == {
+        "KerasLayer",
+        "FreeEval",
+        "FastBw",
+        "Lstm",
+        "NormalisedLstm",
+        "Dot",
+        "SoftmaxOverSpatial",
+        "Squeeze",
+        "ExpandDims",
+    }

@@ -40,7 +40,7 @@ def combine(scope: Scope, spec: Combine, x: Value) -> Value:
 def arithmetic_eval(scope: Scope, spec: Eval, x: Value) -> Value:
     sources = {index: _source(scope, index, spec.shape) for index in spec.expression.sources}
     functions = {name: function_named(name) for name in TF_FUNCTIONS} | _BARE_FUNCTIONS
-    functions |= {"float32": scope.compute.dtype, "int32": tf.int32}
+    functions |= {"float32": scope.compute.dtype, "int32": tf.int32, "bool": tf.bool}
     with user_code(f"`eval` of layer `{scope.node.name}`"):
         return _finished(scope, spec, spec.expression.evaluate(sources, functions))
 
