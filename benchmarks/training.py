@@ -44,7 +44,12 @@ def our_step(config: Mapping[str, Any], lstm: str, features: Array, labels: Arra
         Segment("", x, {"classes": y.astype(np.int32)})
         for x, y in zip(features, labels, strict=True)
     ]
-    return lambda: step.update(batch, Metrics())
+
+    def train() -> None:
+        step.update(step.collate(batch), Metrics())
+        step.wait()
+
+    return train
 
 
 def torch_step(

@@ -111,7 +111,7 @@ class Learner:
 
     def train(self, rows, metrics):
         self.step.begin_epoch(0, self.rate)
-        self.step.update(rows, metrics)
+        self.step.update(self.step.collate(rows), metrics)
         self.step.settle()
 
 

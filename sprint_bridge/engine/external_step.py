@@ -25,7 +25,7 @@ from sprint_bridge.engine.metrics import Metrics
 from sprint_bridge.engine.objective import Gradients, Objective, Traced, objective
 from sprint_bridge.engine.replicas import Replicas
 from sprint_bridge.engine.sprint_loss import SprintLoss, frame_errors
-from sprint_bridge.engine.step import Step
+from sprint_bridge.engine.step import DeviceBatch, Step
 from sprint_bridge.errors import ConfigError
 
 # Overlapping batches are all finished this often, so that a checkpoint has a clean place.
@@ -80,32 +80,30 @@ class ExternalStep(Step):
             self._finish(self._pending.popleft())
 
     @override
-    def update(self, batch: Batch, metrics: Metrics) -> None:
+    def update(self, batch: DeviceBatch, metrics: Metrics) -> None:
         is_last = (self.number + len(self._pending) + 1) % _OVERLAPPED_BATCHES == 0
         self.begin(batch, metrics, PoolCriterion(require_rasr(self._pool), self.loss), True)
         self.settle(leave=1 if self._overlaps and not is_last else 0)
 
     @override
-    def score(self, batch: Batch, metrics: Metrics) -> None:
+    def score(self, rows: Batch, metrics: Metrics) -> None:
         criterion = PoolCriterion(self._pool, self.loss) if self._pool else CrossEntropy()
-        self.begin(batch, metrics, criterion, False)
+        self.begin(self.collate(rows), metrics, criterion, False)
         self.settle()
 
     def begin(
-        self, batch: Batch, metrics: Metrics, criterion: ExternalCriterion, training: bool
+        self, batch: DeviceBatch, metrics: Metrics, criterion: ExternalCriterion, training: bool
     ) -> None:
         """Runs the forward pass and submits it to `criterion`. `settle` does the rest."""
-        batch, seed = self._with_automata(batch), self._step_seed()
+        (tensors,), seed = batch.tensors, self._step_seed()
         with tf.GradientTape(watch_accessed_variables=training) as tape:
-            others, statistics, padded, lengths = self._traced_forward[training](
-                self._arrays(batch), seed
-            )
+            others, statistics, padded, lengths = self._traced_forward[training](tensors, seed)
         logits = [row[:length] for row, length in zip(padded.numpy(), lengths.numpy(), strict=True)]
         if not all(np.isfinite(values).all() for values in logits):
-            self._reject(batch, "output", metrics)
+            self._reject(batch.rows, "output", metrics)
             return
         pending = _Pending(
-            rows=batch,
+            rows=batch.rows,
             metrics=metrics,
             tape=tape if training else None,
             arguments=(seed, self._loss_scale.value),
@@ -113,7 +111,7 @@ class ExternalStep(Step):
             statistics=statistics,
             padded_logits=padded,
             logits=logits,
-            wait=criterion.submit(batch, logits),
+            wait=criterion.submit(batch.rows, logits),
         )
         self._pending.append(pending)
 

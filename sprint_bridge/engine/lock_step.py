@@ -29,7 +29,7 @@ class LockStepTrainer(Trainer):
     def begin(self, arrival: Arrival, as_scores: bool) -> Array | None:
         """Returns outputs [T, C], or log scores for lattices. None if the segment is skipped."""
         self.finish(None)  # RASR moves on without a word from a lattice that it cannot use.
-        self._checkpoint_if_due()
+        self._save_if_asked(self._vote(has_data=True))
         with self._report.busy():
             self._criterion = self._forward(arrival)
         self._cursor = arrival.cursor
@@ -75,5 +75,7 @@ class LockStepTrainer(Trainer):
             return None
         criterion = HostCriterion(segment)
         with self._changing_weights():
-            self._step.begin([row], metrics, criterion, training=not arrival.held_out)
+            self._step.begin(
+                self._step.collate([row]), metrics, criterion, training=not arrival.held_out
+            )
         return criterion

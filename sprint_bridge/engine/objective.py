@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from sprint_bridge.arrays import Array
 from sprint_bridge.backends.tensorflow.framework import Tensor, tf
 from sprint_bridge.backends.tensorflow.losses import loss_terms
 from sprint_bridge.backends.tensorflow.network import Network
@@ -106,10 +105,10 @@ class Traced:
         self._traces: dict[Any, Any] = {}
 
     def __call__(self, batch: Any, *others: Any) -> Any:
-        def spec(array: Array) -> Any:
+        def spec(array: Tensor) -> Any:
             return tf.TensorSpec([None] * min(array.ndim, 2) + list(array.shape[2:]), array.dtype)
 
-        kind = tuple((array.ndim, array.shape[2:], array.dtype) for array in tf.nest.flatten(batch))
+        kind = tuple((a.ndim, *a.shape[2:], a.dtype) for a in tf.nest.flatten(batch))
         if kind not in self._traces:
             fixed = [tf.TensorSpec(other.shape, other.dtype) for other in others]
             signature = [tf.nest.map_structure(spec, batch), *fixed]

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,9 @@ class Replicas:
             self._strategy = tf.distribute.get_strategy()
         self.count = int(self._strategy.num_replicas_in_sync)
         self.local_count = self.count // rank.count
+        self._devices = (
+            self._strategy.extended.worker_devices if self.count > 1 else placement.devices
+        )
         self._sum = tf.function(
             self._sum_over_workers, [tf.TensorSpec([None], tf.float64)], autograph=False
         )
@@ -44,6 +47,14 @@ class Replicas:
     def scope(self) -> Any:
         """Variables that are made inside are mirrored."""
         return self._strategy.scope() if self.count > 1 else contextlib.nullcontext()
+
+    def to_devices(self, shards: Sequence[Mapping[str, Array]]) -> list[dict[str, Tensor]]:
+        """Copies each shard to the device of its replica."""
+        tensors = []
+        for device, shard in zip(self._devices, shards, strict=True):
+            with tf.device(device):
+                tensors.append({key: tf.constant(array) for key, array in shard.items()})
+        return tensors
 
     def run(self, function: Callable[[Any], Any], shards: Sequence[Any]) -> list[Any]:
         """Calls `function` on each of this worker's replicas, with its shard."""

@@ -18,14 +18,14 @@ class EpochReport:
         self._epoch, self._source, self._first_frames = epoch, source, metrics.frames
         self._progress = Progress(f"Epoch {epoch}", cursor.total, cursor.done)
         self._start = self._end = time.monotonic()
-        self._busy_seconds = 0.0
+        self._waited_seconds = 0.0
 
     @contextlib.contextmanager
-    def busy(self) -> Iterator[None]:
-        start = time.monotonic()
+    def busy(self, step_busy_until: float = 0.0) -> Iterator[None]:
+        """The time since the last such block counts as waiting, unless a step was running."""
+        self._waited_seconds += max(time.monotonic() - max(self._end, step_busy_until), 0)
         yield
         self._end = time.monotonic()
-        self._busy_seconds += self._end - start
 
     def show(self, cursor: Cursor, metrics: Metrics) -> None:
         scores = metrics.scores("train")
@@ -38,7 +38,7 @@ class EpochReport:
             "Epoch %d: %s, learning rate %.3g, %.0f frames/s, %.0f %% waiting for %s.",
             *(self._epoch, _listed(record.scores), record.learning_rate),
             (metrics_by_set["train"].frames - self._first_frames) / seconds,
-            *(100 * max(1 - self._busy_seconds / seconds, 0), self._source),
+            *(100 * self._waited_seconds / seconds, self._source),
         )
         for name, metrics in metrics_by_set.items():
             if metrics.skips:

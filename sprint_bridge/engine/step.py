@@ -1,6 +1,7 @@
 """One batch through the network: its scores, and in training an update if all is finite."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from sprint_bridge.backends.tensorflow.network import Network
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.data.batching import Batch, collate, idle_row
 from sprint_bridge.data.stored import AlignmentCache
+from sprint_bridge.engine.background import BackgroundThread
 from sprint_bridge.engine.criterion import CriterionPool, require_rasr
 from sprint_bridge.engine.loss_scale import LossScale
 from sprint_bridge.engine.metrics import Metrics
@@ -32,9 +34,19 @@ from sprint_bridge.log import log
 _NO_PATH = Automaton(np.zeros((3, 0), np.int32), np.zeros(0, np.float32))
 
 
+@dataclass(frozen=True)
+class DeviceBatch:
+    """A batch as shards, one for each of this worker's replicas, and as their padded tensors."""
+
+    rows: Batch
+    shards: list[Batch]
+    tensors: list[dict[str, Tensor]]
+
+
 class Step:
     """Updates or scores one network on the batches that the `Trainer` gives it.
 
+    An update runs in the background, so that the trainer can `collate` the next batch meanwhile.
     `number` counts the updates since the start of training. `pool` supplies automata.
     """
 
@@ -56,14 +68,24 @@ class Step:
         self._loss_scale = LossScale(network.compute.dtype)
         self._traced_update, self._traced_score = Traced(self._update), Traced(self._score)
         self.number, self._epoch, self._rate = 0, 0, 0.0
+        self._background = BackgroundThread()
+        self._running: tuple[DeviceBatch, Metrics] | None = None
+
+    @property
+    def busy_until(self) -> float:
+        return self._background.busy_until
 
     @property
     def is_settled(self) -> bool:
         """Whether the weights hold all batches that were given, as a checkpoint needs."""
-        return True
+        return self._running is None
 
     def settle(self) -> None:
-        """Finishes the batches that are still under way."""
+        """Finishes all batches that are under way."""
+        self.wait()
+
+    def close(self) -> None:
+        self._background.close()
 
     def begin_epoch(self, epoch: int, learning_rate: float) -> None:
         self._epoch, self._rate = epoch, learning_rate
@@ -78,32 +100,45 @@ class Step:
         self._loss_scale.restore(state)
         return self._optimizer.restore(state)
 
-    def update(self, batch: Batch, metrics: Metrics) -> None:
-        """Takes one step. An empty batch keeps this worker in step with the others."""
-        batch, count = self._with_automata(batch), self._replicas.local_count
-        shards = [batch[index::count] for index in range(count)]
-        with self._replicas.naming_lost_workers():
-            totals, rows, is_finite = self._traced_update(
-                [self._arrays(shard) for shard in shards], *self._update_arguments()
-            )
-        if totals.non_finite_rows:
-            rest = self._without_non_finite(batch, shards, rows, metrics)
-            if rest or self._replicas.rank.count > 1:
-                self.update(rest, metrics)
-        elif is_finite:
-            self._count_update()
-            self._add_to(metrics, totals, shards, rows)
-        elif self._loss_scale.lower():
-            self.update(batch, metrics)
-        else:
-            self._reject(batch, "gradient", metrics)
+    def collate(self, rows: Batch) -> DeviceBatch:
+        """Shares the rows out among the replicas. It need not wait for the update that runs."""
+        rows, count = self._with_automata(rows), self._replicas.local_count
+        shards = [rows[index::count] for index in range(count)]
+        arrays = [self._arrays(shard) for shard in shards]
+        return DeviceBatch(rows, shards, self._replicas.to_devices(arrays))
 
-    def score(self, batch: Batch, metrics: Metrics) -> None:
-        batch = self._with_automata(batch)
-        totals, rows = self._traced_score(self._arrays(batch))
+    def update(self, batch: DeviceBatch, metrics: Metrics) -> None:
+        """Starts one step. An empty batch keeps this worker in step with the others."""
+        self.wait()
+        factors = self._optimizer.factors(self._rate, self.number)
+        arguments = (batch.tensors, self._step_seed(), self._loss_scale.value, factors)
+        self._running = (batch, metrics)
+        self._background.start(lambda: self._traced_update(*arguments))
+
+    def wait(self) -> None:
+        """Waits for the update that runs. One that was not finite is repeated or rejected."""
+        while self._running is not None:
+            (batch, metrics), self._running = self._running, None
+            with self._replicas.naming_lost_workers():
+                totals, flags, is_finite = self._background.result()
+            if totals.non_finite_rows:
+                rest = self._without_non_finite(batch.rows, batch.shards, flags, metrics)
+                if rest or self._replicas.rank.count > 1:
+                    self.update(self.collate(rest), metrics)
+            elif is_finite:
+                self._count_update()
+                self._add_to(metrics, totals, batch.shards, flags)
+            elif self._loss_scale.lower():
+                self.update(batch, metrics)
+            else:
+                self._reject(batch.rows, "gradient", metrics)
+
+    def score(self, rows: Batch, metrics: Metrics) -> None:
+        rows = self._with_automata(rows)
+        totals, flags = self._traced_score(self._arrays(rows))
         if not totals.non_finite_rows:
-            self._add_to(metrics, totals, [batch], [rows])
-        elif rest := self._without_non_finite(batch, [batch], [rows], metrics):
+            self._add_to(metrics, totals, [rows], [flags])
+        elif rest := self._without_non_finite(rows, [rows], [flags], metrics):
             self.score(rest, metrics)
 
     def _update(self, shards: Any, seed: Tensor, loss_scale: Tensor, factors: Tensor) -> Any:
@@ -132,10 +167,6 @@ class Step:
 
     def _step_seed(self) -> Array:
         return np.array([(self._seed * 2**20 + self._epoch) << 8, self.number], np.int64)
-
-    def _update_arguments(self) -> tuple[Array, np.float32, Array]:
-        factors = self._optimizer.factors(self._rate, self.number)
-        return self._step_seed(), self._loss_scale.value, factors
 
     def _count_update(self) -> None:
         self._optimizer.count(self.number)

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from sprint_bridge.backends.tensorflow.network import Network
 from sprint_bridge.config.datasets import PoolSettings
@@ -49,6 +49,14 @@ class TrainerInputs:
     source_name: str
 
 
+class _Votes(NamedTuple):
+    """What holds for at least one worker. All act on it, so that they stay in step."""
+
+    has_data: bool
+    saves: bool
+    stops: bool
+
+
 class Trainer:
     """Gathers the segments that it is given into batches for its `Step`, and ends each epoch
     with evaluation and a checkpoint. The session calls `consume` for one item after another."""
@@ -83,22 +91,25 @@ class Trainer:
         return self._uses_context or self._step.layout.whole_segments
 
     def consume(self, item: Item) -> None:
+        with self._report.busy(self._step.busy_until):
+            self._take_ready_steps()  # A resumed epoch may have some left.
+            if isinstance(item, Arrival):
+                self._add(item)
+                self._take_ready_steps()
         if isinstance(item, EpochEnd):
             self._end_epoch(item)
-            return
-        with self._report.busy():
-            self._add(item)
-            while self._batcher.has_batch():
-                self._take_step()
-        self._report.show(self._cursor, self._metrics["train"])
+        else:
+            self._report.show(self._cursor, self._metrics["train"])
 
     def save_before_failure(self) -> None:
         """Keeps what has been trained, if the failure came between two steps."""
-        is_between_steps = not self._is_changing_weights and self._step.is_settled
-        if self._replicas.rank.count == 1 and is_between_steps and self._has_unsaved_steps:
-            self._save_progress()
+        if self._replicas.rank.count == 1 and not self._is_changing_weights:
+            self._step.wait()
+            if self._step.is_settled and self._step.number != self._saved_step:
+                self._save_progress()
 
     def close(self) -> None:
+        self._step.close()
         self._report.close()
         self._evaluator.close()
         if self._pool is not None:
@@ -115,14 +126,21 @@ class Trainer:
             self._batcher.add(segment, self._metrics["train"].skips)
         self._cursor = arrival.cursor
 
+    def _take_ready_steps(self) -> None:
+        while self._batcher.has_batch():
+            self._take_step()
+
     def _take_step(self) -> bool:
         """Trains on the next batch. Returns False if no worker has one."""
         has_batch = self._batcher.has_batch(draining=True)
-        if not self._checkpoint_if_due(has_batch):
-            return False
         with self._changing_weights():
-            self._step.update(self._batcher.pop() if has_batch else [], self._metrics["train"])
-        return True
+            batch = self._step.collate(self._batcher.pop() if has_batch else [])
+            self._step.wait()  # The workers must not vote while they are summing gradients.
+            votes = self._vote(has_batch)
+            if votes.has_data:
+                self._step.update(batch, self._metrics["train"])
+        self._save_if_asked(votes)
+        return votes.has_data
 
     @contextlib.contextmanager
     def _changing_weights(self) -> Iterator[None]:
@@ -198,7 +216,7 @@ class Trainer:
         settings.call_epoch_hook(epoch=self._epoch, learning_rate=self._rate)
 
     def _end_epoch(self, end: EpochEnd) -> None:
-        with self._report.busy():
+        with self._report.busy(self._step.busy_until):
             self._batcher.flush()
             while self._take_step():
                 pass
@@ -212,6 +230,7 @@ class Trainer:
             self._saved_step = self._step.number
             if self._epoch <= self._settings.loading.last_epoch:
                 if self._is_new_stage:
+                    self._step.close()
                     self._build()
                     self._carry_over(checkpoint)
                 self._begin_epoch(end.next_cursor, {})
@@ -245,20 +264,20 @@ class Trainer:
 
     # Checkpoints
 
-    @property
-    def _has_unsaved_steps(self) -> bool:
-        return self._step.number != self._saved_step
-
-    def _checkpoint_if_due(self, has_data: bool = True) -> bool:
-        """Saves, or saves and stops, if any worker asks for it. Returns whether any has data."""
+    def _vote(self, has_data: bool) -> _Votes:
         is_due = time.monotonic() - self._saved_at >= self._settings.saving.every_seconds
-        wishes = [has_data, self._inputs.stop.is_set(), is_due and self._has_unsaved_steps]
-        any_has_data, any_stops, any_saves = self._replicas.sum(wishes) > 0
-        if (any_stops or any_saves) and self._step.is_settled:
+        counts = self._replicas.sum([has_data, is_due, self._inputs.stop.is_set()])
+        return _Votes(*map(bool, counts))
+
+    def _save_if_asked(self, votes: _Votes) -> None:
+        if not (votes.saves or votes.stops):
+            return
+        with self._changing_weights():
+            self._step.wait()
+        if self._step.is_settled:  # If not, a later step is asked again.
             self._save_progress()
-            if any_stops:
+            if votes.stops:
                 raise self._stopped()
-        return bool(any_has_data)
 
     def _save_progress(self) -> None:
         state = self._cursor.to_state() | {

@@ -233,7 +233,7 @@ def test_a_stopped_and_a_killed_run_end_as_an_unbroken_one(case, host, monkeypat
     stopping.add(len(segments) * 4 // 3)
     with pytest.raises(Stopped, match="same command continues"):
         host.train(config, options=options)
-    killing.add(total // 2)
+    killing.add(total // 3)
     at_call(monkeypatch, Optimizer, "count", killing, raising(KeyboardInterrupt()))
     with pytest.raises((RuntimeError, KeyboardInterrupt)):
         host.train(f"{config},save_minutes:0", options=options)

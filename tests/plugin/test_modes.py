@@ -202,7 +202,7 @@ def test_mini_batches_lose_no_frame(host, train_set, monkeypatch):
         Step,
         "update",
         lambda self, batch, board: (
-            frames.extend(r.frames for r in batch),
+            frames.extend(r.frames for r in batch.rows),
             train(self, batch, board),
         ),
     )
