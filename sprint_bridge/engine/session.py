@@ -121,7 +121,7 @@ class TrainingSession:
     def _start(self) -> None:
         settings, resources = self._settings, self._resources
         print_stacks_on_sigusr1()
-        resources.enter_context(on_stop_signals(lambda _: self._stop.set()))
+        self._stop_on_signals()
         rank, writer = find_worker_rank(settings.device), None
         if rank.is_chief:
             writer = resources.enter_context(contextlib.closing(ModelWriter(settings)))
@@ -143,6 +143,9 @@ class TrainingSession:
             self._thread = threading.Thread(None, self._train, "train", [trainer], daemon=True)
             self._thread.start()
 
+    def _stop_on_signals(self) -> None:
+        self._resources.enter_context(on_stop_signals(lambda _: self._stop.set()))
+
     def _make_trainer(self, start: StartPoint, writer: ModelWriter | None) -> "Trainer":
         settings, source, rank = self._settings, self._source, self.schedule.rank
         stages, evaluation_sets = self._checked_stages(start), self._evaluation_sets()
@@ -157,6 +160,7 @@ class TrainingSession:
         placement = set_up(settings.device, source.gpu)
         self._replicas = Replicas(placement, rank, settings.device.worker_timeout_seconds)
         self._resources.callback(self._replicas.close)
+        self._stop_on_signals()  # Again, as TensorFlow takes SIGTERM when it joins a cluster.
         source.check_streams(settings, check_stages(stages, settings, start.epoch, probe))
         worker = f" as worker {rank.index} of {rank.count}" if rank.count > 1 else ""
         log.info("Training%s: %s.", worker, placement)

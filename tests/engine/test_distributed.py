@@ -147,7 +147,8 @@ def segment_transform(segment):
     )
     assert [status for _, status in finish(start_workers("--options=model:unbroken"))] == [0, 0]
     Path("stop").touch()
-    assert all("Stopped on request" in log for log, _ in finish(start_workers()))
+    for log, _ in finish(start_workers()):
+        assert "Stopped on request" in log, log
     Path("stop").unlink()
     assert all("resume.h5, after" in log for log, _ in finish(start_workers()))
     assert_same_weights("unbroken.001.h5", "models/am.001.h5", 0)
