@@ -11,6 +11,7 @@ from sprint_bridge.engine.sprint_loss import SprintLoss
 from sprint_bridge.engine.start_point import StartPoint
 from sprint_bridge.engine.step import Step
 from sprint_bridge.formats.checkpoint import Checkpoint
+from sprint_bridge.formats.lazy import read_all
 from sprint_bridge.formats.prior import read_log_prior
 from sprint_bridge.graph.losses import RUNNING_PRIOR
 from sprint_bridge.graph.weights import in_our_layout, preloaded, require_all, take_fitting
@@ -45,7 +46,7 @@ def load_weights(network: Network, start: StartPoint, settings: LoadSettings) ->
         network.assign(take(weights, shapes, f"{start.path} (`{start.option}`)"))
     for preload in settings.preloads:
         if preload.for_training and not start.continues:
-            network.assign(preloaded(preload, network.graph, network.shapes))
+            network.assign(read_all(preloaded(preload, network.graph, network.shapes)))
 
 
 def carry_over(network: Network, checkpoint: Checkpoint) -> None:

@@ -4,6 +4,7 @@ import errno
 import io
 import json
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ import numpy as np
 from sprint_bridge.arrays import Array, Weights
 from sprint_bridge.errors import ConfigError, DataError
 from sprint_bridge.formats.atomic import write_file
+from sprint_bridge.formats.lazy import LazyWeights, OpenFile, as_lazy
 from sprint_bridge.formats.learning_rates import EpochRecord, History
 
 FORMAT_VERSION = 1
@@ -46,6 +48,12 @@ class Checkpoint:
     optimizer: Weights = field(default_factory=dict)
     history: History = field(default_factory=dict)
     workers: list[bytes] = field(default_factory=list)  # each worker's place in the data
+    unread: LazyWeights = field(default_factory=dict)  # for `weights`, if it was opened `lazily`
+
+    @property
+    def lazy_weights(self) -> LazyWeights:
+        """All weights, however it was opened."""
+        return as_lazy(self.weights) | self.unread
 
 
 def write_checkpoint(path: Path, checkpoint: Checkpoint, retry_seconds: float = 0.0) -> None:
@@ -72,20 +80,26 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint, retry_seconds: float = 
     write_file(path, image.getbuffer(), retry_seconds)
 
 
-def read_checkpoint(path: Path, training_state: bool = True) -> Checkpoint:
+def read_checkpoint(path: Path, training_state: bool = True, lazily: bool = False) -> Checkpoint:
     """Reads and verifies a checkpoint. Scoring leaves out the large `training_state`."""
     try:
         # Read through Python, whose errors tell a file system's failure from the file's damage.
-        with path.open("rb") as content, h5py.File(content, "r") as file:
+        source = OpenFile(path)
+        with h5py.File(source.content, "r") as file:
             _check_format(file, path)
             header = json.loads(_verified(file["header"]).tobytes())
             checkpoint = Checkpoint(
                 header["description"],
-                _group(file, "weights"),
+                {} if lazily else _group(file, "weights"),
                 Position(**header["position"]),
                 _verified(file["log_prior"]) if "log_prior" in file else None,
                 history={int(e): EpochRecord(**record) for e, record in header["history"].items()},
             )
+            if lazily:
+                checkpoint.unread = {
+                    name: source.lazy(_verified(dataset), dataset.id.get_offset())
+                    for name, dataset in _datasets(file, "weights")
+                }
             if training_state:
                 checkpoint.optimizer = _group(file, "optimizer")
                 workers = _group(file, "workers")
@@ -141,6 +155,10 @@ def _verified(dataset: Any) -> Array:
     return array
 
 
-def _group(file: Any, name: str) -> Weights:
+def _datasets(file: Any, name: str) -> Iterator[tuple[str, Any]]:
     group = file[name] if name in file else {}  # noqa: SIM401 - h5py's get() hides damage
-    return {unquote(key): _verified(group[key]) for key in group}
+    return ((unquote(key), group[key]) for key in group)
+
+
+def _group(file: Any, name: str) -> Weights:
+    return {key: _verified(dataset) for key, dataset in _datasets(file, name)}

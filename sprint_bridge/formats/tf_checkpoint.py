@@ -4,16 +4,18 @@ The `.index` file is a LevelDB table from variable name to a protocol buffer tha
 type, shape, data file and offset of the variable's raw bytes.
 """
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import google_crc32c
 import numpy as np
 
-from sprint_bridge.arrays import Array, Weights
+from sprint_bridge.arrays import Weights
 from sprint_bridge.errors import DataError
 from sprint_bridge.formats.binary import Reader
+from sprint_bridge.formats.lazy import LazyArray, LazyWeights, OpenFile, read_all
 from sprint_bridge.text import read_bytes
 
 TABLE_MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
@@ -24,6 +26,11 @@ _DTYPE, _SHAPE, _SHARD, _OFFSET, _SIZE, _CHECKSUM, _SLICES = range(1, 8)
 
 def read_tf_checkpoint(prefix: Path) -> Weights:
     """Returns the numeric variables of `<prefix>.index` and its data files."""
+    return read_all(open_tf_checkpoint(prefix))
+
+
+def open_tf_checkpoint(prefix: Path) -> LazyWeights:
+    """Verifies those variables, and leaves the large ones in their files."""
     where = f"The checkpoint {prefix}.index"
     index = read_bytes(f"{prefix}.index", "checkpoint")
     footer = Reader(index[-FOOTER_BYTES:], where)
@@ -35,9 +42,9 @@ def read_tf_checkpoint(prefix: Path) -> Weights:
         for _, handle in _block(index, footer, where)
         for name, value in _block(index, Reader(handle, where), where)
     }
-    shards = entries.pop("", {}).get(1, 1)
+    shards, open_file = entries.pop("", {}).get(1, 1), functools.cache(OpenFile)
     return {
-        name: _variable(prefix, name, entry, shards)
+        name: _variable(prefix, name, entry, shards, open_file)
         for name, entry in entries.items()
         if entry.get(_DTYPE) in DTYPES
     }
@@ -73,19 +80,25 @@ def _fields(content: bytes, where: str) -> Iterator[tuple[int, Any]]:
             yield number, int.from_bytes(reader.take(4 if kind == 5 else 8), "little")
 
 
-def _variable(prefix: Path, name: str, entry: dict[int, Any], shards: int) -> Array:
+def _variable(
+    prefix: Path,
+    name: str,
+    entry: dict[int, Any],
+    shards: int,
+    open_file: Callable[[Path], OpenFile],
+) -> LazyArray:
     path = Path(f"{prefix}.data-{entry.get(_SHARD, 0):05d}-of-{shards:05d}")
     where = f"Variable {name!r} of {path}"
     if _SLICES in entry:
         raise DataError(f"{where} is stored in slices, which is not supported.")
     try:
-        with path.open("rb") as file:
-            file.seek(entry.get(_OFFSET, 0))
-            content = file.read(entry.get(_SIZE, 0))
+        file, offset = open_file(path), entry.get(_OFFSET, 0)
+        file.content.seek(offset)
+        content = file.content.read(entry.get(_SIZE, 0))
     except OSError as error:
         raise DataError(f"Cannot read the checkpoint file {path}: {error.strerror}.") from error
     if masked_checksum(content) != entry.get(_CHECKSUM):
         raise DataError(f"{where} is damaged or cut off. Copy the checkpoint again.")
     dims = [dim for number, dim in _fields(entry.get(_SHAPE, b""), where) if number == 2]
     shape = [dict(_fields(dim, where)).get(1, 0) for dim in dims]
-    return np.frombuffer(content, DTYPES[entry[_DTYPE]]).reshape(shape)
+    return file.lazy(np.frombuffer(content, DTYPES[entry[_DTYPE]]).reshape(shape), offset)

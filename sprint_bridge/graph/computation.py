@@ -14,7 +14,7 @@ from sprint_bridge.graph.rewriting import sources_of, target_layer
 from sprint_bridge.graph.shape import Content, LayerError, Shape
 from sprint_bridge.graph.spec import LAYER_CLASSES, LayerContext, Observation, Parameter, Probe
 from sprint_bridge.graph.timing import LengthRule, Timing
-from sprint_bridge.limits import MAX_ATTENTION_FRAMES
+from sprint_bridge.limits import MAX_SCORED_ATTENTION_FRAMES, MAX_TRAINED_ATTENTION_FRAMES
 
 
 class NeedsTensorFlow(LayerError):  # noqa: N818 - the config may well be right
@@ -40,6 +40,7 @@ class Computation:
         self.segment_timing = Timing().then(LengthRule(offset=1 - graph.frontend.context_window))
         self.shapes = {name: self._input_shape(name) for name in (FEATURES, f"data:{FEATURES}")}
         self.inputs = {FEATURES: self.shapes[FEATURES]}
+        self._training = training
         self.nodes: list[Node] = []
         self.parameters: dict[str, Parameter] = {}
         for name in graph.order(self.outputs, training):
@@ -84,10 +85,11 @@ class Computation:
 
     def check_length(self, frames: int, title: str) -> None:
         timings = {n.shape.timing for n in self.nodes if isinstance(n.spec, SelfAttention)}
-        if any(timing.frames(frames) > MAX_ATTENTION_FRAMES for timing in timings):
+        most = MAX_TRAINED_ATTENTION_FRAMES if self._training else MAX_SCORED_ATTENTION_FRAMES
+        if any(timing.frames(frames) > most for timing in timings):
             raise SegmentError(
-                f"{title} has {frames} frames, but self-attention takes at most "
-                f"{MAX_ATTENTION_FRAMES} after subsampling. Split it, or set `chunking`.",
+                f"{title} has {frames} frames, but self-attention takes at most {most} after "
+                f"subsampling. Split it{', or set `chunking`' if self._training else ''}.",
                 "too long",
             )
 

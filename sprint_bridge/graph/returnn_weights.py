@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sprint_bridge.arrays import Array, Weights
+from sprint_bridge.formats.lazy import LazyArray, LazyWeights, in_memory
 from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.layers.full_sum import AccumulateMean
 from sprint_bridge.graph.layers.normalisation import BatchNorm
@@ -23,16 +24,17 @@ _OLD_NORMALISED_CELL = re.compile(r"(.+/rec/)rnn/((?:W|bias|gamma|beta)_\w+)")
 _BATCH_NORM = re.compile(r"(.+/batch_norm/).*?(mean|variance|gamma|beta)")
 
 
-def from_returnn(given: Weights, layers: Layers) -> Weights:
+def from_returnn(given: LazyWeights, layers: Layers) -> LazyWeights:
     """Converts RETURNN's variables of any age. Their names tell the layout, and not the unit."""
     variables, weights = dict(given), {}
 
-    def add_lstm(layer: str, parts: Sequence[Array], is_cell: bool) -> None:
+    def add_lstm(layer: str, parts: Sequence[LazyArray], is_cell: bool) -> None:
         order = _IN_CELL if is_cell else _IN_NATIVE
-        kernel, recurrent, bias = (_reordered(part, order) for part in parts)
+        kernel, recurrent = (_lazily_reordered(part, order) for part in parts[:2])
+        bias, units = _reordered(parts[2].read(), order), recurrent.shape[0]
         unit_options = layers.get(layer, {}).get("unit_opts") or {}
-        bias[len(recurrent) : 2 * len(recurrent)] += float(unit_options.get("forget_bias", is_cell))
-        weights[f"{layer}/kernel"], weights[f"{layer}/bias"] = kernel, bias
+        bias[units : 2 * units] += float(unit_options.get("forget_bias", is_cell))
+        weights[f"{layer}/kernel"], weights[f"{layer}/bias"] = kernel, in_memory(bias)
         weights[f"{layer}/recurrent_kernel"] = recurrent
 
     for name in list(variables):
@@ -46,11 +48,12 @@ def from_returnn(given: Weights, layers: Layers) -> Weights:
             bias_name = name.removesuffix(match[2]) + ("bias" if match[2] == "kernel" else "biases")
             kernel = variables.pop(name)
             units = kernel.shape[1] // 4
-            add_lstm(match[1], [kernel[:-units], kernel[-units:], variables.pop(bias_name)], True)
+            parts = (_rows(kernel, rows) for rows in (slice(-units), slice(-units, None)))
+            add_lstm(match[1], [*parts, variables.pop(bias_name)], True)
         elif match := _OLD_NORMALISED_CELL.fullmatch(name):
             weights[match[1] + match[2]] = variables.pop(name)
         elif match := _BATCH_NORM.fullmatch(name):
-            weights[match[1] + match[2]] = variables.pop(name).reshape(-1)
+            weights[match[1] + match[2]] = in_memory(variables.pop(name).read().reshape(-1))
         elif name.endswith("/mean_1"):  # accumulate_mean's, whose plain name an operation took
             weights[name.removesuffix("_1")] = variables.pop(name)
     return variables | weights
@@ -109,3 +112,12 @@ def _lstm_variables(spec: Lstm, parts: Sequence[Array]) -> Weights:
 def _reordered(gates: Array, order: Sequence[int]) -> Array:
     blocks = np.split(gates, 4, axis=-1)
     return np.concatenate([blocks[index] for index in order], -1)
+
+
+def _lazily_reordered(gates: LazyArray, order: Sequence[int]) -> LazyArray:
+    return LazyArray(gates.shape, lambda: _reordered(gates.read(), order))
+
+
+def _rows(matrix: LazyArray, rows: slice) -> LazyArray:
+    shape = (len(range(matrix.shape[0])[rows]), *matrix.shape[1:])
+    return LazyArray(shape, lambda: matrix.read()[rows])

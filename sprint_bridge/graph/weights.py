@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TypeVar
 
-from sprint_bridge.arrays import Weights
+from sprint_bridge.arrays import Array, Weights
 from sprint_bridge.config.checkpoints import Preload
 from sprint_bridge.errors import DataError, some_of
 from sprint_bridge.formats.checkpoint import Checkpoint, Position, read_checkpoint
+from sprint_bridge.formats.lazy import LazyArray, LazyWeights, in_memory, read_all
 from sprint_bridge.formats.model_files import epoch_in_name, named_checkpoint
-from sprint_bridge.formats.tf_checkpoint import read_tf_checkpoint
+from sprint_bridge.formats.tf_checkpoint import open_tf_checkpoint
 from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.graph import Graph
 from sprint_bridge.graph.returnn_weights import from_returnn, our_name
@@ -16,16 +18,20 @@ from sprint_bridge.log import log
 
 Shapes = Mapping[str, tuple[int, ...]]
 # Returns the values of a computation's parameters. A back end calls it once, and keeps no copy.
-WeightLoader = Callable[[Computation], Weights]
+WeightLoader = Callable[[Computation], LazyWeights]
+Shaped = TypeVar("Shaped", Array, LazyArray)
 
 
-def open_checkpoint(path: Path, training_state: bool = True) -> Checkpoint:
+def open_checkpoint(path: Path, training_state: bool = True, lazily: bool = False) -> Checkpoint:
     """Reads ours, or RETURNN's `.index`. The latter's weights still have RETURNN's layout."""
     if path.suffix != ".index":
-        return read_checkpoint(path, training_state)
-    variables = read_tf_checkpoint(path.with_suffix(""))
-    step = int(variables.pop("global_step", 0))
-    return Checkpoint(None, variables, Position(epoch_in_name(path) or 0, True, step))
+        return read_checkpoint(path, training_state, lazily)
+    variables = open_tf_checkpoint(path.with_suffix(""))
+    step = int(variables.pop("global_step").read()) if "global_step" in variables else 0
+    position = Position(epoch_in_name(path) or 0, True, step)
+    if lazily:
+        return Checkpoint(None, {}, position, unread=variables)
+    return Checkpoint(None, read_all(variables), position)
 
 
 def stored_graph(checkpoint: Checkpoint | None) -> Graph | None:
@@ -33,17 +39,21 @@ def stored_graph(checkpoint: Checkpoint | None) -> Graph | None:
     return Graph.from_description(described) if described else None
 
 
-def in_our_layout(checkpoint: Checkpoint, graph: Graph, prefix: str = "") -> Weights:
+def in_our_layout(checkpoint: Checkpoint, graph: Graph) -> Weights:
+    return read_all(lazily_in_our_layout(checkpoint, graph))
+
+
+def lazily_in_our_layout(checkpoint: Checkpoint, graph: Graph, prefix: str = "") -> LazyWeights:
     """`prefix` is what the graph's layers have in front of their names in the checkpoint."""
     if checkpoint.description is not None:
-        return checkpoint.weights
+        return checkpoint.lazy_weights
     layers = {
         name.removeprefix(prefix): x for name, x in graph.layers.items() if name.startswith(prefix)
     }
-    return from_returnn(checkpoint.weights, layers)
+    return from_returnn(checkpoint.lazy_weights, layers)
 
 
-def require_all(weights: Weights, shapes: Shapes, source: object) -> Weights:
+def require_all(weights: dict[str, Shaped], shapes: Shapes, source: object) -> dict[str, Shaped]:
     """Returns the weights named in `shapes`, which must all be there and fit. Reports the rest."""
     if missing := [name for name in shapes if name not in weights]:
         raise DataError(
@@ -63,7 +73,7 @@ def require_all(weights: Weights, shapes: Shapes, source: object) -> Weights:
     return {name: weights[name] for name in shapes}
 
 
-def take_fitting(weights: Weights, shapes: Shapes, source: object) -> Weights:
+def take_fitting(weights: dict[str, Shaped], shapes: Shapes, source: object) -> dict[str, Shaped]:
     """Returns the weights that fit, and reports which were copied and which were not."""
     taken = {n: weights[n] for n, s in shapes.items() if n in weights and weights[n].shape == s}
     if not taken:
@@ -80,11 +90,11 @@ def take_fitting(weights: Weights, shapes: Shapes, source: object) -> Weights:
     return taken
 
 
-def preloaded(preload: Preload, graph: Graph, shapes: Shapes) -> Weights:
+def preloaded(preload: Preload, graph: Graph, shapes: Shapes) -> LazyWeights:
     """Returns what one entry of `preload_from_files` supplies of the weights in `shapes`."""
     path = named_checkpoint(preload.file, "preload_from_files")
     source = f"{path} (`preload_from_files`)"
-    stored = in_our_layout(open_checkpoint(path, False), graph, preload.prefix)
+    stored = lazily_in_our_layout(open_checkpoint(path, False, lazily=True), graph, preload.prefix)
     renamed = {our_name(new): our_name(old) for new, old in preload.renamed.items()}
     ignored = {our_name(name) for name in preload.ignored_names}
     prefixes = tuple(prefix.replace("/rec/", "/") for prefix in preload.ignored_prefixes)

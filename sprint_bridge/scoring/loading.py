@@ -11,6 +11,7 @@ from sprint_bridge.config.settings import Settings
 from sprint_bridge.data.targets import load_vocabularies
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.formats.checkpoint import Checkpoint
+from sprint_bridge.formats.lazy import LazyWeights, as_lazy
 from sprint_bridge.formats.model_files import ModelFiles, named_checkpoint
 from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.graph import Graph
@@ -18,7 +19,7 @@ from sprint_bridge.graph.losses import RUNNING_PRIOR
 from sprint_bridge.graph.stages import NetworkStages
 from sprint_bridge.graph.weights import (
     Shapes,
-    in_our_layout,
+    lazily_in_our_layout,
     open_checkpoint,
     preloaded,
     require_all,
@@ -46,12 +47,12 @@ class Model:
         description = self.checkpoint.description if self.checkpoint else None
         return list((description or {}).get("speakers", []))
 
-    def weights(self, computation: Computation) -> Weights:
+    def weights(self, computation: Computation) -> LazyWeights:
         """Returns the values of its parameters."""
         loading, shapes = self.settings.loading, computation.weight_shapes
-        weights = dict(in_our_layout(self.checkpoint, self.graph)) if self.checkpoint else {}
+        weights = lazily_in_our_layout(self.checkpoint, self.graph) if self.checkpoint else {}
         if self.checkpoint is None and loading.allow_random:
-            weights = _random_weights(shapes, self.settings.seed)
+            weights = as_lazy(_random_weights(shapes, self.settings.seed))
         for preload in loading.preloads:
             if not preload.for_training:
                 weights |= preloaded(preload, self.graph, shapes)
@@ -68,7 +69,7 @@ class Model:
 
 def find_model(settings: Settings, input_dim: int = 0, output_dim: int = 0) -> Model:
     path, setting = _chosen_checkpoint(settings.loading)
-    checkpoint = open_checkpoint(path, training_state=False) if path else None
+    checkpoint = open_checkpoint(path, training_state=False, lazily=True) if path else None
     stored, network = stored_graph(checkpoint), settings.network
     vocabularies = stored.vocabularies if stored else load_vocabularies(settings.vocabularies)
     stages = NetworkStages(

@@ -1,6 +1,7 @@
 """A trained model as an object, and its summary."""
 
 import contextlib
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -93,12 +94,12 @@ def info(model: AcousticModel) -> ModelInfo:
     """Describes layers, sizes, epoch and scores, without TensorFlow."""
     found = found_model(model)
     checkpoint, graph = found.checkpoint, found.graph
-    weights = checkpoint.weights if checkpoint else {}
+    weights = checkpoint.lazy_weights if checkpoint else {}
     sizes = dict.fromkeys(graph.layers, 0)
     for name, array in weights.items():
         owners = [layer for layer in graph.layers if name.startswith(f"{layer}/")]
         if owners:
-            sizes[max(owners, key=len)] += array.size
+            sizes[max(owners, key=len)] += math.prod(array.shape)
     dims = {name: layer.get("n_out") for name, layer in graph.layers.items()}
     with contextlib.suppress(ConfigError):  # A user's own code would need TensorFlow.
         nodes = Computation(graph, training=True).nodes

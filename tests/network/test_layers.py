@@ -165,8 +165,8 @@ def test_attention_refuses_more_frames_than_it_can_hold():
     model = api.AcousticModel(
         options | {"network": cases.NETWORKS["attention"], "allow_random_model_init": True}
     )
-    with pytest.raises(SegmentError, match="at most 16384"):
-        model.outputs(np.zeros((20000, 6)))
+    with pytest.raises(SegmentError, match="at most 65536"):
+        model.outputs(np.zeros((65537, 6)))
     long = [(np.zeros((20000, 6)), np.zeros(20000, int))]
     config = options | {"network": cases.NETWORKS["attention"], "chunking": 9, "batch_size": 99}
     with pytest.raises(SegmentError, match="at most 16384"):  # Dev data is not chunked.

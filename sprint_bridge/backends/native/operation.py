@@ -6,6 +6,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.backends.native.plan import Step
+from sprint_bridge.formats.lazy import LazyWeights
 from sprint_bridge.graph.spec import LayerSpec
 from sprint_bridge.kernels.epilogue import ACTIVATIONS, Epilogue
 from sprint_bridge.kernels.library import contiguous
@@ -21,11 +22,11 @@ class Loader:
     """Gives a step its weights. Each is read when it is asked for, and not kept."""
 
     step: Step
-    weights: Mapping[str, Array]
+    weights: LazyWeights
     precision: str
 
     def weight(self, name: str) -> Array:
-        return contiguous(self.weights[self.step.node.path(name)])
+        return contiguous(self.weights[self.step.node.path(name)].read())
 
     def packed(self, matrix: Array) -> PackedMatrix:
         is_tiny = len(matrix) <= _MOST_ROWS_LEFT_EXACT

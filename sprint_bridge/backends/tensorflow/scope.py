@@ -20,6 +20,7 @@ class ComputeOptions:
     lstm: str = "keras"  # native, keras, cudnn, or onnx for a stand-in that export replaces
     dtype: str = "float32"
     threads: int = 1
+    tiles_attention: bool = False  # for scoring, where no gradient needs all the weights at once
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Scores with any network, in TensorFlow."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.backends.tensorflow.devices import Placement
@@ -9,13 +10,14 @@ from sprint_bridge.backends.tensorflow.network import Network
 from sprint_bridge.backends.tensorflow.scope import ComputeOptions
 from sprint_bridge.data.batching import pad_rows
 from sprint_bridge.data.frontend import pad_context
+from sprint_bridge.formats.lazy import read_all
 from sprint_bridge.graph.graph import FEATURES, Graph
 from sprint_bridge.graph.weights import WeightLoader
 
 
 def loaded_network(graph: Graph, load_weights: WeightLoader, compute: ComputeOptions) -> Network:
     network = Network(graph, compute, training=False)
-    network.assign(load_weights(network.computation))
+    network.assign(read_all(load_weights(network.computation)))
     return network
 
 
@@ -24,7 +26,8 @@ class TensorFlowBackend:
 
     def __init__(self, graph: Graph, load_weights: WeightLoader, placement: Placement) -> None:
         self._placement = placement
-        self._network = loaded_network(graph, load_weights, placement.compute)
+        compute = replace(placement.compute, tiles_attention=True)
+        self._network = loaded_network(graph, load_weights, compute)
         self.computation = self._network.computation
         signature = {f"{FEATURES}:lengths": tf.TensorSpec([None], tf.int32)}
         for key, shape in self.computation.inputs.items():

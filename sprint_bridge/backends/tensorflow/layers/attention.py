@@ -1,5 +1,7 @@
 """Self-attention with relative positions, as in the Conformer."""
 
+from collections.abc import Callable
+
 from sprint_bridge.backends.tensorflow.framework import Tensor, tf
 from sprint_bridge.backends.tensorflow.layers.dense import project
 from sprint_bridge.backends.tensorflow.layers.registry import computes
@@ -8,6 +10,7 @@ from sprint_bridge.backends.tensorflow.value import Value
 from sprint_bridge.graph.layers.attention import RelativePositionalEncoding, SelfAttention
 
 _IMPOSSIBLE = -1e30
+_PAIRS_A_TILE = 2**23
 
 
 @computes(RelativePositionalEncoding)
@@ -25,26 +28,46 @@ def self_attention(scope: Scope, spec: SelfAttention, x: Value) -> Value:
     )
     queries, keys, values = tf.split(tf.transpose(by_head, [0, 2, 1, 3]), parts, -1)
     queries *= spec.key_dim**-0.5
-    energies = tf.matmul(queries, keys, transpose_b=True)  # [B, heads, query, key]
-    ahead = tf.range(frames)[None] - tf.range(frames)[:, None]
-    if spec.key_shift is not None:
-        energies += _position_energies(queries, scope.layer(spec.key_shift), ahead)
-    visible = tf.sequence_mask(x.lengths, frames)[:, None, None]
-    if spec.left_only:
-        visible &= ahead <= 0
-    energies = tf.where(visible, tf.cast(energies, tf.float32), _IMPOSSIBLE)
-    weights = tf.cast(tf.nn.softmax(energies), values.dtype)
-    weights = scope.dropout(weights, spec.dropout, scope.node.name, elementwise=True)
-    attended = tf.transpose(tf.matmul(weights, values), [0, 2, 1, 3])
-    return x.with_tensor(tf.reshape(attended, [batch, frames, spec.heads * spec.value_dim]))
+    is_real = tf.sequence_mask(x.lengths, frames)[:, None, None]
+
+    def attend(block: Tensor, first: Tensor) -> Tensor:
+        """Maps the queries [B, H, Q, K] from frame `first` on to [B, H, Q, V]."""
+        energies = tf.matmul(block, keys, transpose_b=True)  # [B, H, Q, T]
+        ahead = tf.range(frames)[None] - tf.range(first, first + tf.shape(block)[2])[:, None]
+        if spec.key_shift is not None:
+            energies += _position_energies(block, scope.layer(spec.key_shift), ahead)
+        visible = is_real & (ahead <= 0) if spec.left_only else is_real
+        energies = tf.where(visible, tf.cast(energies, tf.float32), _IMPOSSIBLE)
+        weights = tf.cast(tf.nn.softmax(energies), values.dtype)
+        weights = scope.dropout(weights, spec.dropout, scope.node.name, elementwise=True)
+        return tf.matmul(weights, values)
+
+    attended = _in_tiles(attend, queries) if scope.compute.tiles_attention else attend(queries, 0)
+    by_frame = tf.transpose(attended, [0, 2, 1, 3])
+    return x.with_tensor(tf.reshape(by_frame, [batch, frames, spec.heads * spec.value_dim]))
+
+
+def _in_tiles(attend: Callable[[Tensor, Tensor], Tensor], queries: Tensor) -> Tensor:
+    """Attends with one block of queries after the other, so that memory is linear in the length."""
+    batch, heads, frames, _ = tf.unstack(tf.shape(queries))
+    size = _PAIRS_A_TILE // tf.maximum(batch * heads * frames, 1) + 1
+
+    def add_block(index: Tensor, blocks: Tensor) -> tuple[Tensor, Tensor]:
+        attended = attend(queries[:, :, index * size : (index + 1) * size], index * size)
+        return index + 1, blocks.write(index, tf.transpose(attended, [2, 0, 1, 3]))
+
+    count = tf.maximum((frames + size - 1) // size, 1)
+    blocks = tf.TensorArray(queries.dtype, count, infer_shape=False)
+    _, blocks = tf.while_loop(lambda i, _: i < count, add_block, (0, blocks), parallel_iterations=1)
+    return tf.transpose(blocks.concat(), [1, 2, 0, 3])
 
 
 def _position_energies(queries: Tensor, encoding: Value, ahead: Tensor) -> Tensor:
-    """Scores queries [B, H, T, K] against each distance once, then spreads that to [B, H, T, T]."""
+    """Scores queries [B, H, Q, K] against each distance once, then spreads that to [B, H, Q, T]."""
     distances, shape = encoding.tensor.shape[1], tf.shape(queries)
     flat = tf.matmul(tf.reshape(queries, [-1, encoding.dim]), encoding.tensor[0], transpose_b=True)
     by_position = tf.transpose(tf.reshape(flat, [shape[0] * shape[1], -1]))
     clipped = tf.clip_by_value(ahead + distances // 2, 0, distances - 1)
     places = tf.reshape(clipped + distances * tf.range(shape[2])[:, None], [-1])
     spread = tf.transpose(tf.gather(by_position, places))
-    return tf.reshape(spread, [shape[0], shape[1], shape[2], shape[2]])
+    return tf.reshape(spread, [shape[0], shape[1], shape[2], tf.shape(ahead)[1]])
