@@ -8,7 +8,7 @@ from sprint_bridge.arrays import Array, Weights
 from sprint_bridge.config.checkpoints import Preload
 from sprint_bridge.errors import DataError, some_of
 from sprint_bridge.formats.checkpoint import Checkpoint, Position, read_checkpoint
-from sprint_bridge.formats.lazy import LazyArray, LazyWeights, in_memory, read_all
+from sprint_bridge.formats.lazy import LazyArray, LazyWeights, read_all
 from sprint_bridge.formats.model_files import epoch_in_name, named_checkpoint
 from sprint_bridge.formats.tf_checkpoint import open_tf_checkpoint
 from sprint_bridge.graph.computation import Computation

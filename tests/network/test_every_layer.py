@@ -12,6 +12,7 @@ from sprint_bridge.backends.tensorflow.devices import choose
 from sprint_bridge.backends.tensorflow.layers import ARITHMETIC
 from sprint_bridge.backends.tensorflow.scope import ComputeOptions
 from sprint_bridge.backends.tensorflow.scoring import TensorFlowBackend, loaded_network
+from sprint_bridge.formats.lazy import read_all
 from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.returnn_weights import to_returnn
 from sprint_bridge.graph.spec import LAYER_CLASSES
@@ -27,7 +28,6 @@ from tests.support import (
 )
 
 FEATURES = reference_arrays()["features"]
-NOT_NATIVE = ("normalised_lstm", "dot", "attentive_pooling", "expand_and_squeeze", "comparison")
 
 
 def returnn_model(case):
@@ -62,9 +62,7 @@ def test_in_tensorflow(case):
     assert_like_returnn(case, backend.run)
 
 
-@pytest.mark.parametrize(
-    "case", [case for case in cases.NETWORKS if not case.startswith(NOT_NATIVE)]
-)
+@pytest.mark.parametrize("case", cases.NETWORKS)
 def test_without_tensorflow(case):
     model = returnn_model(case)
     backend = NativeBackend(Computation(model.graph, False), model.weights, "float32", 2)
@@ -86,7 +84,7 @@ def test_exported_to_onnx(case):
 def test_weights_go_back_to_returnns_names_and_layouts(case):
     model, expected = returnn_model(case), reference_group(case, "variables")
     computation = Computation(model.graph, False)
-    variables = to_returnn(computation, model.weights(computation))
+    variables = to_returnn(computation, read_all(model.weights(computation)))
     assert {n: v.shape for n, v in variables.items()} == {n: v.shape for n, v in expected.items()}
     for name, values in expected.items():
         np.testing.assert_allclose(variables[name], values, atol=1e-6, err_msg=name)
@@ -106,14 +104,4 @@ def test_every_spec_is_covered():
     assert others == {"SpecAugment", "KerasLayer", "FreeEval", "FastBw"}
     # The native back end runs an LSTM as part of its level.
     lacking = {spec.__name__ for spec in ARITHMETIC.keys() - native.ARITHMETIC.keys()}
-    assert lacking == {
-        "KerasLayer",
-        "FreeEval",
-        "FastBw",
-        "Lstm",
-        "NormalisedLstm",
-        "Dot",
-        "SoftmaxOverSpatial",
-        "Squeeze",
-        "ExpandDims",
-    }
+    assert lacking == {"KerasLayer", "FreeEval", "FastBw", "Lstm"}

@@ -159,6 +159,20 @@ def test_functions_against_tensorflow_s():
         np.testing.assert_allclose(FUNCTIONS[name](x), expected, rtol=1e-5, atol=2e-6, err_msg=name)
 
 
+@pytest.mark.parametrize(
+    ("code", "backend"),
+    [
+        ("tf.nn.leaky_relu(source(0), alpha=0.1)", "native"),
+        ("tf.nn.gelu(source(0), approximate=True)", "TensorFlow"),
+    ],
+)
+def test_an_argument_that_only_tensorflow_takes_sends_the_network_there(code, backend):
+    write_model({"output": evaluated(code, "data")})
+    model = api.AcousticModel("am.h5")
+    assert str(scorer_of(model).backend).startswith(backend)
+    np.testing.assert_allclose(model.outputs(FEATURES + 9), FEATURES + 9, atol=1e-4)
+
+
 def write_wide_model():
     """Has ten matrices of 1 MB."""
     network = {f"l{n}": linear(f"l{n - 1}" if n else "data", n_out=512) for n in range(11)}

@@ -21,12 +21,22 @@ def _elu(x: Array, alpha: float = 1.0) -> Array:
     return np.where(x > 0, x, alpha * np.expm1(np.minimum(x, 0)))
 
 
+def log_softmax(x: Array, *, axis: int = -1) -> Array:
+    return reference.log_softmax(x.swapaxes(axis, -1)).swapaxes(axis, -1) if x.size else x
+
+
+def _l2_normalize(x: Array, *, axis: int, epsilon: float = 1e-12) -> Any:
+    return x / np.sqrt(np.maximum(np.square(x).sum(axis, keepdims=True), epsilon))
+
+
+# By TensorFlow's names, with the keywords that configs use.
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: _kernel(name) for name in ACTIVATIONS},
     **{
         name: getattr(np, name)
         for name in """
         exp log log1p abs square sqrt negative sin cos add subtract multiply divide maximum minimum
+        equal not_equal less less_equal greater greater_equal where float32 int32
         """.split()
     },
     "identity": lambda x: x,
@@ -39,8 +49,12 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "softplus": lambda x: np.logaddexp(x, 0),
     "softsign": lambda x: x / (1 + np.abs(x)),
     "log_sigmoid": lambda x: -np.logaddexp(-x, 0),
-    "softmax": lambda x: np.exp(reference.log_softmax(x)),
-    "log_softmax": reference.log_softmax,
+    "softmax": lambda x, **axis: np.exp(log_softmax(x, **axis)),
+    "log_softmax": log_softmax,
+    "l2_normalize": _l2_normalize,
+    "floordiv": np.floor_divide,
+    "floormod": np.mod,
+    "cast": lambda x, dtype: np.asarray(x).astype(dtype),
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "pow": np.power,
     "clip_by_value": lambda x, clip_value_min, clip_value_max: np.clip(

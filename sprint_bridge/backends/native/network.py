@@ -7,13 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from sprint_bridge.arrays import TINY, Array
-from sprint_bridge.backends.native import layers  # noqa: F401 - registers the operations
 from sprint_bridge.backends.native.elementwise import FUNCTIONS, side_by_side, with_shape
+from sprint_bridge.backends.native.layers.combination import can_evaluate
 from sprint_bridge.backends.native.operation import ARITHMETIC, Call, Loader, Operation
 from sprint_bridge.backends.native.plan import WITH_EPILOGUE, Step, plan
 from sprint_bridge.data.frontend import pad_context
 from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.graph import FEATURES
+from sprint_bridge.graph.layers.combination import Eval
 from sprint_bridge.graph.shape import Content
 from sprint_bridge.graph.weights import WeightLoader
 from sprint_bridge.kernels.epilogue import ACTIVATIONS
@@ -27,7 +28,8 @@ _LEAST_FRAMES_FOR_THREADS = 16
 def obstacle(computation: Computation) -> str | None:
     """Says why this back end cannot run the computation, if it cannot."""
     for step in plan(computation):
-        if type(step.spec) not in ARITHMETIC:
+        is_beyond = isinstance(step.spec, Eval) and not can_evaluate(step.spec, step.source_shapes)
+        if is_beyond or type(step.spec) not in ARITHMETIC:
             return f"layer `{step.node.name}` (class `{step.node.kind}`) needs TensorFlow"
     return None
 

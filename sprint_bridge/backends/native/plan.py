@@ -139,7 +139,8 @@ def _factors(step: Step) -> dict[str, float]:
     spec = step.spec
     if not isinstance(spec, Elementwise) or spec.with_bias or step.activation != "identity":
         return {}
-    if any(shape.sizes != step.shape.sizes for shape in step.source_shapes):
+    shapes = (step.shape, *step.source_shapes)
+    if any(shape.sizes != step.shape.sizes or shape.classes for shape in shapes):
         return {}
     terms = [_WeightedSum({name: 1.0}) for name in step.sources]
     if isinstance(spec, Combine) and spec.kind == "add":

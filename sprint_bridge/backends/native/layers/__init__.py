@@ -7,5 +7,7 @@ from sprint_bridge.backends.native.layers import (  # noqa: F401
     convolution,
     dense,
     normalisation,
+    normalised_lstm,
+    products,
     recurrent,
 )

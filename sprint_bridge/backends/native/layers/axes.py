@@ -10,7 +10,14 @@ import numpy as np
 from sprint_bridge.arrays import Array
 from sprint_bridge.backends.native.elementwise import with_shape
 from sprint_bridge.backends.native.operation import Call, Loader, Operation, computes
-from sprint_bridge.graph.layers.axes import MergeDims, Reduce, SplitDims, SwapAxes
+from sprint_bridge.graph.layers.axes import (
+    ExpandDims,
+    MergeDims,
+    Reduce,
+    SplitDims,
+    Squeeze,
+    SwapAxes,
+)
 from sprint_bridge.graph.layers.cutting import Pad, ReinterpretData, Slice
 
 
@@ -56,6 +63,16 @@ def merge_dims(spec: MergeDims, loader: Loader) -> Operation:
 @computes(SwapAxes)
 def swap_axes(spec: SwapAxes, loader: Loader) -> Operation:
     return lambda x, _: x[None].transpose(spec.order)[0]
+
+
+@computes(Squeeze)
+def squeeze(spec: Squeeze, loader: Loader) -> Operation:
+    return lambda x, call: with_shape(x, call.step.shape)
+
+
+@computes(ExpandDims)
+def expand_dims(spec: ExpandDims, loader: Loader) -> Operation:
+    return lambda x, _: np.expand_dims(x, spec.axis - 1).repeat(spec.size, spec.axis - 1)
 
 
 @computes(Reduce)

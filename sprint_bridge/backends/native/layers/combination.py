@@ -1,7 +1,7 @@
 """Layers that combine their sources element by element."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from sprint_bridge.arrays import Array
 from sprint_bridge.backends.native.elementwise import FUNCTIONS, aligned
 from sprint_bridge.backends.native.operation import Call, Loader, Operation, computes
 from sprint_bridge.graph.layers.combination import Combine, Elementwise, Eval
+from sprint_bridge.graph.shape import Shape
 from sprint_bridge.kernels import rows
 
 _KINDS: dict[str, Callable[[Array, Array], Array]] = {
@@ -34,10 +35,25 @@ def combine(spec: Combine, loader: Loader) -> Operation:
 
 @computes(Eval)
 def evaluate(spec: Eval, loader: Loader) -> Operation:
-    def compute(sources: list[Array]) -> Array:
-        return np.asarray(spec.expression.evaluate(dict(enumerate(sources)), FUNCTIONS))
+    return _elementwise(spec, loader, functools.partial(_evaluated, spec))
 
-    return _elementwise(spec, loader, compute)
+
+def _evaluated(spec: Eval, sources: list[Array]) -> Array:
+    return np.asarray(spec.expression.evaluate(dict(enumerate(sources)), FUNCTIONS))
+
+
+def can_evaluate(spec: Eval, shapes: Sequence[Shape]) -> bool:
+    """Tries one frame, as an expression may use arguments that only TensorFlow's functions take."""
+    frames = [
+        np.ones([size or 1 for size in shape.sizes], np.int32 if shape.classes else np.float32)
+        for shape in shapes
+    ]
+    try:
+        with np.errstate(all="ignore"):
+            _evaluated(spec, aligned(frames, shapes, spec.shape))
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def _elementwise(
@@ -48,6 +64,14 @@ def _elementwise(
     def run(_: Array, call: Call) -> Array:
         sources = [call.values[name] for name in call.step.sources]
         result = compute(aligned(sources, call.step.source_shapes, spec.shape))
+        if spec.shape.classes:
+            return _checked_labels(result.astype(np.int32), spec.shape.classes, call)
         return rows.scale(result, None, call.epilogue(bias), call.pool)
 
     return run
+
+
+def _checked_labels(labels: Array, classes: int, call: Call) -> Array:
+    if np.any((labels < 0) | (labels >= classes)):
+        raise call.step.node.wrong(f"it gives a label outside 0 to {classes - 1}; see `out_type`.")
+    return labels
