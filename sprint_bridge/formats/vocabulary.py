@@ -34,6 +34,8 @@ def is_alphabet(symbols: list[str]) -> bool:
 def read_vocabulary(path: str, may_hold_blanks: bool = False) -> list[str]:
     """Returns the symbols by index. Only those that are no words, like names, `may_hold_blanks`."""
     text = read_text(path, "vocabulary", MAX_SMALL_TEXT_BYTES)
+    if not text.strip():
+        raise DataError(f"The vocabulary {path} is empty.")
     for start, form in _OTHER_FORMS.items():
         if re.match(start, text, re.S):
             raise DataError(f"The vocabulary {path} is {form}, but must be {_FORMS}.")
@@ -72,14 +74,13 @@ def _dictionary(text: str, path: str) -> list[tuple[str, int]]:
 
 def _lines(text: str) -> list[tuple[str, int]]:
     lines = [line for line in text.split("\n") if line and not _COMMENT.match(line)]
-    filled = [line for line in lines if line.strip()]
-    # The blank's own line in a numbered table is blanks and its index.
-    rows = [
-        _NUMBERED.fullmatch(line.strip()) or _NUMBERED.fullmatch(line.rstrip()) for line in filled
-    ]
+    filled = [line for line in lines if line.strip(" \t")]
+    # In a numbered table, the blank's own line is blanks and its index.
+    rows = [_NUMBERED.fullmatch(x.strip()) or _NUMBERED.fullmatch(x.rstrip()) for x in filled]
     if all(rows):
-        return [(row[1] or " ", int(row[2])) for row in rows if row]
-    symbols = [" ".join(line.split()) for line in filled]
-    if " " in lines and is_alphabet(symbols):
-        symbols.insert(sum(bool(line.strip()) for line in lines[: lines.index(" ")]), " ")
+        return [(row[1] or row[0][0], int(row[2])) for row in rows if row]
+    symbols = [" ".join(line.split()) or line.strip(" \t") for line in filled]
+    blanks = [place for place, line in enumerate(lines) if not line.strip(" \t")]
+    if len(blanks) == 1 and is_alphabet(symbols) and "<space>" not in symbols:
+        symbols.insert(blanks[0], " ")
     return [(symbol, index) for index, symbol in enumerate(symbols)]

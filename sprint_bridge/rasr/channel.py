@@ -11,6 +11,8 @@ CHILD_SOCKET, CHILD_LIFELINE = 198, 199
 
 
 class Channel:
+    """One end of that socket."""
+
     def __init__(self, connection: socket.socket) -> None:
         self._socket, self._reader = connection, connection.makefile("rb")
 

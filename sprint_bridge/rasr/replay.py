@@ -36,6 +36,8 @@ class HostOptions:
 
 
 class ReplayHost:
+    """Makes RASR's calls to a plugin from RASR's caches, for the demo and the tests."""
+
     def __init__(self, plugin: Any, source: CacheSource, classes: int) -> None:
         """`plugin` is the module that RASR would import."""
         self._plugin, self._classes = plugin, classes
