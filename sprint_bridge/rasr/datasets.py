@@ -64,6 +64,7 @@ class ExternSprintDataset(Dataset):
 
     def __init__(self, source: ChildSource) -> None:
         self._source = source
+        self._reported: set[str] = set()
         executable_of(source.command)  # A wrong path should not wait for the first epoch's end.
 
     @override
@@ -129,8 +130,10 @@ class ExternSprintDataset(Dataset):
                 "The RASR child sent no segment. Its config needs `buffer-type = utterance`, a "
                 "`buffer-size` above the longest segment, and an `action` that trains."
             )
-        if missing:
-            log.warning("%s", never_arrived_warning(missing))
+        # A segment list in RASR's config leaves out the same ones in every epoch.
+        if new := [name for name in missing if name not in self._reported]:
+            log.warning("%s", never_arrived_warning(new))
+            self._reported.update(new)
 
 
 def never_arrived_warning(names: Sequence[str]) -> str:
