@@ -5,6 +5,7 @@ from sprint_bridge.errors import BridgeError
 from sprint_bridge.server.limits import ServerLimits
 from sprint_bridge.server.serving import serve
 from sprint_bridge.tasks.analysis import analyze
+from sprint_bridge.tasks.averaging import average
 from sprint_bridge.tasks.config_check import check
 from sprint_bridge.tasks.doctor import doctor
 from sprint_bridge.tasks.evaluation import classify, evaluate
@@ -21,6 +22,7 @@ __all__ = [
     "Segment",
     "ServerLimits",
     "analyze",
+    "average",
     "check",
     "classify",
     "doctor",

@@ -19,7 +19,7 @@ from sprint_bridge.formats.atomic import written_aside
 from sprint_bridge.log import printable
 from sprint_bridge.rasr.templates import MODES
 from sprint_bridge.server.serving import TOKEN_VARIABLE
-from sprint_bridge.tasks.inputs import new_output
+from sprint_bridge.tasks.inputs import is_checkpoint, new_output
 from sprint_bridge.tasks.running import run_task
 from sprint_bridge.tasks.scored_data import configured_output
 
@@ -132,6 +132,14 @@ def _export(given: Namespace) -> None:
     print(f"Wrote {printable(given.output)}; it is within {difference:.1e} of the live model.")
 
 
+def _average(given: Namespace) -> None:
+    is_config = len(given.models) == 1 and not is_checkpoint(given.models[0])
+    names = ("epochs", "best", "score", "config", "options", "force")
+    model = given.models[0] if is_config else given.models
+    paths = api.average(model, given.output, **{name: getattr(given, name) for name in names})
+    print(printable(f"Wrote {given.output}, the mean of {', '.join(map(str, paths))}."))
+
+
 def _serve(given: Namespace) -> None:
     chosen = {"body_bytes": given.max_body_bytes, "frames": given.max_frames}
     chosen |= {"queue": given.max_queue, "result_seconds": given.result_seconds}
@@ -183,6 +191,7 @@ COMMANDS: dict[str, Callable[[Namespace], None]] = {
     "classify": _classify,
     "analyze": _analyze,
     "export": _export,
+    "average": _average,
     "run": _run_task,
     "returnn-root": lambda _: print(_RETURNN_ROOT),
     "serve": _serve,

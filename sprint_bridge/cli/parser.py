@@ -132,7 +132,16 @@ def build_parser() -> argparse.ArgumentParser:
     parser = command(
         "export", "write the model in another form", "am.config --output am.onnx", _add_model
     )
-    _add_output(parser, ".onnx, .h5, or a name without ending for a SavedModel")
+    _add_output(parser, ".onnx, .h5, .index for RETURNN, or no ending for a SavedModel")
+
+    example = "am.config --best 3 --output average.h5"
+    parser = command("average", "write the mean of several checkpoints", example, _add_options)
+    parser.add_argument("models", metavar="MODEL", nargs="+", help="a config, or checkpoints")
+    parser.add_argument("--epochs", type=_positive, nargs="+", default=[], help="with a config")
+    parser.add_argument("--best", type=_positive, metavar="N", help="the N with the lowest score")
+    parser.add_argument("--score", metavar="KEY", help="for --best (default: dev_score)")
+    parser.add_argument("--config", help="the config that goes with RETURNN's checkpoints")
+    _add_output(parser, ".h5, or .index for RETURNN's form")
 
     parser = command("run", "run a config's task, as rnn.py does", "am.config ++task forward")
     parser.add_argument("config", metavar="CONFIG")

@@ -17,6 +17,7 @@ class TaskSettings:
     output_file: str
     replaces_output: bool
     skip_bad_segments: bool
+    saves_for_returnn: bool  # under `run`, where it is the default
 
     @classmethod
     def read(cls, options: Options) -> "TaskSettings":
@@ -25,6 +26,7 @@ class TaskSettings:
             options.text("output_file"),
             options.flag("forward_override_hdf_output"),
             options.choice("on_bad_segment", ("stop", "skip"), "stop") == "skip",
+            options.flag("save_returnn_checkpoints", True),
         )
 
 

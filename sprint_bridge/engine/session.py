@@ -129,6 +129,11 @@ class TrainingSession:
         self.schedule, self.history = Schedule.of(settings, start), known_history(settings, start)
         if writer and start.checkpoint and start.continues:
             writer.save_records(start.checkpoint, self.history)
+            if start.option == "model":
+                epoch = start.checkpoint.position.epoch
+                writer.save_for_returnn(
+                    start.checkpoint, lambda: self._checked_stages(start).graph(epoch)
+                )
         if self.schedule.is_empty:
             log.info("Epoch %d is trained already. Raise `num_epochs` to go on.", start.epoch - 1)
             return

@@ -259,6 +259,7 @@ class Trainer:
         checkpoint = self._checkpoint(self._epoch, True, end.next_cursor.to_state())
         if self._writer:
             self._writer.save_epoch(checkpoint, self._stages.is_pretrain(self._epoch))
+            self._writer.save_for_returnn(checkpoint, lambda: self._stages.graph(self._epoch))
         self._report.finish(record, self._metrics)
         return checkpoint
 

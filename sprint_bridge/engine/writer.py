@@ -8,12 +8,15 @@ from pathlib import Path
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.engine.cleanup import epochs_to_keep
 from sprint_bridge.engine.curves import Curves
+from sprint_bridge.engine.returnn_copy import returnn_checkpoint, write_returnn_checkpoint
 from sprint_bridge.engine.start_point import StartPoint
 from sprint_bridge.formats.atomic import remove_leftovers, write_file
 from sprint_bridge.formats.checkpoint import Checkpoint, Position, write_checkpoint
 from sprint_bridge.formats.learning_rates import EpochRecord, History, format_history, read_history
 from sprint_bridge.formats.model_files import ModelFiles, ModelLock
 from sprint_bridge.formats.prior import floored, write_log_prior
+from sprint_bridge.formats.tf_checkpoint_files import files_of, remove_if_ours
+from sprint_bridge.graph.graph import Graph
 from sprint_bridge.log import log
 
 
@@ -43,9 +46,8 @@ class ModelWriter:
 
     def set_aside(self, path: Path, reason: str) -> None:
         """Renames a checkpoint that training passes over, and would otherwise overwrite."""
-        names = (path.with_name(f"{path.name}.unused-{n}") for n in itertools.count(1))
         if path.suffix == ".h5":  # RETURNN's files are never written over.
-            reason += f" It is kept as {path.rename(next(n for n in names if not n.exists()))}."
+            reason += f" It is kept as {_renamed_as_unused(path)}."
         log.warning("%s Going back to the checkpoint before it.", reason)
 
     def save_start(self, make_checkpoint: Callable[[], Checkpoint]) -> None:
@@ -68,12 +70,23 @@ class ModelWriter:
         epoch = checkpoint.position.epoch
         is_kept = epoch % self._settings.every_epochs == 0 or epoch == self._last_epoch
         if self._files and is_kept:
-            self._write(self._files.epoch_path(epoch, is_pretrain), checkpoint)
+            path = self._files.epoch_path(epoch, is_pretrain)
+            self._clear_for(path)
+            self._write(path, checkpoint)
             self._files.resume_path.unlink(missing_ok=True)
         else:
             self.save_progress(checkpoint)
         self.save_records(checkpoint, checkpoint.history)
         self._curves.add(epoch, checkpoint.history)
+
+    def save_for_returnn(self, checkpoint: Checkpoint, graph: Callable[[], Graph]) -> None:
+        """Adds RETURNN's files to a kept epoch that lacks them, as it also may after a kill."""
+        if not (self._files and self._settings.for_returnn and checkpoint.position.finished):
+            return
+        path = self._files.epochs().get(checkpoint.position.epoch)
+        if path and not path.with_suffix(".index").exists():
+            converted = returnn_checkpoint(checkpoint, graph())
+            write_returnn_checkpoint(path, converted, self._settings.retry_seconds)
 
     def save_records(self, checkpoint: Checkpoint, history: History) -> None:
         """Brings the files that follow from a checkpoint up to date."""
@@ -89,6 +102,7 @@ class ModelWriter:
             }
             for epoch in epochs.keys() - epochs_to_keep(self._settings.cleanup, epochs, history):
                 if epochs[epoch].suffix == ".h5":  # RETURNN's files are not ours to delete.
+                    remove_if_ours(epochs[epoch].with_suffix(""))
                     epochs[epoch].unlink()
 
     def close(self) -> None:
@@ -96,6 +110,20 @@ class ModelWriter:
         if self._lock is not None:
             self._lock.release()
 
+    def _clear_for(self, path: Path) -> None:
+        """Keeps an earlier run's files in RETURNN's form from passing for copies of `path`."""
+        remove_if_ours(path.with_suffix(""))
+        if self._settings.for_returnn:
+            for other in filter(Path.exists, files_of(path.with_suffix(""))):
+                log.warning(
+                    "%s is another run's; it is kept as %s.", other, _renamed_as_unused(other)
+                )
+
     def _write(self, path: Path, checkpoint: Checkpoint) -> None:
         write_checkpoint(path, checkpoint, self._settings.retry_seconds)
         log.debug("Saved %s.", path)
+
+
+def _renamed_as_unused(path: Path) -> Path:
+    names = (path.with_name(f"{path.name}.unused-{n}") for n in itertools.count(1))
+    return path.rename(next(name for name in names if not name.exists()))

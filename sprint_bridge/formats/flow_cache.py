@@ -11,7 +11,7 @@ from sprint_bridge.arrays import Array
 from sprint_bridge.errors import DataError
 from sprint_bridge.formats.archive import Archive, ArchiveWriter
 from sprint_bridge.formats.binary import Reader, pack_string, pack_varint
-from sprint_bridge.limits import MAX_SEGMENT_FRAMES
+from sprint_bridge.limits import MAX_ENTRY_BYTES, MAX_SEGMENT_FRAMES
 
 FRAME_SECONDS = 0.01
 _FEATURES, _ALIGNMENT = "vector-f32", "flow-alignment"
@@ -56,6 +56,11 @@ def read_features(archive: Archive, name: str) -> tuple[Array, Array]:
     blocks = blocks or [np.zeros(0, _packet_type(0))]
     values, times = ([block[field] for block in blocks] for field in ("values", "times"))
     return np.concatenate(values), np.concatenate(times)
+
+
+def most_frames_in_entry(dimension: int) -> int:
+    header = len(pack_string(_FEATURES)) + 4
+    return (MAX_ENTRY_BYTES - header) // _packet_type(dimension).itemsize
 
 
 def write_features(

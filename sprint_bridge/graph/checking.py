@@ -5,6 +5,7 @@ from sprint_bridge.data.batching import Batcher
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.demands import batch_layout
+from sprint_bridge.graph.returnn_weights import to_returnn
 from sprint_bridge.graph.spec import Probe
 from sprint_bridge.graph.stages import NetworkStages
 
@@ -28,4 +29,9 @@ def check_stages(
 def _checked(stages: NetworkStages, settings: Settings, epoch: int, probe: Probe) -> Computation:
     computation = Computation(stages.graph(epoch), training=True, probe=probe)
     Batcher(settings.data.train_batches, batch_layout(computation))  # It refuses unfit chunks.
+    if settings.saving.for_returnn:
+        try:
+            to_returnn(computation, {})
+        except ConfigError as error:
+            raise ConfigError(f"{error} Set `save_returnn_checkpoints = False`.") from error
     return computation

@@ -1,6 +1,7 @@
 """A model's outputs on some data, streamed into a file."""
 
 import contextlib
+import math
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,7 +12,7 @@ from sprint_bridge.arrays import Array
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.formats.archive import ArchiveWriter
 from sprint_bridge.formats.atomic import written_aside
-from sprint_bridge.formats.flow_cache import write_features
+from sprint_bridge.formats.flow_cache import most_frames_in_entry, write_features
 from sprint_bridge.formats.hdf import HdfWriter
 from sprint_bridge.tasks.inputs import Data, new_output
 from sprint_bridge.tasks.labels import label_names
@@ -42,7 +43,8 @@ def forward(
     )
     is_cache = ".cache" in path.suffixes
     as_log = is_cache and scorer.gives_posteriors
-    results = _timed(scored.outputs(as_log))
+    most_frames = most_frames_in_entry(scorer.output_dim) if is_cache else math.inf
+    results = _timed(scored.outputs(as_log, most_frames))
     with written_aside(path) as aside:
         if is_cache:
             _write_cache(aside, results, compress)

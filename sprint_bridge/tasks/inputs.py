@@ -32,7 +32,7 @@ def model_settings(
     """`model` is a config or a checkpoint; `config` goes with a checkpoint."""
     ensure_logging()
     overrides = as_overrides(options)
-    if isinstance(model, Mapping) or not _is_checkpoint(os.fspath(model)):
+    if isinstance(model, Mapping) or not is_checkpoint(os.fspath(model)):
         if config is not None:
             raise ConfigError(f"{model} is no checkpoint, so there is no use for --config.")
         chosen = {} if epoch is None else {"epoch": epoch, "load": None}
@@ -85,7 +85,7 @@ def new_output(path: str | os.PathLike[str], force: bool) -> Path:
     return output
 
 
-def _is_checkpoint(name: str) -> bool:
+def is_checkpoint(name: str) -> bool:
     refuse_theano_model(Path(name))
     if name.endswith((".h5", ".index", ".meta")) or ".data-0" in name:
         return True

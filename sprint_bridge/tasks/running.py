@@ -23,7 +23,10 @@ def run_task(config: str | os.PathLike[str], overrides: Mapping[str, Any]) -> No
     task = settings.task.name
     check_task(task)
     if task == "train":
-        train(config, options={"save_returnn_checkpoints": True, **overrides})
+        train(
+            config,
+            options={**overrides, "save_returnn_checkpoints": settings.task.saves_for_returnn},
+        )
         return
     settings.start_logging()
     options = {**overrides, "task": task}

@@ -1,6 +1,7 @@
 """The segments that a command scores, and what becomes of bad ones."""
 
 import contextlib
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -52,9 +53,11 @@ class ScoredData:
         self._scorer, self._may_skip = scorer_of(model), settings.task.skip_bad_segments
         self._skips, self._count = Counter[str](), 0
 
-    def outputs(self, as_log: bool) -> Iterator[tuple[Segment, Array]]:
-        """Yields each segment with the layer's outputs [T', C]."""
-        yield from self._scorer.stream(self._segments(), as_log)
+    def outputs(
+        self, as_log: bool, most_frames: float = math.inf
+    ) -> Iterator[tuple[Segment, Array]]:
+        """Yields each segment with the layer's outputs [T', C]. T' may be `most_frames` at most."""
+        yield from self._scorer.stream(self._segments(most_frames), as_log)
         self._report()
 
     def with_references(self) -> Iterator[tuple[Segment, Array, Array]]:
@@ -74,11 +77,25 @@ class ScoredData:
                 yield frames, references.labels(segment, frames)
         self._report()
 
-    def _segments(self) -> Iterator[Segment]:
+    def _segments(self, most_frames: float = math.inf) -> Iterator[Segment]:
+        """Finds what is wrong with a segment before it joins others in a batch."""
+        computation = self._scorer.computation
         for segment in all_segments(self._dataset, self._title):
             self._count += 1
             with self._skipping():
-                yield segment.checked()
+                for key in computation.inputs:
+                    segment.check_not_missing(key)
+                checked = segment.checked()
+                if (
+                    computation.output_frames(computation.graph.output, segment.frames)
+                    > most_frames
+                ):
+                    raise SegmentError(
+                        f"{segment.title} gives more than the limit of {most_frames} frames that "
+                        "a cache entry holds of these outputs. Split it, or write HDF.",
+                        "too long",
+                    )
+                yield checked
 
     @contextlib.contextmanager
     def _skipping(self) -> Iterator[None]:

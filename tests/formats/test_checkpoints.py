@@ -105,9 +105,9 @@ def test_hdf_layouts(lengths):
         file["inputs"], file["targets/data/classes"] = np.arange(10.0).reshape(5, 2), np.arange(5)
         file["seqLengths"], file["seqTags"] = lengths, np.array([b"a", "ü/2".encode()], "S9")
     reader = HdfReader("a.hdf")
-    inputs, targets, _ = reader.read(1)
+    streams, _ = reader.read(1)
     reader.close()
-    assert (reader.tags, inputs[0].tolist(), targets["classes"].tolist()) == (
+    assert (reader.tags, streams["data"][0].tolist(), streams["classes"].tolist()) == (
         ["a", "ü/2"],
         [4, 5],
         [2, 3, 4],
