@@ -26,7 +26,8 @@ if _worker is not None:
         if hasattr(item, "segment"):
             note = ["segment", epoch, item.segment.name]
         else:
-            weights = b"".join(w.tobytes() for w in self._network.weights().values())
+            stored = self._model.checkpoint(epoch, True).weights
+            weights = b"".join(w.tobytes() for w in stored.values())
             note = ["weights", epoch, hashlib.sha256(weights).hexdigest()]
         with open(f"notes{_worker}", "a") as file:
             print(json.dumps(note), file=file)

@@ -104,7 +104,7 @@ class Learner:
         self.network = Network(graph_of(settings), placement.compute, True, settings.seed)
         self.step, self.rate = Step(settings, self.network, self.replicas), 0.0
         self.layout, self.evaluate = self.step.layout, self.step.score
-        self._preparation = Preparation(settings, self.network, self.layout, [])
+        self._preparation = Preparation(settings, self.network.computation, [])
 
     def prepare(self, segment):
         return self._preparation.prepare(segment, Metrics())

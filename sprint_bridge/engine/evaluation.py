@@ -9,9 +9,8 @@ from sprint_bridge.data.dataset import Dataset
 from sprint_bridge.data.ordering import worker_share
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.engine.metrics import Metrics
-from sprint_bridge.engine.preparation import Preparation
+from sprint_bridge.engine.model import StagedModel
 from sprint_bridge.engine.replicas import Replicas
-from sprint_bridge.engine.step import Step
 from sprint_bridge.formats.message import decode, encode, read_message
 from sprint_bridge.log import log
 
@@ -41,10 +40,9 @@ class Evaluator:
         self._held_out.write(encode(segment.to_message()))
         self._held_out_count += 1
 
-    def score(
-        self, name: str, epoch: int, preparation: Preparation, step: Step, metrics: Metrics
-    ) -> Metrics:
+    def score(self, model: StagedModel, name: str, epoch: int, metrics: Metrics) -> Metrics:
         """Adds this worker's share of a set to `metrics`, and returns the sum over all workers."""
+        step, preparation = model.step, model.preparation
         batcher = Batcher(self._limits, step.layout)
         is_stored = name in self._datasets
         for segment in self._own_share(name, epoch) if is_stored else self._take_held_out():

@@ -62,7 +62,6 @@ class ExternalStep(Step):
         if replicas.count > 1:
             raise ConfigError("The loss `sprint` trains on one device and worker. Change `device`.")
         self.loss, self._overlaps = loss, settings.overlaps_criterion
-        self.fixed_prior, self.alignments = loss.log_prior, loss.alignments
         self._pending: deque[_Pending] = deque()
         self._traced_forward = {
             training: Traced(partial(self._forward, training)) for training in (True, False)

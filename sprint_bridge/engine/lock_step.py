@@ -1,11 +1,13 @@
 """Training in lock-step with a host that computes the criterion."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from typing_extensions import override
 
 from sprint_bridge.arrays import Array
-from sprint_bridge.data.buffer import Arrival, Item
+from sprint_bridge.data.buffer import Arrival, Cursor, Item
 from sprint_bridge.data.chunking import cut
 from sprint_bridge.engine.criterion import HostCriterion
 from sprint_bridge.engine.external_step import ExternalStep
@@ -24,7 +26,7 @@ class LockStepTrainer(Trainer):
     @property
     @override
     def needs_whole_segments(self) -> bool:
-        return self._uses_context  # RASR's own frame-wise criteria take frames in any order.
+        return self._model.uses_context  # RASR's own frame-wise criteria take frames in any order.
 
     def begin(self, arrival: Arrival, as_scores: bool) -> Array | None:
         """Returns outputs [T, C], or log scores for lattices. None if the segment is skipped."""
@@ -57,13 +59,13 @@ class LockStepTrainer(Trainer):
         super().consume(item)
 
     @override
-    def _build(self) -> None:
-        super()._build()
-        if not isinstance(self._step, ExternalStep):
+    def _begin_epoch(self, cursor: Cursor, state: Mapping[str, Any]) -> None:
+        if not isinstance(self._model.step, ExternalStep):
             raise ConfigError(
                 'RASR computes the criterion in this mode, but no layer has the loss "sprint". '
                 "Add `loss:sprint` to `pymod-config`, or change RASR's `target-mode`."
             )
+        super()._begin_epoch(cursor, state)
 
     def _forward(self, arrival: Arrival) -> HostCriterion | None:
         metrics = self._metrics.setdefault("dev" if arrival.held_out else "train", Metrics())

@@ -1,14 +1,14 @@
-"""Makes a segment ready for batching."""
+"""Makes a segment ready for batching. Needs no TensorFlow."""
 
-from sprint_bridge.backends.tensorflow.network import Network
 from sprint_bridge.config.settings import Settings
-from sprint_bridge.data.batching import BatchLayout
 from sprint_bridge.data.frontend import apply_frontend
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.data.stored import AlignmentCache
 from sprint_bridge.data.targets import TOO_LONG_TRANSCRIPT, TargetMaker
 from sprint_bridge.engine.metrics import Metrics
 from sprint_bridge.errors import SegmentError
+from sprint_bridge.graph.computation import Computation
+from sprint_bridge.graph.demands import batch_layout
 from sprint_bridge.log import log
 
 _WARNINGS_PER_REASON = 3
@@ -23,25 +23,26 @@ class Preparation:
     def __init__(
         self,
         settings: Settings,
-        network: Network,
-        layout: BatchLayout,
+        computation: Computation,
         speakers: list[str] | None,
         alignments: AlignmentCache | None = None,
     ) -> None:
-        self._settings, self._network, self._alignments = settings, network, alignments
+        self._settings, self._computation, self._alignments = settings, computation, alignments
+        layout = batch_layout(computation)
         self._takes_whole_segments = layout.whole_segments
         self._make_targets = TargetMaker(
-            layout.needs, network.graph.vocabularies, speakers, settings.data.subsample_alignment
+            layout.needs,
+            computation.graph.vocabularies,
+            speakers,
+            settings.data.subsample_alignment,
         )
 
     def prepare(self, segment: Segment, metrics: Metrics, training: bool = True) -> Segment | None:
         """Returns None for a segment that is skipped and counted."""
-        graph, transform = self._network.graph, self._settings.transform
+        graph, transform = self._computation.graph, self._settings.transform
         try:
             segment = apply_frontend(segment, graph.frontend, transform, graph.input_dim)
-            self._network.computation.check_length(
-                self._longest_row(segment, training), segment.title
-            )
+            self._computation.check_length(self._longest_row(segment, training), segment.title)
             return self.with_targets(segment)
         except SegmentError as error:
             if error.reason != TOO_LONG_TRANSCRIPT and not self._settings.data.skip_bad_segments:

@@ -40,10 +40,10 @@ class SprintLoss:
             "", *(options[key] for key in ("alignment", "state_tying", "allophones"))
         )
         self.alignments = AlignmentCache(source) if source.alignment else None
-        self.log_prior: Array | None = None
+        self._log_prior: Array | None = None
 
     def divide_by(self, log_prior: Array) -> None:
-        self.log_prior, self._floored_prior = log_prior, floored(log_prior, "The prior")
+        self._log_prior = floored(log_prior, "The prior")
 
     def weight(self, frames: float) -> float:
         """Returns the loss's factor in the objective, for a batch of `frames`."""
@@ -58,12 +58,12 @@ class SprintLoss:
         scores = log_softmax(logits) if self._is_softmax else logits
         if not self.prior_scale:
             return scores
-        if self.log_prior is None:
+        if self._log_prior is None:
             raise ConfigError(
                 "`prior_scale` in `loss_opts` needs a prior. Start from one of our checkpoints, "
                 "or set `prior_file`."
             )
-        return scores - np.float32(self.prior_scale) * self._floored_prior
+        return scores - np.float32(self.prior_scale) * self._log_prior
 
     def gradient(self, logits: Array, given: ExternalGradient, labels: Array | None) -> Array:
         """Returns the gradient at `logits` [T, C], smoothed with cross-entropy on `labels`."""

@@ -33,6 +33,10 @@ class StartPoint:
         return Cursor.from_state(self.state)
 
     @property
+    def is_in_mid_epoch(self) -> bool:
+        return "batcher" in self.state
+
+    @property
     def takes_what_fits(self) -> bool:
         return self.option == _IMPORT
 

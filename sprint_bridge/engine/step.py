@@ -11,7 +11,6 @@ from sprint_bridge.backends.tensorflow.framework import Tensor, tf
 from sprint_bridge.backends.tensorflow.network import Network
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.data.batching import Batch, collate, idle_row
-from sprint_bridge.data.stored import AlignmentCache
 from sprint_bridge.engine.background import BackgroundThread
 from sprint_bridge.engine.criterion import CriterionPool, require_rasr
 from sprint_bridge.engine.loss_scale import LossScale
@@ -49,9 +48,6 @@ class Step:
     An update runs in the background, so that the trainer can `collate` the next batch meanwhile.
     `number` counts the updates since the start of training. `pool` supplies automata.
     """
-
-    fixed_prior: Array | None = None  # the log prior that the network is trained for, if any
-    alignments: AlignmentCache | None = None  # for segments that come without
 
     def __init__(
         self,

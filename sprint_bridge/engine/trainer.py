@@ -4,10 +4,9 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from sprint_bridge.backends.tensorflow.network import Network
 from sprint_bridge.config.datasets import PoolSettings
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.data.batching import Batcher
@@ -18,21 +17,17 @@ from sprint_bridge.engine.criterion import CriterionPool
 from sprint_bridge.engine.evaluation import Evaluator, sum_over_workers
 from sprint_bridge.engine.learning_rate import learning_rate, report_unknown_measure
 from sprint_bridge.engine.metrics import Metrics
-from sprint_bridge.engine.preparation import Preparation
+from sprint_bridge.engine.model import StagedModel
 from sprint_bridge.engine.replicas import Replicas
 from sprint_bridge.engine.report import EpochReport
-from sprint_bridge.engine.stage import carry_over, load_weights, make_step
 from sprint_bridge.engine.start_point import StartPoint
 from sprint_bridge.engine.step import Step
 from sprint_bridge.engine.writer import ModelWriter
 from sprint_bridge.errors import Stopped, TrainingError
-from sprint_bridge.formats.checkpoint import Checkpoint, Position
+from sprint_bridge.formats.checkpoint import Checkpoint
 from sprint_bridge.formats.learning_rates import EpochRecord, History
 from sprint_bridge.formats.message import encode
-from sprint_bridge.formats.prior import log_normalised
-from sprint_bridge.graph.demands import pool_options
 from sprint_bridge.graph.stages import NetworkStages
-from sprint_bridge.log import log
 
 
 @dataclass(frozen=True)
@@ -61,22 +56,21 @@ class Trainer:
     """Gathers the segments that it is given into batches for its `Step`, and ends each epoch
     with evaluation and a checkpoint. The session calls `consume` for one item after another."""
 
+    _step: Step
+    _batcher: Batcher
+    _metrics: dict[str, Metrics]  # by set
+
     def __init__(self, settings: Settings, start: StartPoint, inputs: TrainerInputs) -> None:
         self._settings, self._inputs = settings, inputs
         self._stages, self._replicas, self._writer = inputs.stages, inputs.replicas, inputs.writer
         self._epoch, self._history = start.epoch, inputs.history
-        self._speakers = start.speakers
-        self._log_prior = start.checkpoint.log_prior if start.checkpoint else None
-        self._pool: CriterionPool | None = None
+        self._model = StagedModel(settings, start, inputs.stages, inputs.replicas, inputs.open_pool)
         self._evaluator = Evaluator(
             settings.data, inputs.evaluation_sets, inputs.replicas, self._check_stop
         )
         self._is_changing_weights = False
-        self._step: Step
-        self._batcher: Batcher
-        self._metrics: dict[str, Metrics]  # by set
-        self._build()
-        self._load(start)
+        if start.continues and not start.is_in_mid_epoch and not self._model.is_carried_over:
+            self._fill_in_dev_scores()
         self._begin_epoch(start.cursor, start.state)
         if self._writer:
             self._writer.save_start(lambda: self._checkpoint(self._epoch - 1, finished=True))
@@ -88,7 +82,7 @@ class Trainer:
     @property
     def needs_whole_segments(self) -> bool:
         """Whether it matters that a segment's frames come together and in their order."""
-        return self._uses_context or self._step.layout.whole_segments
+        return self._model.uses_context or self._step.layout.whole_segments
 
     def consume(self, item: Item) -> None:
         with self._report.busy(self._step.busy_until):
@@ -109,11 +103,9 @@ class Trainer:
                 self._save_progress()
 
     def close(self) -> None:
-        self._step.close()
+        self._model.close()
         self._report.close()
         self._evaluator.close()
-        if self._pool is not None:
-            self._pool.close()
 
     # Within an epoch
 
@@ -151,57 +143,19 @@ class Trainer:
 
     # From one epoch to the next
 
-    def _build(self) -> None:
-        """Builds the epoch's network, and all that depends on it."""
-        settings, replicas = self._settings, self._replicas
-        graph = self._stages.graph(self._epoch)
-        with replicas.scope():
-            self._network = network = Network(graph, replicas.compute, True, settings.seed)
-        options = pool_options(network.computation)
-        if options and self._inputs.open_pool and not self._pool:
-            self._pool = self._inputs.open_pool(PoolSettings.read(options))
-        self._step = step = make_step(settings, network, replicas, self._pool, self._log_prior)
-        if step.fixed_prior is not None:
-            self._log_prior = step.fixed_prior
-        speakers = self._speakers if replicas.rank.count == 1 else None
-        self._preparation = Preparation(settings, network, step.layout, speakers, step.alignments)
-        window = max(graph.frontend.window, graph.frontend.context_window)
-        self._uses_context = network.computation.uses_context or window > 1
-
-    def _load(self, start: StartPoint) -> None:
-        earlier = start.checkpoint if start.continues else None
-        if earlier and earlier.position.epoch < self._epoch and self._is_new_stage:
-            self._carry_over(earlier)
-            return
-        load_weights(self._network, start, self._settings.loading)
-        if earlier:
-            if not self._step.restore(earlier.optimizer, earlier.position.step):
-                log.info("%s holds no state of this optimiser, which starts afresh.", start.path)
-            if "batcher" not in start.state:
-                self._fill_in_dev_scores()
-
-    @property
-    def _is_new_stage(self) -> bool:
-        return self._stages.graph(self._epoch) != self._stages.graph(self._epoch - 1)
-
-    def _carry_over(self, checkpoint: Checkpoint) -> None:
-        carry_over(self._network, checkpoint)
-        self._step.restore(checkpoint.optimizer, checkpoint.position.step)
-
     def _fill_in_dev_scores(self) -> None:
         """Scores the loaded epoch if its job ended before that, as RETURNN's can."""
         record = self._history.get(self._epoch - 1)
         for name in self._inputs.evaluation_sets:
             if record and not any(key.startswith(name) for key in record.scores):
-                metrics = self._evaluator.score(
-                    name, self._epoch - 1, self._preparation, self._step, Metrics()
-                )
+                metrics = self._evaluator.score(self._model, name, self._epoch - 1, Metrics())
                 record.scores |= metrics.scores(name)
 
     def _begin_epoch(self, cursor: Cursor, state: Mapping[str, Any]) -> None:
         """`state` is what `_save_progress` stored, if the epoch was interrupted."""
         settings, pretrain_epochs = self._settings, self._stages.pretrain_epoch_count
         self._rate = learning_rate(settings.rates, self._history, self._epoch, pretrain_epochs)
+        self._step, self._preparation = self._model.step, self._model.preparation
         self._step.begin_epoch(self._epoch, self._rate)
         self._cursor = cursor
         limits = settings.data.train_batches
@@ -229,10 +183,7 @@ class Trainer:
             self._epoch += 1
             self._saved_step = self._step.number
             if self._epoch <= self._settings.loading.last_epoch:
-                if self._is_new_stage:
-                    self._step.close()
-                    self._build()
-                    self._carry_over(checkpoint)
+                self._model.enter_epoch(self._epoch, checkpoint)
                 self._begin_epoch(end.next_cursor, {})
 
     def _score_and_save(self, end: EpochEnd) -> Checkpoint:
@@ -247,15 +198,12 @@ class Trainer:
             )
         for name in self._evaluator.set_names:
             so_far = self._metrics.get(name, Metrics())
-            self._metrics[name] = self._evaluator.score(
-                name, self._epoch, self._preparation, self._step, so_far
-            )
+            self._metrics[name] = self._evaluator.score(self._model, name, self._epoch, so_far)
         self._history[self._epoch] = record = EpochRecord(self._rate)
         for name, metrics in self._metrics.items():
             record.scores |= metrics.scores(name)
         report_unknown_measure(self._settings.rates, record.scores)
-        if len(trained.posterior_sum) > 1 and self._step.fixed_prior is None:
-            self._log_prior = log_normalised(trained.posterior_sum)
+        self._model.estimate_prior(trained.posterior_sum)
         checkpoint = self._checkpoint(self._epoch, True, end.next_cursor.to_state())
         if self._writer:
             self._writer.save_epoch(checkpoint, self._stages.is_pretrain(self._epoch))
@@ -295,14 +243,9 @@ class Trainer:
         self, epoch: int, finished: bool, state: Mapping[str, Any] | None = None
     ) -> Checkpoint:
         """All workers must call this together if it has a `state`, which is each one's own."""
-        return Checkpoint(
-            self._network.describe() | {"speakers": self._speakers},
-            self._network.weights(),
-            Position(epoch, finished, self._step.number),
-            self._log_prior,
-            self._step.state(),
-            self._history,
-            [] if state is None else self._replicas.gather(encode(state)),
+        workers = [] if state is None else self._replicas.gather(encode(state))
+        return replace(
+            self._model.checkpoint(epoch, finished), history=self._history, workers=workers
         )
 
     def _check_stop(self) -> None:
@@ -311,6 +254,6 @@ class Trainer:
 
     def _stopped(self) -> Stopped:
         return Stopped(
-            f"Stopped on request in epoch {self._epoch}, after step {self._step.number}. "
+            f"Stopped on request in epoch {self._epoch}, after step {self._model.step.number}. "
             "The same command continues from here."
         )

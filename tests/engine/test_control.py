@@ -29,6 +29,7 @@ from tests.support import (
     REFERENCE,
     assert_same_weights,
     learner_of,
+    python,
     reference_facts,
     write_config,
 )
@@ -324,3 +325,9 @@ def test_other_spellings_of_one_config_train_alike(dev_set):
     Path("lines").write_text("".join(f"{key} {value}\n" for key, value in lines.items()))
     api.train("lines")
     assert_same_weights("a.001.h5", "b.001.h5", 0)
+
+
+def test_training_without_rasr_does_not_import_the_plugin():
+    python(
+        "import sys, sprint_bridge.tasks.training; assert 'sprint_bridge.plugin' not in sys.modules"
+    )

@@ -1,0 +1,143 @@
+"""The model that is being trained, through all stages of its network."""
+
+from collections.abc import Callable
+
+from sprint_bridge.arrays import Array
+from sprint_bridge.backends.tensorflow.network import Network
+from sprint_bridge.config.datasets import PoolSettings
+from sprint_bridge.config.settings import Settings
+from sprint_bridge.engine.criterion import CriterionPool
+from sprint_bridge.engine.external_step import ExternalStep
+from sprint_bridge.engine.preparation import Preparation
+from sprint_bridge.engine.replicas import Replicas
+from sprint_bridge.engine.sprint_loss import SprintLoss
+from sprint_bridge.engine.start_point import StartPoint
+from sprint_bridge.engine.step import Step
+from sprint_bridge.formats.checkpoint import Checkpoint, Position
+from sprint_bridge.formats.lazy import read_all
+from sprint_bridge.formats.prior import log_normalised, read_log_prior
+from sprint_bridge.graph.demands import pool_options
+from sprint_bridge.graph.losses import RUNNING_PRIOR
+from sprint_bridge.graph.stages import NetworkStages
+from sprint_bridge.graph.weights import in_our_layout, preloaded, require_all, take_fitting
+from sprint_bridge.log import log
+
+
+class StagedModel:
+    """Builds each epoch's network with its `step` and `preparation`, for the `Trainer` to use.
+
+    It keeps what outlasts a change of network: weights, prior, speakers and RASR's children.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        start: StartPoint,
+        stages: NetworkStages,
+        replicas: Replicas,
+        open_pool: Callable[[PoolSettings], CriterionPool] | None,
+    ) -> None:
+        self._settings, self._stages, self._replicas = settings, stages, replicas
+        self._open_pool, self._speakers = open_pool, start.speakers
+        self._log_prior = start.checkpoint.log_prior if start.checkpoint else None
+        self._pool: CriterionPool | None = None
+        self._build(start.epoch)
+        earlier = start.checkpoint if start.continues else None
+        # Whether the weights were trained in another network than the one that they are now in.
+        self.is_carried_over = False
+        if earlier and earlier.position.epoch < start.epoch and self._changes_at(start.epoch):
+            self._carry_over(earlier)
+        else:
+            self._load(start)
+
+    @property
+    def uses_context(self) -> bool:
+        frontend = self._network.graph.frontend
+        has_window = max(frontend.window, frontend.context_window) > 1
+        return has_window or self._network.computation.uses_context
+
+    def enter_epoch(self, epoch: int, last: Checkpoint) -> None:
+        """Changes the network if `epoch` has another. `last` is the end of the epoch before."""
+        if self._changes_at(epoch):
+            self.step.close()
+            self._build(epoch)
+            self._carry_over(last)
+
+    def estimate_prior(self, posterior_sum: Array) -> None:
+        """A network that is trained for a given prior keeps that one."""
+        if len(posterior_sum) > 1 and not self._is_prior_fixed:
+            self._log_prior = log_normalised(posterior_sum)
+
+    def checkpoint(self, epoch: int, finished: bool) -> Checkpoint:
+        return Checkpoint(
+            self._network.describe() | {"speakers": self._speakers},
+            self._network.weights(),
+            Position(epoch, finished, self.step.number),
+            self._log_prior,
+            self.step.state(),
+        )
+
+    def close(self) -> None:
+        self.step.close()
+        if self._pool is not None:
+            self._pool.close()
+
+    def _changes_at(self, epoch: int) -> bool:
+        return self._stages.graph(epoch) != self._stages.graph(epoch - 1)
+
+    def _build(self, epoch: int) -> None:
+        settings, replicas = self._settings, self._replicas
+        with replicas.scope():
+            network = Network(self._stages.graph(epoch), replicas.compute, True, settings.seed)
+        self._network, self._is_prior_fixed = network, False
+        if (options := pool_options(network.computation)) and self._open_pool and not self._pool:
+            self._pool = self._open_pool(PoolSettings.read(options))
+        if loss := self._sprint_loss():
+            self.step: Step = ExternalStep(settings, network, replicas, self._pool, loss)
+        else:
+            self.step = Step(settings, network, replicas, self._pool)
+        self.preparation = Preparation(
+            settings,
+            network.computation,
+            speakers=self._speakers if replicas.rank.count == 1 else None,
+            alignments=loss.alignments if loss else None,
+        )
+
+    def _sprint_loss(self) -> SprintLoss | None:
+        for node in self._network.nodes:
+            if node.loss and node.loss.kind == "sprint":
+                output = self._network.computation.output_shape(node.name)
+                loss = SprintLoss(node.name, node.loss, is_softmax=output.is_distribution)
+                if loss.prior_scale and (prior_file := self._settings.scorer.prior_file):
+                    self._log_prior = read_log_prior(prior_file, output.dim)
+                if loss.prior_scale and self._log_prior is not None:
+                    loss.divide_by(self._log_prior)
+                    self._is_prior_fixed = True
+                return loss
+        return None
+
+    def _load(self, start: StartPoint) -> None:
+        network, checkpoint = self._network, start.checkpoint
+        if checkpoint is not None:
+            weights = in_our_layout(checkpoint, network.graph)
+            # A model that was trained without the full sum has no running prior yet.
+            shapes = {
+                name: shape
+                for name, shape in network.shapes.items()
+                if name in weights or RUNNING_PRIOR not in name
+            }
+            take = take_fitting if start.takes_what_fits else require_all
+            network.assign(take(weights, shapes, f"{start.path} (`{start.option}`)"))
+        if checkpoint is None or not start.continues:
+            for preload in self._settings.loading.preloads:
+                if preload.for_training:
+                    network.assign(read_all(preloaded(preload, network.graph, network.shapes)))
+        elif not self.step.restore(checkpoint.optimizer, checkpoint.position.step):
+            log.info("%s holds no state of this optimiser, which starts afresh.", start.path)
+
+    def _carry_over(self, last: Checkpoint) -> None:
+        """Keeps the weights that still fit."""
+        weights, shapes = in_our_layout(last, self._network.graph), self._network.shapes
+        self._network.assign({n: w for n, w in weights.items() if shapes.get(n) == w.shape})
+        self.step.restore(last.optimizer, last.position.step)
+        self.is_carried_over = True
