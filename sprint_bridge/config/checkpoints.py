@@ -106,8 +106,11 @@ class SaveSettings:
 
 
 def _cleanup(options: Options) -> Cleanup | None:
-    if isinstance(options.structure("cleanup_old_models"), Mapping):
-        section = options.section("cleanup_old_models")
+    value = options.structure("cleanup_old_models")
+    if isinstance(value, tuple | list) and len(value) == 1:  # Published configs have a stray comma.
+        value = value[0]
+    if isinstance(value, Mapping):
+        section = Options(value, f"`cleanup_old_models` of {options.origin}")
     elif options.flag("cleanup_old_models"):
         section = Options({}, options.origin)
     else:

@@ -70,6 +70,7 @@ class Chunking:
 
     size_frames: int
     step_frames: int
+    min_frames: int = 0  # A further window needs more than this many frames to be left.
 
     def __post_init__(self) -> None:
         if not 0 < self.step_frames <= self.size_frames:
@@ -88,7 +89,10 @@ class Chunking:
             size, *step = (int(p["data"] if isinstance(p, Mapping) else p) for p in parts)
         except (ValueError, TypeError, KeyError, OverflowError):
             raise options.wrong("chunking", '"size:step" in frames') from None
-        return cls(size, step[0] if step and step[0] else size) if size else None
+        if not size:
+            return None
+        step_frames = step[0] if step and step[0] else size
+        return cls(size, step_frames, _min_chunk_frames(options, step_frames, parts[-1]))
 
 
 @dataclass(frozen=True)
@@ -149,6 +153,21 @@ class DataSettings:
             skip or not options.flag("stop_on_nonfinite_train_score", True),
             options.flag("subsample_alignment"),
         )
+
+
+def _min_chunk_frames(options: Options, step_frames: int, steps: object) -> int:
+    """`min_chunk_size` holds for each stream at its own rate, which its step tells."""
+    by_stream = {"data": step_frames, **(steps if isinstance(steps, Mapping) else {})}
+    if isinstance(options.structure("min_chunk_size"), Mapping):
+        section = options.section("min_chunk_size")
+        sizes = {key: section.integer(key, 0, 0) for key in section.values}
+    else:
+        sizes = dict.fromkeys(by_stream, options.integer("min_chunk_size", 0, 0))
+    given = Options(by_stream, f"`chunking` of {options.origin}")
+    frames = [
+        n * step_frames // (given.integer(key, 0, 0) or step_frames) for key, n in sizes.items()
+    ]
+    return max(frames, default=0)
 
 
 def _limit(options: Options, key: str, default: float) -> float:

@@ -15,7 +15,7 @@ HONOURED = frozenset(
     cleanup_old_models ctc_prior_file tensorboard_dir learning_curves init_train_epoch_posthook
 
     train dev eval eval_datasets dev_fraction sprint_trainer_exec_path buffer_megabytes
-    batching partition_epoch chunking chunk_eval batch_size max_seqs max_seq_length
+    batching partition_epoch chunking min_chunk_size chunk_eval batch_size max_seqs max_seq_length
     batch_size_eval max_seqs_eval max_seq_length_eval inc_seq_length seq_drop shuffle_batches
     subsample_alignment on_bad_segment stop_on_nonfinite_train_score check_frame_order
     random_seed seq_train_parallel
@@ -24,6 +24,7 @@ HONOURED = frozenset(
     gradient_clip_global_norm gradient_noise accum_grad_multiple_step
 
     learning_rate learning_rates learning_rate_file learning_rate_control min_learning_rate
+    dynamic_learning_rate
     learning_rate_decay learning_rate_growth learning_rate_control_error_measure
     learning_rate_control_min_num_epochs_per_new_lr
     learning_rate_control_relative_error_relative_lr newbob_learning_rate_decay
@@ -36,6 +37,18 @@ HONOURED = frozenset(
 
     output_file forward_override_hdf_output eval_output_file eval_output_file_per_seq loss_name
     output_per_seq_format output_per_seq_file_format save_returnn_checkpoints
+    """.split()
+)
+
+# What a stage of the network can set by its entry `#config`.
+BY_STAGE = frozenset(
+    """
+    chunking min_chunk_size chunk_eval batch_size max_seqs max_seq_length batch_size_eval
+    max_seqs_eval max_seq_length_eval seq_drop shuffle_batches
+
+    optimizer adam nadam adadelta adagrad rmsprop momentum optimizer_epsilon gradient_clip
+    gradient_clip_global_norm gradient_noise accum_grad_multiple_step learning_rate
+    dynamic_learning_rate
     """.split()
 )
 
@@ -84,9 +97,7 @@ REFUSED_IN_TRAINING: dict[str, tuple[tuple[object, ...], str]] = {
             "maximize_grad_norm",
             "global_norm_tag",
             "decouple_constraints",
-            "dynamic_learning_rate",
             "param_variational_noise",
-            "min_chunk_size",
             "chunking_variance",
             "min_seq_length",
             "max_pad_size",
@@ -110,9 +121,11 @@ REFUSED_IN_TRAINING: dict[str, tuple[tuple[object, ...], str]] = {
     ),
     "dry_run": ((), "To train without saving anything, leave `model` out."),
     "on_size_limit": (("ignore",), "Set `chunking` and `chunk_eval` instead."),
+    "pretrain_copy_output_layer": ((True, "ifpossible"), _NOT_OFFERED),
     "truncation": ((-1,), "Gradients always span the whole chunk; set `chunking` instead."),
     "start_batch": (("auto",), "Resuming in mid-epoch is automatic; remove it."),
 }
+ON_BY_DEFAULT = ("pretrain_copy_output_layer",)  # so False is not neutral
 
 REFUSED: dict[str, tuple[tuple[object, ...], str]] = {
     "use_theano": ((), "Theano models differ in layers and weights; only TensorFlow's load."),

@@ -102,6 +102,21 @@ class Settings:
         for group in ("network", "loading", "saving", "data", "order", "update", "rates", "device"):
             getattr(self, group)
 
+    def for_stage(self, overrides: Mapping[str, Any]) -> "Settings":
+        """Returns the training settings with what a network's `#config` sets."""
+        if not overrides:
+            return self
+        if key := min(map(str, overrides.keys() - keys.BY_STAGE - keys.HARMLESS), default=None):
+            raise ConfigError(
+                f"`#config` sets `{key}`, which cannot change from one epoch to the next. "
+                f"docs/options.md lists those that can.{did_you_mean(key, keys.BY_STAGE)}"
+            )
+        settings = Settings(None)
+        origin = f"`#config` or {self._options.origin}"
+        settings._options = Options({**self._options.values, **overrides}, origin)
+        settings.check_for_training()
+        return settings
+
     @cached_property
     def network(self) -> NetworkSettings:
         return NetworkSettings.read(self._options)
@@ -234,5 +249,6 @@ class Settings:
             if key == "hidden_size" and self.network.is_given:
                 continue  # Beside a network it is only a helper variable.
             value = self._options.structure(key)
-            if value and value not in neutral:
+            is_set = value is not None if key in keys.ON_BY_DEFAULT else bool(value)
+            if is_set and value not in neutral:
                 raise ConfigError(f"`{key}` in {self._options.origin} is not supported. {advice}")

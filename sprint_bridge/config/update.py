@@ -37,6 +37,7 @@ class UpdateSettings:
     noise_stddev: float = 0.0
     clip_value: float = 0.0
     clip_global_norm: float = 0.0
+    dynamic_rate: Callable[..., Any] | None = None  # takes the keywords that RETURNN passes
 
     @classmethod
     def read(cls, options: Options) -> "UpdateSettings":
@@ -62,9 +63,26 @@ class UpdateSettings:
             options.number("gradient_noise", 0.0, 0),
             options.number("gradient_clip", 0.0, 0),
             options.number("gradient_clip_global_norm", 0.0, 0),
+            _dynamic_rate(options),
         )
         section.refuse_unread(harmless=("use_locking", "name"))
         return settings
+
+
+def _dynamic_rate(options: Options) -> Callable[..., Any] | None:
+    value = options.structure("dynamic_learning_rate")
+    if not value or callable(value):
+        return value or None
+    cycle = options.section("dynamic_learning_rate")
+    interval, decay = cycle.integer("interval", 0, 1), cycle.number("decay", 0, 0)
+    cycle.refuse_unread()
+    if not (interval and decay):
+        raise options.wrong("dynamic_learning_rate", "a function, or give `interval` and `decay`")
+
+    def cyclic(global_train_step: Any, learning_rate: Any, **_: Any) -> float:
+        return float(learning_rate) * decay ** (int(global_train_step) % interval)
+
+    return cyclic
 
 
 def _from_flags(options: Options) -> dict[str, Any]:

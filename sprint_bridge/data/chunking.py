@@ -11,7 +11,7 @@ from sprint_bridge.data.targets import TargetNeed
 def spans(frames: int, chunking: Chunking | None) -> list[tuple[int, int]]:
     if chunking is None:
         return [(0, frames)]
-    starts = range(0, frames, chunking.step_frames)
+    starts = range(0, max(frames - chunking.min_frames, 1), chunking.step_frames)
     return [(start, min(start + chunking.size_frames, frames)) for start in starts]
 
 

@@ -30,7 +30,7 @@ class Evaluator:
         replicas: Replicas,
         check_stop: Callable[[], None],
     ) -> None:
-        self._limits, self._datasets = settings.eval_batches, datasets
+        self._datasets = datasets
         self._replicas, self._check_stop = replicas, check_stop
         self.set_names = [*datasets, "dev"] if settings.dev_fraction else [*datasets]
         self._held_out = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 - see close
@@ -43,7 +43,7 @@ class Evaluator:
     def score(self, model: StagedModel, name: str, epoch: int, metrics: Metrics) -> Metrics:
         """Adds this worker's share of a set to `metrics`, and returns the sum over all workers."""
         step, preparation = model.step, model.preparation
-        batcher = Batcher(self._limits, step.layout)
+        batcher = Batcher(model.settings.data.eval_batches, step.layout)
         is_stored = name in self._datasets
         for segment in self._own_share(name, epoch) if is_stored else self._take_held_out():
             self._check_stop()

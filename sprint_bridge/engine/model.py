@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.backends.tensorflow.network import Network
+from sprint_bridge.backends.tensorflow.probe import probe
 from sprint_bridge.config.datasets import PoolSettings
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.engine.criterion import CriterionPool
@@ -13,9 +14,12 @@ from sprint_bridge.engine.replicas import Replicas
 from sprint_bridge.engine.sprint_loss import SprintLoss
 from sprint_bridge.engine.start_point import StartPoint
 from sprint_bridge.engine.step import Step
+from sprint_bridge.errors import some_of
 from sprint_bridge.formats.checkpoint import Checkpoint, Position
 from sprint_bridge.formats.lazy import read_all
 from sprint_bridge.formats.prior import log_normalised, read_log_prior
+from sprint_bridge.graph.carry_over import resized_weights
+from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.demands import pool_options
 from sprint_bridge.graph.losses import RUNNING_PRIOR
 from sprint_bridge.graph.stages import NetworkStages
@@ -24,7 +28,7 @@ from sprint_bridge.log import log
 
 
 class StagedModel:
-    """Builds each epoch's network with its `step` and `preparation`, for the `Trainer` to use.
+    """Builds each epoch's network with its `settings`, `step` and `preparation`, for the trainer.
 
     It keeps what outlasts a change of network: weights, prior, speakers and RASR's children.
     """
@@ -46,7 +50,7 @@ class StagedModel:
         # Whether the weights were trained in another network than the one that they are now in.
         self.is_carried_over = False
         if earlier and earlier.position.epoch < start.epoch and self._changes_at(start.epoch):
-            self._carry_over(earlier)
+            self._carry_over(earlier, start.epoch)
         else:
             self._load(start)
 
@@ -61,7 +65,7 @@ class StagedModel:
         if self._changes_at(epoch):
             self.step.close()
             self._build(epoch)
-            self._carry_over(last)
+            self._carry_over(last, epoch)
 
     def estimate_prior(self, posterior_sum: Array) -> None:
         """A network that is trained for a given prior keeps that one."""
@@ -83,10 +87,12 @@ class StagedModel:
             self._pool.close()
 
     def _changes_at(self, epoch: int) -> bool:
-        return self._stages.graph(epoch) != self._stages.graph(epoch - 1)
+        aspects = (self._stages.graph, self._stages.overrides, self._stages.copy_mode)
+        return epoch > 1 and any(of(epoch) != of(epoch - 1) for of in aspects)
 
     def _build(self, epoch: int) -> None:
-        settings, replicas = self._settings, self._replicas
+        self.settings = settings = self._settings.for_stage(self._stages.overrides(epoch))
+        replicas = self._replicas
         with replicas.scope():
             network = Network(self._stages.graph(epoch), replicas.compute, True, settings.seed)
         self._network, self._is_prior_fixed = network, False
@@ -135,9 +141,22 @@ class StagedModel:
         elif not self.step.restore(checkpoint.optimizer, checkpoint.position.step):
             log.info("%s holds no state of this optimiser, which starts afresh.", start.path)
 
-    def _carry_over(self, last: Checkpoint) -> None:
-        """Keeps the weights that still fit."""
-        weights, shapes = in_our_layout(last, self._network.graph), self._network.shapes
-        self._network.assign({n: w for n, w in weights.items() if shapes.get(n) == w.shape})
-        self.step.restore(last.optimizer, last.position.step)
+    def _carry_over(self, last: Checkpoint, epoch: int) -> None:
+        """Keeps what `copy_param_mode` says, and reports the rest."""
+        network, mode = self._network, self._stages.copy_mode(epoch)
+        trained = {} if mode == "reset" else in_our_layout(last, network.graph)
+        fitting = {n: w for n, w in trained.items() if network.shapes.get(n) == w.shape}
+        resized = {}
+        if mode == "subset":
+            earlier = Computation(self._stages.graph(epoch - 1), True, probe)
+            resized = resized_weights(earlier, trained, network.computation, network.weights())
+        network.assign(fitting | resized)
+        self.step.restore(last.optimizer if trained else {}, last.position.step)
         self.is_carried_over = True
+        for what, names in (
+            ("takes a part of", resized),
+            ("starts anew with", [n for n in network.shapes if n not in fitting | resized]),
+            ("has no use for", [name for name in trained if name not in network.shapes]),
+        ):
+            if names:
+                log.info("The network of epoch %d %s %s.", epoch, what, some_of(names))

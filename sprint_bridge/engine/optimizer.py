@@ -6,6 +6,7 @@ RMSprop, and would sum the gradients over the replicas a second time.
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,10 @@ import numpy as np
 from sprint_bridge.arrays import Array, Weights
 from sprint_bridge.backends.tensorflow.framework import Tensor, tf
 from sprint_bridge.backends.tensorflow.network import Network
+from sprint_bridge.config.python_config import user_code
 from sprint_bridge.config.update import UpdateSettings
 from sprint_bridge.engine.replicas import Replicas
+from sprint_bridge.errors import ConfigError
 
 _SLOTS = {
     "gradientdescent": (),
@@ -61,7 +64,7 @@ class Optimizer:
             terms.append(1 - given["beta2"] ** number)
         elif "beta1" in given:
             terms = [given["beta1"] ** number, given["beta2"] ** number]
-        rate *= self._settings.rate_multiplier
+        rate = self._rate_at(step, rate) * self._settings.rate_multiplier
         return np.array([self._is_due(step), rate, *terms], np.float32)
 
     def update(
@@ -110,6 +113,23 @@ class Optimizer:
         updates, self._momentum_product = state[self._settings.rule].tolist()
         self._updates = int(updates)
         return True
+
+    def _rate_at(self, step: int, epoch_rate: float) -> float:
+        """Applies `dynamic_learning_rate`, whose functions are written for tensors."""
+        if self._settings.dynamic_rate is None:
+            return epoch_rate
+        with user_code("`dynamic_learning_rate`"), tf.device("CPU"):
+            number = tf.constant(step, tf.int64)
+            rate = float(
+                self._settings.dynamic_rate(
+                    network=SimpleNamespace(global_train_step=number),
+                    global_train_step=number,
+                    learning_rate=tf.constant(epoch_rate, tf.float32),
+                )
+            )
+        if not 0 <= rate < np.inf:
+            raise ConfigError(f"`dynamic_learning_rate` gives the rate {rate} at step {step}.")
+        return rate
 
     def _is_due(self, step: int) -> bool:
         return (step + 1) % self._settings.accumulate_steps == 0

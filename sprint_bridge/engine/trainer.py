@@ -153,8 +153,11 @@ class Trainer:
 
     def _begin_epoch(self, cursor: Cursor, state: Mapping[str, Any]) -> None:
         """`state` is what `_save_progress` stored, if the epoch was interrupted."""
-        settings, pretrain_epochs = self._settings, self._stages.pretrain_epoch_count
-        self._rate = learning_rate(settings.rates, self._history, self._epoch, pretrain_epochs)
+        settings, pretrain_epochs = self._model.settings, self._stages.pretrain_epoch_count
+        if "learning_rate" in self._stages.overrides(self._epoch):
+            self._rate = settings.rates.initial
+        else:
+            self._rate = learning_rate(settings.rates, self._history, self._epoch, pretrain_epochs)
         self._step, self._preparation = self._model.step, self._model.preparation
         self._step.begin_epoch(self._epoch, self._rate)
         self._cursor = cursor

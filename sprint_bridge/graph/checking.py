@@ -17,7 +17,7 @@ def check_stages(
     computation = _checked(stages, settings, first_epoch, probe)
     for epoch in range(first_epoch + 1, settings.loading.last_epoch + 1):
         try:
-            if stages.graph(epoch) != computation.graph:
+            if stages.graph(epoch) != computation.graph or stages.overrides(epoch):
                 computation = _checked(stages, settings, epoch, probe)
         except ConfigError as error:
             raise ConfigError(f"In the network of epoch {epoch}: {error}") from error
@@ -28,7 +28,8 @@ def check_stages(
 
 def _checked(stages: NetworkStages, settings: Settings, epoch: int, probe: Probe) -> Computation:
     computation = Computation(stages.graph(epoch), training=True, probe=probe)
-    Batcher(settings.data.train_batches, batch_layout(computation))  # It refuses unfit chunks.
+    limits = settings.for_stage(stages.overrides(epoch)).data.train_batches
+    Batcher(limits, batch_layout(computation))  # It refuses unfit chunks.
     if settings.saving.for_returnn:
         try:
             to_returnn(computation, {})
