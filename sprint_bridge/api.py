@@ -2,6 +2,8 @@
 
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.errors import BridgeError
+from sprint_bridge.recipe.build import build
+from sprint_bridge.recipe.recogniser import Recogniser
 from sprint_bridge.server.limits import ServerLimits
 from sprint_bridge.server.serving import serve
 from sprint_bridge.tasks.analysis import analyze
@@ -15,14 +17,18 @@ from sprint_bridge.tasks.models import AcousticModel, info
 from sprint_bridge.tasks.priors import priors
 from sprint_bridge.tasks.rasr_config import rasr_config
 from sprint_bridge.tasks.training import train
+from sprint_bridge.tasks.tuning import tune
+from sprint_bridge.tasks.word_errors import wer
 
 __all__ = [
     "AcousticModel",
     "BridgeError",
+    "Recogniser",
     "Segment",
     "ServerLimits",
     "analyze",
     "average",
+    "build",
     "check",
     "classify",
     "doctor",
@@ -34,4 +40,6 @@ __all__ = [
     "rasr_config",
     "serve",
     "train",
+    "tune",
+    "wer",
 ]

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -19,6 +20,7 @@ from sprint_bridge.engine.worker_rank import WorkerRank
 from sprint_bridge.formats.checkpoint import Checkpoint, Position, read_checkpoint
 from sprint_bridge.formats.learning_rates import read_history
 from sprint_bridge.graph.stages import NetworkStages
+from sprint_bridge.rasr.templates import MODES
 from sprint_bridge.rasr.tools import find_tool
 from tests.reference import cases
 
@@ -199,3 +201,23 @@ def run(*command, status=0, env=None, **options):
 
 def python(code, **options):
     return run(sys.executable, "-c", code, **options)
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text()
+
+
+def blocks(text, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.S | re.M)
+
+
+def shell(script):
+    """Runs with this environment, and with RASR's programs under their plain names."""
+    os.mkdir("bin")
+    for name in set(MODES.values()):
+        if tool := find_tool(name):
+            Path("bin", name).symlink_to(tool)
+    path = os.pathsep.join(
+        [os.path.abspath("bin"), str(Path(sys.executable).parent), os.environ["PATH"]]
+    )
+    return run("bash", "-euc", script, env={"PATH": path}).stdout

@@ -1,9 +1,7 @@
 """The package's shape, and the manual's truth."""
 
 import ast
-import os
 import re
-import sys
 from pathlib import Path
 
 import pytest
@@ -12,29 +10,9 @@ from sprint_bridge import api
 from sprint_bridge.graph.spec import LAYER_CLASSES
 from sprint_bridge.rasr.templates import MODES
 from sprint_bridge.rasr.tools import find_tool
-from tests.support import ROOT, needs_rasr, python, run, write_config
+from tests.support import ROOT, blocks, needs_rasr, page, python, run, shell, write_config
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def page(name):
-    return (ROOT / "docs" / name).read_text()
-
-
-def blocks(text, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", text, re.S | re.M)
-
-
-def shell(script):
-    """Runs with this environment, and with RASR's programs under their plain names."""
-    os.mkdir("bin")
-    for name in set(MODES.values()):
-        if tool := find_tool(name):
-            Path("bin", name).symlink_to(tool)
-    path = os.pathsep.join(
-        [os.path.abspath("bin"), str(Path(sys.executable).parent), os.environ["PATH"]]
-    )
-    return run("bash", "-euc", script, env={"PATH": path}).stdout
 
 
 def test_folders_import_only_from_those_above_them():
@@ -104,8 +82,8 @@ def test_the_readmes_commands():
 
 
 @needs_rasr
-def test_first_steps():
-    output = shell("\n".join(blocks(page("first-steps.md"), "sh")))
+def test_training_in_a_rasr_setup():
+    output = shell("\n".join(blocks(page("rasr-setup.md"), "sh")))
     spoken, recognised = re.findall(r'<orth source="\w+">\n(.*)', output)
     assert spoken.split() == recognised.replace("[SILENCE]", "").split()
     assert all(Path(name).exists() for name in ("am.onnx", "prior.xml", "confusions.png"))

@@ -1,25 +1,24 @@
 """Each command as one call of the API, and its result as text."""
 
-import contextlib
 import os
 import shlex
-import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from sprint_bridge import api
-from sprint_bridge.cli.parser import RASR_PATHS
+from sprint_bridge.cli import recognition
+from sprint_bridge.cli.output import output_lines, print_table
+from sprint_bridge.cli.parser import RASR_PATHS, RASR_SCALES
 from sprint_bridge.config.datasets import is_cache
 from sprint_bridge.config.options import parse_override_arguments
-from sprint_bridge.demo.run import run_demo
+from sprint_bridge.demo.run import run_demo, write_demo_audio
 from sprint_bridge.errors import ConfigError
-from sprint_bridge.formats.atomic import written_aside
 from sprint_bridge.log import printable
 from sprint_bridge.rasr.templates import MODES
 from sprint_bridge.server.serving import TOKEN_VARIABLE
-from sprint_bridge.tasks.inputs import is_checkpoint, new_output
+from sprint_bridge.tasks.inputs import is_checkpoint
 from sprint_bridge.tasks.running import run_task
 from sprint_bridge.tasks.scored_data import configured_output
 
@@ -60,22 +59,11 @@ def _data(given: Namespace) -> dict[str, Any]:
     return {"class": "RasrCacheDataset", "features": given.data[0], **files, **listed}
 
 
-@contextlib.contextmanager
-def _lines(given: Namespace) -> Iterator[Callable[..., None]]:
-    """Yields a function that writes its arguments as one line with tabs between them."""
-    with contextlib.ExitStack() as stack:
-        file = sys.stdout
-        if given.output:
-            aside = stack.enter_context(written_aside(new_output(given.output, given.force)))
-            file = stack.enter_context(aside.open("w", encoding="utf-8"))
-        yield lambda *cells: print(*(printable(str(cell)) for cell in cells), sep="\t", file=file)
-
-
-def _print_table(rows: Sequence[Sequence[object]]) -> None:
-    cells = [[printable(str(cell)) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+def _demo(given: Namespace) -> None:
+    if given.audio:
+        write_demo_audio(given.output)
+    else:
+        run_demo(given.output, given.rasr, use_rasr=not given.no_rasr)
 
 
 def _train(given: Namespace) -> None:
@@ -84,10 +72,19 @@ def _train(given: Namespace) -> None:
 
 def _forward(given: Namespace) -> None:
     data = _optional_data(given)
-    api.forward(_model(given), data, given.output, compress=given.gzip, force=given.force)
+    api.forward(
+        _model(given),
+        data,
+        given.output,
+        compress=given.gzip,
+        repeat=given.repeat,
+        force=given.force,
+    )
 
 
 def _priors(given: Namespace) -> None:
+    if given.method == "counts":  # They need no weights, so there need be no checkpoint yet.
+        given.options = f"allow_random_model_init:true,{given.options}".rstrip(",")
     model, data = _model(given), _optional_data(given)
     output = given.output or configured_output(model)
     api.priors(model, data, output, method=given.method, force=given.force)
@@ -98,7 +95,7 @@ def _run_task(given: Namespace) -> None:
 
 
 def _eval(given: Namespace) -> None:
-    with _lines(given) as write:
+    with output_lines(given) as write:
         result = api.evaluate(_model(given), _optional_data(given))
         write("segment", "count", "score", "error")
         for row in [*result.segments * given.by_segment, result.total]:
@@ -106,7 +103,7 @@ def _eval(given: Namespace) -> None:
 
 
 def _classify(given: Namespace) -> None:
-    with _lines(given) as write:
+    with output_lines(given) as write:
         for name, labels in api.classify(_model(given), _data(given)):
             write(name, " ".join(labels))
 
@@ -124,11 +121,11 @@ def _analyze(given: Namespace) -> None:
     )
     print(f"Frame error: {result.error_rate:.2%} of {result.counts.total()} frames\n")
     top = [(*pair, count) for pair, count in result.confusions()[: given.top]]
-    _print_table([("reference", "best", "frames"), *top])
+    print_table([("reference", "best", "frames"), *top])
 
 
 def _export(given: Namespace) -> None:
-    difference = api.export(_model(given), given.output, force=given.force)
+    difference = api.export(_model(given), given.output, repeat=given.repeat, force=given.force)
     print(f"Wrote {printable(given.output)}; it is within {difference:.1e} of the live model.")
 
 
@@ -150,7 +147,8 @@ def _serve(given: Namespace) -> None:
 
 def _rasr_config(given: Namespace) -> None:
     output = given.output or f"{given.mode}.config"
-    names = ("model", "options", "input_dim", "classes", "force", *RASR_PATHS)
+    names = ["model", "options", "input_dim", "classes", "sample_rate", "force"]
+    names += [*RASR_PATHS, *RASR_SCALES]
     unset = api.rasr_config(given.mode, output, **{name: getattr(given, name) for name in names})
     command = [MODES[given.mode], f"--config={output}", *(f"--*.{name}=..." for name in unset)]
     print(f"Wrote {printable(output)}. Run it with: {printable(shlex.join(command))}")
@@ -167,7 +165,7 @@ def _info(given: Namespace) -> None:
         (x.name, x.kind, x.outputs or "", f"{x.parameters:,}", ", ".join(x.sources))
         for x in found.layers
     ]
-    _print_table([("layer", "class", "outputs", "parameters", "from"), *layers])
+    print_table([("layer", "class", "outputs", "parameters", "from"), *layers])
     if history := sorted(found.history.items()):
         keys = sorted({key for _, record in history for key in record.scores if key[0] != ":"})
         rows = [
@@ -179,11 +177,15 @@ def _info(given: Namespace) -> None:
             for epoch, r in history
         ]
         print()
-        _print_table([("epoch", "learning_rate", *keys), *rows])
+        print_table([("epoch", "learning_rate", *keys), *rows])
 
 
 COMMANDS: dict[str, Callable[[Namespace], None]] = {
-    "demo": lambda given: run_demo(given.output, given.rasr, use_rasr=not given.no_rasr),
+    "build": recognition.build,
+    "transcribe": recognition.transcribe,
+    "wer": recognition.wer,
+    "tune": recognition.tune,
+    "demo": _demo,
     "train": _train,
     "forward": _forward,
     "priors": _priors,

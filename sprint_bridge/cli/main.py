@@ -1,5 +1,7 @@
 """Runs a command. Status 2 is a mistake in arguments or settings, 1 any other failure."""
 
+import contextlib
+import importlib
 import io
 import os
 import sys
@@ -39,6 +41,10 @@ def _run(arguments: Namespace) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     if arguments.command == "doctor":
         return _doctor(arguments.config, arguments.rasr)
+    if arguments.command == "transcribe" and not arguments.no_librasr:
+        # NumPy would load a C++ library that may be too old for it.
+        with contextlib.suppress(ImportError):
+            importlib.import_module("librasr")
     # Imported late, so that `doctor` runs when NumPy does not.
     from sprint_bridge.cli.commands import COMMANDS
 

@@ -4,6 +4,8 @@ import argparse
 from importlib.metadata import version
 from typing import Any, NoReturn
 
+from sprint_bridge.cli.arguments import add_output, positive, scale
+from sprint_bridge.cli.recognition_parser import add_recognition_commands
 from sprint_bridge.log import printable
 from sprint_bridge.rasr.templates import MODES
 
@@ -15,7 +17,16 @@ RASR_PATHS = {
     "lm": "an ARPA language model",
     "prior": "the prior as XML, where RASR applies it",
     "onnx": "the exported model",
+    "state_tying": "a CART, or a list of allophone states and classes (default: monophones)",
+    "tying_dump": "where the mode state-tying writes that list",
+    "audio_dir": "the folder of the corpus's audio",
     "lattices": "the lattice archive; its two parts get this name with an ending",
+}
+RASR_SCALES = {
+    "lm_scale": "of the language model",
+    "prior_scale": "of the prior",
+    "transition_scale": "of the HMM's transition costs",
+    "beam": "the search's pruning threshold",
 }
 
 
@@ -24,19 +35,13 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: error: {printable(message)}. See --help.\n")
 
 
-def _positive(text: str) -> int:
-    if not text.isdecimal() or not 0 < int(text) < 2**31:
-        raise argparse.ArgumentTypeError(f"{text!r} is no positive whole number")
-    return int(text)
-
-
 def _add_options(parser: Any) -> None:
     parser.add_argument("--options", default="", metavar="K:V,...", help="overrides for the config")
 
 
 def _add_model(parser: Any) -> None:
     parser.add_argument("model", metavar="MODEL", help="a config or a checkpoint")
-    parser.add_argument("--epoch", type=_positive, help="with a config (default: the newest)")
+    parser.add_argument("--epoch", type=positive, help="with a config (default: the newest)")
     parser.add_argument("--config", help="the config that goes with a RETURNN checkpoint")
     parser.add_argument("--layer", help="the layer to take outputs from")
     _add_options(parser)
@@ -51,12 +56,6 @@ def _add_data(parser: Any, required: bool = True) -> None:
     parser.add_argument("--allophones", help="the allophone list, for alignments that lack theirs")
     parser.add_argument("--corpus", help="a Bliss corpus, for transcripts and speakers")
     parser.add_argument("--segments", help="a file that lists the segments to use")
-
-
-def _add_output(parser: Any, text: str | None, required: bool = True) -> None:
-    if text:
-        parser.add_argument("--output", required=required, metavar="FILE", help=text)
-    parser.add_argument("--force", action="store_true", help="replace existing output")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -87,6 +86,7 @@ def build_parser() -> argparse.ArgumentParser:
     aligned = "am.config --data dev.cache --alignment dev.align.cache --state-tying tying.txt"
     scoring = (_add_model, _add_data)
 
+    add_recognition_commands(command)
     parser = command("demo", "train and recognise a small synthetic task", "--output demo")
     parser.add_argument(
         "--output", metavar="DIR", help="a new folder (default: sprint-bridge-demo)"
@@ -94,6 +94,7 @@ def build_parser() -> argparse.ArgumentParser:
     host = parser.add_mutually_exclusive_group()
     host.add_argument("--rasr", metavar="DIR", help="RASR's programs (default: RASR_BIN, the PATH)")
     host.add_argument("--no-rasr", action="store_true", help="use the replay host in any case")
+    host.add_argument("--audio", action="store_true", help="only write synthetic data for `build`")
 
     parser = command("train", "train on stored data or RASR children", "am.config", _add_options)
     parser.add_argument("config", metavar="CONFIG")
@@ -102,46 +103,46 @@ def build_parser() -> argparse.ArgumentParser:
     example = "am.config --epoch 5 --data dev.cache --output dev.hdf"
     parser = command("forward", "write posteriors or a layer's output", example, _add_model)
     _add_data(parser, required=False)
-    _add_output(parser, "HDF, or log posteriors for RASR if it ends in .cache", required=False)
+    add_output(parser, "HDF, or log posteriors for RASR if it ends in .cache", required=False)
     parser.add_argument("--gzip", action="store_true", help="compress the output")
+    parser.add_argument("--repeat", action="store_true", help="give each input frame an output")
 
     parser = command("priors", "write the class prior", "am.config --output prior.xml", _add_model)
     _add_data(parser, required=False)
-    _add_output(parser, "text, or RASR's form if it ends in .xml", required=False)
+    add_output(parser, "text, or RASR's form if it ends in .xml", required=False)
     parser.add_argument("--method", choices=("mean", "log-mean", "counts"), default="mean")
 
     parser = command("eval", "print score and frame error", aligned, _add_model)
     _add_data(parser, required=False)
     parser.add_argument("--by-segment", action="store_true", help="add a line for each segment")
-    _add_output(parser, "instead of stdout", required=False)
+    add_output(parser, "instead of stdout", required=False)
 
     parser = command("classify", "print the best labels", "am.config --data dev.cache", *scoring)
-    _add_output(parser, "instead of stdout", required=False)
+    add_output(parser, "instead of stdout", required=False)
 
     parser = command(
         "analyze", "show which classes are confused", f"{aligned} --phonemes", *scoring
     )
     parser.add_argument("--phonemes", action="store_true", help="merge states by --state-tying")
-    parser.add_argument(
-        "--top", type=_positive, default=10, help="confusions to list (default: 10)"
-    )
+    parser.add_argument("--top", type=positive, default=10, help="confusions to list (default: 10)")
     parser.add_argument("--table", metavar="CSV", help="write the confusion matrix")
     parser.add_argument("--plot", metavar="PNG", help="draw the confusion matrix")
-    _add_output(parser, None)
+    add_output(parser, None)
 
     parser = command(
         "export", "write the model in another form", "am.config --output am.onnx", _add_model
     )
-    _add_output(parser, ".onnx, .h5, .index for RETURNN, or no ending for a SavedModel")
+    add_output(parser, ".onnx, .h5, .index for RETURNN, or no ending for a SavedModel")
+    parser.add_argument("--repeat", action="store_true", help="give each input frame an output")
 
     example = "am.config --best 3 --output average.h5"
     parser = command("average", "write the mean of several checkpoints", example, _add_options)
     parser.add_argument("models", metavar="MODEL", nargs="+", help="a config, or checkpoints")
-    parser.add_argument("--epochs", type=_positive, nargs="+", default=[], help="with a config")
-    parser.add_argument("--best", type=_positive, metavar="N", help="the N with the lowest score")
+    parser.add_argument("--epochs", type=positive, nargs="+", default=[], help="with a config")
+    parser.add_argument("--best", type=positive, metavar="N", help="the N with the lowest score")
     parser.add_argument("--score", metavar="KEY", help="for --best (default: dev_score)")
     parser.add_argument("--config", help="the config that goes with RETURNN's checkpoints")
-    _add_output(parser, ".h5, or .index for RETURNN's form")
+    add_output(parser, ".h5, or .index for RETURNN's form")
 
     parser = command("run", "run a config's task, as rnn.py does", "am.config ++task forward")
     parser.add_argument("config", metavar="CONFIG")
@@ -158,7 +159,7 @@ def build_parser() -> argparse.ArgumentParser:
         ("max-queue", "jobs that wait"),
         ("result-seconds", "until a result expires"),
     ):
-        parser.add_argument(f"--{name}", type=_positive, metavar="N", help=text)
+        parser.add_argument(f"--{name}", type=positive, metavar="N", help=text)
 
     example = "recognize --model am.config --corpus dev.xml --lexicon lexicon.xml --lm lm.arpa"
     parser = command("rasr-config", "write a RASR config", example, _add_options)
@@ -167,10 +168,13 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--model", help="the config or checkpoint that the plugin gets")
     for name, text in RASR_PATHS.items():
-        parser.add_argument(f"--{name}", metavar="FILE", help=text)
-    parser.add_argument("--input-dim", type=_positive, help="if the model does not give it")
-    parser.add_argument("--classes", type=_positive, help="if the model does not give it")
-    _add_output(parser, "default: MODE.config", required=False)
+        parser.add_argument(f"--{name.replace('_', '-')}", metavar="FILE", help=text)
+    for name, text in RASR_SCALES.items():
+        parser.add_argument(f"--{name.replace('_', '-')}", type=scale, metavar="X", help=text)
+    parser.add_argument("--sample-rate", type=positive, default=16000, help="for the mode features")
+    parser.add_argument("--input-dim", type=positive, help="if the model does not give it")
+    parser.add_argument("--classes", type=positive, help="if the model does not give it")
+    add_output(parser, "default: MODE.config", required=False)
 
     parser = command(
         "doctor", "check the installation, RASR and a config", "--rasr rasr/bin am.config"

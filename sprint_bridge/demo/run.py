@@ -8,6 +8,7 @@ from pathlib import Path
 
 import sprint_bridge
 from sprint_bridge.demo import task
+from sprint_bridge.demo.speech import write_speech
 from sprint_bridge.demo.viterbi import decode
 from sprint_bridge.errors import ConfigError, TrainingError
 from sprint_bridge.formats.corpus import read_corpus
@@ -63,6 +64,12 @@ def run_demo(output: str | None, rasr: str | None, use_rasr: bool = True) -> Non
     words = sum(map(len, spoken))
     print(f"Word error rate: {100 * errors / words:.1f} % ({errors} errors in {words} words)")
     print(f"The task, its RASR configs and the model are in {printable(str(folder))}")
+
+
+def write_demo_audio(output: str | None) -> None:
+    folder = _new_folder(output)
+    write_speech(folder)
+    print(f"Wrote synthetic audio, its transcripts and words.dic to {printable(str(folder))}")
 
 
 def _new_folder(output: str | None) -> Path:

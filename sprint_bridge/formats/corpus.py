@@ -20,7 +20,7 @@ class CorpusSegment:
     """A stretch of one recording. Times are in seconds; an open `end` is infinite."""
 
     name: str
-    audio: str  # joined to the folder of the file that names it; empty if there is none
+    audio: str  # joined to `audio_dir` or the folder of its corpus file; empty if there is none
     start: float
     end: float
     track: int
@@ -33,9 +33,9 @@ class CorpusSegment:
         return self.end - self.start
 
 
-def read_corpus(path: str | os.PathLike[str]) -> Iterator[CorpusSegment]:
+def read_corpus(path: str | os.PathLike[str], audio_dir: str = "") -> Iterator[CorpusSegment]:
     """Yields the segments in file order, holding only one at a time."""
-    return _CorpusReader().segments(os.fspath(path), None, 0)
+    return _CorpusReader(audio_dir).segments(os.fspath(path), None, 0)
 
 
 def normalised_orthography(text: str) -> str:
@@ -114,7 +114,8 @@ class _Section:
 class _CorpusReader:
     """Follows includes, and holds a corpus with all its files to the limits."""
 
-    def __init__(self) -> None:
+    def __init__(self, audio_dir: str) -> None:
+        self._audio_dir = audio_dir
         self._files = self._bytes = 0
 
     def segments(
@@ -141,7 +142,7 @@ class _CorpusReader:
                         raise ValueError(f"it starts with <{element.tag}>, not with <corpus>")
                     sections.append(including or _Section(element.get("name", "")))
                 elif len(elements) == len(sections) and element.tag in ("subcorpus", "recording"):
-                    sections.append(sections[-1].subsection(element, folder))
+                    sections.append(sections[-1].subsection(element, self._audio_dir or folder))
                 elements.append(element)
                 if depth + len(elements) > MAX_CONFIG_NESTING:
                     raise ValueError(f"it nests deeper than {MAX_CONFIG_NESTING} levels")

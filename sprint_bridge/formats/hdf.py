@@ -23,6 +23,11 @@ class SequenceFile(ABC):
     def __init__(self, path: str) -> None:
         self.path = path
         self._file: Any = None
+        if path.lower().endswith((".wav", ".flac")):
+            raise DataError(
+                f"{path} is audio, but this takes features. For its words, run "
+                "`sprint-bridge transcribe SYSTEM AUDIO` on a system that `build` made."
+            )
         try:
             tags, self.lengths = self._index(self._open())
             self.tags = [as_text(tag) for tag in tags]

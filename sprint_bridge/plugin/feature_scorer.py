@@ -6,6 +6,7 @@ import numpy as np
 
 from sprint_bridge.arrays import TINY, Array
 from sprint_bridge.config.settings import Settings
+from sprint_bridge.data.frame_rate import at_input_rate
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.errors import ConfigError, SegmentError
 from sprint_bridge.limits import MAX_SEGMENT_FRAMES
@@ -37,6 +38,14 @@ class PythonFeatureScorer:
         self._scorer = Scorer(find_model(self._settings, given, output_dim))
         is_own = self._overrides("get_posteriors")
         self._scorer.check_dimensions(given, 0 if is_own else output_dim, "mixture set")
+        if (
+            not is_own
+            and self._scorer.computation.shapes[self._scorer.graph.output].time_axis is None
+        ):
+            raise ConfigError(
+                f"Layer `{self._scorer.graph.output}` gives one output for a whole segment, which "
+                "no search can use. Change `forward_output_layer`, or use `sprint-bridge classify`."
+            )
         self._prior = self._scorer.scaled_log_prior(output_dim)
 
     def get_feature_buffer_size(self) -> int:
@@ -57,7 +66,8 @@ class PythonFeatureScorer:
     def compute(self, num_frames: int) -> None:
         if self._overrides("get_posteriors"):
             posteriors = np.asarray(self.get_posteriors(num_frames=num_frames), np.float32).T
-            if posteriors.shape[1:] != (self.output_dim,) or not np.isfinite(posteriors).all():
+            fits = posteriors.shape[1:] == (self.output_dim,) and 0 < len(posteriors) <= num_frames
+            if not fits or not np.isfinite(posteriors).all():
                 raise ConfigError(
                     f"`get_posteriors` gave shape {posteriors.T.shape}, but must give finite "
                     f"probabilities of shape ({self.output_dim}, {num_frames})."
@@ -65,13 +75,7 @@ class PythonFeatureScorer:
             costs = np.ascontiguousarray(self._prior - np.log(np.maximum(posteriors, TINY)))
         else:
             costs = self._scorer.costs(self._segment(num_frames), self._prior)
-        if len(costs) != num_frames:
-            raise ConfigError(
-                f"The network gives {len(costs)} outputs for {num_frames} frames, but this scorer "
-                "needs one a frame. Use `feature-scorer-type = nn-trainer-feature-scorer` with "
-                "`trainer-allow-downsampling = true`."
-            )
-        self._costs = costs
+        self._costs = at_input_rate(costs, num_frames)
 
     def get_scores(self, time: int) -> Array:
         """Returns the costs [C] of one frame. They stay available until `reset`."""

@@ -3,6 +3,7 @@
 from sprint_bridge.arrays import Array
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.data.frame_order import FrameOrderCheck
+from sprint_bridge.data.frame_rate import at_input_rate
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.engine.source import DataSource
 from sprint_bridge.errors import ConfigError
@@ -46,6 +47,9 @@ class Forwarding:
         # Only nn-trainer shuffles, and only it names its segments.
         if self._frame_order is not None and segment.name is not None:
             self._frame_order.observe(segment)
+        if segment.name is None and not as_log:
+            # The feature scorer asks for every frame, even with `trainer-allow-downsampling`.
+            outputs = at_input_rate(outputs, segment.frames)
         if len(outputs) != segment.frames and not self._allow_downsampling:
             raise ConfigError(
                 f"{segment.title} has {segment.frames} frames, for which the network gives "

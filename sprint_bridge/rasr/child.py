@@ -1,7 +1,6 @@
 """The one way to start and watch a RASR child: no shell, no fork, and it cannot outlive us."""
 
 import contextlib
-import fcntl
 import os
 import shutil
 import signal
@@ -17,7 +16,7 @@ from sprint_bridge.config.datasets import ChildCommand
 from sprint_bridge.errors import ConfigError, DataError, TrainingError
 from sprint_bridge.log import log
 from sprint_bridge.rasr.channel import CHILD_LIFELINE, CHILD_SOCKET, ROLE_VARIABLE, Channel
-from sprint_bridge.rasr.tools import find_tool
+from sprint_bridge.rasr.tools import find_tool, kill_when_closed
 
 _LOG_TAIL_BYTES, _LOG_TAIL_LINES = 8192, 12
 _SECONDS_TO_DIE = 2.0
@@ -74,7 +73,7 @@ class Child:
                 ],
                 setpgroup=0,
             )
-            _kill_when_closed(watched, self._pid)
+            kill_when_closed(watched, self._pid)
         except (OSError, ValueError) as error:
             self.close()
             raise ConfigError(f"Cannot start {executable}: {error}.") from error
@@ -151,14 +150,3 @@ def _plugin_arguments() -> list[str]:
         *(f"--*.{key}pymod-name=sprint_bridge" for key in ("", "python-segment-order-")),
         *(f"--*.{key}pymod-path={folder}" for key in ("", "python-segment-order-")),
     ]
-
-
-def _kill_when_closed(read_end: int, group: int) -> None:
-    """Has the kernel kill the group once the pipe's write end closes, as it does when we die.
-
-    Elsewhere than on Linux, the child ends when it next finds its socket closed.
-    """
-    if hasattr(fcntl, "F_SETSIG"):
-        fcntl.fcntl(read_end, fcntl.F_SETOWN, -group)
-        fcntl.fcntl(read_end, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(read_end, fcntl.F_SETFL, os.O_ASYNC)

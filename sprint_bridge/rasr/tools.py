@@ -1,8 +1,13 @@
 """Finds RASR's programs, whose names may end in their build's description."""
 
+import fcntl
 import glob
 import os
+import signal
+from collections.abc import Iterable
 from pathlib import Path
+
+from sprint_bridge.errors import ConfigError
 
 
 def find_tool(name: str, folder: str | Path | None = None) -> Path | None:
@@ -18,3 +23,25 @@ def find_tool(name: str, folder: str | Path | None = None) -> Path | None:
             if path.is_file() and os.access(path, os.X_OK):
                 return path.absolute()
     return None
+
+
+def require_tools(names: Iterable[str], user: str) -> dict[str, str]:
+    """Returns each tool's path, or names all that are missing in one error."""
+    paths = {name: find_tool(name) for name in sorted(set(names))}
+    if missing := [name for name, path in paths.items() if path is None]:
+        raise ConfigError(
+            f"{user} needs RASR's {', '.join(missing)}. Build RASR (github.com/rwth-i6/rasr) with "
+            "its Python module, and put its programs on the PATH or name their folder in RASR_BIN."
+        )
+    return {name: str(path) for name, path in paths.items()}
+
+
+def kill_when_closed(read_end: int, group: int) -> None:
+    """Has the kernel kill the group once the pipe's write end closes, as it does when we die.
+
+    Elsewhere than on Linux, the child ends when it next finds its socket or its output closed.
+    """
+    if hasattr(fcntl, "F_SETSIG"):
+        fcntl.fcntl(read_end, fcntl.F_SETOWN, -group)
+        fcntl.fcntl(read_end, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(read_end, fcntl.F_SETFL, os.O_ASYNC)

@@ -1,21 +1,58 @@
-"""Transcripts from RASR's recognition log, and the errors in them."""
+"""Transcripts from RASR's recognition log."""
 
 import html
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from rapidfuzz.distance import Levenshtein
+
+_TRACEBACK_ITEM = re.compile(r"t=\s*(\d+)\s+s=\s*\S+ +(.*?) +/[^/\n]*/ +\S+$", re.M)
+
+
+@dataclass(frozen=True)
+class LoggedSegment:
+    """What the log says of one segment. `recognised` is None if RASR ended within it."""
+
+    name: str
+    speaker: str | None
+    reference: list[str]
+    recognised: list[str] | None
+    # Each lemma, silence and blank included, with the frame after its last.
+    traceback: list[tuple[str, int]]
+
+
+def logged_segments(log: str) -> Iterator[LoggedSegment]:
+    """Without RASR's `progress.channel`, segments have neither name nor speaker."""
+    parts = re.split(r"<segment(?=[\s>])", log)[1:]
+    unnamed = r'.*?(?:<orth source="recognized"\s*(?:/>|>.*?</orth>)|\Z)'
+    for text in parts or [part for part in re.findall(unnamed, log, re.S) if "<orth" in part]:
+        name = re.search(r'full-name="([^"]*)"', text)
+        speaker = re.search(r'<speaker\b[^>]*\bname="([^"]*)"', text)
+        reference, recognised = logged_words(text, "reference"), logged_words(text)
+        yield LoggedSegment(
+            html.unescape(name[1]) if name else "",
+            html.unescape(speaker[1]) if speaker else None,
+            reference[0] if reference else [],
+            recognised[-1] if recognised else None,
+            [(html.unescape(lemma), int(end)) for end, lemma in _TRACEBACK_ITEM.findall(text)],
+        )
 
 
 def logged_words(log: str, source: str = "recognized") -> list[list[str]]:
-    """Returns each segment's words from `source`, without markers such as [SILENCE]."""
-    texts = re.findall(rf'<orth source="{source}">(.*?)</orth>', log, re.S)
-    return [[w for w in html.unescape(text).split() if not w.startswith("[")] for text in texts]
+    """Returns each segment's words from `source`."""
+    texts = re.findall(rf'<orth source="{source}"\s*(?:/>|>(.*?)</orth>)', log, re.S)
+    return [without_markers(html.unescape(text).split()) for text in texts]
 
 
-def edit_distance(reference: Sequence[object], hypothesis: Sequence[object]) -> int:
-    costs = list(range(len(hypothesis) + 1))
-    for wanted in reference:
-        diagonal, costs[0] = costs[0], costs[0] + 1
-        for place, found in enumerate(hypothesis, 1):
-            best = min(diagonal + (wanted != found), costs[place] + 1, costs[place - 1] + 1)
-            diagonal, costs[place] = costs[place], best
-    return costs[-1]
+def is_marker(word: str) -> bool:
+    """Says whether it is like [SILENCE] or [noise], which are neither printed nor counted."""
+    return word.startswith("[") and word.endswith("]")
+
+
+def without_markers(words: Iterable[str]) -> list[str]:
+    return [word for word in words if not is_marker(word)]
+
+
+def edit_distance(reference: Sequence[Hashable], hypothesis: Sequence[Hashable]) -> int:
+    return Levenshtein.distance(reference, hypothesis)

@@ -57,7 +57,7 @@ def analyze(
     if plot_path:
         require_extra("plot", "The picture")
     scorer, counts = scorer_of(model), Counter[tuple[str, str]]()
-    if is_ctc(scorer):
+    if is_ctc(scorer.graph):
         raise ConfigError("A CTC model has no reference for each frame. Use `eval` or `classify`.")
     merged = class_phonemes(read_state_tying(os.fspath(phonemes))) if phonemes else {}
     names = [merged.get(index, name) for index, name in enumerate(label_names(scorer))]

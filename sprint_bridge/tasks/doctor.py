@@ -63,6 +63,7 @@ def doctor(
     remedy = "Install a C compiler and then this package again; scoring is much faster with them."
     yield Finding("ok" if works else "note", "Kernels", lines[-1], "" if works else remedy)
     yield _rasr(rasr)
+    yield _librasr()
     if config is not None:
         works, lines = _python(_CONFIG, str(config))
         remedy = "Change the config as the message says; docs/options.md lists all options."
@@ -149,6 +150,14 @@ def _rasr(folder: str | Path | None) -> Finding:
     else:
         remedy = f"Unset PYTHONHOME and PYTHONPATH, and build RASR against {sys.base_prefix}."
     return Finding("problem", "RASR", f"{tool} cannot import the package: {cause}", remedy)
+
+
+def _librasr() -> Finding:
+    works, lines = _python("import librasr; librasr.SearchAlgorithm; print(librasr.__file__)")
+    if works:
+        return Finding("ok", "librasr", f"`transcribe` searches by {lines[-1]}")
+    remedy = "It is optional, as flf-tool gives the same words. Its folder goes on PYTHONPATH."
+    return Finding("note", "librasr", f"not usable ({lines[-1]})", remedy)
 
 
 def _linked_python(tool: Path) -> str | None:

@@ -49,7 +49,7 @@ def evaluate(model: AcousticModel, data: Data | None = None) -> Evaluation:
     scored = ScoredData(model, chosen_data(model, data, ("dev", "eval")), "Evaluating")
     scorer, scores = scorer_of(model), []
     for segment, values, labels in scored.with_references():
-        if is_ctc(scorer):
+        if is_ctc(scorer.graph):
             loss = full_sum(_ctc_automaton(labels, scorer.output_dim - 1), values)[0]
             errors = edit_distance(labels.tolist(), best_labels(scorer, values).tolist())
         else:

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from sprint_bridge.arrays import Array
+from sprint_bridge.data.frame_rate import at_input_rate
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.engine.returnn_copy import returnn_checkpoint, write_returnn_checkpoint
 from sprint_bridge.errors import ConfigError, DataError
@@ -32,16 +33,25 @@ _TOLERANCE = 2e-3
 _Scoring: TypeAlias = Callable[[Segment], Array]
 
 
-def export(model: AcousticModel, output: str | os.PathLike[str], *, force: bool = False) -> float:
+def export(
+    model: AcousticModel,
+    output: str | os.PathLike[str],
+    *,
+    repeat: bool = False,
+    force: bool = False,
+) -> float:
     """Writes `.onnx`, our `.h5`, RETURNN's files for `.index`, or without an ending a SavedModel.
 
     Returns the largest difference from the live model's log posteriors, at two lengths.
+    With `repeat`, an ONNX network that shortens time repeats its outputs to the input's rate.
     """
     path, found = new_output(output, force), found_model(model)
     if path.suffix not in (".onnx", ".h5", ".index", "", ".savedmodel"):
         raise ConfigError(
             f"{path} must end in .onnx, .h5 or .index, or have none for a SavedModel."
         )
+    if repeat and path.suffix != ".onnx":
+        raise ConfigError("--repeat is for exports to .onnx. Leave it out.")
     if path.suffix == ".onnx":
         require_extra("onnx", "Export to ONNX")
     if found.settings.scorer.precision != "float32":
@@ -55,14 +65,23 @@ def export(model: AcousticModel, output: str | os.PathLike[str], *, force: bool 
         write_returnn_checkpoint(path, converted)
         return largest
     with written_aside(path) as aside:
-        return _largest_difference(live, _write(found, live, aside, path.suffix), path)
+        exported = _write(found, live, aside, path.suffix)
+        if repeat:
+            from sprint_bridge.formats.onnx_repeat import repeat_outputs
+
+            run = repeat_outputs(aside)
+            return _largest_difference(live, lambda segment: run(segment.features), path, repeat)
+        return _largest_difference(live, exported, path)
 
 
-def _largest_difference(live: Scorer, exported: _Scoring, path: Path) -> float:
+def _largest_difference(
+    live: Scorer, exported: _Scoring, path: Path, repeat: bool = False
+) -> float:
     random, largest = np.random.default_rng(0), 0.0
     for frames in _CHECKED_LENGTHS:
         segment = _random_segment(live.computation, frames, random)
         expected, actual = _scores(live, segment), exported(segment)
+        expected = at_input_rate(expected, frames) if repeat else expected
         same_shape = actual.shape == expected.shape
         difference = float(np.abs(actual - expected).max()) if same_shape else np.inf
         if not difference <= _TOLERANCE:

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from sprint_bridge.arrays import Array
+from sprint_bridge.data.frame_rate import at_input_rate
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.formats.archive import ArchiveWriter
 from sprint_bridge.formats.atomic import written_aside
@@ -26,12 +27,14 @@ def forward(
     output: str | os.PathLike[str] | None = None,
     *,
     compress: bool = False,
+    repeat: bool = False,
     force: bool = False,
 ) -> None:
     """Writes the layer's outputs as HDF, or as a RASR cache if the name ends in `.cache`.
 
     A cache gets the logarithm of a softmax, which is what `nn-precomputed-hybrid` decodes.
     `data` and `output` default to the config's `eval` and `output_file`.
+    With `repeat`, the outputs of a network that shortens time are repeated to the input's rate.
     """
     if output is None:
         task = found_model(model).settings.task
@@ -44,7 +47,10 @@ def forward(
     is_cache = ".cache" in path.suffixes
     as_log = is_cache and scorer.gives_posteriors
     most_frames = most_frames_in_entry(scorer.output_dim) if is_cache else math.inf
-    results = _timed(scored.outputs(as_log, most_frames))
+    outputs = scored.outputs(as_log, most_frames)
+    if repeat:
+        outputs = ((segment, at_input_rate(values, segment.frames)) for segment, values in outputs)
+    results = _timed(outputs)
     with written_aside(path) as aside:
         if is_cache:
             _write_cache(aside, results, compress)

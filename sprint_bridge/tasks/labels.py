@@ -9,31 +9,32 @@ from sprint_bridge.config.network import Stream
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.data.targets import TargetMaker, TargetNeed
 from sprint_bridge.errors import SegmentError
+from sprint_bridge.graph.graph import Graph
 from sprint_bridge.scoring.scorer import Scorer
 
 BLANK = "<blank>"
 
 
-def output_layer(scorer: Scorer) -> dict[str, Any]:
-    return scorer.graph.layers[scorer.graph.output]
+def output_layer(graph: Graph) -> dict[str, Any]:
+    return graph.layers[graph.output]
 
 
-def is_ctc(scorer: Scorer) -> bool:
-    return output_layer(scorer).get("loss") == "ctc"
+def is_ctc(graph: Graph) -> bool:
+    return output_layer(graph).get("loss") == "ctc"
 
 
 def label_names(scorer: Scorer) -> list[str]:
     """Returns the vocabulary's symbols, and numbers for classes that have none."""
     names = [str(index) for index in range(scorer.output_dim)]
-    symbols = scorer.graph.vocabularies.get(output_layer(scorer).get("target", ""), [])
+    symbols = scorer.graph.vocabularies.get(output_layer(scorer.graph).get("target", ""), [])
     names[: len(symbols)] = symbols[: len(names)]
-    return [*names[:-1], BLANK] if is_ctc(scorer) else names
+    return [*names[:-1], BLANK] if is_ctc(scorer.graph) else names
 
 
 def best_labels(scorer: Scorer, outputs: Array) -> Array:
     """Returns each frame's best class, or for CTC the best path without repeats and blanks."""
     best: Array = outputs.argmax(axis=1)
-    if not is_ctc(scorer):
+    if not is_ctc(scorer.graph):
         return best
     return np.asarray(best[(np.diff(best, prepend=-1) != 0) & (best != scorer.output_dim - 1)])
 
@@ -41,10 +42,10 @@ def best_labels(scorer: Scorer, outputs: Array) -> Array:
 class References:
     """Finds what a model's output should have been, in what came with a segment."""
 
-    def __init__(self, scorer: Scorer) -> None:
-        self._key, self._is_ctc = output_layer(scorer).get("target") or "classes", is_ctc(scorer)
-        self._stream = Stream(scorer.output_dim - int(self._is_ctc), True)
-        self._maker = TargetMaker([], scorer.graph.vocabularies, None, subsample=True)
+    def __init__(self, graph: Graph, output_dim: int) -> None:
+        self._key, self._is_ctc = output_layer(graph).get("target") or "classes", is_ctc(graph)
+        self._stream = Stream(output_dim - int(self._is_ctc), True)
+        self._maker = TargetMaker([], graph.vocabularies, None, subsample=True)
 
     def frames(self, segment: Segment) -> int:
         """Returns the number of output frames, as far as the reference tells it."""

@@ -13,7 +13,7 @@ from sprint_bridge.config.settings import ConfigSource
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.formats.learning_rates import History, read_history
-from sprint_bridge.graph.computation import Computation
+from sprint_bridge.graph.computation import Computation, NeedsTensorFlow
 from sprint_bridge.graph.rewriting import sources_of
 from sprint_bridge.scoring.loading import Model, find_model
 from sprint_bridge.scoring.scorer import Scorer
@@ -64,6 +64,18 @@ def scorer_of(model: AcousticModel) -> Scorer:
     """Loads the back end on first use, so that `info` needs none."""
     model._scorer = model._scorer or Scorer(model._model, keeps_bad_features=False)
     return model._scorer
+
+
+def computation_of(model: AcousticModel) -> Computation:
+    """Loads the network only if the config's own code must run to tell its shapes."""
+    if model._scorer is None:
+        with contextlib.suppress(NeedsTensorFlow):
+            return Computation(model._model.graph, training=False)
+    return scorer_of(model).computation
+
+
+def output_dim_of(model: AcousticModel) -> int:
+    return computation_of(model).output_shape(model._model.graph.output).dim
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ import numpy as np
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.errors import ConfigError
-from sprint_bridge.formats.prior import floored, log_normalised, write_log_prior
+from sprint_bridge.formats.prior import floored, log_normalised, read_log_prior, write_log_prior
 from sprint_bridge.kernels.reference import log_softmax
 from sprint_bridge.tasks.inputs import Data, new_output
-from sprint_bridge.tasks.models import AcousticModel, found_model, scorer_of
+from sprint_bridge.tasks.models import AcousticModel, found_model, output_dim_of
 from sprint_bridge.tasks.scored_data import ScoredData, chosen_data
 
 METHODS = ("mean", "log-mean", "counts")
@@ -46,9 +46,18 @@ def priors(
     return log_prior
 
 
+def model_log_prior(model: AcousticModel) -> Array | None:
+    """Returns the prior [C] that the feature scorer would apply, if there is one."""
+    found = found_model(model)
+    if name := found.settings.scorer.prior_file:
+        return read_log_prior(name)
+    stored = found.checkpoint.log_prior if found.checkpoint else None
+    return None if stored is None else floored(stored, f"The prior in {found}")
+
+
 def _estimate(model: AcousticModel, data: Data, method: str) -> Array:
     scored = ScoredData(model, data, "Estimating")
-    total, frames = np.zeros(scorer_of(model).output_dim), 0
+    total, frames = np.zeros(output_dim_of(model)), 0
     if method != "counts":
         for _, values in scored.outputs(as_log=True):
             if method == "mean":

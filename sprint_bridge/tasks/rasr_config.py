@@ -1,19 +1,38 @@
 """Writes a RASR config that runs this installation."""
 
+import contextlib
 import os
-from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from sprint_bridge.config.options import parse_option_string
-from sprint_bridge.config.settings import Settings
 from sprint_bridge.errors import ConfigError, did_you_mean
 from sprint_bridge.formats.atomic import write_file
+from sprint_bridge.formats.lexicon import read_lexicon
+from sprint_bridge.formats.tying_size import monophone_classes, type_and_classes
+from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.stages import NetworkStages
-from sprint_bridge.rasr.templates import MODES, render
+from sprint_bridge.log import log
+from sprint_bridge.rasr.filterbank import filter_width
+from sprint_bridge.rasr.templates import MODES, keys_of, render, variables_of
 from sprint_bridge.scoring.loading import find_model
+from sprint_bridge.tasks.ctc_lexicon import ctc_lexicon
 from sprint_bridge.tasks.inputs import model_settings, new_output
+from sprint_bridge.tasks.models import AcousticModel
 
-_PATHS = ("corpus", "lexicon", "features", "alignment", "lm", "prior", "onnx", "lattices")
+_PATHS = (
+    *("corpus", "lexicon", "features", "alignment", "lm", "prior", "onnx", "lattices"),
+    *("state_tying", "tying_dump", "audio_dir"),
+)
+# Each option with its keys, in the classic search and in the newer one.
+_KEYS = {
+    "lm-scale": ("*.lm.scale",),
+    "prior-scale": ("*.mixture-set.priori-scale", "*.priori-scale"),
+    "transition-scale": ("*.acoustic-model.tdp.scale",),
+    "beam": ("*.beam-pruning", "*.search-algorithm.score-threshold"),
+}
+_STORED_BY = {"recognize-cache": "forward", "recognize-onnx": "export"}
+_TYING = "*.acoustic-model.state-tying"
 
 
 def rasr_config(
@@ -24,30 +43,55 @@ def rasr_config(
     options: str = "",
     input_dim: int | None = None,
     classes: int | None = None,
+    lm_scale: float | None = None,
+    prior_scale: float | None = None,
+    transition_scale: float | None = None,
+    beam: float | None = None,
+    sample_rate: int = 16000,
     force: bool = False,
     **paths: str | os.PathLike[str] | None,
 ) -> list[str]:
-    """Writes the config with its flow files and mixture set. Returns the variables left unset.
+    """Writes the config with the files that it needs. Returns the variables left unset.
 
     Args:
         model: the config or checkpoint that RASR passes to the plugin, with `options`.
-        input_dim, classes: the sizes, if `model` does not give them.
-        paths: corpus, lexicon, features, alignment, lm, prior, onnx and lattices.
+        input_dim, classes: the sizes, if neither `model` nor the state tying gives them.
+        sample_rate: of the audio, for the mode `features`.
+        paths: corpus, lexicon, features, alignment, lm, prior, onnx, lattices, state_tying,
+            tying_dump and audio_dir.
     """
     if mode not in MODES:
         raise ConfigError(f"The mode {mode!r} is unknown.{did_you_mean(mode, MODES)}")
     if unknown := paths.keys() - set(_PATHS):
         raise ConfigError(f"`{min(unknown)}` is none of {', '.join(_PATHS)}.")
-    values: dict[str, object] = {name.upper(): os.path.abspath(p) for name, p in paths.items() if p}
-    if model is not None:
-        settings, name = model_settings(model, None, None, options), os.path.abspath(model)
-        if "," in name:
-            raise ConfigError(f"{name} has a comma, which RASR's `pymod-config` cannot hold.")
-        key = "load" if settings.loading.load == os.fspath(model) else "configfile"
-        pairs = {key: name, **parse_option_string(options)}
-        values |= {"MODEL": ",".join(f"{k}:{v}" for k, v in pairs.items()), **_sizes(settings, key)}
-    values |= {key: size for key, size in (("INPUT_DIM", input_dim), ("CLASSES", classes)) if size}
-    files, unset = render(mode, Path(output), values)
+    named = {name: Path(os.path.abspath(path)) for name, path in paths.items() if path}
+    values: dict[str, object] = {"TYING_DUMP": Path(output).absolute().with_name("state-tying.txt")}
+    values |= {name.upper(): path for name, path in named.items()}
+    if prior_scale is not None and keys_of(mode).isdisjoint(_KEYS["prior-scale"]):
+        # The plugin applies the prior here.
+        options, prior_scale = f"{options},prior_scale:{prior_scale}".lstrip(","), None
+    scales = dict(zip(_KEYS, (lm_scale, prior_scale, transition_scale, beam), strict=True))
+    settings, files = _scale_settings(mode, scales), {}
+    found = _Model.read(model, options) if model is not None else _Model()
+    if "ctc" in mode:
+        settings |= _ctc_prior(named, prior_scale)
+        network = AcousticModel(model, options=options) if model else None
+        if lexicon := ctc_lexicon(network, named.get("lexicon"), named.get("lm")):
+            values["LEXICON"] = path = Path(output).absolute().with_suffix(".lexicon.xml")
+            files[path] = lexicon
+    elif "LEXICON" in variables_of(mode):
+        tying, classes = _state_tying(mode, named, found, classes)
+        settings |= tying
+    if found.shortens_time and mode in _STORED_BY:
+        log.warning(
+            "The network shortens time. Run `%s` with --repeat, or RASR's HMM and word times "
+            "will count its outputs as frames.",
+            _STORED_BY[mode],
+        )
+    values |= {"MODEL": found.options, "INPUT_DIM": input_dim or found.input_dim}
+    values |= {"CLASSES": classes, "FILTER_WIDTH": filter_width(sample_rate)}
+    rendered, unset = render(mode, Path(output), values, settings)
+    files |= rendered
     new = {
         p: content for p, content in files.items() if not p.is_file() or p.read_bytes() != content
     }
@@ -58,12 +102,70 @@ def rasr_config(
     return unset
 
 
-def _sizes(settings: Settings, key: str) -> Mapping[str, int]:
-    if key == "load":
-        graph = find_model(settings).graph
-    elif settings.network.is_given and "data" in settings.network.streams:
-        graph = NetworkStages(settings.network).graph(1)
+@dataclass(frozen=True)
+class _Model:
+    """RASR's `pymod-config` for a model, and its sizes as far as they are known."""
+
+    options: str = ""
+    input_dim: int | None = None
+    classes: int | None = None
+    shortens_time: bool = False
+
+    @classmethod
+    def read(cls, model: str | os.PathLike[str], options: str) -> "_Model":
+        settings, name = model_settings(model, None, None, options), os.path.abspath(model)
+        if "," in name:
+            raise ConfigError(f"{name} has a comma, which RASR's `pymod-config` cannot hold.")
+        key = "load" if settings.loading.load == os.fspath(model) else "configfile"
+        text = ",".join(f"{k}:{v}" for k, v in {key: name, **parse_option_string(options)}.items())
+        if key == "load":
+            graph = find_model(settings).graph
+        elif settings.network.is_given and "data" in settings.network.streams:
+            graph = NetworkStages(settings.network).graph(1)
+        else:
+            return cls(text)
+        classes = graph.streams["classes"].dim if "classes" in graph.streams else None
+        shortens_time = False
+        # Mistakes in the network are reported by whatever runs it.
+        with contextlib.suppress(ConfigError):
+            output = Computation(graph, training=False).shapes[graph.output]
+            shortens_time = output.timing.stride > 1
+        return cls(text, graph.input_dim // graph.frontend.window, classes, shortens_time)
+
+
+def _scale_settings(mode: str, scales: dict[str, float | None]) -> dict[str, object]:
+    settings: dict[str, object] = {}
+    for option, value in scales.items():
+        if value is not None:
+            if not (keys := keys_of(mode).intersection(_KEYS[option])):
+                raise ConfigError(f"The mode {mode} has no use for --{option}. Leave it out.")
+            settings |= dict.fromkeys(keys, f"{value:g}")
+    return settings
+
+
+def _ctc_prior(named: dict[str, Path], scale: float | None) -> dict[str, object]:
+    if scale and "prior" not in named:
+        raise ConfigError(
+            "--prior-scale needs --prior, which `sprint-bridge priors` writes as XML."
+        )
+    return {"*.prior-file": named["prior"]} if "prior" in named else {}
+
+
+def _state_tying(
+    mode: str, named: dict[str, Path], model: _Model, stated: int | None
+) -> tuple[dict[str, object], int | None]:
+    """Returns the tying's settings, and the number of classes on which all sources agree."""
+    settings: dict[str, object] = {}
+    needs_classes = not {"CLASSES", "MIXTURES"}.isdisjoint(variables_of(mode))
+    if path := named.get("state_tying"):
+        kind, classes = type_and_classes(path)
+        settings = {f"{_TYING}.type": kind, f"{_TYING}.file": path}
+        source, remedy = f"The state tying {path}", "Give the one that the model was trained with."
+    elif needs_classes and not stated and (path := named.get("lexicon")) and path.is_file():
+        classes, source = monophone_classes(read_lexicon(path)), f"The monophone tying of {path}"
+        remedy = "Give the model's --state-tying, or --classes if you will set the tying yourself."
     else:
-        return {}
-    sizes = {"INPUT_DIM": graph.input_dim // graph.frontend.window}
-    return sizes | ({"CLASSES": graph.streams["classes"].dim} if "classes" in graph.streams else {})
+        return settings, stated or model.classes
+    if (expected := stated or model.classes or classes) != classes:
+        raise ConfigError(f"{source} has {classes} classes, but the model has {expected}. {remedy}")
+    return settings, classes

@@ -13,7 +13,13 @@ from sprint_bridge.log import log
 from sprint_bridge.rasr.datasets import open_dataset
 from sprint_bridge.tasks.inputs import Data, all_segments, open_data
 from sprint_bridge.tasks.labels import References
-from sprint_bridge.tasks.models import AcousticModel, found_model, scorer_of
+from sprint_bridge.tasks.models import (
+    AcousticModel,
+    computation_of,
+    found_model,
+    output_dim_of,
+    scorer_of,
+)
 
 _WARNINGS_PER_REASON = 3
 
@@ -50,36 +56,39 @@ class ScoredData:
     def __init__(self, model: AcousticModel, data: Data, title: str) -> None:
         settings = found_model(model).settings
         self._dataset, self._title = open_data(data, "data", settings), title
-        self._scorer, self._may_skip = scorer_of(model), settings.task.skip_bad_segments
+        self._model, self._may_skip = model, settings.task.skip_bad_segments
         self._skips, self._count = Counter[str](), 0
 
     def outputs(
         self, as_log: bool, most_frames: float = math.inf
     ) -> Iterator[tuple[Segment, Array]]:
         """Yields each segment with the layer's outputs [T', C]. T' may be `most_frames` at most."""
-        yield from self._scorer.stream(self._segments(most_frames), as_log)
+        yield from scorer_of(self._model).stream(self._segments(most_frames), as_log)
         self._report()
 
     def with_references(self) -> Iterator[tuple[Segment, Array, Array]]:
         """Yields each segment with its log posteriors [T', C] and its reference."""
-        references = References(self._scorer)
-        for segment, values in self._scorer.stream(self._segments(), as_log=True):
+        references = self._references()
+        for segment, values in scorer_of(self._model).stream(self._segments(), as_log=True):
             with self._skipping():
                 yield segment, values, references.labels(segment, len(values))
         self._report()
 
     def references(self) -> Iterator[tuple[int, Array]]:
         """Yields each segment's number of output frames and its reference, without scoring."""
-        references = References(self._scorer)
+        references = self._references()
         for segment in self._segments():
             with self._skipping():
                 frames = references.frames(segment)
                 yield frames, references.labels(segment, frames)
         self._report()
 
+    def _references(self) -> References:
+        return References(found_model(self._model).graph, output_dim_of(self._model))
+
     def _segments(self, most_frames: float = math.inf) -> Iterator[Segment]:
         """Finds what is wrong with a segment before it joins others in a batch."""
-        computation = self._scorer.computation
+        computation = computation_of(self._model)
         for segment in all_segments(self._dataset, self._title):
             self._count += 1
             with self._skipping():

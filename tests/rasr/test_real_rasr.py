@@ -11,11 +11,9 @@ from pathlib import Path
 import pytest
 
 from sprint_bridge import api
-from sprint_bridge.demo import task
 from sprint_bridge.errors import ConfigError, TrainingError
 from sprint_bridge.formats.corpus import read_corpus
-from sprint_bridge.rasr.templates import MODES
-from sprint_bridge.rasr.tools import find_tool
+from sprint_bridge.rasr.templates import MODES, TOOLS
 from sprint_bridge.rasr.transcripts import logged_words
 from sprint_bridge.tasks.inputs import all_segments
 from tests.support import (
@@ -32,38 +30,6 @@ from tests.support import (
 pytestmark = needs_rasr
 
 
-@pytest.fixture
-def rasr(task_folder):
-    class Rasr:
-        def write(self, mode, part="train", more="", **given):
-            files = task.source(task_folder, part)
-            paths = {key: getattr(files, key) for key in ("corpus", "features", "alignment")}
-            paths |= {"lexicon": task_folder / "lexicon.xml", "lm": task_folder / "lm.arpa"}
-            api.rasr_config(
-                mode, f"{mode}.config", force=True, **paths | {"lattices": "lattices"} | given
-            )
-            with open(f"{mode}.config", "a") as file:
-                file.write(f"\n{more}\n")
-            return [str(find_tool(MODES[mode])), f"--config={mode}.config"]
-
-        def run(self, mode, part="train", status=0, **given):
-            result = run(*self.write(mode, part, **given), status=status)
-            assert "sprint_bridge:" not in result.stdout
-            return result
-
-        def child(self, mode, key="sprintExecPath", **given):
-            tool, config = self.write(mode, **given)
-            return {key: tool, "sprintConfigStr": config}
-
-        def dataset(self, **given):
-            return {
-                "class": "ExternSprintDataset",
-                **self.child("dataset", "sprintTrainerExecPath", **given),
-            }
-
-    return Rasr()
-
-
 def children(parent):
     tasks = Path(f"/proc/{parent}/task").glob("*/children")
     return [int(pid) for path in tasks for pid in path.read_text().split()]
@@ -75,11 +41,13 @@ def rasr_children():
 
 
 def test_every_shipped_config_is_run_here():
-    source, shipped = Path(__file__).read_text(), ROOT / "rasr_configs"
+    source = "".join(path.read_text() for path in Path(__file__).parent.glob("*.py"))
+    shipped = ROOT / "rasr_configs"
     included = re.findall(
         r"/([\w-]+)\.config", "".join(p.read_text() for p in shipped.glob("*.config"))
     )
-    assert {path.stem for path in shipped.glob("*.config")} == {*MODES, *included}
+    assert {path.stem for path in shipped.glob("*.config")} == {*TOOLS, *included}
+    # The tests of `build` run those that are no modes.
     assert [mode for mode in MODES if f'"{mode}"' not in source] == []
 
 
@@ -133,6 +101,10 @@ def test_rasrs_alignment_agrees_with_the_synthesised_one(rasr, trained, dev_set)
         api.evaluate(model, dev_set | given).total for given in ({}, {"alignment": "new.cache"})
     )
     assert (new.count, new.errors <= old.errors) == (old.count, True)
+    before = Path("new.cache").read_bytes()
+    again = rasr.run("align", "dev", status=1, model=trained, alignment="new.cache")
+    assert "new.cache exists, and RASR would keep its old results" in again.stderr
+    assert Path("new.cache").read_bytes() == before
 
 
 @pytest.mark.parametrize(

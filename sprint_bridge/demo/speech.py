@@ -1,0 +1,54 @@
+"""Synthesises audio of spoken words, and writes it as Kaldi data folders with a dictionary.
+
+No one speaks here: each phoneme is a buzz through two resonances, which speakers shift.
+"""
+
+from pathlib import Path
+
+import numpy as np
+
+from sprint_bridge.arrays import Array
+from sprint_bridge.demo.task import LEXICON, PHONEMES
+from sprint_bridge.formats.audio import resampled, write_wav
+
+RATE = 8000
+_SPEAKERS = {"low": (110, 0.96), "middle": (160, 1.0), "high": (210, 1.04)}  # pitch, and shift
+_RESONANCES = {
+    phoneme: (400 + 350 * (index % 3), 1500 + 550 * (index // 3))
+    for index, phoneme in enumerate(PHONEMES)
+}
+
+
+def write_speech(folder: Path, train_segments: int = 60, dev_segments: int = 12) -> None:
+    random = np.random.default_rng(1)
+    (folder / "wav").mkdir(parents=True)
+    (folder / "words.dic").write_text("".join(f"{w} {spoken}\n" for w, spoken in LEXICON.items()))
+    for part, count in (("train", train_segments), ("dev", dev_segments)):
+        tables: dict[str, list[str]] = {"wav.scp": [], "text": [], "utt2spk": []}
+        for index in range(count):
+            speaker, name = list(_SPEAKERS)[index % len(_SPEAKERS)], f"{part}-{index:02d}"
+            words = random.choice(list(LEXICON), random.integers(1, 4)).tolist()
+            samples = resampled(_spoken(words, speaker, random), RATE, RATE)
+            write_wav(folder / "wav" / f"{name}.wav", samples, RATE)
+            for file, entry in zip(
+                tables, (f"../wav/{name}.wav", " ".join(words), speaker), strict=True
+            ):
+                tables[file].append(f"{name} {entry}\n")
+        (folder / part).mkdir()
+        for file, lines in tables.items():
+            (folder / part / file).write_text("".join(lines))
+
+
+def _spoken(words: list[str], speaker: str, random: np.random.Generator) -> Array:
+    """Returns samples [N] between -1 and 1, with a pause around each word."""
+    pitch, shift = _SPEAKERS[speaker]
+    harmonics, parts = np.arange(pitch, RATE / 2, pitch), [np.zeros(RATE // 8)]
+    for word in words:
+        for phoneme in LEXICON[word].split():
+            times = np.arange(int(RATE * random.uniform(0.08, 0.14))) / RATE
+            distances = harmonics[:, None] - shift * np.array(_RESONANCES[phoneme])
+            strengths = np.exp(-((distances / 150) ** 2)).sum(axis=1)
+            parts.append(0.05 * strengths @ np.sin(2 * np.pi * harmonics[:, None] * times))
+        parts.append(np.zeros(int(RATE * random.uniform(0.08, 0.2))))
+    samples = np.concatenate(parts)
+    return np.asarray(samples + random.normal(0, 0.002, len(samples)))

@@ -1,0 +1,32 @@
+"""The number of classes that a state tying has."""
+
+from pathlib import Path
+from xml.etree import ElementTree
+
+from sprint_bridge.errors import DataError
+from sprint_bridge.formats.lexicon import Lexicon
+from sprint_bridge.formats.state_tying import read_state_tying
+from sprint_bridge.text import read_bytes
+
+STATES_PER_PHONE = 3
+
+
+def monophone_classes(lexicon: Lexicon) -> int:
+    """Silence has one state."""
+    has_silence = "silence" in lexicon.special_phonemes
+    return STATES_PER_PHONE * len(lexicon.inventory) - (STATES_PER_PHONE - 1 if has_silence else 0)
+
+
+def type_and_classes(path: Path) -> tuple[str, int]:
+    """Returns RASR's name for the kind of tying in a file, `cart` or `lookup`, and its size."""
+    if b"<decision-tree" in read_bytes(path, "state tying"):
+        return "cart", cart_leaves(path)
+    return "lookup", max(read_state_tying(str(path)).values()) + 1
+
+
+def cart_leaves(path: Path) -> int:
+    try:
+        root = ElementTree.fromstring(read_bytes(path, "decision tree").lstrip())
+    except ElementTree.ParseError as error:
+        raise DataError(f"The decision tree {path} is not well-formed XML: {error}.") from error
+    return sum(node.find("node") is None for node in root.iter("node"))

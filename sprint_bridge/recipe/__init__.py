@@ -1,0 +1,1 @@
+"""From audio to a recogniser, by RASR's tools and our tasks."""

@@ -1,0 +1,77 @@
+"""The lexicon with which RASR's newer search decodes a CTC model, made from the model's labels."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from sprint_bridge.errors import ConfigError, some_of
+from sprint_bridge.formats.arpa import read_arpa
+from sprint_bridge.formats.lexicon import BLANK, Lexicon, bliss_lexicon, read_lexicon
+from sprint_bridge.formats.vocabulary import is_alphabet, is_marker
+from sprint_bridge.log import log
+from sprint_bridge.tasks.labels import is_ctc, output_layer
+from sprint_bridge.tasks.models import AcousticModel, found_model, output_dim_of
+
+_SPACES, _SPACE_LEMMA = (" ", "<space>"), "[SPACE]"
+
+
+def ctc_lexicon(model: AcousticModel | None, lexicon: Path | None, lm: Path | None) -> bytes | None:
+    """Returns nothing if `lexicon` is one already. Else the words are its, or those of `lm`.
+
+    In the result, a phoneme is the number of its label.
+    """
+    given = read_lexicon(lexicon) if lexicon else Lexicon()
+    if "blank" in given.special_phonemes:
+        if model and (outputs := output_dim_of(model)) != len(given.inventory):
+            raise ConfigError(
+                f"The lexicon {lexicon} has {len(given.inventory)} labels, but the model has "
+                f"{outputs} outputs. Its inventory must list them in their order."
+            )
+        return None
+    if model is None or not (lexicon or lm) or not is_ctc(found_model(model).graph):
+        raise ConfigError(
+            "Give --model with the loss `ctc`, and --lexicon or --lm for the words. Any other "
+            "model needs a Bliss --lexicon that has a `blank` lemma and its outputs as inventory."
+        )
+    graph, outputs = found_model(model).graph, output_dim_of(model)
+    target = output_layer(graph).get("target") or "classes"
+    symbols = graph.vocabularies.get(target)
+    if symbols is None and target != "orth":
+        raise ConfigError(
+            f"The model has no names for the labels of `{target}`. Set `target_vocab`."
+        )
+    # Without a vocabulary, a label is a byte of UTF-8.
+    labels = symbols or [chr(byte) for byte in range(min(outputs - 1, 256))]
+    numbers = {symbol: str(index) for index, symbol in enumerate(labels)}
+    spell = _speller(symbols, target)
+    listed = given.words or {word: [] for word in (read_arpa(lm)[1] if lm else ())}
+    words: dict[str, list[tuple[str, ...]]] = {}
+    for word, pronunciations in listed.items():
+        spellings = [one for one in spell(word, pronunciations) if numbers.keys() >= set(one)]
+        if spellings:
+            words[word] = [tuple(numbers[symbol] for symbol in one) for one in spellings]
+    lost = [word for word in listed if word not in words and not is_marker(word)]
+    if not words:
+        raise ConfigError(
+            f"The model's labels ({some_of(labels)}) spell none of the words ({some_of(lost)}). "
+            "Check the letter case, or give a --lexicon with pronunciations in those labels."
+        )
+    if lost:
+        log.warning("Never recognised, as the model's labels cannot spell them: %s.", some_of(lost))
+    # As RASR's `word-boundary`, it would be forced after the last word too.
+    for space in numbers.keys() & _SPACES:
+        words[_SPACE_LEMMA] = [(numbers[space],)]
+    inventory = [str(index) for index in range(outputs)]
+    return bliss_lexicon(
+        inventory, words, given.tokens | {_SPACE_LEMMA: ""}, (BLANK, inventory[-1])
+    )
+
+
+def _speller(
+    symbols: list[str] | None, target: str
+) -> Callable[[str, list[tuple[str, ...]]], Sequence[Sequence[str]]]:
+    """Returns what gives a word's spellings in symbols, from it and from its pronunciations."""
+    if symbols is None:
+        return lambda word, _: [word.encode().decode("latin-1")]
+    if target == "orth" and is_alphabet(symbols):
+        return lambda word, _: [word]
+    return lambda word, pronunciations: list(dict.fromkeys([*pronunciations, (word,)]))

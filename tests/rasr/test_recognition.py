@@ -1,0 +1,154 @@
+"""State tyings, tuning, CTC and low frame rates in real RASR, on the synthetic task."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from sprint_bridge import api
+from sprint_bridge.cli.main import main
+from sprint_bridge.demo import task
+from sprint_bridge.formats.checkpoint import Checkpoint, Position, write_checkpoint
+from sprint_bridge.formats.corpus import read_corpus
+from sprint_bridge.formats.state_tying import read_state_tying
+from sprint_bridge.rasr.transcripts import logged_segments, logged_words
+from sprint_bridge.scoring.scorer import Scorer
+from sprint_bridge.tasks.inputs import all_segments
+from tests.support import BLSTM, needs_rasr, python, with_output, write_config
+
+pytestmark = needs_rasr
+
+
+def spoken(dev_set):
+    return [segment.orthography.split() for segment in read_corpus(dev_set["corpus"])]
+
+
+def test_the_dumped_tying_gives_the_classes_and_serves_as_a_tying(rasr, trained, dev_set):
+    assert api.rasr_config("state-tying", "t.config") == ["LEXICON"]
+    rasr.run("state-tying")
+    dumped, known = read_state_tying("state-tying.txt"), read_state_tying(dev_set["state_tying"])
+    assert {state: dumped[state] for state in known.keys() & dumped.keys()}.items() <= known.items()
+    assert max(dumped.values()) + 1 == task.CLASSES
+    given = {"state_tying": "state-tying.txt", "lm_scale": 7, "beam": 20, "prior_scale": 0.5}
+    result = rasr.run("recognize", "dev", model=trained, **given)
+    assert (logged_words(result.stdout), "at scale 0.5" in result.stderr) == (spoken(dev_set), True)
+    assert "lm.scale = 7\n" in Path("recognize.config").read_text()
+
+
+def test_a_mode_asks_only_for_what_it_needs_and_derives_the_classes(task_folder):
+    unset = api.rasr_config("align", "a.config", input_dim=16, lexicon=task_folder / "lexicon.xml")
+    assert sorted(unset) == ["ALIGNMENT", "CORPUS", "FEATURES", "MODEL"]
+    assert Path(f"placeholder.16x{task.CLASSES}.mix").exists()
+    assert api.rasr_config("features", "f.config") == ["CORPUS", "FEATURES", "AUDIO_DIR"]
+    with pytest.raises(api.BridgeError, match="no use for --beam"):
+        api.rasr_config("train", "t.config", beam=3)
+
+
+def test_a_tying_that_does_not_fit_the_model_is_our_error(rasr, dev_set):
+    model = write_config(num_outputs=50)
+    with pytest.raises(
+        api.BridgeError, match=r"monophone tying .* 34 classes, but the model has 50"
+    ):
+        rasr.write("recognize", model=model)
+    with pytest.raises(api.BridgeError, match=r"tying.txt has 34 classes, but the model has 50"):
+        rasr.write("train", model=model, state_tying=dev_set["state_tying"])
+    rasr.write("recognize", model=model, classes=50)
+
+
+@pytest.mark.parametrize("mode", ["recognize", "recognize-trainer", "lattices-denominator"])
+def test_tune_equals_rasrs_own_runs_and_scores_once(mode, rasr, trained, monkeypatch, capsys):
+    api.priors(api.AcousticModel(trained), output="prior.xml")
+    given = {"model": trained, "prior": "prior.xml", "transition_scale": 0.2, "prior_scale": 0.3}
+    Path("own.log").write_text(rasr.run(mode, "dev", lm_scale=150, **given).stdout)
+    rasr.write(mode, "dev", more="[*]\nlog.channel = own.log", corpus=None, **given)
+    files, calls, stream = sorted(Path().rglob("*")), [], Scorer.stream
+    monkeypatch.setattr(Scorer, "stream", lambda *given: calls.append(1) or stream(*given))
+    corpus = f"*.CORPUS={task.source(rasr.folder, 'dev').corpus}"
+    assert main(["tune", f"{mode}.config", "--set", corpus, "--lm-scales", "10", "150"]) == 0
+    rows = [line.split() for line in capsys.readouterr().out.splitlines()]
+    own = api.wer("own.log").total
+    assert rows[1][:3] + rows[1][4:7] == ["10", "0.3", "0.2", "0", "0", "0"]
+    assert rows[2][3:7] == [str(count) for count in vars(own).values()]
+    assert (own.errors > 0, calls, sorted(Path().rglob("*"))) == (True, [1], files)
+
+
+def test_tune_finds_its_way_from_a_bad_scale_and_draws(rasr, trained):
+    rasr.write("recognize", "dev", model=trained, lm_scale=150)
+    tuning = api.tune("recognize.config", plot="scales.png")
+    assert tuning.best.counts.errors < tuning.trials[0].counts.errors
+    assert Path("scales.png").read_bytes()[1:4] == b"PNG"
+
+
+def test_a_hybrid_that_shortens_time_on_all_four_paths(rasr, trained, dev_set, capsys):
+    half = {
+        "class": "pool",
+        "mode": "avg",
+        "pool_size": (2,),
+        "padding": "same",
+        "from": ["fw", "bw"],
+    }
+    start = str(Path(trained).with_name("am.012.h5"))
+    config = write_config(
+        network=with_output(BLSTM, **{"from": "half"}) | {"half": half}, load=start
+    )
+    model = api.AcousticModel(config)
+    api.priors(model, output="prior.xml")
+    api.forward(model, dev_set, "posteriors.cache", repeat=True)
+    api.export(model, "model.onnx", repeat=True)
+
+    def word_ends(mode, **given):
+        log = rasr.run(mode, "dev", prior="prior.xml", onnx="model.onnx", **given).stdout
+        assert logged_words(log) == spoken(dev_set)
+        return [end for s in logged_segments(log) for word, end in s.traceback if word[0] != "["]
+
+    ends = [
+        word_ends(m, model=config) for m in ("recognize", "recognize-trainer", "recognize-onnx")
+    ]
+    ends.append(word_ends("recognize-cache", model=config, features="posteriors.cache"))
+    assert ends == [ends[0]] * 4
+    assert np.abs(np.subtract(ends[0], word_ends("recognize", model=trained))).mean() < 2
+    assert "Run `export` with --repeat" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "vocabulary", [[*"tsrpoynlgfeu", "<space>"], None], ids=["letters", "bytes"]
+)
+def test_ctc_from_a_cache_and_from_onnx(vocabulary, rasr, dev_set):
+    """The features are the labels of each transcript, and the network passes them on."""
+    symbols = vocabulary or [chr(byte) for byte in range(256)]
+    size, segments = len(symbols) + 1, []
+    for segment in read_corpus(dev_set["corpus"]):
+        letters = [c if c in symbols else "<space>" for c in segment.orthography.strip()]
+        labels = [index for letter in letters for index in (symbols.index(letter), size - 1)]
+        segments.append(api.Segment(segment.name, np.eye(size, dtype=np.float32)[labels]))
+    output = {"class": "softmax", "loss": "ctc", "target": "orth", "with_bias": False}
+    options = {"num_outputs": {"data": [size, 2], "orth": [size - 1, 1]}, "num_inputs": size}
+    options |= {"target_vocab": {"orth": vocabulary}} if vocabulary else {}
+    config = write_config(network={"output": output}, load="ctc.h5", **options)
+    weights = {"output/W": 12 * np.eye(size, dtype=np.float32)}
+    write_checkpoint(Path("ctc.h5"), Checkpoint(None, weights, Position(1), None))
+    model = api.AcousticModel(config)
+    api.forward(model, segments, "scores.cache")
+    log = rasr.run("recognize-ctc-cache", "dev", model=config, features="scores.cache").stdout
+    assert logged_words(log) == spoken(dev_set)
+    if vocabulary:
+        api.export(model, "ctc.onnx")
+        given = {"model": config, "features": "scores.cache", "onnx": "ctc.onnx", "lexicon": None}
+        assert logged_words(rasr.run("recognize-ctc-onnx", "dev", **given).stdout) == spoken(
+            dev_set
+        )
+        tuning = api.tune("recognize-ctc-onnx.config", lm_scales=[1, 5000])
+        assert [trial.counts.errors > 0 for trial in tuning.trials] == [False, True]
+
+
+def test_counting_a_prior_needs_neither_checkpoint_nor_tensorflow(dev_set):
+    config = write_config(network=BLSTM)
+    files = [f"--{key.replace('_', '-')}={dev_set[key]}" for key in ("alignment", "state_tying")]
+    arguments = ["priors", config, "--method=counts", "--data", dev_set["features"], *files]
+    python(
+        f"import sys; from sprint_bridge.cli.main import main; main({[*arguments, '--output=p']})\n"
+        "assert 'tensorflow' not in sys.modules"
+    )
+    labels = np.concatenate([s.targets["classes"] for s in all_segments(dev_set, "")])
+    assert np.loadtxt("p")[task.SILENCE] == pytest.approx(math.log(np.mean(labels == task.SILENCE)))

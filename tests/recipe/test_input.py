@@ -1,0 +1,176 @@
+"""What `build` makes of a user's files before any work starts."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+import soxr
+
+from sprint_bridge import api
+from sprint_bridge.cli.main import main
+from sprint_bridge.demo.speech import write_speech
+from sprint_bridge.formats.corpus import read_corpus
+from sprint_bridge.formats.lexicon import read_lexicon
+from sprint_bridge.recipe.data_files import write_data_files
+from sprint_bridge.recipe.problems import InputError
+from sprint_bridge.recipe.task import Sources, read_task
+
+ARPA = "\\data\\\nngram 1=4\n\n\\1-grams:\n-1 <s>\n-1 </s>\n-1 YES\n-1 Go\n\n\\end\\\n"
+
+
+@pytest.fixture(autouse=True)
+def data():
+    write_speech(Path("d"), train_segments=9, dev_segments=2)
+
+
+def task(train="d/train", lexicon="d/words.dic", lm=None, audio_dir="", **options):
+    sources = Sources(Path(train), Path("d/dev"), lexicon and Path(lexicon), lm, audio_dir)
+    return read_task(sources, **{"by_characters": False, "skip_unknown": False, **options})
+
+
+def edit(name, change):
+    Path(name).write_text(change(Path(name).read_text()), newline="")
+
+
+def append(name, lines):
+    edit(name, lambda text: f"{text}{lines}\n")
+
+
+def test_all_faults_are_reported_together_and_no_command_is_run():
+    Path("empty.wav").touch()
+    soundfile.write("mute.wav", np.zeros(800), 8000)
+    soundfile.write("whole.flac", np.random.default_rng(0).uniform(-1, 1, 40000), 8000)
+    Path("cut.flac").write_bytes(Path("whole.flac").read_bytes()[:20000])
+    audio = {"gone": "no.wav", "empty": "empty.wav", "mute": "mute.wav", "cut": "cut.flac"}
+    audio |= {"pipe": "touch ran |", "wordless": "whole.flac"}
+    append("d/train/wav.scp", "\n".join(f"{name} {path}" for name, path in audio.items()))
+    append("d/train/text", "gone yes\nempty maybe\nmute maybe so\ncut no\npipe no\nlost go\ncut no")
+    Path("d/dev/segments").write_text("dev-00 dev-00 0 99\ndev-01 dev-01 0,5 1\n")
+    with pytest.raises(InputError) as raised:
+        task()
+    found = {problem.partition(" (")[0]: problem for problem in raised.value.problems}
+    expected = {
+        "Duplicate names in d/train/text": ["cut"],
+        "Transcripts without audio in d/train": ["lost"],
+        "Commands in d/train/wav.scp": ["pipe", "never run"],
+        "Bad lines in d/dev/segments": ["dev-01", "decimal points"],
+        "Empty or missing transcripts": ["wordless"],
+        "Words that the lexicon lacks": ["maybe (2 times); so (1 times)", "--skip-unknown"],
+        "Missing or unreadable audio": ["no.wav", "empty.wav", "cut.flac"],
+        "Empty audio": ["mute"],
+        "Segments beyond their recording": ["dev-00 (0 to 99 s"],
+    }
+    assert found.keys() == expected.keys()
+    assert [
+        part for kind, parts in expected.items() for part in parts if part not in found[kind]
+    ] == []
+    assert not Path("ran").exists()
+
+
+def test_segments_with_unknown_words_can_be_left_out():
+    edit("d/train/text", lambda text: text.replace("train-03", "train-03 maybe"))
+    names = [utterance.name for utterance in task(skip_unknown=True).train.utterances]
+    assert names == [f"train-0{index}" for index in range(9) if index != 3]
+
+
+def test_files_as_people_write_them_give_the_clean_result():
+    clean = task()
+    for name in ("d/train/wav.scp", "d/train/text", "d/train/utt2spk", "d/words.dic"):
+        edit(
+            name,
+            lambda text: "\ufeff# a comment\r\n" + text.replace(" ", "\t").replace("\n", " \r\n"),
+        )
+    edit(
+        "d/train/text",
+        lambda text: text.upper().replace("TRAIN-", "train-").replace("\t", "\t<s> "),
+    )
+    append("d/words.dic", ";;; more\nyes(2)  y eh s # again\n<sil> SIL")
+    assert task() == clean
+
+
+def test_any_rate_and_format_gives_the_same_system_rate_and_length():
+    samples, rate = soundfile.read("d/wav/train-00.wav")
+    stereo = np.stack([soxr.resample(samples, rate, 44100)] * 2, axis=1)
+    soundfile.write("a b.flac", stereo, 44100, "PCM_24")
+    edit("d/train/wav.scp", lambda text: text.replace("../wav/train-00.wav", "a b.flac"))
+    found = task()
+    assert (found.sample_rate, found.train.utterances[0].rate) == (8000, 44100)
+    assert found.train.utterances[0].seconds == pytest.approx(len(samples) / rate, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a AH\na(2) EY\n#hash AH EY\n",
+        "a 1.0 AH\na 0.5 EY\n# a comment\n#hash 1 AH EY\n!SIL 1.0 SIL\n",
+        "<lexicon><lemma><orth>a</orth><phon>AH</phon><phon>EY</phon></lemma>"
+        "<lemma special='silence'><orth>[SILENCE]</orth><orth/><phon>si</phon></lemma>"
+        "<lemma><orth>#hash</orth><phon> AH EY </phon></lemma></lexicon>",
+    ],
+    ids=["cmu", "kaldi with probabilities", "bliss"],
+)
+def test_each_kind_of_lexicon(text):
+    Path("lexicon").write_text(text)
+    assert read_lexicon(Path("lexicon")).words == {"a": [("AH",), ("EY",)], "#hash": [("AH", "EY")]}
+
+
+def test_a_bliss_corpus_with_its_audio_elsewhere_and_syntax_in_its_names():
+    name, word = "a b&amp;&lt;$(X)#", "R&amp;D $(X)"
+    recording = f'<recording name="{name}" audio="train-00.wav"><segment start="0.1" end="0.5">'
+    Path("c.xml").write_text(
+        f'<corpus name="c">{recording}<orth>{word.lower()} yes</orth>'
+        "</segment></recording></corpus>"
+    )
+    lemmas = [f"<lemma><orth>{orth}</orth><phon>{{ @</phon></lemma>" for orth in (word, "yes")]
+    Path("l.xml").write_text(f"<lexicon>{''.join(lemmas)}</lexicon>")
+    inventory = write_data_files(Path("out"), task("c.xml", "l.xml", audio_dir="d/wav"), False)
+    (segment,) = read_corpus("out/train-1.0.corpus.xml")
+    assert (segment.name, segment.orthography) == (
+        "train/c%2Fa%20b&<$(X)%23%2F1-1.0/1",
+        "R&D $(X) yes ",
+    )
+    assert inventory == ["%40", "%7B", "[silence]"]
+    assert read_lexicon(Path("out/lexicon.xml")).tokens == {"R&D $(X)": "R&D_$(X)"}
+
+
+def test_the_unigram_model_sums_to_one_and_follows_the_counts():
+    found = task()
+    rows = [line.split() for line in found.arpa.splitlines() if line.startswith("-")]
+    probabilities = {word: 10 ** float(score) for score, word in rows}
+    spoken = " ".join(utterance.text for utterance in found.train.utterances).split()
+    assert sum(probabilities.values()) == pytest.approx(1, abs=1e-3)
+    ratio = probabilities[spoken[0]] / probabilities["</s>"]
+    assert ratio == pytest.approx(spoken.count(spoken[0]) / 9, rel=1e-3)
+
+
+def test_a_language_model_in_another_case_and_with_fewer_words(capsys):
+    Path("lm").write_text(ARPA.replace("\n", "\r\n"), newline="")
+    found = task(lm=Path("lm"))
+    assert (found.tokens, found.arpa.rstrip()) == ({"yes": "YES", "go": "Go"}, ARPA.rstrip())
+    assert "never recognised: 'no'" in capsys.readouterr().err
+    Path("lm").write_text(ARPA[:-8])
+    with pytest.raises(InputError, match="not a whole ARPA file"):
+        task(lm=Path("lm"))
+
+
+def test_characters_need_no_lexicon():
+    found = task(lexicon=None, by_characters=True)
+    assert found.words == {word: [tuple(word)] for word in found.training_words}
+
+
+def test_without_rasr_one_message_names_the_tools(monkeypatch, capsys):
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setenv("RASR_BIN", "")
+    arguments = "build --train d/train --dev d/dev --lexicon d/words.dic --output s"
+    assert main(arguments.split()) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "allophone-tool, feature-extraction, flf-tool, nn-trainer" in line
+    assert not Path("s").exists()
+
+
+def test_audio_given_as_data_points_to_transcribe(trained):
+    shutil.copy("d/wav/dev-00.wav", "a.wav")
+    with pytest.raises(api.BridgeError, match="`sprint-bridge transcribe"):
+        api.forward(api.AcousticModel(trained), "a.wav", "out.hdf")
