@@ -79,6 +79,13 @@ int sb_layer_norm(int32_t isa, sb_pool *pool, const float *input, int64_t count,
         kernels[isa]->layer_norm(pool, input, count, columns, epsilon, gain, epilogue, out));
 }
 
+int sb_multiply_normalised(sb_pool *pool, const sb_matrix *matrix, const float *input,
+                           int64_t count, const sb_norm *norm, const sb_epilogue *epilogue,
+                           float *out) {
+    RETURN_WITHOUT_DENORMALS(
+        kernels[matrix->isa]->multiply_normalised(pool, matrix, input, count, norm, epilogue, out));
+}
+
 int sb_gate(int32_t isa, sb_pool *pool, const float *input, int64_t count, int64_t columns,
             int32_t activation, int32_t gate_activation, float *out) {
     RETURN_WITHOUT_DENORMALS(

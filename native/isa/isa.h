@@ -27,6 +27,8 @@ typedef struct {
                  float *);
     int (*layer_norm)(sb_pool *, const float *, int64_t, int64_t, float, const float *,
                       const sb_epilogue *, float *);
+    int (*multiply_normalised)(sb_pool *, const sb_matrix *, const float *, int64_t,
+                               const sb_norm *, const sb_epilogue *, float *);
     int (*gate)(sb_pool *, const float *, int64_t, int64_t, int32_t, int32_t, float *);
     int (*attend)(sb_pool *, const sb_attention *);
     int (*lstm_steps)(const sb_matrix *, float *, int64_t, float *, float *, int64_t);

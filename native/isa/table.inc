@@ -16,7 +16,7 @@
 const sb_kernels KERNELS = {
     packed_bytes, pack_weights, multiply,
     convolve, convolve_depthwise, pool_window,
-    scale, layer_norm, gate, attend,
+    scale, layer_norm, multiply_normalised, gate, attend,
     lstm_steps, lstm_segment,
     tape_floats, stack_forward, stack_backward, stack_input_gradient,
     log_softmax,

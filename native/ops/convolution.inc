@@ -13,28 +13,43 @@ typedef struct {
 INLINE int64_t position_count(const sb_window *w) { return w->rows.count * w->columns.count; }
 INLINE int64_t tap_count(const sb_window *w) { return w->rows.size * w->columns.size; }
 
-/* Lists the pixel under each tap of the window at one position; NULL stands for padding. */
+INLINE int64_t first_tap(sb_axis axis, int64_t at) { return at * axis.stride - axis.before; }
+
+/* Returns NULL in the padding. */
+INLINE const float *pixel_at(const sliding *s, int64_t row, int64_t column) {
+    const sb_window *w = s->window;
+    if (row < 0 || row >= w->rows.length || column < 0 || column >= w->columns.length) return NULL;
+    return s->input + (row * w->columns.length + column) * w->channels;
+}
+
+/* Lists the pixel under each tap of the window at one position. */
 INLINE void find_pixels(const sliding *s, int64_t position, const float **pixels) {
     const sb_axis down = s->window->rows, across = s->window->columns;
-    int64_t top = position / across.count * down.stride - down.before;
-    int64_t left = position % across.count * across.stride - across.before;
-    for (int64_t i = 0, row = top; i < down.size; i++, row += down.dilation)
-        for (int64_t j = 0, column = left; j < across.size; j++, column += across.dilation) {
-            int is_inside = row >= 0 && row < down.length && column >= 0 && column < across.length;
-            int64_t at = (row * across.length + column) * s->window->channels;
-            *pixels++ = is_inside ? s->input + at : NULL;
-        }
+    int64_t top = first_tap(down, position / across.count);
+    int64_t left = first_tap(across, position % across.count);
+    for (int64_t i = 0; i < down.size; i++)
+        for (int64_t j = 0; j < across.size; j++)
+            *pixels++ = pixel_at(s, top + i * down.dilation, left + j * across.dilation);
+}
+
+/* `source` is NULL for zeros. */
+INLINE void copy_floats(float *target, const float *source, int64_t count) {
+    for (int64_t at = 0, left = count; left > 0; at += LANES, left -= LANES)
+        store_some(target + at, left, source ? load_some(source + at, left, 0) : splat(0));
 }
 
 /* A row of the product is the patch under the window, so the unfolded image never exists. */
 static void read_patch(const void *context, int64_t position, float *patch) {
     const sliding *s = context;
-    const int64_t taps = tap_count(s->window), channels = s->window->channels;
-    const float *pixels[taps];
-    find_pixels(s, position, pixels);
-    for (int64_t tap = 0; tap < taps; tap++, patch += channels)
-        for (int64_t at = 0, left = channels; left > 0; at += LANES, left -= LANES)
-            store_some(patch + at, left, pixels[tap] ? load_some(pixels[tap] + at, left, 0) : splat(0));
+    const sb_axis down = s->window->rows, across = s->window->columns;
+    const int64_t channels = s->window->channels, left = first_tap(across, position % across.count);
+    /* Neighbouring pixels are copied in one piece. */
+    const int is_whole = across.dilation == 1 && left >= 0 && left + across.size <= across.length;
+    const int64_t piece = is_whole ? across.size : 1;
+    int64_t row = first_tap(down, position / across.count);
+    for (int64_t i = 0; i < down.size; i++, row += down.dilation)
+        for (int64_t j = 0; j < across.size; j += piece, patch += piece * channels)
+            copy_floats(patch, pixel_at(s, row, left + j * across.dilation), piece * channels);
 }
 
 static int convolve(sb_pool *pool, const sb_matrix *filter, const sb_window *window,

@@ -1,6 +1,6 @@
 /* Layer norm, and a scale for each column, which is what batch norm does in scoring. */
 #pragma once
-#include "ops/epilogue.inc"
+#include "gemm/multiply.inc"
 
 typedef struct {
     const float *input, *gain;
@@ -26,21 +26,26 @@ INLINE float row_variance(const float *x, int64_t columns, float mean) {
     return lane_sum(sum) / columns;
 }
 
+static void write_scaled_row(const void *context, int64_t row, float *out) {
+    const scaling s = *(const scaling *)context; /* Copies, which the stores cannot touch. */
+    const sb_epilogue e = *s.epilogue;
+    const float *x = s.input + row * s.columns;
+    float mean = s.normalises ? row_mean(x, s.columns) : 0;
+    float factor = s.normalises ? 1 / sqrtf(row_variance(x, s.columns, mean) + s.epsilon) : 1;
+    for (int64_t at = 0, left = s.columns; left > 0; at += LANES, left -= LANES) {
+        __builtin_prefetch(x + s.columns + at);
+        __builtin_prefetch(out + s.columns + at, 1);
+        floats value = (load_some(x + at, left, 0) - mean) * factor;
+        if (s.gain) value *= load_some(s.gain + at, left, 0);
+        store_some(out + at, left, value + bias_at(&e, at, left));
+    }
+}
+
 static void scale_rows(const void *context, int64_t first, int64_t end, void *scratch) {
-    const scaling s = *(const scaling *)context;
+    const scaling *s = context;
     for (int64_t row = first; row < end; row++) {
-        const float *x = s.input + row * s.columns;
-        float mean = s.normalises ? row_mean(x, s.columns) : 0;
-        float factor = s.normalises ? 1 / sqrtf(row_variance(x, s.columns, mean) + s.epsilon) : 1;
-        for (int64_t at = 0; at < s.columns; at += LANES) {
-            int64_t left = s.columns - at;
-            __builtin_prefetch(x + s.columns + at);
-            __builtin_prefetch(s.out + (row + 1) * s.columns + at, 1);
-            floats value = (load_some(x + at, left, 0) - mean) * factor;
-            if (s.gain) value *= load_some(s.gain + at, left, 0);
-            store_some(s.out + row * s.columns + at, left, value + bias_at(s.epilogue, at, left));
-        }
-        finish(s.epilogue, s.out, s.columns, (block){row, row + 1, 0, s.columns});
+        write_scaled_row(s, row, s->out + row * s->columns);
+        finish(s->epilogue, s->out, s->columns, (block){row, row + 1, 0, s->columns});
     }
 }
 
@@ -54,4 +59,12 @@ static int layer_norm(sb_pool *pool, const float *input, int64_t count, int64_t 
                       float epsilon, const float *gain, const sb_epilogue *epilogue, float *out) {
     scaling s = {input, gain, columns, 1, epsilon, epilogue, out};
     return sb_parallel_for(pool, scale_rows, &s, count, rows_a_task(columns), 0);
+}
+
+static int multiply_normalised(sb_pool *pool, const sb_matrix *matrix, const float *input,
+                               int64_t count, const sb_norm *norm, const sb_epilogue *epilogue,
+                               float *out) {
+    scaling s = {input, norm->gain, matrix->rows, 1, norm->epsilon, &(sb_epilogue){norm->bias}};
+    row_source rows = {.read = write_scaled_row, .context = &s};
+    return multiply_rows(pool, matrix, rows, count, epilogue, out);
 }

@@ -93,7 +93,7 @@ def _output(slides: Sequence[Slide], channels: int) -> Array:
 def _window(image: Array, slides: Sequence[Slide]) -> Any:
     """Returns `sb_window` of kernels.h."""
     axes = list(zip(image.shape[:-1], slides, strict=True))
-    rows, columns = axes if len(axes) == 2 else [*axes, (1, Slide(1, 1))]
+    rows, columns = axes if len(axes) == 2 else [(1, Slide(1, 1)), *axes]
     fields = [
         number
         for length, s in (rows, columns)

@@ -37,6 +37,7 @@ _SIGNATURES = {
     "sb_pool_window": (_I32, [_I32, _POINTER, _I32, *[_POINTER] * 3]),
     "sb_scale": (_I32, [*_ROWS, *[_POINTER] * 3]),
     "sb_layer_norm": (_I32, [*_ROWS, _FLOAT, *[_POINTER] * 3]),
+    "sb_multiply_normalised": (_I32, [*[_POINTER] * 3, _I64, *[_POINTER] * 3]),
     "sb_gate": (_I32, [*_ROWS, _I32, _I32, _POINTER]),
     "sb_attend": (_I32, [_I32, _POINTER, _POINTER]),
     "sb_lstm_steps": (_I32, [_POINTER, _POINTER, _I64, _POINTER, _POINTER, _I64]),
@@ -90,8 +91,10 @@ def isa_number() -> int:
 
 def aligned_empty(shape: Sequence[int], dtype: DTypeLike = np.float32) -> Array:
     """Allocates on a cache line's edge, which also lets TensorFlow adopt it without a copy."""
-    raw = np.empty(math.prod(shape) + 64, dtype)
-    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
+    size = math.prod(shape)
+    raw = np.empty(size + 64, dtype)
+    start = -raw.ctypes.data % 64 // raw.itemsize
+    return raw[start : start + size].reshape(shape)
 
 
 def huge_empty(size: int) -> Array:

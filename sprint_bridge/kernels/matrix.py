@@ -1,6 +1,7 @@
 """Products with packed weight matrices."""
 
 import ctypes
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from sprint_bridge.arrays import Array
 from sprint_bridge.kernels.epilogue import PLAIN, Epilogue
 from sprint_bridge.kernels.library import (
     PRECISIONS,
+    address,
     aligned_empty,
     check_status,
     contiguous,
@@ -41,6 +43,21 @@ def view(array: Array) -> Any:
     return ctypes.byref(_View(array.ctypes.data, array.strides[0] // 4, array.strides[1] // 4))
 
 
+class _Norm(ctypes.Structure):
+    """`sb_norm` of kernels.h."""
+
+    _fields_ = (("epsilon", ctypes.c_float), ("gain", ctypes.c_void_p), ("bias", ctypes.c_void_p))
+
+
+@dataclass(frozen=True)
+class InputNorm:
+    """A layer norm with gain and bias [K], which a product applies as it reads its inputs."""
+
+    epsilon: float
+    gain: Array
+    bias: Array
+
+
 class PackedMatrix:
     """Weights [K, N] in the layout and precision that the kernels read."""
 
@@ -56,16 +73,22 @@ class PackedMatrix:
         library().sb_pack(self.handle, view(weights))
 
     def apply(
-        self, inputs: Array, epilogue: Epilogue = PLAIN, pool: ThreadPool = ONE_THREAD
+        self,
+        inputs: Array,
+        epilogue: Epilogue = PLAIN,
+        pool: ThreadPool = ONE_THREAD,
+        norm: InputNorm | None = None,
     ) -> Array:
         """Returns inputs [..., K] times the weights, as [..., N]."""
         if inputs.shape[-1] != self.rows:
             raise ValueError(f"Inputs of shape {inputs.shape} do not fit {self.rows} rows.")
         rows = contiguous(inputs).reshape(-1, self.rows)
         out = aligned_empty([*inputs.shape[:-1], self.columns])
-        status = library().sb_multiply(
-            *(pool.handle, self.handle, rows.ctypes.data, len(rows)),
-            *(epilogue.handle(out.shape), out.ctypes.data),
-        )
-        check_status(status)
+        factors = pool.handle, self.handle, rows.ctypes.data, len(rows)
+        result = epilogue.handle(out.shape), out.ctypes.data
+        if norm is None:
+            check_status(library().sb_multiply(*factors, *result))
+        else:
+            given = _Norm(norm.epsilon, *(address(v, [self.rows]) for v in (norm.gain, norm.bias)))
+            check_status(library().sb_multiply_normalised(*factors, ctypes.byref(given), *result))
         return out

@@ -12,7 +12,7 @@ from sprint_bridge.kernels import reference, rows
 from sprint_bridge.kernels.attention import attend
 from sprint_bridge.kernels.convolution import Slide, convolve, convolve_depthwise, pool_windows
 from sprint_bridge.kernels.epilogue import ACTIVATIONS, Epilogue
-from sprint_bridge.kernels.matrix import PackedMatrix
+from sprint_bridge.kernels.matrix import InputNorm, PackedMatrix
 from sprint_bridge.kernels.threads import ThreadPool
 from tests.kernels.support import TOLERANCES, noise
 
@@ -93,6 +93,9 @@ def test_norms_and_gating(isa, shape, pool):
     assert_allclose(rows.layer_norm(inputs, 1e-3, gain, epilogue, pool), expected, atol=1e-4)
     expected = reference.finish(inputs * gain, epilogue)
     assert_allclose(rows.scale(inputs, gain, epilogue, pool), expected, atol=1e-4)
+    weights, norm = noise(shape[-1], shape[-1], scale=0.1), InputNorm(1e-3, gain, epilogue.bias)
+    expected = (reference.layer_norm(inputs, 1e-3) * gain + norm.bias) @ weights
+    assert_allclose(PackedMatrix(weights).apply(inputs, pool=pool, norm=norm), expected, atol=2e-4)
     both = noise(*shape[:-1], 2 * shape[-1])
     content, gate = np.split(both, 2, -1)
     expected = np.tanh(content) * reference.sigmoid(gate)

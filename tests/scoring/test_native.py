@@ -86,6 +86,20 @@ JOINED = {
         },
         6,
     ),
+    "norms before products": (
+        {
+            "a": layer("layer_norm", "data"),
+            "b": linear("a"),
+            "c": layer("layer_norm", "b", "data"),
+            "d": linear("c"),
+            "e": layer("layer_norm", "d"),
+            "f": layer("activation", "e", activation="relu"),
+            "g": layer("layer_norm", "h"),
+            "h": linear("f"),
+            "output": linear("g", "data"),
+        },
+        7,
+    ),
     "directions, joined and apart": (
         {
             "fw": layer("rec", "data", n_out=3),

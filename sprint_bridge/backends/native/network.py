@@ -10,7 +10,7 @@ from sprint_bridge.arrays import TINY, Array
 from sprint_bridge.backends.native.elementwise import FUNCTIONS, side_by_side, with_shape
 from sprint_bridge.backends.native.layers.combination import can_evaluate
 from sprint_bridge.backends.native.operation import ARITHMETIC, Call, Loader, Operation
-from sprint_bridge.backends.native.plan import WITH_EPILOGUE, Step, plan
+from sprint_bridge.backends.native.plan import WITH_EPILOGUE, last_reads, plan
 from sprint_bridge.data.frontend import pad_context
 from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.graph import FEATURES
@@ -19,7 +19,7 @@ from sprint_bridge.graph.shape import Content
 from sprint_bridge.graph.weights import WeightLoader
 from sprint_bridge.kernels.epilogue import ACTIVATIONS
 from sprint_bridge.kernels.library import contiguous, instruction_set
-from sprint_bridge.kernels.threads import ThreadPool, kept_threads, run_all
+from sprint_bridge.kernels.threads import ThreadPool, kept_threads
 
 # Shorter segments take less time than starting a thread does.
 _LEAST_FRAMES_FOR_THREADS = 16
@@ -42,18 +42,17 @@ class NativeBackend:
     ) -> None:
         self.computation, self._precision, self._threads = computation, precision, threads
         self._steps = steps = plan(computation)
-        self._last_readers = {name: step for step in steps for name in step.reads}
+        self._spent = last_reads(steps)
         output = computation.output_shape(computation.graph.output)
         self._takes_logarithm = output.content is Content.PROBABILITIES
         if output.is_distribution and steps[-1].activation in ("softmax", "log_softmax"):
             steps.append(replace(steps.pop(), activation="identity"))  # The scorer normalises.
             self._takes_logarithm = False
         weights = load_weights(computation)
-
-        def load(step: Step) -> Operation:
-            return ARITHMETIC[type(step.spec)](step.spec, Loader(step, weights, precision))
-
-        self._operations = run_all(load, steps, threads)
+        self._operations = [
+            ARITHMETIC[type(step.spec)](step.spec, Loader(step, weights, precision))
+            for step in steps
+        ]
 
     def __str__(self) -> str:
         kernels = f"native kernels ({instruction_set()})"
@@ -72,11 +71,12 @@ class NativeBackend:
         features = pad_context(inputs[FEATURES], self.computation.graph.frontend.context_window)
         values[FEATURES] = values[f"data:{FEATURES}"] = features
         with ThreadPool(self._threads if len(features) >= _LEAST_FRAMES_FOR_THREADS else 1) as pool:
-            for step, operation in zip(self._steps, self._operations, strict=True):
+            for step, operation, spent in zip(
+                self._steps, self._operations, self._spent, strict=True
+            ):
                 values[step.name] = _run_step(operation, Call(step, values, len(features), pool))
-                for name in set(step.reads):
-                    if self._last_readers[name].name == step.name:
-                        del values[name]
+                for name in spent:
+                    del values[name]
         return values[self._steps[-1].name]
 
     def _scores(self, output: Array, features: Array) -> Array:

@@ -7,10 +7,11 @@ from typing import Any, TypeAlias, TypeVar
 from sprint_bridge.arrays import Array
 from sprint_bridge.backends.native.plan import Step
 from sprint_bridge.formats.lazy import LazyWeights
+from sprint_bridge.graph.layers.normalisation import LayerNorm
 from sprint_bridge.graph.spec import LayerSpec
 from sprint_bridge.kernels.epilogue import ACTIVATIONS, Epilogue
 from sprint_bridge.kernels.library import contiguous
-from sprint_bridge.kernels.matrix import PackedMatrix
+from sprint_bridge.kernels.matrix import InputNorm, PackedMatrix
 from sprint_bridge.kernels.threads import ThreadPool
 
 # The kernels take as long for this many floats as for any fewer integers.
@@ -31,6 +32,12 @@ class Loader:
     def packed(self, matrix: Array) -> PackedMatrix:
         is_tiny = len(matrix) <= _MOST_ROWS_LEFT_EXACT
         return PackedMatrix(matrix, "float32" if is_tiny else self.precision)
+
+    def input_norm(self) -> InputNorm | None:
+        if (norm := self.step.input_norm) is None:
+            return None
+        assert isinstance(norm.spec, LayerNorm)
+        return InputNorm(norm.spec.epsilon, *map(self.of(norm).weight, ("scale", "bias")))
 
     def of(self, step: Step) -> "Loader":
         return replace(self, step=step)

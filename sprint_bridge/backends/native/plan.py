@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from sprint_bridge.graph.computation import Computation
+from sprint_bridge.graph.graph import FEATURES
+from sprint_bridge.graph.layers.attention import RelativePositionalEncoding, SelfAttention
 from sprint_bridge.graph.layers.combination import Combine, Elementwise, Eval
 from sprint_bridge.graph.layers.convolution import Conv, TransposedConv
 from sprint_bridge.graph.layers.cutting import Slice
@@ -33,14 +35,19 @@ class Step:
     sources: tuple[str, ...]
     source_shapes: tuple[Shape, ...]
     shape: Shape
-    references: tuple[str, ...] = ()  # values that its options name
     activation: str = "identity"
     scale: float = 1.0
     residual: str | None = None
+    input_norm: "Step | None" = None  # a layer norm that its product applies
+
+    @property
+    def ends_plainly(self) -> bool:
+        return self.activation == "identity" and self.scale == 1 and self.residual is None
 
     @property
     def reads(self) -> tuple[str, ...]:
-        return (*self.sources, *self.references, *filter(None, [self.residual]))
+        table = self.spec.key_shift if isinstance(self.spec, SelfAttention) else None
+        return (*self.sources, *filter(None, [table, self.residual]))
 
 
 @dataclass(frozen=True)
@@ -53,8 +60,7 @@ class LstmLevel(LayerSpec):
 def plan(computation: Computation) -> list[Step]:
     """Returns the steps in order. The last gives the output."""
     steps = _with_lstm_levels([step for n in computation.nodes for step in _steps(n, computation)])
-    read = {name for step in steps for name in step.reads}
-    steps = [step for step in steps if step.name in read or step is steps[-1]]
+    steps = _needed(steps)
     readers = Counter(name for step in steps for name in step.reads)
     planned: dict[str, Step] = {}
     for step in steps:
@@ -71,12 +77,26 @@ def plan(computation: Computation) -> list[Step]:
     return list(planned.values())
 
 
+def last_reads(steps: Sequence[Step]) -> list[list[str]]:
+    """Returns for each step the values that no later one needs."""
+    last_readers = {name: index for index, step in enumerate(steps) for name in step.reads}
+    return [[n for n in set(step.reads) if last_readers[n] == i] for i, step in enumerate(steps)]
+
+
+def _needed(steps: Sequence[Step]) -> list[Step]:
+    names = {steps[-1].name}
+    for step in reversed(steps):
+        if step.name in names:
+            names.update(step.reads)
+    return [step for step in steps if step.name in names]
+
+
 def _steps(node: Node, computation: Computation) -> list[Step]:
-    shapes = tuple(computation.shapes[source] for source in node.sources)
-    references = computation.graph.dependencies(node.name, training=False)
+    # A table of positions reads nothing of its source, which may therefore join another step.
+    sources = (FEATURES,) if isinstance(node.spec, RelativePositionalEncoding) else node.sources
+    shapes = tuple(computation.shapes[source] for source in sources)
     step = Step(
-        *(node.name, node, node.spec, node.sources, shapes, node.shape),
-        references=tuple(name for name in references if name not in node.sources),
+        *(node.name, node, node.spec, sources, shapes, node.shape),
         activation=node.spec.activation if isinstance(node.spec, _WITH_ACTIVATION) else "identity",
     )
     if node.batch_norm is None:
@@ -120,11 +140,14 @@ def _fused(earlier: Step, step: Step) -> Step | None:
     """Returns one step that does the work of both, if there is one."""
     if isinstance(step.spec, Copy) and len(step.sources) == 1:
         return earlier
+    is_norm = isinstance(earlier.spec, LayerNorm) and earlier.ends_plainly
+    if is_norm and isinstance(step.spec, Linear | SelfAttention):
+        reading_through = replace(step, sources=earlier.sources, input_norm=earlier)
+        return reading_through if len(step.sources) == len(earlier.sources) == 1 else None
     if not isinstance(earlier.spec, WITH_EPILOGUE) or earlier.residual:
         return None
     if isinstance(step.spec, Activation) and len(step.sources) == 1:
-        is_plain = earlier.activation == "identity" and earlier.scale == 1
-        return replace(earlier, activation=step.activation) if is_plain else None
+        return replace(earlier, activation=step.activation) if earlier.ends_plainly else None
     factors = _factors(step)
     if earlier.name not in factors or earlier.activation not in ACTIVATIONS:
         return None

@@ -15,10 +15,10 @@ def relative_positional_encoding(spec: RelativePositionalEncoding, loader: Loade
 
 @computes(SelfAttention)
 def self_attention(spec: SelfAttention, loader: Loader) -> Operation:
-    matrix = loader.packed(loader.weight("QKV"))
+    matrix, norm = loader.packed(loader.weight("QKV")), loader.input_norm()
 
     def run(x: Array, call: Call) -> Array:
-        projected = matrix.apply(x, pool=call.pool)
+        projected = matrix.apply(x, pool=call.pool, norm=norm)
         by_head = projected.reshape(len(x), spec.heads, matrix.columns // spec.heads)
         positions = contiguous(call.values[spec.key_shift]) if spec.key_shift else None
         attended = attend(by_head, spec.key_dim, positions, spec.left_only, call.pool)

@@ -7,6 +7,7 @@ from sprint_bridge.backends.native.operation import Call, Loader, Operation, com
 from sprint_bridge.graph.layers.full_sum import AccumulateMean
 from sprint_bridge.graph.layers.normalisation import BatchNorm, LayerNorm
 from sprint_bridge.kernels import rows
+from sprint_bridge.kernels.library import contiguous
 
 
 @computes(LayerNorm)
@@ -17,19 +18,26 @@ def layer_norm(spec: LayerNorm, loader: Loader) -> Operation:
 
 @computes(BatchNorm)
 def batch_norm(spec: BatchNorm, loader: Loader) -> Operation:
-    stored_mean, stored_variance = map(loader.weight, ("batch_norm/mean", "batch_norm/variance"))
+    mean, variance = map(loader.weight, ("batch_norm/mean", "batch_norm/variance"))
     gamma = loader.weight("batch_norm/gamma") if spec.gamma_init else 1
     beta = loader.weight("batch_norm/beta") if spec.beta_init else 0
 
-    def run(x: Array, call: Call) -> Array:
-        mean, variance = stored_mean, stored_variance
-        if spec.adapts_to_segment and x.size:
-            by_row = x.reshape(-1, len(mean))
-            mean = mean + spec.momentum * (by_row.mean(0, np.float64) - mean)
-            variance = variance + spec.momentum * (by_row.var(0, np.float64) - variance)
+    def gain_and_bias(mean: Array, variance: Array) -> tuple[Array, Array]:
         gain = gamma / np.sqrt(variance + spec.epsilon)
-        epilogue = call.epilogue(np.asarray(beta - mean * gain, np.float32))
-        return rows.scale(x, gain.astype(np.float32), epilogue, call.pool)
+        return contiguous(gain), contiguous(beta - mean * gain)
+
+    def adapted(x: Array) -> tuple[Array, Array]:
+        by_row = x.reshape(-1, len(mean))
+        return gain_and_bias(
+            mean + spec.momentum * (by_row.mean(0, np.float64) - mean),
+            variance + spec.momentum * (by_row.var(0, np.float64) - variance),
+        )
+
+    stored = gain_and_bias(mean, variance)
+
+    def run(x: Array, call: Call) -> Array:
+        gain, bias = adapted(x) if spec.adapts_to_segment and x.size else stored
+        return rows.scale(x, gain, call.epilogue(bias), call.pool)
 
     return run
 
