@@ -94,8 +94,7 @@ def read_dataset(options: Options, config: Options) -> DatasetSpec:
     source = _READERS[kind](options, config)
     spec = DatasetSpec(source, _segment_list(options, "seq_list_filter_file"))
     if control := _control_dataset(options, config):
-        inner = read_dataset(control, config)
-        spec = DatasetSpec(source, inner.segment_list or spec.segment_list, inner.epoch_part)
+        spec = replace(read_dataset(control, config), source=source)
     elif max(options.integer(key, 1) for key in ("partition_epoch", "partitionEpoch")) > 1:
         spec = spec.parted_by(read_order(options, Order("sorted"), config))
     for key, advice in _REFUSED.items():
@@ -176,11 +175,20 @@ def _meta(options: Options, config: Options) -> Source:
         raise options.wrong("data_map", "a dictionary with the key `data`, for the features")
     leader = options.text("seq_order_control_dataset", data_map["data"][0])
     names = dict.fromkeys([leader, *(name for name, _ in data_map.values())])
-    members = {name: read_dataset(_member(options, name, config), config).source for name in names}
+    given = {name: _member(options, name, config) for name in names}
+    members = {name: read_dataset(member, config).source for name, member in given.items()}
+    ordering = given[leader] if options.has("seq_order_control_dataset") else options
+    idle_keys = tuple(
+        f"`{key}` in {other.origin}"
+        for other in (options, *given.values())
+        for key in ("seq_ordering", "partition_epoch", "repeat_epoch", "seq_list_filter_file")
+        if other.values.get(key) not in (None, 1, "default", ordering.values.get(key))
+    )
     # They repeat what the files tell.
     for key in ("data_dims", "data_dtypes", "seq_lens_file"):
         options.get(key)
-    return JoinedSource(members, data_map, leader, _segment_list(options, "seq_list_file"))
+    list_path = _segment_list(options, "seq_list_file")
+    return JoinedSource(members, data_map, leader, list_path, idle_keys)
 
 
 def _member(options: Options, name: str, config: Options) -> Options:

@@ -82,6 +82,7 @@ class JoinedSource:
     data_map: Mapping[str, tuple[str, str]]
     leader: str  # the member whose segments there are
     list_path: str = ""  # a file that names them instead
+    idle_keys: tuple[str, ...] = ()  # order keys of datasets that do not give the order
 
 
 Source: TypeAlias = HdfSource | CacheSource | ChildSource | JoinedSource

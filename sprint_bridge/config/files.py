@@ -13,6 +13,7 @@ from sprint_bridge.text import content_lines, read_text
 
 # A string or comment that is never closed matches too, or each would be scanned anew.
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]+|\\.)*"?|//[^\n]*|/\*.*?(?:\*/|\Z)', re.S)
+_TORCH_BACKEND = re.compile(r"""^backend *= *["']torch["']""", re.M)
 
 
 def read_config(path: str, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -34,6 +35,8 @@ def _read(path: str, given: Mapping[str, Any], depth: int, sizes: list[int]) -> 
     if not text.strip():
         raise ConfigError(f"The config file {path} is empty.")
     if text.lstrip().startswith("#!") or path.endswith(".py"):
+        if _TORCH_BACKEND.search(text):  # Running it would only fail at one of its imports.
+            raise ConfigError(f"{path} is a PyTorch config (`backend`); only TensorFlow's run.")
         return run_python_config(text, path, given)
     if _without_comments(text).lstrip().startswith("{"):
         return parse_json(text, path)

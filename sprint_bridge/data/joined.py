@@ -13,6 +13,7 @@ from sprint_bridge.data.dataset import Choice, Dataset, Reading, everything, rea
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.data.stored import as_target
 from sprint_bridge.errors import ConfigError, DataError, some_of
+from sprint_bridge.log import log
 
 
 class JoinedDataset(Dataset):
@@ -21,6 +22,12 @@ class JoinedDataset(Dataset):
     def __init__(self, source: JoinedSource, members: Mapping[str, Dataset]) -> None:
         self._source, self._members = source, members
         self._listed = read_segment_list(source.list_path) if source.list_path else None
+        if source.idle_keys:
+            log.warning(
+                "As in RETURNN, only `seq_order_control_dataset`, or without one the `MetaDataset` "
+                "itself, chooses and orders the segments. Without effect: %s.",
+                ", ".join(source.idle_keys),
+            )
 
     @override
     def read(self, choose: Choice = everything, seed: int = 1) -> Reading:

@@ -103,9 +103,14 @@ class AlignmentCache:
         self._tying = read_state_tying(source.state_tying) if source.state_tying else None
         self._allophones = read_allophones(source.allophones) if source.allophones else None
 
-    def targets(self, name: str) -> dict[str, Array]:
-        if name not in self._alignments:
-            return {}
+    def aligned(self, segment: Segment) -> Segment:
+        """Returns the segment with its alignment as its targets, or notes that there is none."""
+        if segment.name is not None and segment.name in self._alignments:
+            return segment.replace(targets=self._targets(segment.name))
+        source = f"the alignment cache {self._alignments.path}"
+        return segment.replace(missing={**segment.missing, "classes": source})
+
+    def _targets(self, name: str) -> dict[str, Array]:
         alignment = flow_cache.read_alignment(self._alignments, name)
         where = self._alignments.where(name)
         classes = tied_classes(alignment, self._tying, self._allophones, where)
@@ -142,9 +147,6 @@ class CacheDataset(Dataset):
             features, times = flow_cache.read_features(self._features, name)
         else:
             missing["data"] = f"the feature cache {self._source.features}"
-        targets = self._alignments.targets(name) if self._alignments else {}
-        if self._alignments and not targets:
-            missing["classes"] = f"the alignment cache {self._source.alignment}"
         texts = {}
         if described := self.corpus.get(name):
             texts = {
@@ -152,12 +154,12 @@ class CacheDataset(Dataset):
                 "speaker_name": described.speaker,
                 "speaker_gender": described.gender,
             }
-        return Segment(
+        segment = Segment(
             name,
             features,
-            targets,
             texts={key: text for key, text in texts.items() if text is not None},
             times=times,
             input_stddev=self._source.input_stddev,
             missing=missing,
         )
+        return self._alignments.aligned(segment) if self._alignments else segment

@@ -54,7 +54,7 @@ class Preparation:
 
     def with_targets(self, segment: Segment) -> Segment:
         if self._alignments and segment.name and not segment.targets:
-            segment = segment.replace(targets=self._alignments.targets(segment.name))
+            segment = self._alignments.aligned(segment)
         return self._make_targets(segment)
 
     def _longest_row(self, segment: Segment, training: bool) -> int:

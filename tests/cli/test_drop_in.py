@@ -151,6 +151,11 @@ def test_other_tasks(arguments, status, message, model, capsys):
     assert message in capsys.readouterr().err
 
 
+def test_a_pytorch_config_is_refused_before_its_imports(capsys):
+    assert rnn(backend="torch", code="import returnn.frontend") == 2
+    assert "is a PyTorch config" in capsys.readouterr().err
+
+
 def test_averages_agree_in_both_forms(model):
     arguments = (
         "--checkpoints",
@@ -196,3 +201,14 @@ def test_export_writes_what_training_wrote(model):
             Path(f"exported.{ending}").read_bytes()
             == Path(f"models/epoch.003.{ending}").read_bytes()
         )
+
+
+def test_a_network_with_further_inputs_is_exported():
+    streams = {"data": {"dim": 2}, "ivector": {"dim": 2, "shape": (2,)}}
+    network = {
+        "sum": {"class": "combine", "kind": "add", "from": ["data", "data:ivector"]},
+        "output": {"class": "softmax", "n_out": 3, "from": "sum"},
+    }
+    config = {"network": network, "extern_data": streams, "allow_random_model_init": True}
+    assert api.export(api.AcousticModel(config), "am.index") == 0
+    assert read_tf_checkpoint(Path("am"))["output/W"].shape == (2, 3)

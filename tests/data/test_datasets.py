@@ -83,6 +83,13 @@ def test_one_label_among_longer_alignments_stays_an_alignment():
     assert segments(meta_dataset(classes="short"))["c/r/3"].targets["classes"].shape == (1,)
 
 
+def test_order_keys_that_returnn_passes_over_are_reported(capsys):
+    dataset = meta_dataset(classes="labels") | {"seq_order_control_dataset": "labels"}
+    dataset["datasets"]["features"]["seq_list_filter_file"] = "list"
+    assert list(segments(dataset)) == NAMES[::-1]
+    assert "effect: `seq_list_filter_file` in the dataset `features`." in capsys.readouterr().err
+
+
 def test_next_gen_hdf():
     with h5py.File("next.hdf", "w") as file:
         file["seq_names"] = np.array(NAMES, h5py.string_dtype())
