@@ -22,8 +22,21 @@ class Terminated(KeyboardInterrupt):
         self.number = number
 
 
-def print_stacks_on_sigusr1() -> None:
-    faulthandler.register(signal.SIGUSR1, file=2, all_threads=True)
+def print_stacks_on_sigusr1(descriptor: int = 2) -> None:
+    faulthandler.register(signal.SIGUSR1, file=descriptor, all_threads=True)
+
+
+@contextlib.contextmanager
+def stacks_printed_to(descriptor: int) -> Iterator[None]:
+    """Keeps SIGUSR1's output, if there is any, in sight while stderr is diverted."""
+    if not faulthandler.unregister(signal.SIGUSR1):  # type: ignore[func-returns-value]
+        yield
+        return
+    print_stacks_on_sigusr1(descriptor)
+    try:
+        yield
+    finally:
+        print_stacks_on_sigusr1()
 
 
 @contextlib.contextmanager

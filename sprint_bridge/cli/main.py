@@ -40,7 +40,7 @@ def _run(arguments: Namespace) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     if arguments.command == "doctor":
-        return _doctor(arguments.config, arguments.rasr)
+        return _doctor(arguments)
     if arguments.command == "transcribe" and not arguments.no_librasr:
         # NumPy would load a C++ library that may be too old for it.
         with contextlib.suppress(ImportError):
@@ -53,9 +53,9 @@ def _run(arguments: Namespace) -> int:
     return 0
 
 
-def _doctor(config: str | None, rasr: str | None) -> int:
+def _doctor(arguments: Namespace) -> int:
     status = 0
-    for finding in doctor(config, rasr=rasr):
+    for finding in doctor(arguments.config, rasr=arguments.rasr, device=arguments.device):
         print(f"{finding.level:8}{finding.subject}: {printable(finding.detail)}", flush=True)
         if finding.remedy:
             print(f"{'':8}-> {finding.remedy}")

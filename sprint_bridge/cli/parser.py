@@ -180,6 +180,7 @@ def build_parser() -> argparse.ArgumentParser:
         "doctor", "check the installation, RASR and a config", "--rasr rasr/bin am.config"
     )
     parser.add_argument("config", metavar="CONFIG", nargs="?")
+    parser.add_argument("--device", help="compare training steps there with the CPU's, as in gpu:0")
     parser.add_argument(
         "--rasr", metavar="DIR", help="RASR's programs (default: RASR_BIN, the PATH)"
     )

@@ -64,7 +64,8 @@ class ExternalStep(Step):
         self.loss, self._overlaps = loss, settings.overlaps_criterion
         self._pending: deque[_Pending] = deque()
         self._traced_forward = {
-            training: Traced(partial(self._forward, training)) for training in (True, False)
+            training: Traced(partial(self._forward, training), replicas.device)
+            for training in (True, False)
         }
         self._traced_apply = tf.function(self._apply, autograph=False)
 
@@ -160,12 +161,13 @@ class ExternalStep(Step):
         """Updates the weights if all is finite. Returns whether the gradients are."""
         seed, loss_scale = pending.arguments
         value, totals, _ = pending.other_losses
-        scaled = pending.tape.gradient(
-            [value, pending.padded_logits],
-            [self._network.variables[name] for name in self._network.trainable],
-            [tf.constant(loss_scale), tf.constant(gradient * loss_scale)],
-            "zero",
-        )
-        found = Gradients(scaled, pending.statistics, totals, [])
         factors = self._optimizer.factors(self._rate, self.number)
-        return bool(self._traced_apply(found, seed, tf.constant(loss_scale), factors))
+        with tf.device(self._replicas.device):
+            scaled = pending.tape.gradient(
+                [value, pending.padded_logits],
+                [self._network.variables[name] for name in self._network.trainable],
+                [tf.constant(loss_scale), tf.constant(gradient * loss_scale)],
+                "zero",
+            )
+            found = Gradients(scaled, pending.statistics, totals, [])
+            return bool(self._traced_apply(found, seed, tf.constant(loss_scale), factors))

@@ -100,8 +100,8 @@ def gradients(
 class Traced:
     """A function of a batch, traced once for each kind of batch whatever its rows and frames."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[..., Any], device: str | None = None) -> None:
+        self._function, self._device = function, device
         self._traces: dict[Any, Any] = {}
 
     def __call__(self, batch: Any, *others: Any) -> Any:
@@ -114,7 +114,8 @@ class Traced:
             signature = [tf.nest.map_structure(spec, batch), *fixed]
             function = tf.function(self._function, signature, autograph=False)
             self._traces[kind] = function.get_concrete_function()  # which is quicker to call
-        return self._traces[kind](batch, *others)
+        with tf.device(self._device):
+            return self._traces[kind](batch, *others)
 
 
 def _posterior_sum(network: Network, run: Pass) -> Tensor:

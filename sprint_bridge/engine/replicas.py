@@ -1,6 +1,7 @@
 """The replicas and workers that train together, on TensorFlow's distribution strategies."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -30,9 +31,11 @@ class Replicas:
             peers = dict(enumerate([*cluster.get("chief", []), *cluster.get("worker", [])]))
             del peers[rank.index]
             self._watchdog = Watchdog(peers, timeout_seconds)
-            self._strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver)
+            self._strategy = tf.distribute.MultiWorkerMirroredStrategy(
+                resolver, _communication(placement)
+            )
         elif len(placement.devices) > 1:
-            self._strategy = tf.distribute.MirroredStrategy(placement.devices)
+            self._strategy = _mirrored_strategy(*placement.devices)
         else:
             self._strategy = tf.distribute.get_strategy()
         self.count = int(self._strategy.num_replicas_in_sync)
@@ -40,13 +43,15 @@ class Replicas:
         self._devices = (
             self._strategy.extended.worker_devices if self.count > 1 else placement.devices
         )
+        # Left to itself, TensorFlow would take the first GPU that it sees.
+        self.device = placement.devices[0] if self.count == 1 else None
         self._sum = tf.function(
             self._sum_over_workers, [tf.TensorSpec([None], tf.float64)], autograph=False
         )
 
     def scope(self) -> Any:
-        """Variables that are made inside are mirrored."""
-        return self._strategy.scope() if self.count > 1 else contextlib.nullcontext()
+        """Variables that are made inside are on each replica's device."""
+        return self._strategy.scope() if self.count > 1 else tf.device(self.device)
 
     def to_devices(self, shards: Sequence[Mapping[str, Array]]) -> list[dict[str, Tensor]]:
         """Copies each shard to the device of its replica."""
@@ -116,6 +121,20 @@ class Replicas:
         return self._strategy.reduce(
             "SUM", self._strategy.run(tf.identity, [self._spread(shards)]), None
         )
+
+
+@functools.cache
+def _mirrored_strategy(*devices: str) -> Any:
+    """A second one would number its sums anew, so that they clash with the first one's."""
+    return tf.distribute.MirroredStrategy(devices)
+
+
+def _communication(placement: Placement) -> Any:
+    """Unless it is asked for NCCL, TensorFlow sends gradients by gRPC, even within a machine."""
+    ways = tf.distribute.experimental.CommunicationImplementation
+    return tf.distribute.experimental.CommunicationOptions(
+        implementation=ways.NCCL if placement.kind == "GPU" else ways.AUTO
+    )
 
 
 def cluster_resolver() -> Any:

@@ -62,7 +62,8 @@ class Step:
         self.needs_automata = needs_automata(network.computation)
         self._optimizer = Optimizer(settings.update, network, replicas)
         self._loss_scale = LossScale(network.compute.dtype)
-        self._traced_update, self._traced_score = Traced(self._update), Traced(self._score)
+        self._traced_update = Traced(self._update, replicas.device)
+        self._traced_score = Traced(self._score, replicas.device)
         self.number, self._epoch, self._rate = 0, 0, 0.0
         self._background = BackgroundThread()
         self._running: tuple[DeviceBatch, Metrics] | None = None

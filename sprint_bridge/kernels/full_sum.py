@@ -31,6 +31,14 @@ class Automaton:
         return int(self.edges.nbytes + self.costs.nbytes)
 
 
+def check_classes(edges: Array, classes: int) -> None:
+    if edges.size and (edges.min() < 0 or edges[2].max() >= classes):
+        raise ConfigError(
+            f"RASR's automaton uses class {edges[2].max()}, but the network has {classes} "
+            "outputs. Change `num_outputs` or RASR's `state-tying`."
+        )
+
+
 def full_sum(automaton: Automaton, scores: Array) -> tuple[float, Array]:
     """Returns -log of the sum over paths for log scores [T, C], and occupancies [T, C].
 
@@ -43,11 +51,7 @@ def full_sum(automaton: Automaton, scores: Array) -> tuple[float, Array]:
     occupancies = np.zeros_like(scores)
     if not count:
         return np.inf, occupancies
-    if edges.min() < 0 or edges[2].max() >= classes:
-        raise ConfigError(
-            f"RASR's automaton uses class {edges[2].max()}, but the network has {classes} "
-            "outputs. Change `num_outputs` or RASR's `state-tying`."
-        )
+    check_classes(edges, classes)
     if np.isnan(scores).any():
         return np.nan, occupancies
     if instruction_set() is None:

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from sprint_bridge.rasr.probe import SUCCESS
+from sprint_bridge.rasr.probe import SUCCESS, TENSORFLOW, WORKS
 from sprint_bridge.rasr.tools import find_tool
 
-_TIMEOUT_SECONDS = 300
+_TIMEOUT_SECONDS = 900
 _REINSTALL = "Install again into a new virtual environment: pip install ."
 _TENSORFLOW = """
 from sprint_bridge.backends.tensorflow.framework import keras, tf
@@ -51,9 +51,12 @@ class Finding:
 
 
 def doctor(
-    config: str | Path | None = None, *, rasr: str | Path | None = None
+    config: str | Path | None = None, *, rasr: str | Path | None = None, device: str | None = None
 ) -> Iterator[Finding]:
-    """Yields findings on Python, the libraries, GPU, kernels, RASR and `config`."""
+    """Yields findings on Python, the libraries, GPU, kernels, RASR and `config`.
+
+    With a `device`, small training steps there are compared with the CPU's.
+    """
     yield Finding("ok", "Python", f"{sys.version.split()[0]} at {sys.executable}")
     for module, title in (("numpy", "NumPy"), ("h5py", "h5py")):
         works, lines = _python(f"import {module}; print({module}.__version__)")
@@ -64,6 +67,8 @@ def doctor(
     yield Finding("ok" if works else "note", "Kernels", lines[-1], "" if works else remedy)
     yield _rasr(rasr)
     yield _librasr()
+    if device is not None:
+        yield from _device(device)
     if config is not None:
         works, lines = _python(_CONFIG, str(config))
         remedy = "Change the config as the message says; docs/options.md lists all options."
@@ -134,8 +139,7 @@ def _rasr(folder: str | Path | None) -> Finding:
         result = _run([str(tool), *(f"--*.{k}={v}" for k, v in settings.items())], scratch)
     output = result.stdout + result.stderr
     if SUCCESS in output:
-        setting = f"--*.python-program-name={sys.executable}"
-        return Finding("ok", "RASR", f"{tool} imports the package, given {setting}")
+        return _tensorflow_in_rasr(tool, output)
     causes = re.findall(
         r"^.*(?:Error|error|invalid|MODULE_PYTHON).*$", re.sub("<.*?>", "", output), re.M
     )
@@ -158,6 +162,31 @@ def _librasr() -> Finding:
         return Finding("ok", "librasr", f"`transcribe` searches by {lines[-1]}")
     remedy = "It is optional, as flf-tool gives the same words. Its folder goes on PYTHONPATH."
     return Finding("note", "librasr", f"not usable ({lines[-1]})", remedy)
+
+
+def _tensorflow_in_rasr(tool: Path, output: str) -> Finding:
+    found = re.search(f"{TENSORFLOW} (.*)", output)
+    if found and found[1] == WORKS:
+        setting = f"--*.python-program-name={sys.executable}"
+        return Finding("ok", "RASR", f"{tool} imports the package and TensorFlow, given {setting}")
+    return Finding(
+        "problem",
+        "RASR",
+        f"{tool} cannot import TensorFlow: {found[1] if found else 'it crashes'}",
+        "Install the TensorFlow that RASR is linked to, if any. Until then, only native scoring "
+        "works inside RASR.",
+    )
+
+
+def _device(device: str) -> Iterator[Finding]:
+    result = _run([sys.executable, "-m", "sprint_bridge.tasks.self_check", device])
+    report = "Report this table with the output of nvidia-smi. Until then, set `device = 'cpu'`."
+    for level, detail in re.findall(r"^(ok|problem) (.*)", result.stdout, re.M):
+        yield Finding(level, "Device", detail, "" if level == "ok" else report)
+    if result.returncode:
+        lines = result.stderr.strip().splitlines() or [f"status {result.returncode}"]
+        remedy = "Check --device. TF_CPP_MIN_LOG_LEVEL=0 shows TensorFlow's reasons."
+        yield Finding("problem", "Device", lines[-1], remedy)
 
 
 def _linked_python(tool: Path) -> str | None:

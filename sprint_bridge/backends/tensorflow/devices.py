@@ -1,7 +1,8 @@
 """Chooses the devices and kernels, and sets TensorFlow up for them before its first use."""
 
-import contextlib
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 from sprint_bridge.backends.tensorflow.allocator import keep_freed_memory
 from sprint_bridge.backends.tensorflow.framework import tf
@@ -14,14 +15,18 @@ from sprint_bridge.log import log
 
 @dataclass(frozen=True)
 class Placement:
+    """The devices that a job runs on, and how it computes there."""
+
     kind: str  # CPU or GPU
     indices: tuple[int, ...]  # among the machine's devices of that kind
     compute: ComputeOptions
+    visible: tuple[int, ...] = ()  # the indices that TensorFlow sees, if it sees others too
 
     @property
     def devices(self) -> list[str]:
         """TensorFlow numbers the visible devices from 0."""
-        return [f"/{self.kind}:{index}" for index in range(len(self.indices))]
+        visible = sorted(self.visible or self.indices)
+        return [f"/{self.kind}:{visible.index(index)}" for index in self.indices]
 
     def __str__(self) -> str:
         names = ", ".join(f"{self.kind} {index}" for index in self.indices)
@@ -57,20 +62,40 @@ def choose(settings: DeviceSettings, gpu_count: int, rasr_gpu: int = -1) -> Plac
 def set_up(settings: DeviceSettings, rasr_gpu: int = -1) -> Placement:
     gpus = tf.config.list_physical_devices("GPU")
     placement = choose(settings, len(gpus), rasr_gpu)
-    chosen = [gpus[index] for index in placement.indices] if placement.kind == "GPU" else []
     if placement.kind == "CPU":
         keep_freed_memory()
-    # A program that has used TensorFlow already keeps its own set-up.
-    with contextlib.suppress(RuntimeError):
-        tf.config.set_visible_devices(chosen, "GPU")
-        for gpu in chosen:
-            tf.config.experimental.set_memory_growth(gpu, True)
-        tf.config.threading.set_intra_op_parallelism_threads(cpu_threads())
-        # Replicas wait for each other inside operations, so each needs a thread of its own.
-        replicas = len(placement.indices)
-        tf.config.threading.set_inter_op_parallelism_threads(max(min(cpu_threads(), 4), replicas))
-        if placement.kind == "CPU" and replicas > 1:
-            (cpu,) = tf.config.list_physical_devices("CPU")
-            parts = [tf.config.LogicalDeviceConfiguration() for _ in placement.indices]
-            tf.config.set_logical_device_configuration(cpu, parts)
+    try:
+        _configure(placement, gpus)
+    except RuntimeError:
+        log.info("TensorFlow is in use already, and keeps its threads and its hold on devices.")
+        return _among_present_devices(placement, gpus)
     return placement
+
+
+def _configure(placement: Placement, gpus: Sequence[Any]) -> None:
+    """Raises a RuntimeError if TensorFlow has been used with another set-up."""
+    chosen = [gpus[index] for index in placement.indices] if placement.kind == "GPU" else []
+    tf.config.set_visible_devices(chosen, "GPU")
+    for gpu in chosen:
+        tf.config.experimental.set_memory_growth(gpu, True)
+    tf.config.threading.set_intra_op_parallelism_threads(cpu_threads())
+    # Replicas wait for each other inside operations, so each needs a thread of its own.
+    replicas = len(placement.indices)
+    tf.config.threading.set_inter_op_parallelism_threads(max(min(cpu_threads(), 4), replicas))
+    if placement.kind == "CPU" and replicas > 1:
+        (cpu,) = tf.config.list_physical_devices("CPU")
+        parts = [tf.config.LogicalDeviceConfiguration() for _ in placement.indices]
+        tf.config.set_logical_device_configuration(cpu, parts)
+
+
+def _among_present_devices(placement: Placement, gpus: Sequence[Any]) -> Placement:
+    if placement.kind == "GPU":
+        visible = tuple(gpus.index(gpu) for gpu in tf.config.get_visible_devices("GPU"))
+    else:
+        visible = tuple(range(len(tf.config.list_logical_devices("CPU"))))
+    if hidden := set(placement.indices) - set(visible):
+        raise ConfigError(
+            f"`device` asks for {placement.kind} {min(hidden)}, but TensorFlow has been set up "
+            "without it earlier in this process. Change `device`, or use a process of its own."
+        )
+    return replace(placement, visible=visible)

@@ -3,12 +3,15 @@
 import os
 from typing import Any, TypeAlias
 
+from sprint_bridge.backends.tensorflow.importing import matching_the_host, without_notices
+
 # Its C++ log reports a missing GPU as an error. Real failures arrive as exceptions.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ["KERAS_BACKEND"] = "tensorflow"
 
-import keras
-import tensorflow as tf
+with matching_the_host(), without_notices():
+    import keras
+    import tensorflow as tf
 
 Tensor: TypeAlias = Any
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from sprint_bridge.backends.tensorflow import ctc
 from sprint_bridge.backends.tensorflow.framework import Tensor, tf
 from sprint_bridge.backends.tensorflow.layers.full_sum import baum_welch, running_mean
 from sprint_bridge.backends.tensorflow.scope import Scope
@@ -139,15 +140,11 @@ def _as_is(x: _Input) -> Terms:
 def _ctc(x: _Input) -> Terms:
     """The error is that of the best path."""
     batch, frames = x.scope.run.batch, tf.maximum(x.output.lengths, 1)
-    padded, counts = batch[x.key or ""], batch[f"{x.key}:lengths"]
-    places = tf.where(tf.sequence_mask(counts, tf.shape(padded)[1]))
-    labels = tf.SparseTensor(places, tf.gather_nd(padded, places), tf.shape(padded, tf.int64))
-    logits = tf.transpose(logits_of(x.output), [1, 0, 2])
-    losses = tf.compat.v1.nn.ctc_loss(
-        labels, logits, frames, ignore_longer_outputs_than_inputs=True
-    )
-    (best,), _ = tf.nn.ctc_greedy_decoder(tf.stop_gradient(logits), frames)
-    errors, weights = tf.edit_distance(tf.cast(best, tf.int32), labels, False), x.row_weights
+    labels, counts = batch[x.key or ""], batch[f"{x.key}:lengths"]
+    loss = ctc.loss_on_device if x.scope.compute.is_for_gpu else ctc.fused_loss
+    logits, weights = logits_of(x.output), x.row_weights
+    losses = loss(logits, frames, labels, counts)
+    errors = ctc.best_path_errors(logits, frames, labels, counts)
     return Terms(losses * weights, tf.cast(counts, tf.float32) * weights, errors * weights)
 
 

@@ -22,6 +22,10 @@ class ComputeOptions:
     threads: int = 1
     tiles_attention: bool = False  # for scoring, where no gradient needs all the weights at once
 
+    @property
+    def is_for_gpu(self) -> bool:
+        return self.lstm == "cudnn"
+
 
 @dataclass
 class Pass:

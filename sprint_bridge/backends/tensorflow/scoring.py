@@ -27,7 +27,8 @@ class TensorFlowBackend:
     def __init__(self, graph: Graph, load_weights: WeightLoader, placement: Placement) -> None:
         self._placement = placement
         compute = replace(placement.compute, tiles_attention=True)
-        self._network = loaded_network(graph, load_weights, compute)
+        with tf.device(placement.devices[0]):
+            self._network = loaded_network(graph, load_weights, compute)
         self.computation = self._network.computation
         signature = {f"{FEATURES}:lengths": tf.TensorSpec([None], tf.int32)}
         for key, shape in self.computation.inputs.items():
@@ -47,7 +48,8 @@ class TensorFlowBackend:
         arrays[FEATURES], arrays[f"{FEATURES}:lengths"] = pad_rows(features)
         for key in self.computation.inputs.keys() - {FEATURES}:
             arrays[key], _ = pad_rows([row[key] for row in batch])
-        outputs, lengths = self.function(arrays)
+        with tf.device(self._placement.devices[0]):
+            outputs, lengths = self.function(arrays)
         return [row[:length] for row, length in zip(outputs.numpy(), lengths.numpy(), strict=True)]
 
     def _forward(self, batch: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:

@@ -1,47 +1,77 @@
 """Baum-Welch over RASR's automata inside the graph, and the running mean that serves as prior."""
 
+from functools import partial
+
 import numpy as np
 
 from sprint_bridge.arrays import Array
+from sprint_bridge.backends.tensorflow.columns import spread_columns
 from sprint_bridge.backends.tensorflow.framework import Tensor, tf
 from sprint_bridge.backends.tensorflow.layers.registry import computes
 from sprint_bridge.backends.tensorflow.scope import Scope, sum_over_replicas
 from sprint_bridge.backends.tensorflow.value import Value
+from sprint_bridge.data.batching import pad_rows
 from sprint_bridge.graph.layers.full_sum import AccumulateMean, FastBw
 from sprint_bridge.graph.shape import LayerError
-from sprint_bridge.kernels.full_sum import Automaton, full_sum
+from sprint_bridge.kernels.full_sum import Automaton, check_classes, full_sum
 from sprint_bridge.kernels.threads import run_all
 
 
 def baum_welch(scope: Scope, scores: Value, tdp_scale: float) -> tuple[Tensor, Tensor]:
-    """Returns losses [B] and occupancies [B, T, C] for log scores. Pathless rows are left out."""
+    """Returns losses [B] and occupancies [B, T, C] for log scores. Pathless rows are left out.
 
-    def compute(
-        values: Array, frames: Array, edges: Array, costs: Array, counts: Array
-    ) -> tuple[Array, Array]:
-        occupancies = np.zeros_like(values)
-
-        def one_row(row: int) -> float:
-            own_costs = costs[row, : counts[row]]
-            # A forbidden transition stays forbidden at scale zero.
-            scaled = np.where(own_costs < 1e30, tdp_scale * np.minimum(own_costs, 1e30), np.inf)
-            automaton = Automaton(edges[row, : counts[row]].T, scaled)
-            loss, occupancies[row, : frames[row]] = full_sum(automaton, values[row, : frames[row]])
-            return loss
-
-        losses = run_all(one_row, range(len(values)), scope.compute.threads)
-        return np.array(losses, np.float32), occupancies
-
-    batch, tensor = scope.run.batch, tf.stop_gradient(tf.cast(scores.tensor, tf.float32))
-    automata = [batch["edges"], batch["edge_costs"], batch["edges:lengths"]]
+    The sum is taken on the host, which only gets the K classes that each automaton uses.
+    """
+    batch, classes = scope.run.batch, scores.dim
+    counts = batch["edges:lengths"]
+    columns, edges = tf.numpy_function(
+        partial(_renumbered, classes), [batch["edges"], counts], [tf.int64, tf.int32], False
+    )
+    columns.set_shape([None, None])
+    used = tf.gather(tf.stop_gradient(scores.tensor), columns, axis=2, batch_dims=1)
     losses, occupancies = tf.numpy_function(
-        compute, [tensor, scores.lengths, *automata], [tf.float32] * 2, False
+        partial(_full_sums, tdp_scale, scope.compute.threads),
+        [tf.cast(used, tf.float32), scores.lengths, edges, batch["edge_costs"], counts],
+        [tf.float32] * 2,
+        False,
     )
     losses.set_shape([None])
-    occupancies.set_shape(tensor.shape)
+    occupancies.set_shape([None] * 3)
     has_path = tf.not_equal(losses, np.inf)
     scope.run.usable_rows &= has_path
-    return tf.where(has_path, losses, 0.0), occupancies
+    return tf.where(has_path, losses, 0.0), spread_columns(occupancies, columns, classes)
+
+
+def _renumbered(classes: int, edges: Array, counts: Array) -> tuple[Array, Array]:
+    """Returns each row's classes [B, K], and edges [B, E, 3] that refer to places among them."""
+    edges, used = edges.copy(), []
+    for row, count in zip(edges, counts, strict=True):
+        check_classes(row[:count].T, classes)
+        columns, row[:count, 2] = np.unique(row[:count, 2], return_inverse=True)
+        used.append(columns.astype(np.int64))
+    return pad_rows(used)[0], edges
+
+
+def _full_sums(
+    tdp_scale: float,
+    threads: int,
+    scores: Array,
+    frames: Array,
+    edges: Array,
+    costs: Array,
+    counts: Array,
+) -> tuple[Array, Array]:
+    occupancies = np.zeros_like(scores)
+
+    def one_row(row: int) -> float:
+        own_costs = costs[row, : counts[row]]
+        # A forbidden transition stays forbidden at scale zero.
+        scaled = np.where(own_costs < 1e30, tdp_scale * np.minimum(own_costs, 1e30), np.inf)
+        automaton = Automaton(edges[row, : counts[row]].T, scaled)
+        loss, occupancies[row, : frames[row]] = full_sum(automaton, scores[row, : frames[row]])
+        return loss
+
+    return np.array(run_all(one_row, range(len(scores)), threads), np.float32), occupancies
 
 
 def running_mean(scope: Scope, name: str, x: Value, rate: float) -> Tensor:

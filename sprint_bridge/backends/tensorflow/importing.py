@@ -1,0 +1,51 @@
+"""What surrounds the import of TensorFlow: its notices, and a host that has one of its own."""
+
+import contextlib
+import ctypes
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+
+from sprint_bridge.errors import ConfigError
+from sprint_bridge.signals import stacks_printed_to
+
+_NOTICE = re.compile(
+    rb"WARNING: All log messages before absl|[IWE]\d{4} \d\d:|\d{4}-[-\d :.]+ [IWE] "
+)
+
+
+@contextlib.contextmanager
+def without_notices() -> Iterator[None]:
+    """Drops what its libraries log while they load, before they heed TF_CPP_MIN_LOG_LEVEL."""
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "0":
+        yield
+        return
+    with tempfile.TemporaryFile() as caught, open(os.dup(2), "wb") as stderr:
+        os.dup2(caught.fileno(), 2)
+        try:
+            with stacks_printed_to(stderr.fileno()):
+                yield
+        finally:
+            os.dup2(stderr.fileno(), 2)
+            caught.seek(0)
+            stderr.writelines(line for line in caught if not _NOTICE.match(line))
+
+
+@contextlib.contextmanager
+def matching_the_host() -> Iterator[None]:
+    """Explains the failure in a RASR that is linked to another TensorFlow than the installed."""
+    host, linked = ctypes.CDLL(None), None
+    if hasattr(host, "TF_Version"):
+        host.TF_Version.restype = ctypes.c_char_p
+        linked = host.TF_Version().decode()
+    try:
+        yield
+    except Exception as error:  # It fails with an ImportError, or with one of its own.
+        if linked is None:
+            raise
+        raise ConfigError(
+            f"RASR is linked to TensorFlow {linked}, beside which this environment's cannot be "
+            f"imported. Run `pip install tensorflow=={linked}`, or build RASR without "
+            "MODULE_TENSORFLOW."
+        ) from error
