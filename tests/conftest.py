@@ -8,7 +8,7 @@ import sprint_bridge
 from sprint_bridge.demo import task
 from sprint_bridge.errors import BridgeError
 from sprint_bridge.log import start_logging
-from sprint_bridge.rasr.replay import ReplayHost
+from tests.host import Host
 from tests.support import write_config
 
 settings.register_profile(
@@ -53,12 +53,12 @@ def dev_set(task_folder):
 
 @pytest.fixture
 def host(task_folder):
-    return ReplayHost(sprint_bridge, task.source(task_folder, "train"), task.CLASSES)
+    return Host(sprint_bridge, task.source(task_folder, "train"), task.CLASSES)
 
 
 @pytest.fixture
 def dev_host(task_folder):
-    return ReplayHost(sprint_bridge, task.source(task_folder, "dev"), task.CLASSES)
+    return Host(sprint_bridge, task.source(task_folder, "dev"), task.CLASSES)
 
 
 @pytest.fixture(scope="session")
@@ -67,6 +67,6 @@ def trained(tmp_path_factory, task_folder):
     folder = tmp_path_factory.mktemp("trained")
     paths = {"model": str(folder / "am"), "learning_rate_file": str(folder / "rates")}
     config = write_config(folder / "am.config", num_epochs=12, **paths)
-    ReplayHost(sprint_bridge, task.source(task_folder, "train"), task.CLASSES).train(config)
+    Host(sprint_bridge, task.source(task_folder, "train"), task.CLASSES).train(config)
     assert os.path.exists(folder / "am.012.h5")
     return config

@@ -43,14 +43,12 @@ def test_every_folder_is_in_the_wheel():
 
 def test_the_manual_lists_every_layer_option_mode_and_public_name():
     specs = "".join(path.read_text() for path in ROOT.glob("sprint_bridge/graph/layers/*.py"))
-    names = set(re.findall(r'(?:options\.\w+\(|_per_axis\(options, )"(\w+)"', specs))
+    names = set(re.findall(r'(?:options\.\w+\(|_per_axis\(options, |option\()"(\w+)"', specs))
+    names |= set(re.findall(r"^    (\w+): [\w |]+ = (?!option)", specs, re.M))  # with a default
     assert {"filter_size", "with_bias"} <= names
     names |= {name for spec in LAYER_CLASSES.values() for name in spec.harmless}
-    names = (names | LAYER_CLASSES.keys()) - {
-        "config.",
-        "model",
-        "outputs",
-    }  # Rewriting sets these.
+    not_in_configs = {"config.", "model", "outputs", "dilation"}
+    names = (names | LAYER_CLASSES.keys()) - not_in_configs
     for expected, name in (
         (names, "layers.md"),
         (api.__all__, "python.md"),

@@ -12,7 +12,7 @@ from sprint_bridge.arrays import Array
 from sprint_bridge.config.data import BatchLimits
 from sprint_bridge.data.chunking import cut, spans
 from sprint_bridge.data.segment import Segment
-from sprint_bridge.data.targets import PER_SEGMENT, TargetNeed
+from sprint_bridge.data.targets import TargetNeed
 from sprint_bridge.errors import ConfigError
 
 Batch: TypeAlias = list[Segment]
@@ -177,6 +177,5 @@ def idle_row(layout: BatchLayout, input_dim: int) -> Segment:
     targets = {}
     for need in layout.needs:
         shape = (1,) if need.stream.sparse else (1, need.stream.dim)
-        values = np.zeros(shape, np.int32 if need.stream.sparse else np.float32)
-        targets[need.key] = values[0, ...] if need.key in PER_SEGMENT else values
+        targets[need.key] = np.zeros(shape, np.int32 if need.stream.sparse else np.float32)
     return Segment(None, np.zeros((frames, input_dim), np.float32), targets)

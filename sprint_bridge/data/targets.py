@@ -13,7 +13,6 @@ from sprint_bridge.data.spelling import Speller
 from sprint_bridge.errors import ConfigError, SegmentError
 from sprint_bridge.formats.vocabulary import read_vocabulary
 
-PER_SEGMENT = ("speaker_name", "speaker_gender")
 GENDERS = ("male", "female", "unknown")
 TOO_LONG_TRANSCRIPT = "transcript too long"
 _SOFT_KEYS = ("classes:frames", "classes:labels", "classes:weights")

@@ -72,9 +72,8 @@ class Computation:
         """Returns how many frames that is for a segment of `frames`, which they never exceed."""
         if (shape := self.shapes[layer]).time_axis is None:
             return 1
-        return min(
-            int(shape.timing.frames(frames + self.graph.frontend.context_window - 1)), frames
-        )
+        with_context = frames + self.graph.frontend.context_window - 1
+        return min(int(shape.timing.frames(with_context)), frames)
 
     def require_only_features(self, reason: str) -> None:
         if others := self.inputs.keys() - {FEATURES}:

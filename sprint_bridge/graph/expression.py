@@ -1,6 +1,7 @@
 """The expressions of `eval` layers that can do nothing but compute, whoever wrote them."""
 
 import ast
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -76,11 +77,11 @@ def count_axes_from_the_end(tree: ast.Expression, shape: Shape) -> bool:
     """
     for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
         keyword = next((keyword for keyword in call.keywords if keyword.arg == "axis"), None)
-        if keyword is None:
-            if ast.unparse(call.func).endswith("l2_normalize"):
-                return False
-        elif (axis := shape.axis(ast.unparse(keyword.value))) in (0, shape.time_axis):
+        if keyword is None and not ast.unparse(call.func).endswith("l2_normalize"):
+            continue
+        if keyword is None or not re.fullmatch(r"-?\d", number := ast.unparse(keyword.value)):
             return False
-        else:
-            keyword.value = ast.copy_location(ast.Constant(axis - shape.rank), keyword.value)
+        if (axis := shape.axis(number)) in (0, shape.time_axis):
+            return False
+        keyword.value = ast.copy_location(ast.Constant(axis - shape.rank), keyword.value)
     return True

@@ -60,14 +60,14 @@ def layer_error(name: str, kind: str, problem: object) -> ConfigError:
 
 def read_node(name: str, layer: Mapping[str, Any], context: LayerContext, with_loss: bool) -> Node:
     common = LayerOptions(layer, context)
-    spec_class = LAYER_CLASSES.get(
-        USER_LAYER if context.kind.startswith(USER_LAYER) else context.kind
-    )
-    if spec_class is None:
+    kind = USER_LAYER if context.kind.startswith(USER_LAYER) else context.kind
+    if (spec_class := LAYER_CLASSES.get(kind)) is None:
         raise LayerError(f"this class is not supported.{did_you_mean(context.kind, LAYER_CLASSES)}")
     dropout = common.number("dropout", 0.0, 0, 0.999)
     x = _input_shape(spec_class, context.sources, dropout)
-    spec = _read_spec(spec_class, _own_options(layer), context, x)
+    options = LayerOptions(_own_options(layer), context)
+    spec = spec_class.read(options, x)
+    options.refuse_unread(("n_out", *spec.harmless))
     shape, batch_norm = spec.output(x), None
     # Any layer may state its size, to have it checked. A user's layer takes it as a keyword.
     stated = None if isinstance(spec, KerasLayer) else common.optional_integer("n_out")
@@ -121,12 +121,3 @@ def _own_options(layer: Mapping[str, Any]) -> dict[str, Any]:
                 "Give the config too (`configfile`, --config)."
             )
     return own
-
-
-def _read_spec(
-    spec_class: type[LayerSpec], values: Mapping[str, Any], context: LayerContext, x: Shape
-) -> LayerSpec:
-    options = LayerOptions(values, context)
-    spec = spec_class.read(options, x)
-    options.refuse_unread(("n_out", *spec.harmless))
-    return spec

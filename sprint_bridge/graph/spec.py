@@ -1,10 +1,11 @@
 """What defines a layer class, the table of those classes, and how each reads its options."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias, TypeVar
+from dataclasses import MISSING, dataclass, field, fields
+from functools import partial
+from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar, get_args
 
-from typing_extensions import override
+from typing_extensions import dataclass_transform, override
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.config.options import Options
@@ -36,27 +37,28 @@ class LayerSpec:
     """A layer class: its typed options, its parameters, and the shape of its output.
 
     `x` is always the layer's input: its sources side by side, or if it does not join them, the
-    first. A back end adds only the arithmetic.
+    first. A field is read from the option of its name, by its type; see `LayerOptions.fill`.
     """
 
     joins_sources: ClassVar[bool] = True
     takes_labels: ClassVar[bool] = False  # whether a source may be sparse
+    mixes_frames: ClassVar[bool] = False  # whether it always uses context
     harmless: ClassVar[tuple[str, ...]] = ()  # options that are accepted and change nothing
 
     @classmethod
     def read(cls, options: "LayerOptions", x: Shape) -> "LayerSpec":
         """Checks the options against the input, and resolves axis names and defaults."""
-        return cls()
+        return options.fill(cls)
 
     def parameters(self, x: Shape) -> dict[str, Parameter]:
         return {}
 
     def output(self, x: Shape) -> Shape:
-        return x
+        return x.with_dim(x.dim)
 
     def uses_context(self, x: Shape) -> bool:
         """Whether a frame's output depends on other frames, so that their order matters."""
-        return False
+        return self.mixes_frames
 
 
 @dataclass(frozen=True)
@@ -70,16 +72,22 @@ class Observation:
 
 # Runs a spec with a user's code on sources of these shapes.
 Probe: TypeAlias = Callable[[LayerSpec, tuple[Shape, ...]], Observation]
-SpecClass = TypeVar("SpecClass", bound=type[LayerSpec])
+Spec = TypeVar("Spec", bound=LayerSpec)
 
 LAYER_CLASSES: dict[str, type[LayerSpec]] = {}
 
 
-def layer_class(*names: str) -> Callable[[SpecClass], SpecClass]:
-    """Registers a spec under the names that `class` may give."""
+def option(key: str, default: Any = MISSING) -> Any:
+    """Declares a field whose option has another name."""
+    return field(default=default, metadata={"key": key})
 
-    def register(spec: SpecClass) -> SpecClass:
-        LAYER_CLASSES.update(dict.fromkeys(names, spec))
+
+@dataclass_transform(frozen_default=True)
+def layer_class(*names: str) -> Callable[[type[Spec]], type[Spec]]:
+    """Makes a spec a frozen dataclass, and registers it under the names that `class` may give."""
+
+    def register(spec: type[Spec]) -> type[Spec]:
+        LAYER_CLASSES.update(dict.fromkeys(names, dataclass(frozen=True)(spec)))
         return spec
 
     return register
@@ -124,6 +132,16 @@ class LayerOptions(Options):
                 hint = did_you_mean(str(key), self._read)
                 raise LayerError(f"the option `{key}` is not supported.{hint}")
 
+    def fill(self, spec: type[Spec], **known: Any) -> Spec:
+        """Makes a spec of `known` fields, and reads the others by their types and defaults."""
+        for each in (each for each in fields(spec) if each.name not in known):
+            key = each.metadata.get("key", each.name)
+            if each.default is MISSING:
+                self.required(key)
+            read = _READERS.get(each.type) or get_args(each.type)[1]
+            known[each.name] = read(self, key, each.default)
+        return spec(**known)
+
     def required(self, key: str) -> Any:
         if not self.has(key):
             raise LayerError(f"it needs the option `{key}`.")
@@ -133,8 +151,8 @@ class LayerOptions(Options):
         self.required(key)
         return self.integer(key, 0, 1)
 
-    def optional_integer(self, key: str) -> int | None:
-        return self.integer(key, 0) if self.has(key) else None
+    def optional_integer(self, key: str, default: int | None = None) -> int | None:
+        return self.integer(key, 0) if self.has(key) else default
 
     def integers(self, key: str, count: int, default: int | None = None, low: int = 1) -> list[int]:
         """Returns `count` numbers, for which one may stand."""
@@ -163,3 +181,16 @@ class LayerOptions(Options):
     def axis(self, key: str, x: Shape) -> int:
         self.axes(key, x)
         return x.axis(self.get(key))
+
+
+_READERS: dict[Any, Callable[..., Any]] = {
+    bool: LayerOptions.flag,
+    float: LayerOptions.number,
+    int | None: LayerOptions.optional_integer,
+    Initializer: LayerOptions.initializer,
+}
+Size = Annotated[int, partial(LayerOptions.integer, low=1)]
+Count = Annotated[int, partial(LayerOptions.integer, low=0)]
+Epsilon = Annotated[float, partial(LayerOptions.number, low=0)]
+DropoutRate = Annotated[float, partial(LayerOptions.number, low=0, high=0.999)]
+ActivationName = Annotated[str, LayerOptions.activation]

@@ -9,7 +9,7 @@ from sprint_bridge.backends.native import operation as native
 from sprint_bridge.backends.native.network import NativeBackend
 from sprint_bridge.backends.tensorflow import export
 from sprint_bridge.backends.tensorflow.devices import choose
-from sprint_bridge.backends.tensorflow.layers import ARITHMETIC
+from sprint_bridge.backends.tensorflow.layers.registry import ARITHMETIC
 from sprint_bridge.backends.tensorflow.scope import ComputeOptions
 from sprint_bridge.backends.tensorflow.scoring import TensorFlowBackend, loaded_network
 from sprint_bridge.formats.lazy import read_all

@@ -19,8 +19,8 @@ from sprint_bridge.engine.preparation import Preparation
 from sprint_bridge.engine.step import Step
 from sprint_bridge.errors import BridgeError, ConfigError, DataError, Stopped, TrainingError
 from sprint_bridge.formats.model_files import ModelFiles, ModelLock
-from sprint_bridge.rasr.replay import HostOptions
 from sprint_bridge.tasks.inputs import all_segments
+from tests.host import HostOptions
 from tests.support import FEED_FORWARD, assert_same_weights, python, scores, write_config
 
 

@@ -11,8 +11,8 @@ from sprint_bridge.demo import task
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.formats.checkpoint import read_checkpoint
 from sprint_bridge.plugin.bridge import MODES, Handler
-from sprint_bridge.rasr.replay import HostOptions
 from sprint_bridge.tasks.inputs import all_segments
+from tests.host import HostOptions
 from tests.support import (
     BLSTM,
     FEED_FORWARD,

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from sprint_bridge.config.datasets import CacheSource
-from sprint_bridge.rasr.replay import HostOptions, ReplayHost
+from tests.host import Host, HostOptions
 from tests.support import SHARED, needs_shared
 
 pytestmark = needs_shared
@@ -82,7 +82,7 @@ def replayed(play):
     files = {"features": "dev.features.cache", "alignment": "dev.alignment.cache"}
     files |= {"state_tying": "state-tying.txt", "corpus": "dev.corpus.xml"}
     source = CacheSource(**{key: str(SHARED / "digits" / name) for key, name in files.items()})
-    play(ReplayHost(recorder := Recorder(), source, 58))
+    play(Host(recorder := Recorder(), source, 58))
     return recorder.calls
 
 
@@ -96,6 +96,11 @@ def test_trainer(name):
     config = f"action:{name.partition('-')[0]},configfile:model.config"
     options = HostOptions(**TRAINER_TRACES[name])
     assert_as_traced(replayed(lambda host: host.train(config, "model.config", options)), name)
+
+
+def test_the_demos_host_calls_as_this_one_does():
+    plain = replayed(lambda host: host.train("am.config"))
+    assert plain == replayed(lambda host: host.train("am.config", options=HostOptions()))
 
 
 def test_python_control():

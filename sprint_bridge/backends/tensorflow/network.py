@@ -7,8 +7,8 @@ import numpy as np
 
 from sprint_bridge.arrays import Array, Weights
 from sprint_bridge.backends.tensorflow.framework import Tensor, keras, tf
-from sprint_bridge.backends.tensorflow.layers import apply_layer
 from sprint_bridge.backends.tensorflow.layers.native_lstm import apply_stack
+from sprint_bridge.backends.tensorflow.layers.registry import apply_layer
 from sprint_bridge.backends.tensorflow.lstm_stacks import NodeStack, lstm_levels, lstm_stacks
 from sprint_bridge.backends.tensorflow.probe import probe
 from sprint_bridge.backends.tensorflow.scope import ComputeOptions, Pass, Scope

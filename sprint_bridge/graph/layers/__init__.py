@@ -1,17 +1,7 @@
 """One spec for each layer class. Importing a module registers its specs."""
 
-from sprint_bridge.graph.layers import (  # noqa: F401
-    attention,
-    augmentation,
-    axes,
-    combination,
-    convolution,
-    cutting,
-    dense,
-    full_sum,
-    normalisation,
-    normalised_lstm,
-    products,
-    recurrent,
-    user,
-)
+import importlib
+import pkgutil
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

@@ -1,34 +1,31 @@
 """Self-attention with relative positions, as in the Conformer."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from typing_extensions import Self
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.graph.initializers import GLOROT, Initializer
 from sprint_bridge.graph.shape import Shape
-from sprint_bridge.graph.spec import LayerOptions, LayerSpec, Parameter, layer_class
+from sprint_bridge.graph.spec import (
+    Count,
+    DropoutRate,
+    LayerOptions,
+    LayerSpec,
+    Parameter,
+    Size,
+    layer_class,
+    option,
+)
 
 
 @layer_class("relative_positional_encoding")
-@dataclass(frozen=True)
 class RelativePositionalEncoding(LayerSpec):
     """A table [2 * clipping + 1, n_out] by distance, in which attention looks frames up."""
 
-    n_out: int
-    clipping: int
-    is_fixed: bool
-    weights_init: Initializer
-
-    @classmethod
-    def read(cls, options: LayerOptions, x: Shape) -> Self:
-        return cls(
-            options.size("n_out"),
-            options.integer("clipping", 16, 0),
-            options.flag("fixed"),
-            options.initializer("forward_weights_init", GLOROT),
-        )
+    n_out: Size
+    clipping: Count = 16
+    is_fixed: bool = option("fixed", False)
+    weights_init: Initializer = option("forward_weights_init", GLOROT)
 
     @property
     def distances(self) -> int:
@@ -49,20 +46,21 @@ class RelativePositionalEncoding(LayerSpec):
 
 
 @layer_class("self_attention")
-@dataclass(frozen=True)
 class SelfAttention(LayerSpec):
     """Scaled dot-product attention. `QKV` holds query, key and value of one head after another.
 
     `key_shift` names a table that is added to each key, by its distance ahead of the query.
     """
 
+    mixes_frames = True
+
     heads: int
     key_dim: int  # of one head, as is `value_dim`
     value_dim: int
     key_shift: str | None
-    dropout: float
-    left_only: bool
-    weights_init: Initializer
+    dropout: DropoutRate = option("attention_dropout", 0.0)
+    left_only: bool = option("attention_left_only", False)
+    weights_init: Initializer = option("forward_weights_init", GLOROT)
 
     @classmethod
     def read(cls, options: LayerOptions, x: Shape) -> Self:
@@ -75,15 +73,8 @@ class SelfAttention(LayerSpec):
             if table.rank != 3 or table.time_axis is not None or table.dim != keys // heads:
                 expected = f"a relative_positional_encoding with n_out {keys // heads}"
                 raise options.wrong("key_shift", expected)
-        return cls(
-            heads,
-            keys // heads,
-            values // heads,
-            key_shift,
-            options.number("attention_dropout", 0.0, 0, 0.999),
-            options.flag("attention_left_only"),
-            options.initializer("forward_weights_init", GLOROT),
-        )
+        sizes = {"heads": heads, "key_dim": keys // heads, "value_dim": values // heads}
+        return options.fill(cls, key_shift=key_shift, **sizes)
 
     def parameters(self, x: Shape) -> dict[str, Parameter]:
         columns = self.heads * (2 * self.key_dim + self.value_dim)
@@ -91,6 +82,3 @@ class SelfAttention(LayerSpec):
 
     def output(self, x: Shape) -> Shape:
         return x.with_dim(self.heads * self.value_dim)
-
-    def uses_context(self, x: Shape) -> bool:
-        return True

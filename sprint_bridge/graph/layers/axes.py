@@ -1,7 +1,7 @@
 """Layers that split, merge, move or reduce axes."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from typing_extensions import Self
 
@@ -13,7 +13,6 @@ _ORDER_KEPT_FROM_VERSION = 6
 
 
 @layer_class("split_dims")
-@dataclass(frozen=True)
 class SplitDims(LayerSpec):
     """Reshapes one axis into `parts`. Time is padded with zeros, and stays the first of them."""
 
@@ -50,7 +49,6 @@ class SplitDims(LayerSpec):
 
 
 @layer_class("merge_dims")
-@dataclass(frozen=True)
 class MergeDims(LayerSpec):
     """Transposes to `order`, which starts with the batch, and reshapes `merged` into one axis."""
 
@@ -85,7 +83,6 @@ class MergeDims(LayerSpec):
 
 
 @layer_class("swap_axes")
-@dataclass(frozen=True)
 class SwapAxes(LayerSpec):
     """Transposes to `order`, which starts with the batch."""
 
@@ -107,7 +104,6 @@ class SwapAxes(LayerSpec):
 
 
 @layer_class("reduce")
-@dataclass(frozen=True)
 class Reduce(LayerSpec):
     """The sum, mean, min, max or logsumexp over `axes`, of which `removed` then go."""
 
@@ -139,7 +135,6 @@ class Reduce(LayerSpec):
 
 
 @layer_class("squeeze")
-@dataclass(frozen=True)
 class Squeeze(LayerSpec):
     """Removes axes of size 1. A value that has no time axis has lost that already."""
 
@@ -168,7 +163,6 @@ class Squeeze(LayerSpec):
 
 
 @layer_class("expand_dims")
-@dataclass(frozen=True)
 class ExpandDims(LayerSpec):
     """Repeats the input `size` times along a new axis with the number `axis`."""
 

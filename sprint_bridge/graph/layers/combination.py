@@ -11,22 +11,22 @@ from typing_extensions import Self
 from sprint_bridge.config.python_config import SOURCE
 from sprint_bridge.graph.expression import Expression, count_axes_from_the_end, is_plain
 from sprint_bridge.graph.shape import Content, LayerError, Shape, broadcast
-from sprint_bridge.graph.spec import LayerOptions, LayerSpec, Parameter, layer_class
+from sprint_bridge.graph.spec import ActivationName, LayerOptions, LayerSpec, Parameter, layer_class
 
 _KINDS = ("add", "average", "sub", "mul", "truediv", "maximum", "minimum", "squared_difference")
 _CONFIG_VALUE = re.compile(r"""self\.network\.get_config\(\)\.typed_value\(['"](\w+)['"]\)""")
 _LOGARITHMS = [f"{name}(source(0))" for name in ("safe_log", "tf.log", "tf.math.log")]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Elementwise(LayerSpec):
     """What `combine` and `eval` share: a result of `shape`, then a bias and an activation."""
 
     joins_sources = False
 
     shape: Shape
-    with_bias: bool
-    activation: str
+    with_bias: bool = False
+    activation: ActivationName = "identity"
 
     def parameters(self, x: Shape) -> dict[str, Parameter]:
         return {"b": Parameter((self.shape.dim,))} if self.with_bias else {}
@@ -37,7 +37,6 @@ class Elementwise(LayerSpec):
 
 
 @layer_class("combine")
-@dataclass(frozen=True)
 class Combine(Elementwise):
     """One operation, named by `kind`, from the first source to the last."""
 
@@ -53,11 +52,10 @@ class Combine(Elementwise):
         shape = broadcast(sources)
         if kind == "average" and all(s.content is Content.PROBABILITIES for s in sources):
             shape = replace(shape, content=Content.PROBABILITIES)
-        return cls(shape, options.flag("with_bias"), options.activation(), kind)
+        return options.fill(cls, shape=shape, kind=kind)
 
 
 @layer_class("eval")
-@dataclass(frozen=True)
 class Eval(Elementwise):
     """An arithmetic expression of the sources. On labels it gives labels."""
 
@@ -71,9 +69,8 @@ class Eval(Elementwise):
         if callable(code):
             return FreeEval.of(code, options)
         tree = _parsed(str(code), options)
-        used = {
-            n.id: given[n.id] for n in ast.walk(tree) if isinstance(n, ast.Name) and n.id in given
-        }
+        names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+        used = {name: given[name] for name in names & given.keys()}
         if not is_plain(tree, given) and SOURCE not in options.context.namespace:
             raise LayerError(
                 "`eval` is more than arithmetic, and such code only runs from a Python config. "
@@ -95,12 +92,14 @@ class Eval(Elementwise):
             return FreeEval.of(tree, options)
         if ast.unparse(tree) in _LOGARITHMS:
             shape = x.activated("log")
-        return cls(shape, options.flag("with_bias"), options.activation(), expression)
+        return options.fill(cls, shape=shape, expression=expression)
 
 
 @dataclass(frozen=True)
 class FreeEval(Elementwise):
     """An `eval` layer with a user's own code, which only TensorFlow can run."""
+
+    mixes_frames = True
 
     code: ast.Expression | Callable[..., Any]
     local_values: Mapping[str, Any]
@@ -108,25 +107,11 @@ class FreeEval(Elementwise):
 
     @classmethod
     def of(cls, code: ast.Expression | Callable[..., Any], options: LayerOptions) -> Self:
-        context = options.context
-        spec = cls(
-            broadcast(context.sources),
-            options.flag("with_bias"),
-            options.activation(),
-            code,
-            options.section("eval_locals").values,
-            context.namespace.get("config"),
-        )
-        return replace(
-            spec,
-            shape=replace(
-                context.probe(spec, context.sources).shape,
-                classes=_classes(options, context.sources),
-            ),
-        )
-
-    def uses_context(self, x: Shape) -> bool:
-        return True
+        context, values = options.context, options.section("eval_locals").values
+        config, shape = context.namespace.get("config"), broadcast(context.sources)
+        spec = options.fill(cls, shape=shape, code=code, local_values=values, config=config)
+        shape = context.probe(spec, context.sources).shape
+        return replace(spec, shape=replace(shape, classes=_classes(options, context.sources)))
 
 
 def _is_numeric(value: Any) -> bool:

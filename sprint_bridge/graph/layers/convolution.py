@@ -9,7 +9,15 @@ from typing_extensions import Self
 
 from sprint_bridge.graph.initializers import GLOROT, ZEROS, Initializer
 from sprint_bridge.graph.shape import LayerError, Shape
-from sprint_bridge.graph.spec import LayerOptions, LayerSpec, Parameter, layer_class
+from sprint_bridge.graph.spec import (
+    ActivationName,
+    LayerOptions,
+    LayerSpec,
+    Parameter,
+    Size,
+    layer_class,
+    option,
+)
 from sprint_bridge.graph.timing import LengthRule
 
 _CHANNELS_FIRST = ("auto_use_channel_first", "use_channel_first")
@@ -60,20 +68,20 @@ def _resized(x: Shape, rules: Sequence[LengthRule]) -> Shape:
 
 
 @layer_class("conv")
-@dataclass(frozen=True)
 class Conv(LayerSpec):
     """A convolution with filters [*sizes, channels / groups, n_out]."""
 
+    mixes_frames = True
     harmless = _CHANNELS_FIRST
 
-    n_out: int
+    n_out: Size
     slidings: tuple[Sliding, ...]
-    groups: int
     with_bias: bool
-    activation: str
     adds_channel: bool  # The input's features are a spatial axis, and it has one channel.
-    weights_init: Initializer
-    bias_init: Initializer
+    groups: Size = 1
+    activation: ActivationName = "identity"
+    weights_init: Initializer = option("forward_weights_init", GLOROT)
+    bias_init: Initializer = ZEROS
 
     @classmethod
     def read(cls, options: LayerOptions, x: Shape) -> Self:
@@ -81,20 +89,13 @@ class Conv(LayerSpec):
             x = x.with_sizes([*x.sizes, 1])
         sizes, strides = _per_axis(options, "filter_size", x), _per_axis(options, "strides", x, 1)
         dilations, same = _per_axis(options, "dilation_rate", x, 1), _is_same(options, "")
-        n_out, groups = options.size("n_out"), options.integer("groups", 1, 1)
-        if x.dim % groups or n_out % groups:
-            raise options.wrong("groups", f"a divisor of {x.dim} and {n_out}")
+        slidings = tuple(map(Sliding, sizes, strides, [same] * len(sizes), dilations))
         has_bias = options.context.behavior_version >= _BIAS_BY_DEFAULT_FROM_VERSION
-        return cls(
-            n_out,
-            tuple(map(Sliding, sizes, strides, [same] * len(sizes), dilations)),
-            groups,
-            options.flag("with_bias", has_bias),
-            options.activation(),
-            adds_channel,
-            options.initializer("forward_weights_init", GLOROT),
-            options.initializer("bias_init", ZEROS),
-        )
+        with_bias = options.flag("with_bias", has_bias)
+        spec = options.fill(cls, slidings=slidings, with_bias=with_bias, adds_channel=adds_channel)
+        if x.dim % spec.groups or spec.n_out % spec.groups:
+            raise options.wrong("groups", f"a divisor of {x.dim} and {spec.n_out}")
+        return spec
 
     def image(self, x: Shape) -> Shape:
         """Returns the input as the filters see it."""
@@ -109,23 +110,21 @@ class Conv(LayerSpec):
         resized = _resized(self.image(x), [sliding.rule for sliding in self.slidings])
         return resized.with_dim(self.n_out).activated(self.activation)
 
-    def uses_context(self, x: Shape) -> bool:
-        return True
-
 
 @layer_class("transposed_conv")
-@dataclass(frozen=True)
 class TransposedConv(LayerSpec):
     """Spreads each input over a filter's taps, and cuts `crops` (before, after) off each axis."""
 
-    n_out: int
+    mixes_frames = True
+
+    n_out: Size
     sizes: tuple[int, ...]
     strides: tuple[int, ...]
     crops: tuple[tuple[int, int], ...]
-    with_bias: bool
-    activation: str
-    weights_init: Initializer
-    bias_init: Initializer
+    with_bias: bool = True
+    activation: ActivationName = "identity"
+    weights_init: Initializer = option("forward_weights_init", GLOROT)
+    bias_init: Initializer = ZEROS
 
     @classmethod
     def read(cls, options: LayerOptions, x: Shape) -> Self:
@@ -135,16 +134,7 @@ class TransposedConv(LayerSpec):
         for size, stride, cut in zip(sizes, strides, removed, strict=True):
             overhang = max(size - stride, 0) if _is_same(options, "same") else 0
             crops.append((cut + overhang // 2, cut + overhang - overhang // 2))
-        return cls(
-            options.size("n_out"),
-            tuple(sizes),
-            tuple(strides),
-            tuple(crops),
-            options.flag("with_bias", True),
-            options.activation(),
-            options.initializer("forward_weights_init", GLOROT),
-            options.initializer("bias_init", ZEROS),
-        )
+        return options.fill(cls, sizes=tuple(sizes), strides=tuple(strides), crops=tuple(crops))
 
     def parameters(self, x: Shape) -> dict[str, Parameter]:
         # RETURNN stores a one-dimensional filter with a second axis of size 1.
@@ -159,15 +149,12 @@ class TransposedConv(LayerSpec):
         ]
         return _resized(x, rules).with_dim(self.n_out).activated(self.activation)
 
-    def uses_context(self, x: Shape) -> bool:
-        return True
-
 
 @layer_class("pool")
-@dataclass(frozen=True)
 class Pool(LayerSpec):
     """The maximum or the mean of each window. Padding does not count."""
 
+    mixes_frames = True
     harmless = _CHANNELS_FIRST
 
     is_max: bool
@@ -183,14 +170,12 @@ class Pool(LayerSpec):
     def output(self, x: Shape) -> Shape:
         return _resized(x, [sliding.rule for sliding in self.slidings])
 
-    def uses_context(self, x: Shape) -> bool:
-        return True
-
 
 @layer_class("window")
-@dataclass(frozen=True)
 class Window(LayerSpec):
     """Adds an axis after time with `size` frames, from time padded by `left` and `right` zeros."""
+
+    mixes_frames = True
 
     size: int
     stride: int
@@ -213,6 +198,3 @@ class Window(LayerSpec):
         time, lost = x.axis("T"), self.size - 1 - self.left - self.right
         widened = x.with_sizes([*x.sizes[:time], self.size, *x.sizes[time:]])
         return widened.resized(time, LengthRule.strided(self.stride, lost))
-
-    def uses_context(self, x: Shape) -> bool:
-        return True

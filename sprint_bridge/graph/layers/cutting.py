@@ -1,7 +1,7 @@
 """Layers that shorten or lengthen an axis."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from typing_extensions import Self
@@ -12,7 +12,6 @@ from sprint_bridge.graph.timing import LengthRule, Timing
 
 
 @layer_class("slice")
-@dataclass(frozen=True)
 class Slice(LayerSpec):
     """A Python slice of one axis. In time, negative bounds count from each row's own end."""
 
@@ -47,7 +46,6 @@ class Slice(LayerSpec):
 
 
 @layer_class("pad")
-@dataclass(frozen=True)
 class Pad(LayerSpec):
     """Adds (before, after) to some axes: the value `fill`, or if that is None, the edge."""
 
@@ -77,7 +75,6 @@ class Pad(LayerSpec):
 
 
 @layer_class("reinterpret_data")
-@dataclass(frozen=True)
 class ReinterpretData(LayerSpec):
     """Cuts time, or pads it with zeros, to the length that `timing` gives; None leaves it."""
 

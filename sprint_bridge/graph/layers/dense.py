@@ -1,38 +1,36 @@
 """Layers that treat each frame alone."""
 
-from dataclasses import dataclass
-
 from typing_extensions import Self
 
 from sprint_bridge.graph.initializers import GLOROT, ZEROS, Initializer
 from sprint_bridge.graph.shape import LayerError, Shape
-from sprint_bridge.graph.spec import LayerOptions, LayerSpec, Parameter, layer_class
+from sprint_bridge.graph.spec import (
+    ActivationName,
+    LayerOptions,
+    LayerSpec,
+    Parameter,
+    Size,
+    layer_class,
+    option,
+)
 
 
 @layer_class("linear", "hidden", "forward", "softmax")
-@dataclass(frozen=True)
 class Linear(LayerSpec):
     """activation(x W + b) on the feature axis. A label selects its row of W."""
 
     takes_labels = True
 
-    n_out: int
-    activation: str
-    with_bias: bool
-    weights_init: Initializer
-    bias_init: Initializer
+    n_out: Size
+    activation: ActivationName = "identity"
+    with_bias: bool = True
+    weights_init: Initializer = option("forward_weights_init", GLOROT)
+    bias_init: Initializer = ZEROS
 
     @classmethod
     def read(cls, options: LayerOptions, x: Shape) -> Self:
-        return cls(
-            options.size("n_out"),
-            options.activation(
-                default="softmax" if options.context.kind == "softmax" else "identity"
-            ),
-            options.flag("with_bias", True),
-            options.initializer("forward_weights_init", GLOROT),
-            options.initializer("bias_init", ZEROS),
-        )
+        default = "softmax" if options.context.kind == "softmax" else "identity"
+        return options.fill(cls, activation=options.activation(default=default))
 
     def parameters(self, x: Shape) -> dict[str, Parameter]:
         bias = {"b": Parameter((self.n_out,), self.bias_init)} if self.with_bias else {}
@@ -43,41 +41,33 @@ class Linear(LayerSpec):
 
 
 @layer_class("copy", "dropout")
-@dataclass(frozen=True)
 class Copy(LayerSpec):
     """Its input, which like every layer's has been joined and dropped out."""
 
     takes_labels = True
 
+    def output(self, x: Shape) -> Shape:
+        return x
+
 
 @layer_class("activation")
-@dataclass(frozen=True)
 class Activation(LayerSpec):
     """One of the activation functions."""
 
-    activation: str
-
-    @classmethod
-    def read(cls, options: LayerOptions, x: Shape) -> Self:
-        return cls(options.activation())
+    activation: ActivationName = "identity"
 
     def output(self, x: Shape) -> Shape:
         return x.activated(self.activation)
 
 
 @layer_class("gating")
-@dataclass(frozen=True)
 class Gating(LayerSpec):
     """activation(first half of the features) * gate_activation(second half)."""
 
-    activation: str
-    gate_activation: str
-
-    @classmethod
-    def read(cls, options: LayerOptions, x: Shape) -> Self:
-        if x.dim % 2:
-            raise LayerError(f"its input has the odd dimension {x.dim}, which it cannot halve.")
-        return cls(options.activation(), options.activation("gate_activation", "sigmoid"))
+    activation: ActivationName = "identity"
+    gate_activation: ActivationName = "sigmoid"
 
     def output(self, x: Shape) -> Shape:
+        if x.dim % 2:
+            raise LayerError(f"its input has the odd dimension {x.dim}, which it cannot halve.")
         return x.with_dim(x.dim // 2)

@@ -1,36 +1,25 @@
 """Layer norm and batch norm."""
 
-from dataclasses import dataclass
-
 from typing_extensions import Self
 
 from sprint_bridge.graph.initializers import ONES, ZEROS, Initializer
 from sprint_bridge.graph.shape import Shape
-from sprint_bridge.graph.spec import LayerOptions, LayerSpec, Parameter, layer_class
+from sprint_bridge.graph.spec import Epsilon, LayerOptions, LayerSpec, Parameter, layer_class
 
 _MODERN_BATCH_NORM_FROM_VERSION = 12
 
 
 @layer_class("layer_norm")
-@dataclass(frozen=True)
 class LayerNorm(LayerSpec):
     """(x - mean) / sqrt(variance + epsilon) * scale + bias, over the feature axis."""
 
-    epsilon: float
-
-    @classmethod
-    def read(cls, options: LayerOptions, x: Shape) -> Self:
-        return cls(options.number("epsilon", 1e-6, 0))
+    epsilon: Epsilon = 1e-6
 
     def parameters(self, x: Shape) -> dict[str, Parameter]:
         return {"scale": Parameter((x.dim,), ONES), "bias": Parameter((x.dim,))}
 
-    def output(self, x: Shape) -> Shape:
-        return x.with_dim(x.dim)
-
 
 @layer_class("batch_norm")
-@dataclass(frozen=True)
 class BatchNorm(LayerSpec):
     """(x - mean) / sqrt(variance + epsilon) * gamma + beta, with statistics for each feature.
 
@@ -55,10 +44,8 @@ class BatchNorm(LayerSpec):
         if x.axes(options.get("axes", "F")) != [x.rank - 1]:
             raise options.wrong("axes", "the feature axis")
         share = options.number("use_sample", 0.0, 0, 1)
-        gamma, beta = (
-            options.initializer("gamma_init", ONES),
-            options.initializer("beta_init", ZEROS),
-        )
+        gamma = options.initializer("gamma_init", ONES)
+        beta = options.initializer("beta_init", ZEROS)
         return cls(
             options.number("momentum", 0.1 if is_modern else 0.99, 0, 1),
             options.number("epsilon", 1e-3, 0),
@@ -83,6 +70,3 @@ class BatchNorm(LayerSpec):
             "batch_norm/variance": Parameter((x.dim,), ONES, is_trained=False),
             **{f"batch_norm/{k}": Parameter((x.dim,), init) for k, init in trained.items() if init},
         }
-
-    def output(self, x: Shape) -> Shape:
-        return x.with_dim(x.dim)

@@ -26,6 +26,8 @@ class NormalisedLstm(LayerSpec):
     - `new_h`: the output
     """
 
+    mixes_frames = True
+
     n_out: int
     reverse: bool
     norms: tuple[str, ...]
@@ -97,6 +99,3 @@ class NormalisedLstm(LayerSpec):
 
     def output(self, x: Shape) -> Shape:
         return x.with_dim(self.n_out)
-
-    def uses_context(self, x: Shape) -> bool:
-        return True

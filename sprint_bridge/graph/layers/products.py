@@ -2,7 +2,7 @@
 
 import string
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from typing_extensions import Self
@@ -14,7 +14,6 @@ _AXES_NAMED_FROM_VERSION = 3
 
 
 @layer_class("softmax_over_spatial")
-@dataclass(frozen=True)
 class SoftmaxOverSpatial(LayerSpec):
     """The softmax, or its logarithm, of `factor` times the input along one axis."""
 
@@ -32,15 +31,11 @@ class SoftmaxOverSpatial(LayerSpec):
             options.flag("log_space"),
         )
 
-    def output(self, x: Shape) -> Shape:
-        return x.with_dim(x.dim)
-
     def uses_context(self, x: Shape) -> bool:
         return self.axis == x.time_axis
 
 
 @layer_class("dot")
-@dataclass(frozen=True)
 class Dot(LayerSpec):
     """The `einsum` of two sources, where `...` is the batch, reshaped to `shape`."""
 

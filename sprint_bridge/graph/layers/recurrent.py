@@ -1,14 +1,12 @@
 """The recurrent layer."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.graph.initializers import GLOROT, ZEROS, Initializer
 from sprint_bridge.graph.layers import normalised_lstm
 from sprint_bridge.graph.shape import LayerError, Shape
-from sprint_bridge.graph.spec import LayerOptions, LayerSpec, Parameter, layer_class
+from sprint_bridge.graph.spec import LayerOptions, LayerSpec, Parameter, Size, layer_class, option
 
 LSTM_WEIGHTS = ("kernel", "recurrent_kernel", "bias")
 CELL_UNITS = ("standardlstm", "basiclstm")
@@ -16,20 +14,21 @@ NATIVE_UNITS = ("nativelstm2", "nativelstm", "lstmp", "lstm", "lstmblock", "lstm
 
 
 @layer_class("rec")
-@dataclass(frozen=True)
 class Lstm(LayerSpec):
     """An LSTM with the gate blocks i, f, g, o, whichever of RETURNN's units it stands for.
 
     RETURNN adds `forget_bias` to the forget gate at run time; we keep it in the bias.
     """
 
-    n_out: int
+    mixes_frames = True
+
+    n_out: Size
     unit: str
     reverse: bool
     forget_bias: float
-    weights_init: Initializer
-    recurrent_init: Initializer
-    bias_init: Initializer
+    weights_init: Initializer = option("forward_weights_init", GLOROT)
+    recurrent_init: Initializer = option("recurrent_weights_init", GLOROT)
+    bias_init: Initializer = ZEROS
 
     @classmethod
     def read(cls, options: LayerOptions, x: Shape) -> LayerSpec:
@@ -44,15 +43,8 @@ class Lstm(LayerSpec):
         for key, value in unit_options.values.items():
             if key != "forget_bias" and value:
                 raise LayerError(f"`{key}` in `unit_opts` is not supported.")
-        return cls(
-            options.size("n_out"),
-            unit,
-            reverse,
-            unit_options.number("forget_bias", float(unit in CELL_UNITS)),
-            options.initializer("forward_weights_init", GLOROT),
-            options.initializer("recurrent_weights_init", GLOROT),
-            options.initializer("bias_init", ZEROS),
-        )
+        forget_bias = unit_options.number("forget_bias", float(unit in CELL_UNITS))
+        return options.fill(cls, unit=unit, reverse=reverse, forget_bias=forget_bias)
 
     @property
     def forget_offset(self) -> Array:
@@ -69,6 +61,3 @@ class Lstm(LayerSpec):
 
     def output(self, x: Shape) -> Shape:
         return x.with_dim(self.n_out)
-
-    def uses_context(self, x: Shape) -> bool:
-        return True

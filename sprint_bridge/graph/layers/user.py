@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from typing_extensions import Self
@@ -15,7 +15,6 @@ USER_LAYER = "config."
 
 
 @layer_class(USER_LAYER, "keras")
-@dataclass(frozen=True)
 class KerasLayer(LayerSpec):
     """Maps [batch, time, feature] to the same axes. All else is seen by running it."""
 

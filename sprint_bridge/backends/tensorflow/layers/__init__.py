@@ -1,20 +1,7 @@
 """The arithmetic of each layer spec. Importing a module registers its functions."""
 
-from sprint_bridge.backends.tensorflow.layers import (  # noqa: F401
-    attention,
-    augmentation,
-    axes,
-    combination,
-    convolution,
-    cutting,
-    dense,
-    full_sum,
-    normalisation,
-    normalised_lstm,
-    products,
-    recurrent,
-    user,
-)
-from sprint_bridge.backends.tensorflow.layers.registry import ARITHMETIC, apply_layer
+import importlib
+import pkgutil
 
-__all__ = ["ARITHMETIC", "apply_layer"]
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")
