@@ -1,7 +1,7 @@
 """Our weights under RETURNN's names and in its layouts, and back."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -26,7 +26,8 @@ _BATCH_NORM = re.compile(r"(.+/batch_norm/).*?(mean|variance|gamma|beta)")
 
 def from_returnn(given: LazyWeights, layers: Layers) -> LazyWeights:
     """Converts RETURNN's variables of any age. Their names tell the layout, and not the unit."""
-    variables, weights = dict(given), {}
+    scopes = _changed_scopes(layers)
+    variables, weights = {_in_our_scope(name, scopes): array for name, array in given.items()}, {}
 
     def add_lstm(layer: str, parts: Sequence[LazyArray], is_cell: bool) -> None:
         order = _IN_CELL if is_cell else _IN_NATIVE
@@ -59,8 +60,9 @@ def from_returnn(given: LazyWeights, layers: Layers) -> LazyWeights:
     return variables | weights
 
 
-def our_name(name: str) -> str:
-    """Takes the name of an LSTM's variable as a config gives it, ours or RETURNN's."""
+def our_name(name: str, layers: Layers) -> str:
+    """Takes the name of a variable as a config gives it, ours or RETURNN's."""
+    name = _in_our_scope(name, _changed_scopes(layers))
     for theirs, ours in (("W", "kernel"), ("W_re", "recurrent_kernel"), ("b", "bias")):
         if name.endswith(f"/rec/{theirs}"):
             return name.removesuffix(f"rec/{theirs}") + ours
@@ -78,8 +80,24 @@ def to_returnn(computation: Computation, weights: Weights) -> Weights:
             for path in node.parameters()
             if path in weights and path != node.path(RUNNING_PRIOR)
         }
-        variables |= {node.path(name): array for name, array in _renamed(node, own).items()}
+        scope = _scope(node.owner)
+        variables |= {f"{scope}/{name}": array for name, array in _renamed(node, own).items()}
     return variables
+
+
+def _scope(layer: str) -> str:
+    """Returns a layer's name as RETURNN's variables have it: `left-output` is `left__output`."""
+    plain = re.sub(r"""[:(){}&+*'" ,-]""", "__", layer.encode("ascii", "ignore").decode())
+    return re.sub(r"(^|/)_", r"\1.95.", plain)
+
+
+def _changed_scopes(layers: Layers) -> dict[str, str]:
+    return {_scope(name): name for name in layers if _scope(name) not in layers}
+
+
+def _in_our_scope(variable: str, scopes: Mapping[str, str]) -> str:
+    scope = max((s for s in scopes if variable.startswith(f"{s}/")), key=len, default=None)
+    return variable if scope is None else scopes[scope] + variable.removeprefix(scope)
 
 
 def _renamed(node: Node, own: Weights) -> Weights:

@@ -95,8 +95,11 @@ def preloaded(preload: Preload, graph: Graph, shapes: Shapes) -> LazyWeights:
     path = named_checkpoint(preload.file, "preload_from_files")
     source = f"{path} (`preload_from_files`)"
     stored = lazily_in_our_layout(open_checkpoint(path, False, lazily=True), graph, preload.prefix)
-    renamed = {our_name(new): our_name(old) for new, old in preload.renamed.items()}
-    ignored = {our_name(name) for name in preload.ignored_names}
+    renamed = {
+        our_name(new, graph.layers): our_name(old, graph.layers)
+        for new, old in preload.renamed.items()
+    }
+    ignored = {our_name(name, graph.layers) for name in preload.ignored_names}
     prefixes = tuple(prefix.replace("/rec/", "/") for prefix in preload.ignored_prefixes)
     names_there = {name: name.replace(preload.prefix, "") for name in shapes}
     known = [*names_there, *names_there.values(), *stored]

@@ -217,6 +217,17 @@ NETWORKS = {
             **from_("l0", "data"),
         ),
     ),
+    "odd_names": chain(
+        of("copy", **from_("left-output", "_sub:net")),
+        **{
+            "left-output": linear(batch_norm=True, **from_("data")),
+            "_sub:net": of(
+                "subnetwork",
+                subnetwork={"in-ner": linear(batch_norm=True), "output": linear(**from_("in-ner"))},
+                **from_("data"),
+            ),
+        },
+    ),
     "accumulate_mean": chain(
         of("accumulate_mean", exp_average=0.0), of("combine", kind="sub", **from_("data", "l0"))
     ),
