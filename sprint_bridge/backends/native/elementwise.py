@@ -52,6 +52,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "softmax": lambda x, **axis: np.exp(log_softmax(x, **axis)),
     "log_softmax": log_softmax,
     "l2_normalize": _l2_normalize,
+    "bool": np.bool_,
     "floordiv": np.floor_divide,
     "floormod": np.mod,
     "cast": lambda x, dtype: np.asarray(x).astype(dtype),
