@@ -12,10 +12,9 @@ from typing import Any
 import google_crc32c
 import numpy as np
 
-from sprint_bridge.arrays import Weights
 from sprint_bridge.errors import DataError
 from sprint_bridge.formats.binary import Reader
-from sprint_bridge.formats.lazy import LazyArray, LazyWeights, OpenFile, read_all
+from sprint_bridge.formats.lazy import LazyArray, LazyWeights, OpenFile
 from sprint_bridge.text import read_bytes
 
 TABLE_MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
@@ -24,13 +23,8 @@ DTYPES = {1: "<f4", 2: "<f8", 3: "<i4", 9: "<i8", 19: "<f2"}
 _DTYPE, _SHAPE, _SHARD, _OFFSET, _SIZE, _CHECKSUM, _SLICES = range(1, 8)
 
 
-def read_tf_checkpoint(prefix: Path) -> Weights:
-    """Returns the numeric variables of `<prefix>.index` and its data files."""
-    return read_all(open_tf_checkpoint(prefix))
-
-
 def open_tf_checkpoint(prefix: Path) -> LazyWeights:
-    """Verifies those variables, and leaves the large ones in their files."""
+    """Verifies the numeric variables of `<prefix>.index`, and leaves large ones in their files."""
     where = f"The checkpoint {prefix}.index"
     index = read_bytes(f"{prefix}.index", "checkpoint")
     footer = Reader(index[-FOOTER_BYTES:], where)

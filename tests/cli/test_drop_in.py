@@ -13,8 +13,9 @@ import pytest
 from sprint_bridge import api
 from sprint_bridge.cli.main import main
 from sprint_bridge.formats.checkpoint import read_checkpoint
+from sprint_bridge.formats.lazy import read_all
 from sprint_bridge.formats.learning_rates import read_history
-from sprint_bridge.formats.tf_checkpoint import read_tf_checkpoint
+from sprint_bridge.formats.tf_checkpoint import open_tf_checkpoint
 from sprint_bridge.tasks.inputs import all_segments
 from tests.support import ROOT, meta_dataset, python, write_config, write_hdf
 
@@ -166,9 +167,8 @@ def test_averages_agree_in_both_forms(model):
         "a/e.003",
     )
     assert script("tools/tf_avg_checkpoints.py", *arguments) == 0
-    second, third, mean = map(
-        read_tf_checkpoint, map(Path, ("models/epoch.002", "models/epoch.003", "a/e.003"))
-    )
+    prefixes = map(Path, ("models/epoch.002", "models/epoch.003", "a/e.003"))
+    second, third, mean = (read_all(open_tf_checkpoint(prefix)) for prefix in prefixes)
     assert mean.pop("global_step") == third["global_step"]
     for name, array in mean.items():
         np.testing.assert_allclose(array, (second[name] + third[name]) / 2, atol=1e-7)
@@ -211,4 +211,4 @@ def test_a_network_with_further_inputs_is_exported():
     }
     config = {"network": network, "extern_data": streams, "allow_random_model_init": True}
     assert api.export(api.AcousticModel(config), "am.index") == 0
-    assert read_tf_checkpoint(Path("am"))["output/W"].shape == (2, 3)
+    assert open_tf_checkpoint(Path("am"))["output/W"].shape == (2, 3)

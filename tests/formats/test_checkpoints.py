@@ -14,7 +14,8 @@ from sprint_bridge.errors import ConfigError, DataError
 from sprint_bridge.formats.atomic import write_file
 from sprint_bridge.formats.checkpoint import FORMAT_VERSION, read_checkpoint
 from sprint_bridge.formats.hdf import HdfReader
-from sprint_bridge.formats.tf_checkpoint import read_tf_checkpoint
+from sprint_bridge.formats.lazy import read_all
+from sprint_bridge.formats.tf_checkpoint import open_tf_checkpoint
 from tests.support import REFERENCE, assert_same_weights
 
 FIRST = REFERENCE / "format-1" / "tiny.001.h5"
@@ -66,7 +67,7 @@ def test_tensorflow_checkpoints_read_as_tensorflow_reads_them():
 
     theirs = tf.train.load_checkpoint(str(REFERENCE / "returnn.003"))
     expected = {name: theirs.get_tensor(name) for name in theirs.get_variable_to_shape_map()}
-    np.testing.assert_equal(read_tf_checkpoint(REFERENCE / "returnn.003"), expected)
+    np.testing.assert_equal(read_all(open_tf_checkpoint(REFERENCE / "returnn.003")), expected)
 
 
 @given(st.randoms(use_true_random=False), st.sampled_from(["index", "data-00000-of-00001"]))
@@ -75,7 +76,7 @@ def test_a_cut_off_tensorflow_checkpoint_is_an_error(random, ending):
         shutil.copy(path, ".")
     os.truncate(f"returnn.003.{ending}", random.randrange(os.path.getsize(f"returnn.003.{ending}")))
     with pytest.raises(DataError, match=r"returnn\.003"):
-        read_tf_checkpoint(Path("returnn.003"))
+        open_tf_checkpoint(Path("returnn.003"))
 
 
 @pytest.mark.parametrize("full_for", [2, 1000])
