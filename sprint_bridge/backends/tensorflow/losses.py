@@ -120,7 +120,12 @@ def _surprise(logits: Tensor, targets: Tensor) -> Tensor:
         lead = tf.reduce_max(logits, -1) - tf.gather(logits, targets, axis=2, batch_dims=2)
 
         def gradient(d_losses: Tensor) -> Tensor:
-            return (posteriors - tf.one_hot(targets, logits.shape[-1])) * d_losses[:, :, None]
+            """Is (posteriors - one_hot(targets)) * d_losses, in one pass over the classes."""
+            by_frame = tf.reshape(posteriors * d_losses[:, :, None], [-1, logits.shape[-1]])
+            at_targets = (tf.gather(posteriors, targets, axis=2, batch_dims=2) - 1) * d_losses
+            places = tf.stack([tf.range(tf.size(targets)), tf.reshape(targets, [-1])], 1)
+            result = tf.tensor_scatter_nd_update(by_frame, places, tf.reshape(at_targets, [-1]))
+            return tf.reshape(result, tf.shape(logits))
 
         return lead - tf.math.log(tf.reduce_max(posteriors, -1)), gradient
 

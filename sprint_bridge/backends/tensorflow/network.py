@@ -74,12 +74,16 @@ class Network:
                 tensor = tf.transpose(tensor, [0, time_axis, *others])
                 tensor = tf.reshape(tensor, [tf.shape(tensor)[0], -1, flat.dim])
             if shape.timing.rules:
-                tensor = tensor[:, : tf.shape(run.batch["data"])[1]]
+                # Unlike an index, this copies nothing for its gradient if it cuts nothing.
+                kept = tf.minimum(tf.shape(tensor)[1], tf.shape(run.batch["data"])[1])
+                tensor = tf.slice(tensor, [0, 0, 0], [-1, kept, flat.dim])
             return tf.cast(tensor, tf.float32)
 
         tensor, logits = flattened(value.tensor), None
         if flat.is_distribution and value.logits is not None:
             logits = flattened(value.logits)
+            if shape.timing.rules and flat.content is Content.PROBABILITIES:
+                tensor = tf.nn.softmax(logits)  # A loss takes this softmax too, and they share it.
         elif flat.is_distribution:
             logits = tensor if flat.content is Content.LOG_PROBABILITIES else safe_log(tensor)
         lengths = tf.minimum(1 if value.lengths is None else value.lengths, frames)
