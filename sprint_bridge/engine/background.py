@@ -22,10 +22,11 @@ class BackgroundThread:
         self._outcomes: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._has_begun = threading.Semaphore(0)
         self._thread = threading.Thread(target=self._run, name="step", daemon=True)
-        self._thread.start()
         self.busy_until = 0.0  # by `time.monotonic`; infinite during a call
 
     def start(self, call: Callable[[], Any]) -> None:
+        if not self._thread.is_alive():
+            self._thread.start()
         self.busy_until = math.inf
         self._calls.put(call)
         # Otherwise the caller would keep Python's lock, and delay the call by milliseconds.
@@ -37,8 +38,9 @@ class BackgroundThread:
         return outcome
 
     def close(self) -> None:
-        self._calls.put(None)
-        self._thread.join(_SECONDS_TO_END)
+        if self._thread.is_alive():
+            self._calls.put(None)
+            self._thread.join(_SECONDS_TO_END)
 
     def _run(self) -> None:
         while (call := self._calls.get()) is not None:

@@ -20,6 +20,7 @@ def epochs_to_keep(settings: Cleanup, existing: Collection[int], history: Histor
 
 
 def _default_pattern(last: int) -> set[int]:
+    """Returns RETURNN's choice: every n-th epoch, and those that double, both by run length."""
     stretch = 1 << (last // 240).bit_length()
     stages = ((10, 4, 5), (50, 20, 5), (100, 40, 10), (last, 80 * stretch, 20))
     every, doubling = next((a, b) for up_to, a, b in stages if last <= up_to)

@@ -47,8 +47,7 @@ class StagedModel:
         self._pool: CriterionPool | None = None
         self._build(start.epoch)
         earlier = start.checkpoint if start.continues else None
-        # Whether the weights were trained in another network than the one that they are now in.
-        self.is_carried_over = False
+        self.is_carried_over = False  # whether the weights were trained in another network
         if earlier and earlier.position.epoch < start.epoch and self._changes_at(start.epoch):
             self._carry_over(earlier, start.epoch)
         else:

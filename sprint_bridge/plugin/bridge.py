@@ -1,4 +1,4 @@
-"""The one object that owns a RASR run's config, model and thread."""
+"""The one object that owns a RASR run."""
 
 import atexit
 import contextlib
@@ -40,18 +40,12 @@ class Handler(Enum):
 
 
 _WITH_TARGETS = ("target-alignment", "target-generic", "target-segment-orth", "unsupervised")
-_STREAMED = (*_WITH_TARGETS, "python-control")
+_STREAMED, _WITH_CRITERION = (*_WITH_TARGETS, "python-control"), ("criterion-by-sprint", "lattice")
 MODES = {
     **{("train", mode): Handler.TRAIN_THREAD for mode in _STREAMED},
-    **{("train", mode): Handler.LOCK_STEP for mode in ("criterion-by-sprint", "lattice")},
-    **{
-        ("forward", mode): Handler.FORWARD
-        for mode in ("forward-only", "criterion-by-sprint", "lattice")
-    },
-    **{
-        ("nop", m): Handler.NOTHING
-        for m in (*_STREAMED, "criterion-by-sprint", "lattice", "forward-only")
-    },
+    **{("train", mode): Handler.LOCK_STEP for mode in _WITH_CRITERION},
+    **{("forward", mode): Handler.FORWARD for mode in ("forward-only", *_WITH_CRITERION)},
+    **{("nop", mode): Handler.NOTHING for mode in (*_STREAMED, *_WITH_CRITERION, "forward-only")},
 }
 
 

@@ -6,6 +6,7 @@ name. So this only acts once a run is attached, and only trusts what arrives.
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from sprint_bridge.data.buffer import Cursor, EpochEnd
 from sprint_bridge.engine.schedule import Schedule
@@ -24,10 +25,11 @@ class SegmentOrder:
         self._names, self._lengths = names, lengths
         self._schedule = schedule
         self._end_epoch: Callable[[EpochEnd], None] | None = None
-        self._yields, self._last_arrival, self._period = 0, -1, 0
+        self._yields, self._last_arrival = 0, -1  # both count names since the start of the run
+        self._period = 0  # RASR's `corpus.partition`, as far as the arrivals show it
         self._place: Cursor | None = None  # of the newest name; None if it is only a filler
-        self._absent: dict[int, str] = {}
-        self._empty_epoch: int | None = None
+        self._absent: dict[int, str] = {}  # names that have not arrived, by their number
+        self._empty_epoch: int | None = None  # the first that ended before `init`
         self._is_unnamed = False
         self.current_name: str | None = None
         self.last_end: EpochEnd | None = None  # held back while mini-batches may still come
@@ -60,12 +62,13 @@ class SegmentOrder:
             self._period = math.gcd(self._period, self._yields - self._last_arrival)
         self._last_arrival = self._yields
         self._absent.pop(self._yields, None)
-        return self._place and Cursor(**vars(self._place) | {"period": self._period})
+        return self._place and replace(self._place, period=self._period)
 
     def note_unnamed_frames(self) -> None:
         self._is_unnamed, self._period = True, 1
 
     def __iter__(self) -> Iterator[str]:
+        """Starts over whenever `init` changes the schedule."""
         done: set[str] = set()
         while (schedule := self._schedule) is not None:
             for name, place in self._places(schedule):
@@ -105,9 +108,10 @@ class SegmentOrder:
         run that is resumed. In mid-epoch at least one arrives, so that `init` is called.
         """
         self._period = math.gcd(self._period, cursor.period)
-        behind = cursor.yields_before_epoch + start - self._yields - bool(start)
+        for_init = 1 if start else 0
+        behind = cursor.yields_before_epoch + start - self._yields - for_init
         count = behind % cursor.period if cursor.period else max(behind, 0)
-        return iter([names[max(start - 1, 0)]] * (count + bool(start)))
+        return iter([names[max(start - 1, 0)]] * (count + for_init))
 
     def _finish_epoch(self, epoch: int, is_last: bool) -> None:
         period = self._period or 1
