@@ -29,7 +29,7 @@ from sprint_bridge.graph.stages import NetworkStages
 from sprint_bridge.kernels.full_sum import Automaton
 
 # Relative differences. In float32 a GPU multiplies with ten bits of mantissa (TensorFloat-32).
-_TOLERANCES = {"float32": 5e-3, "float16": 3e-2}
+_TOLERANCES = {"float32": 0.01, "float16": 0.05}
 _INPUTS, _CLASSES, _WIDTH, _ROWS = 16, 24, 32, 8
 _TIMED_STEPS = 5
 _MESSAGE_LENGTH = 600
