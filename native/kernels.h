@@ -88,6 +88,7 @@ int sb_scale(int32_t isa, sb_pool *pool, const float *input, int64_t count, int6
 int sb_layer_norm(int32_t isa, sb_pool *pool, const float *input, int64_t count, int64_t columns,
                   float epsilon, const float *gain, const sb_epilogue *epilogue, float *out);
 
+/* A layer norm's constants. `gain` and `bias` have a value for each of the matrix's rows. */
 typedef struct {
     float epsilon;
     const float *gain, *bias;
@@ -98,7 +99,7 @@ int sb_multiply_normalised(sb_pool *pool, const sb_matrix *matrix, const float *
                            int64_t count, const sb_norm *norm, const sb_epilogue *epilogue,
                            float *out);
 
-/* out [count, columns] = activation(a) * gate_activation(b), for input [count, 2, columns] of a, b. */
+/* out [count, columns] = activation(a) * gate_activation(b), where an input row is a | b. */
 int sb_gate(int32_t isa, sb_pool *pool, const float *input, int64_t count, int64_t columns,
             int32_t activation, int32_t gate_activation, float *out);
 

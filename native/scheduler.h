@@ -8,7 +8,7 @@
 
 #include "kernels.h"
 
-/* Works on the items from `first` to before `end`. `scratch` is 64-byte aligned, and the thread's own. */
+/* Works on the items from `first` to before `end`. `scratch` is the thread's own, and aligned. */
 typedef void sb_task(const void *context, int64_t first, int64_t end, void *scratch);
 
 int sb_thread_count(const sb_pool *pool);

@@ -7,7 +7,7 @@
 #define STRIP_PANELS (64 / PANEL)
 #define LEAST_CHUNK_BYTES (256 * 1024) /* of packed inputs, for each thread */
 #define MOST_CHUNK_BYTES (4 * 1024 * 1024)
-#define LEAST_CHUNK_TILES 10 /* so that very deep weights still serve many rows when they are read */
+#define LEAST_CHUNK_TILES 10 /* so that very deep weights serve many rows when they are read */
 #define LEAST_BAND_TILES 24
 #define LEAST_TASK_RUNS 256 /* about ten microseconds */
 
@@ -100,7 +100,8 @@ static int multiply_rows(sb_pool *pool, const sb_matrix *matrix, row_source sour
     /* Small weights are cheap to read again, and a small chunk stays in the cache beside them. */
     int64_t bytes = greatest(least(packed_bytes(matrix), MOST_CHUNK_BYTES),
                              sb_thread_count(pool) * LEAST_CHUNK_BYTES);
-    int64_t chunks = tile_count(count) / greatest(bytes / input_tile_bytes(matrix), LEAST_CHUNK_TILES) + 1;
+    int64_t most_tiles = greatest(bytes / input_tile_bytes(matrix), LEAST_CHUNK_TILES);
+    int64_t chunks = tile_count(count) / most_tiles + 1;
     int64_t rows = round_up((count + chunks - 1) / chunks, TILE_ROWS);
     chunk c = {{matrix, epilogue->bias, out, 0, matrix->columns}, source, epilogue,
                allocate_input_tiles(matrix, rows, TILE_ROWS),

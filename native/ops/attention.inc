@@ -44,7 +44,8 @@ INLINE sb_matrix keys_of(const attention *job, int64_t head) {
 
 INLINE sb_matrix values_of(const attention *job, int64_t head) {
     sb_matrix keys = keys_of(job, head);
-    return float_matrix(keys.columns, job->given.value_dim, (char *)keys.data + packed_bytes(&keys));
+    char *after_keys = (char *)keys.data + packed_bytes(&keys);
+    return float_matrix(job->given.frames, job->given.value_dim, after_keys);
 }
 
 static void pack_heads(const void *context, int64_t first, int64_t end, void *scratch) {
