@@ -95,7 +95,7 @@ def _cross_entropy(x: _Input, focal_loss_factor: float, label_smoothing: float) 
             raise LayerError("focal loss and label smoothing need hard alignments.")
         losses = -tf.reduce_sum(targets * tf.nn.log_softmax(logits), -1)
         return x.summed(losses, best != tf.argmax(targets, -1, tf.int32))
-    losses = surprise = _surprise(logits, targets)
+    losses = surprise = _surprise(logits, targets, best)
     if label_smoothing:
         on, off = 1 - label_smoothing, label_smoothing / (x.output.dim - 1)
         entropy = -(on * math.log(on) + label_smoothing * math.log(off))
@@ -107,27 +107,30 @@ def _cross_entropy(x: _Input, focal_loss_factor: float, label_smoothing: float) 
     return x.summed(losses, best != targets)
 
 
-def _surprise(logits: Tensor, targets: Tensor) -> Tensor:
-    """Returns minus the log posterior of each target, [B, T].
+def _surprise(logits: Tensor, targets: Tensor, best: Tensor) -> Tensor:
+    """Returns minus the log posterior of each target, [B, T], given the `best` classes.
 
     TensorFlow's own operation takes three times as long on a CPU, and cannot share the softmax
     that the priors need.
     """
 
+    def at(values: Tensor, classes: Tensor) -> Tensor:
+        return tf.gather(values, classes, axis=2, batch_dims=2)
+
     def run(logits: Tensor) -> Any:
         posteriors = tf.nn.softmax(logits)
         # The best class's posterior cannot underflow, as the target's can.
-        lead = tf.reduce_max(logits, -1) - tf.gather(logits, targets, axis=2, batch_dims=2)
+        lead = at(logits, best) - at(logits, targets)
 
         def gradient(d_losses: Tensor) -> Tensor:
             """Is (posteriors - one_hot(targets)) * d_losses, in one pass over the classes."""
             by_frame = tf.reshape(posteriors * d_losses[:, :, None], [-1, logits.shape[-1]])
-            at_targets = (tf.gather(posteriors, targets, axis=2, batch_dims=2) - 1) * d_losses
+            at_targets = (at(posteriors, targets) - 1) * d_losses
             places = tf.stack([tf.range(tf.size(targets)), tf.reshape(targets, [-1])], 1)
             result = tf.tensor_scatter_nd_update(by_frame, places, tf.reshape(at_targets, [-1]))
             return tf.reshape(result, tf.shape(logits))
 
-        return lead - tf.math.log(tf.reduce_max(posteriors, -1)), gradient
+        return lead - tf.math.log(at(posteriors, best)), gradient
 
     return tf.custom_gradient(run)(logits)
 
