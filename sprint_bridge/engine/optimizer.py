@@ -160,7 +160,7 @@ class Optimizer:
                 continue
             if settings.noise_stddev:
                 gradient += tf.random.stateless_truncated_normal(
-                    gradient.shape,
+                    self._network.shapes[name],
                     tf.add(seed, [_NOISE_SALT + index, 0]),
                     stddev=settings.noise_stddev,
                 )

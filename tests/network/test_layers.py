@@ -68,6 +68,13 @@ def test_a_batchs_gradient_is_the_sum_of_its_rows_even_with_nan_in_the_padding(c
     assert traces.call_count == 1
 
 
+def test_gradient_noise_reaches_weights_whose_gradient_has_no_static_shape():
+    learner = learner_of(network=cases.NETWORKS["transposed_conv"], gradient_noise=1e4)
+    learner.rate = 1e-4
+    learner.train([learner.prepare(row) for row in ROWS], Metrics())
+    assert 0.1 < np.abs(learner.network.weights()["l1/bias"]).max() < 2.1
+
+
 def test_mixed_precision_follows_float32_and_lowers_its_loss_scale():
     network = {**cases.NETWORKS["attention"], "l0": of("rec", n_out=6, batch_norm=True)}
     results = []

@@ -30,9 +30,7 @@ def conv(scope: Scope, spec: Conv, x: Value) -> Value:
         return tf.concat([tf.nn.conv2d(part, taps, strides, "VALID") for part, taps in pairs], -1)
 
     result = _slide(convolve, x, spec.slidings, fill=0.0)
-    if spec.with_bias:
-        result += scope.parameter("bias")
-    return activated(scope.output(result), spec.activation)
+    return _finished(scope, spec, scope.output(result))
 
 
 @computes(TransposedConv)
@@ -48,9 +46,7 @@ def transposed_conv(scope: Scope, spec: TransposedConv, x: Value) -> Value:
     result = result[:, :, 0] if is_flat else result
     for axis, (before, after) in enumerate(spec.crops, 1):
         result = slice_axis(result, axis, before, -after or None)
-    if spec.with_bias:
-        result += scope.parameter("bias")
-    return activated(scope.output(result), spec.activation)
+    return _finished(scope, spec, scope.output(result))
 
 
 @computes(Pool)
@@ -72,6 +68,12 @@ def window(scope: Scope, spec: Window, x: Value) -> Value:
     count = tf.shape(tensor)[time] - spec.size + 1
     shifted = [slice_axis(tensor, time, i, i + count, spec.stride) for i in range(spec.size)]
     return scope.output(tf.stack(shifted, time + 1))
+
+
+def _finished(scope: Scope, spec: Conv | TransposedConv, result: Value) -> Value:
+    if spec.with_bias:
+        result = result.with_tensor(result.tensor + scope.parameter("bias"))
+    return activated(result, spec.activation)
 
 
 def _slide(
