@@ -125,8 +125,7 @@ class Bridge:
         """
         self._require_start()
         if self._forwarding is not None:
-            outputs = self._forwarding.outputs(segment)
-            return np.log(outputs) if as_log else outputs
+            return self._forwarding.outputs(segment, as_log)
         if self._session is not None:
             if as_log:
                 segment = segment.replace(name=self._position.current_name)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sprint_bridge.arrays import Weights
+from sprint_bridge.arrays import Array, Weights
 from sprint_bridge.config.checkpoints import LoadSettings
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.data.targets import load_vocabularies
@@ -40,6 +40,14 @@ class Model:
 
     def __str__(self) -> str:
         return str(self.path or "a model without a checkpoint")
+
+    @property
+    def log_prior(self) -> Array | None:
+        """The checkpoint's prior, unless it is of another target than this output's."""
+        stored = stored_graph(self.checkpoint)
+        layers = [graph.layers.get(graph.output, {}) for graph in (stored, self.graph) if graph]
+        targets = {layer["target"] for layer in layers if layer.get("target")}
+        return self.checkpoint.log_prior if self.checkpoint and len(targets) < 2 else None
 
     @property
     def speakers(self) -> list[str]:

@@ -32,7 +32,7 @@ class Scorer:
         """`keeps_bad_features` is for callers that cannot look at the features themselves."""
         self._keeps_bad_features = keeps_bad_features
         self.graph, self._settings, self._source = model.graph, model.settings, str(model)
-        self.stored_log_prior = model.checkpoint.log_prior if model.checkpoint else None
+        self.stored_log_prior = model.log_prior
         self._has_checkpoint = model.checkpoint is not None
         self.backend = open_backend(model, rasr_gpu)
         self.computation, self._threads = self.backend.computation, cpu_threads()

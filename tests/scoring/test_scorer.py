@@ -97,9 +97,22 @@ def test_outputs_that_are_no_probabilities_are_never_taken_for_them(trained, cap
     options = f"{trained},forward_output_layer:fw,prior_scale:0"
     with pytest.raises(ConfigError, match="`fw` gives negative values"):
         costs(options, classes=12)
+    layer = sprint_bridge.SprintNnPythonLayer(f"{options},action:forward")
+    with pytest.raises(ConfigError, match="`fw` gives negative values"):
+        layer.forward([FEATURES.T])
+    layer.finalize()
     sprint_bridge.init(task.DIMENSION, 12, options, "forward-only")
     sprint_bridge.feedInputForwarding(FEATURES.T)
     assert "apply-log = false" in capsys.readouterr().err
+
+
+def test_the_stored_prior_is_not_applied_to_another_target_of_its_size(trained):
+    other = of("softmax", n_out=task.CLASSES, target="other", reuse_params="output")
+    config = write_config(
+        network=BLSTM | {"side": other | from_("fw", "bw")}, load=str(checkpoint_of(trained))
+    )
+    with pytest.raises(ConfigError, match="holds no prior for this output"):
+        costs(f"{config},forward_output_layer:side")
 
 
 def test_epoch_load_and_prior_options(trained):
