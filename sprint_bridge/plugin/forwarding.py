@@ -47,8 +47,8 @@ class Forwarding:
         # Only nn-trainer shuffles, and only it names its segments.
         if self._frame_order is not None and segment.name is not None:
             self._frame_order.observe(segment)
-        if segment.name is None and not as_log:
-            # The feature scorer asks for every frame, even with `trainer-allow-downsampling`.
+        if segment.name is None:
+            # Searches and lattices ask for every frame, even with `trainer-allow-downsampling`.
             outputs = at_input_rate(outputs, segment.frames)
         if len(outputs) != segment.frames and not self._allow_downsampling:
             raise ConfigError(
