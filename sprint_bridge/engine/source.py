@@ -40,7 +40,13 @@ class DataSource:
                 log.warning("`max_seq_length` names `%s`, which is no input or target.", key)
 
     def check_streams(self, settings: Settings, computation: Computation) -> None:
-        """Refuses at `init` an input that a RASR host can never send."""
+        """Refuses at `init` an input that a RASR host cannot send, or an output it cannot take."""
+        output = computation.shapes[computation.graph.output]
+        if self.computes_criterion and output.timing.stride > 1:
+            raise ConfigError(
+                "The network shortens time, but RASR's criteria need one output a frame. Train it "
+                "by `ce` with `subsample_alignment` (`rasr-config train`), or by `fast_bw`."
+            )
         others = computation.inputs.keys() - set(_STREAMS_OF_RASR)
         if others and self.input_dim and settings.transform is None:
             raise ConfigError(

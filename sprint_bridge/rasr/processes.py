@@ -14,6 +14,7 @@ from sprint_bridge.errors import TrainingError
 from sprint_bridge.rasr.tools import kill_when_closed
 
 _STALL_SECONDS, _SECONDS_TO_SAVE = 3600, 30
+_SEARCH_PATHS = ("PATH", "PYTHONPATH", "RASR_BIN")
 _TAIL_BYTES = 16384
 
 
@@ -31,8 +32,12 @@ def run_jobs(
 ) -> None:
     """Raises the first failure, after ending the other jobs."""
     waiting = list(jobs)
-    # Jobs that share the processors get one each.
-    environment = os.environ | ({"OMP_NUM_THREADS": "1"} if min(at_once, len(jobs)) > 1 else {})
+    environment = dict(os.environ)
+    if min(at_once, len(jobs)) > 1:  # Jobs that share the processors get one each.
+        environment["OMP_NUM_THREADS"] = "1"
+    for name in environment.keys() & _SEARCH_PATHS:  # Jobs run in other folders than we do.
+        places = filter(None, environment[name].split(os.pathsep))
+        environment[name] = os.pathsep.join(map(os.path.abspath, places))
     with selectors.DefaultSelector() as selector:
         try:
             while waiting or selector.get_map():

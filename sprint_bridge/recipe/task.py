@@ -1,6 +1,8 @@
 """A user's data, lexicon and language model, checked together before any work starts."""
 
 import hashlib
+import itertools
+import re
 import statistics
 import unicodedata
 from collections import Counter
@@ -102,6 +104,9 @@ def read_task(sources: Sources, by_characters: bool, skip_unknown: bool) -> Task
     for utterance in (*train, *dev):
         if not spellings.words_of(utterance.text):
             problems.add("Empty or missing transcripts", utterance.name)
+    for word, pronunciations in lexicon.words.items():
+        if re.search(r"[\x00-\x1f]", "".join(itertools.chain([word], *pronunciations))):
+            problems.add("Words or phonemes with control characters", repr(word))
     if skip_unknown:
         train = _without_unknown(train, spellings, lexicon, problems)
     counts, dev_counts = (

@@ -236,6 +236,11 @@ def test_a_network_that_shortens_time(host, dev_host):
     config = write_config(network=network, chunking="42:21", subsample_alignment=True)
     host.train(config)
     assert falls()
+    with pytest.raises(ConfigError, match="shortens time, but RASR's criteria"):
+        sprint_bridge.init(
+            task.DIMENSION, task.CLASSES, f"{config},model:new,loss:sprint", "criterion-by-sprint"
+        )
+    sprint_bridge.exit()
     forward = f"action:forward,configfile:{config}"
     allowed = HostOptions("forward-only", python_order=False, allow_downsampling=True)
     with pytest.raises(ConfigError, match="trainer-allow-downsampling"):

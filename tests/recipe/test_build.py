@@ -47,7 +47,7 @@ def hybrid(tmp_path_factory):
 @pytest.fixture(scope="module")
 def ctc(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ctc")
-    write_speech(folder / "data")
+    write_speech(folder / "data", train_segments=45)
     for path in [folder / "data/words.dic", *folder.glob("data/*/text")]:
         lines = [line.split() for line in path.read_text().splitlines()]
         path.write_text(
