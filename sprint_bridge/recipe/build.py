@@ -82,7 +82,7 @@ def build(
     network = networks.main_network(sizes, own)
     with claimed(system):
         if own:
-            training.check_own_network(own, network, sizes.training(1), system / "check.config")
+            training.check_own_network(own, network, sizes.cross_entropy(1), system / "check.config")
         inventory = write_data_files(system / "data", task, topology == "ctc")
         plan = _Plan(task, sizes, network, len(inventory), seed)
         stages = [*plan.features(), *(plan.ctc() if topology == "ctc" else plan.hybrid())]
@@ -125,7 +125,7 @@ class _Plan:
             yield Stage(f"{name}-features", make, (), (part.audio_digest, rate), cost)
 
     def ctc(self) -> Iterator[Stage]:
-        schedule = self.sizes.training(1)
+        schedule = self.sizes.whole_segments()
         given = (self.network, schedule, self.phonemes, True, self.seed)
         make = partial(training.train_by_full_sum, *given)
         yield Stage("training", make, _TRAIN_DATA, given, self._cost_of(schedule), resumes=True)
@@ -153,7 +153,7 @@ class _Plan:
         return Stage(name, partial(align, model, hmm, segments), inputs, hmm, 50 * self.sizes.hours)
 
     def _training(self, name: str, share: float, alignment: str, start: str | None) -> Stage:
-        schedule = self.sizes.training(share)
+        schedule = self.sizes.cross_entropy(share)
         given = (self.network, schedule, alignment, start, self.seed)
         inputs = [*_TRAIN_DATA, f"{alignment}/*.cache", "tying/state-tying.txt"]
         inputs += [f"{start}/model.h5"] if start else []
@@ -162,7 +162,8 @@ class _Plan:
 
     def _cost_of(self, schedule: networks.Schedule) -> float:
         size = self.sizes.levels / 2 * (self.sizes.units / 128) ** 2
-        return 10 + 35 * size * self.sizes.hours * schedule.epochs / schedule.parts
+        overlap = 1 if schedule.chunking == "0" else 2
+        return 10 + 32 * overlap * size * self.sizes.hours * schedule.epochs / schedule.parts
 
     def _dev_stage(self, decoding: Decoding) -> Stage:
         make, inputs = partial(recognise_dev, decoding), (*decoding.files, *_DEV_DATA)

@@ -2,7 +2,7 @@
 
 import math
 import pprint
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sprint_bridge.errors import ConfigError
@@ -25,7 +25,7 @@ loss_opts = {"am_scale": scales, "prior_scale": [0.7 * s for s in scales], "tdp_
 """
 _BLSTM = """\
 network = {{
-    "masked": {{"class": "specaugment", "time_masks": 8, "time_width": 12, "feature_masks": 5}},
+    "masked": {{"class": "specaugment", "time_masks": 2, "time_width": 10, "feature_masks": 3}},
     "picture": {{"class": "split_dims", "axis": "F", "dims": (-1, 1), "from": "masked"}},
     # The stride in time makes the LSTMs take a step every 30 ms.
     "patterns": {{
@@ -48,11 +48,11 @@ for level in range({levels}):
             "class": "rec",
             "n_out": {units},
             "direction": direction,
-            "dropout": 0.3 if level else 0.1,
+            "dropout": 0.25 if level else 0.1,
             "from": below,
         }}
     below = [f"fw{{level}}", f"bw{{level}}"]
-network["output"] = {{"class": "softmax", "from": below, "dropout": 0.3}}
+network["output"] = {{"class": "softmax", "from": below, "dropout": 0.25}}
 """
 _REFERENCE_HOURS = 0.6  # the amount of data at which the sizes were tuned
 
@@ -65,6 +65,7 @@ class Schedule:
     parts: int
     batch_frames: int
     learning_rate: float
+    chunking: str = "0"
 
 
 @dataclass(frozen=True)
@@ -89,8 +90,15 @@ class Sizes:
         """Six epochs of at most two hours each."""
         return Schedule(6, math.ceil(self.hours / 2), self._scaled(1500, 0.5, 300, 2500), 0.003)
 
-    def training(self, share: float) -> Schedule:
-        """`share` is the stage's part of all passes, each of which has all three speeds."""
+    def cross_entropy(self, share: float) -> Schedule:
+        """`share` is the stage's part of the passes. As chunks overlap, a pass counts twice.
+
+        Chunks keep the network from learning whole transcripts by heart.
+        """
+        return replace(self.whole_segments(share / 2), chunking="72:36")
+
+    def whole_segments(self, share: float = 1.0) -> Schedule:
+        """A pass has all three speeds."""
         passes = share * self._scaled(21, -0.1, 10, 24)
         parts = math.ceil(self.hours * 3 / 5)
         batch_frames = self._scaled(2400, 0.3, 600, 15000)
@@ -113,7 +121,10 @@ def model_config(network: str, schedule: Schedule, loss: str, options: dict[str,
     """Returns a config in which `network` may change the first settings, but not `options`."""
     first = {
         "window": 1,
-        "batching": "laplace:.100",
+        "chunking": schedule.chunking,
+        # Whole segments of about one length waste little on padding.
+        "batching": "laplace:.100" if schedule.chunking == "0" else "random",
+        "shuffle_batches": schedule.chunking != "0",
         "batch_size": schedule.batch_frames,
         "optimizer": {"class": "adam", "epsilon": 1e-8},
         "learning_rate": schedule.learning_rate,
@@ -138,8 +149,8 @@ def model_config(network: str, schedule: Schedule, loss: str, options: dict[str,
         f"\n{network}",
         *_assignments(last),
         f"num_inputs = {BANDS} * window",
-        'network["output"] = {k: v for k, v in network["output"].items() if k != "n_out"}',
-        f'network["output"].update({loss})',
+        'network["output"].pop("n_out", None)',
+        f'network["output"].update(target="classes", {loss})',
         "# The rate holds for a third of the epochs, and then falls evenly.",
         "shares = [min(1.5 * (1 - epoch / num_epochs), 1) for epoch in range(num_epochs)]",
         "learning_rates = [learning_rate * share for share in shares]",

@@ -1,5 +1,6 @@
 """The stages that train a network. Each leaves model.config, model.h5 and prior.xml."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -89,4 +90,6 @@ def _train(config: str, schedule: Schedule, space: Workspace) -> Result:
     classes = len(priors(model, output=space.folder / "prior.xml", force=True))
     parameters = sum(layer.parameters for layer in info(model).layers)
     summary = f"{parameters:,} parameters, {classes} classes, {schedule.epochs} epochs"
-    return {"summary": summary, "classes": classes}
+    printed = (space.folder / "train.log").read_text("utf-8", "replace")
+    skips = re.findall(r"Epoch \d+ skipped.*", printed)
+    return {"summary": summary, "classes": classes, "warnings": skips[-1:]}

@@ -136,7 +136,7 @@ def test_sizes_grow_with_the_data_within_bounds():
         (6, 512, 9001),
     ]
     for size in sizes:
-        for schedule in (size.flat_start(), size.training(0.25)):
+        for schedule in (size.flat_start(), size.cross_entropy(0.25)):
             assert schedule.epochs >= 2
             assert size.hours / schedule.parts <= 2
 
@@ -146,7 +146,7 @@ def test_a_users_network_is_tried_before_any_training():
         Path("own.config").write_text(f"#!returnn\nnum_inputs = 7\nnetwork = {network}")
         sizes = networks.Sizes(1)
         text = networks.main_network(sizes, Path("own.config"))
-        training.check_own_network(Path("own.config"), text, sizes.training(1), Path("check"))
+        training.check_own_network(Path("own.config"), text, sizes.cross_entropy(1), Path("check"))
 
     check({"output": {"class": "softmax", "n_out": 9001, "loss": "ctc"}})
     with pytest.raises(ConfigError, match=r"--model own.config .*`lstn`"):
