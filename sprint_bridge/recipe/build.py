@@ -82,7 +82,9 @@ def build(
     network = networks.main_network(sizes, own)
     with claimed(system):
         if own:
-            training.check_own_network(own, network, sizes.cross_entropy(1), system / "check.config")
+            training.check_own_network(
+                own, network, sizes.cross_entropy(1), system / "check.config"
+            )
         inventory = write_data_files(system / "data", task, topology == "ctc")
         plan = _Plan(task, sizes, network, len(inventory), seed)
         stages = [*plan.features(), *(plan.ctc() if topology == "ctc" else plan.hybrid())]
