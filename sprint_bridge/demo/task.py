@@ -5,14 +5,15 @@ blur and noise disturbs.
 """
 
 import itertools
-import math
 from pathlib import Path
 
 import numpy as np
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.config.datasets import CacheSource
+from sprint_bridge.formats import lexicon
 from sprint_bridge.formats.archive import ArchiveWriter
+from sprint_bridge.formats.arpa import unigram_arpa
 from sprint_bridge.formats.flow_cache import FRAME_SECONDS, write_alignment, write_features
 from sprint_bridge.formats.state_tying import allophone_state_label
 
@@ -71,11 +72,10 @@ def write_task(folder: Path, train_segments: int = 240, dev_segments: int = 40) 
     (folder / "state-tying.txt").write_text(
         "".join(f"{s} {c}\n" for s, c in _state_tying().items())
     )
-    (folder / "lexicon.xml").write_text(_lexicon())
-    words = ["<s>", "</s>", "<unk>", *LEXICON]
-    unigrams = "".join(f"{-math.log10(len(words)):.4f} {word}\n" for word in words)
-    header = f"\\data\\\nngram 1={len(words)}\n\n\\1-grams:\n"
-    (folder / "lm.arpa").write_text(f"{header}{unigrams}\n\\end\\\n")
+    words = {word: [tuple(spelling.split())] for word, spelling in LEXICON.items()}
+    content = lexicon.bliss_lexicon([*PHONEMES, "si"], words, {}, (lexicon.SILENCE, "si"), True)
+    (folder / "lexicon.xml").write_bytes(content)
+    (folder / "lm.arpa").write_text(unigram_arpa(dict.fromkeys(LEXICON, 1), 1))
 
 
 def _write_part(
@@ -121,30 +121,3 @@ def _spectra(classes: Array, peaks: Array, random: np.random.Generator) -> Array
     clean = np.vstack([3 * shapes, np.zeros(DIMENSION)])[classes]
     blurred = (np.roll(clean, 1, axis=0) + 2 * clean + np.roll(clean, -1, axis=0)) / 4
     return np.asarray(blurred - 0.8 + random.normal(0, 0.7, clean.shape), np.float32)
-
-
-def _lexicon() -> str:
-    def special(kind: str, token: str, evaluated: str = "<eval/>") -> str:
-        synt = f"<synt><tok>&lt;{token}&gt;</tok></synt>"
-        return f'  <lemma special="{kind}"><orth>[{kind.upper()}]</orth>{synt}{evaluated}</lemma>'
-
-    variations = dict.fromkeys(PHONEMES, "context") | {"si": "none"}
-    lines = [
-        '<?xml version="1.0" encoding="UTF-8"?>',
-        "<lexicon>",
-        "  <phoneme-inventory>",
-        *(
-            f"    <phoneme><symbol>{symbol}</symbol><variation>{variation}</variation></phoneme>"
-            for symbol, variation in variations.items()
-        ),
-        "  </phoneme-inventory>",
-        '  <lemma special="silence">',
-        "    <orth>[SILENCE]</orth><orth/><phon>si</phon><synt/><eval/>",
-        "  </lemma>",
-        special("sentence-begin", "s"),
-        special("sentence-end", "/s"),
-        special("unknown", "unk", ""),
-        *(f"  <lemma><orth>{w}</orth><phon>{phon}</phon></lemma>" for w, phon in LEXICON.items()),
-        "</lexicon>",
-    ]
-    return "\n".join(lines) + "\n"
