@@ -31,8 +31,8 @@ def logged_segments(log: str) -> Iterator[LoggedSegment]:
         speaker = re.search(r'<speaker\b[^>]*\bname="([^"]*)"', text)
         reference, recognised = logged_words(text, "reference"), logged_words(text)
         yield LoggedSegment(
-            html.unescape(name[1]) if name else "",
-            html.unescape(speaker[1]) if speaker else None,
+            _attribute(name[1]) if name else "",
+            _attribute(speaker[1]) if speaker else None,
             reference[0] if reference else [],
             recognised[-1] if recognised else None,
             [(html.unescape(lemma), int(end)) for end, lemma in _TRACEBACK_ITEM.findall(text)],
@@ -56,3 +56,8 @@ def without_markers(words: Iterable[str]) -> list[str]:
 
 def edit_distance(reference: Sequence[Hashable], hypothesis: Sequence[Hashable]) -> int:
     return Levenshtein.distance(reference, hypothesis)
+
+
+def _attribute(text: str) -> str:
+    """RASR's parser leaves each `&` of a corpus's attributes as `&#38;`."""
+    return html.unescape(text).replace("&#38;", "&")

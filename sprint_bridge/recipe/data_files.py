@@ -79,7 +79,8 @@ def _recordings(utterances: Iterable[Utterance], speeds: Sequence[float]) -> Ite
     for index, utterance in enumerate(utterances):
         speaker = f"<speaker name={quoteattr(utterance.speaker)}/>" if utterance.speaker else ""
         for speed in speeds:
-            name = quoteattr(f"{_escaped(utterance.name, '/#')}-{speed}")
+            # RASR's parser would turn `&` in an attribute into `&#38;`.
+            name = quoteattr(f"{_escaped(utterance.name, '/#&')}-{speed}")
             end = math.ceil(utterance.seconds / speed * 1000 + 1) / 1000
             yield (
                 f'  <recording name={name} audio="{audio_name(index, speed)}">'

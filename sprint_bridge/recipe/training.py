@@ -13,7 +13,7 @@ from sprint_bridge.recipe.hmm import HMM
 from sprint_bridge.recipe.networks import Schedule, model_config
 from sprint_bridge.recipe.stages import Result, stored_result
 from sprint_bridge.recipe.workspace import Workspace
-from sprint_bridge.tasks.models import AcousticModel, info
+from sprint_bridge.tasks.models import AcousticModel, computation_of, info
 from sprint_bridge.tasks.priors import priors
 
 TRAIN_FEATURES = "../train-features/features.bundle"
@@ -32,11 +32,11 @@ def frame_step(model: AcousticModel) -> int:
 
 
 def check_own_network(path: Path, network: str, schedule: Schedule, scratch: Path) -> None:
-    """Runs a user's network with random weights, so that a mistake shows before any training."""
+    """Works out the shapes of a user's network, so that a mistake shows before any training."""
     options: dict[str, object] = {"num_outputs": 2, "model": "", "allow_random_model_init": True}
     write_file(scratch, model_config(network, schedule, _CROSS_ENTROPY, options).encode())
     try:
-        frame_step(AcousticModel(scratch))
+        computation_of(AcousticModel(scratch))
     except BridgeError as error:
         raise ConfigError(
             f"--model {path} must define `network` with a softmax `output`, on {BANDS} inputs. "

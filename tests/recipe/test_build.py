@@ -4,6 +4,7 @@ import contextlib
 import importlib.util
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -49,8 +50,9 @@ def hybrid(tmp_path_factory):
 def ctc(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ctc")
     write_speech(folder / "data", train_segments=45)
-    for path in [folder / "data/words.dic", *folder.glob("data/*/text")]:
-        lines = [line.split() for line in path.read_text().splitlines()]
+    for path in [folder / "data/words.dic", *folder.glob("data/[td]*/*")]:
+        text = re.sub(r"(?m)^(?=train-|dev-)", "#&<$(id)/", path.read_text())
+        lines = [line.split() for line in text.splitlines()]
         path.write_text(
             "".join(f"{' '.join(ODD_WORDS.get(w, w) for w in line)}\n" for line in lines)
         )
@@ -108,7 +110,7 @@ def test_a_moved_system_works_and_a_new_word_repeats_no_training(hybrid, capsys)
     assert {result.name: result.text for result in results} == spoken(hybrid)
 
 
-def test_ctc_keeps_odd_words_as_text(ctc, capsys):
+def test_ctc_keeps_odd_names_and_words_as_text(ctc, capsys):
     """So little audio leaves a few errors."""
     assert main(["transcribe", str(ctc / "system"), str(ctc / "data/train"), "--no-librasr"]) == 0
     found = [line.split() for line in capsys.readouterr().out.splitlines()]

@@ -128,7 +128,7 @@ def test_a_bliss_corpus_with_its_audio_elsewhere_and_syntax_in_its_names():
     inventory = write_data_files(Path("out"), task("c.xml", "l.xml", audio_dir="d/wav"), False)
     (segment,) = read_corpus("out/train-1.0.corpus.xml")
     assert (segment.name, segment.orthography) == (
-        "train/c%2Fa%20b&<$(X)%23%2F1-1.0/1",
+        "train/c%2Fa%20b%26<$(X)%23%2F1-1.0/1",
         "R&D $(X) yes ",
     )
     assert inventory == ["%40", "%7B", "[silence]"]
