@@ -127,7 +127,7 @@ class _Plan:
             yield Stage(f"{name}-features", make, (), (part.audio_digest, rate), cost)
 
     def ctc(self) -> Iterator[Stage]:
-        schedule = self.sizes.whole_segments()
+        schedule = self.sizes.ctc()
         given = (self.network, schedule, self.phonemes, True, self.seed)
         make = partial(training.train_by_full_sum, *given)
         yield Stage("training", make, _TRAIN_DATA, given, self._cost_of(schedule), resumes=True)

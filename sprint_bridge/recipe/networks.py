@@ -95,9 +95,15 @@ class Sizes:
 
         Chunks keep the network from learning whole transcripts by heart.
         """
-        return replace(self.whole_segments(share / 2), chunking="72:36")
+        return replace(self._whole_segments(share / 2), chunking="72:36")
 
-    def whole_segments(self, share: float = 1.0) -> Schedule:
+    def ctc(self) -> Schedule:
+        """With no alignment to learn from, it needs more and smaller steps."""
+        whole = self._whole_segments(1.0)
+        rate = round(0.75 * whole.learning_rate, 4)
+        return replace(whole, batch_frames=round(whole.batch_frames / 2), learning_rate=rate)
+
+    def _whole_segments(self, share: float) -> Schedule:
         """A pass has all three speeds."""
         passes = share * self._scaled(21, -0.1, 10, 24)
         parts = math.ceil(self.hours * 3 / 5)
