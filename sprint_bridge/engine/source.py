@@ -41,8 +41,8 @@ class DataSource:
 
     def check_streams(self, settings: Settings, computation: Computation) -> None:
         """Refuses at `init` an input that a RASR host cannot send, or an output it cannot take."""
-        output = computation.shapes[computation.graph.output]
-        if self.computes_criterion and output.timing.stride > 1:
+        output = computation.shapes.get(computation.graph.output)  # A factored model has none.
+        if self.computes_criterion and output and output.timing.stride > 1:
             raise ConfigError(
                 "The network shortens time, but RASR's criteria need one output a frame. Train it "
                 "by `ce` with `subsample_alignment` (`rasr-config train`), or by `fast_bw`."
