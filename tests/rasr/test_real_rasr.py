@@ -185,10 +185,14 @@ def test_rasr_fails_in_mid_epoch_in_a_plain_c_locale(rasr, train_set):
     segments = Path(train_set["corpus"]).read_text().split("<orth>")
     segments[4] = f"unheard {segments[4]}"
     Path("corpus.xml").write_text("<orth>".join(segments))
+    # Without this lemma, RASR skips the word with a warning.
+    unknown = '<lemma special="unknown"><orth>[UNKNOWN]</orth></lemma></lexicon>'
+    lexicon = (rasr.folder / "lexicon.xml").read_text().replace("</lexicon>", unknown)
+    Path("lexicon.xml").write_text(lexicon)
     network = with_output(BLSTM, loss="fast_bw")
     options = {"batching": "default", "max_seqs": 1, "buffer_megabytes": 0, "log": "lög"}
     config = write_config(network=network, model="mödels/am", **options)
-    command = rasr.write("flat-start", model=config, corpus="corpus.xml")
+    command = rasr.write("flat-start", model=config, corpus="corpus.xml", lexicon="lexicon.xml")
     assert "unheard" in run(*command, status=1, env={"LC_ALL": "C"}).stderr
     assert "am.001.h5" not in os.listdir("mödels")
     assert "Training" in Path("lög").read_text()
