@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from sprint_bridge.engine.lock_step import LockStepTrainer
     from sprint_bridge.engine.trainer import Trainer
 
-_SECONDS_TO_ABORT = 60.0
+_SECONDS_TO_ABORT, _SECONDS_TO_WAKE = 60.0, 0.05
 
 
 class TrainingSession:
@@ -99,7 +99,9 @@ class TrainingSession:
         """Trains on all that was put, and lets go of everything."""
         if self._thread is not None:
             self._queue.close()
-            self._thread.join()
+            while self._thread.is_alive():
+                # A signal that reaches another thread is handled only when this one wakes.
+                self._thread.join(_SECONDS_TO_WAKE)
             self._queue.raise_failure()
         if self._trainer is not None:
             self._replicas.sum([0])  # No worker leaves while another still needs it.

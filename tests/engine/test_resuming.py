@@ -31,8 +31,8 @@ DATA = [
 def stop_at(name, number=signal.SIGTERM):
     def transform(segment):
         if segment.name == name:
-            os.kill(os.getpid(), number)
-            time.sleep(0.1)
+            signal.raise_signal(number)  # to this thread, while the main one waits for it
+            time.sleep(0.5)
         return segment
 
     return {"segment_transform": transform}
@@ -40,7 +40,7 @@ def stop_at(name, number=signal.SIGTERM):
 
 def test_a_change_in_mid_epoch_is_refused_by_name():
     with pytest.raises(Stopped):
-        api.train(TINY | stop_at("s6", signal.SIGHUP), data=DATA)
+        api.train(TINY | stop_at("s6", signal.SIGXCPU), data=DATA)
     saved = Path("m/am.resume.h5").read_bytes()
     shorter = DATA[0].replace(features=DATA[0].features[1:])
     for message, options, data in (

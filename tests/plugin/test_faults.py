@@ -63,7 +63,7 @@ def raising(error):
 def send(number):
     def action(_):
         os.kill(os.getpid(), number)
-        time.sleep(0.1)
+        time.sleep(0.5)
 
     return action
 
