@@ -7,8 +7,8 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.jobs import Task, measure, start, two_worker_variables
+from sprint_bridge.corpus.bliss import read_corpus
 from sprint_bridge.demo.task import source
-from sprint_bridge.formats.corpus import read_corpus
 from sprint_bridge.rasr.transcripts import edit_distance, logged_words
 
 # Added to the config: each worker notes the segments that it trains on, and its last weights.

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from sprint_bridge import api
 from sprint_bridge.cli.output import output_lines, print_table
+from sprint_bridge.corpus.problems import InputError
 from sprint_bridge.errors import ConfigError, DataError
 from sprint_bridge.log import log, printable
-from sprint_bridge.recipe.problems import InputError
 from sprint_bridge.tasks.word_errors import ErrorCounts
 
 _COUNTS_HEADER = ("words", "sub", "del", "ins", "WER")

@@ -8,12 +8,12 @@ from typing_extensions import override
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.config.datasets import CacheSource, HdfSource
+from sprint_bridge.corpus.bliss import CorpusSegment, read_corpus
 from sprint_bridge.data.dataset import Choice, Dataset, Reading, everything
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.data.targets import soft_targets
 from sprint_bridge.formats import flow_cache
 from sprint_bridge.formats.archive import Archive
-from sprint_bridge.formats.corpus import CorpusSegment, read_corpus
 from sprint_bridge.formats.hdf import HdfReader, SequenceFile
 from sprint_bridge.formats.state_tying import read_allophones, read_state_tying, tied_classes
 from sprint_bridge.formats.stream_hdf import StreamHdfReader

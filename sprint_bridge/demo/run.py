@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import sprint_bridge
+from sprint_bridge.corpus.bliss import read_corpus
 from sprint_bridge.demo import task
 from sprint_bridge.demo.speech import write_speech
 from sprint_bridge.demo.viterbi import decode
 from sprint_bridge.errors import ConfigError, TrainingError
-from sprint_bridge.formats.corpus import read_corpus
 from sprint_bridge.log import printable
 from sprint_bridge.rasr.replay import ReplayHost
 from sprint_bridge.rasr.templates import MODES

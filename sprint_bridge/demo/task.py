@@ -11,11 +11,11 @@ import numpy as np
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.config.datasets import CacheSource
-from sprint_bridge.formats import lexicon
 from sprint_bridge.formats.archive import ArchiveWriter
-from sprint_bridge.formats.arpa import unigram_arpa
 from sprint_bridge.formats.flow_cache import FRAME_SECONDS, write_alignment, write_features
 from sprint_bridge.formats.state_tying import allophone_state_label
+from sprint_bridge.language import lexicon
+from sprint_bridge.language.arpa import unigram_arpa
 
 LEXICON = {
     "yes": "y eh s",

@@ -4,17 +4,10 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from sprint_bridge.errors import DataError
-from sprint_bridge.formats.lexicon import Lexicon
 from sprint_bridge.formats.state_tying import read_state_tying
 from sprint_bridge.text import read_bytes
 
 STATES_PER_PHONE = 3
-
-
-def monophone_classes(lexicon: Lexicon) -> int:
-    """Silence has one state."""
-    has_silence = "silence" in lexicon.special_phonemes
-    return STATES_PER_PHONE * len(lexicon.inventory) - (STATES_PER_PHONE - 1 if has_silence else 0)
 
 
 def type_and_classes(path: Path) -> tuple[str, int]:

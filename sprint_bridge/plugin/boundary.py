@@ -9,10 +9,10 @@ import numpy as np
 from typing_extensions import ParamSpec
 
 from sprint_bridge.arrays import Array
+from sprint_bridge.corpus.bliss import normalised_orthography
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.data.targets import soft_targets
 from sprint_bridge.errors import BridgeError, ConfigError, SegmentError
-from sprint_bridge.formats.corpus import normalised_orthography
 from sprint_bridge.kernels.full_sum import Automaton
 from sprint_bridge.log import printable
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from sprint_bridge.arrays import Array
 from sprint_bridge.formats.archive import ArchiveWriter
 from sprint_bridge.formats.flow_cache import write_features
-from sprint_bridge.rasr.config_file import literal
+from sprint_bridge.formats.rasr_config import literal
 from sprint_bridge.rasr.processes import Job, run_jobs
 from sprint_bridge.rasr.search_files import CONFIG, Found
 from sprint_bridge.rasr.tools import require_tools

@@ -11,7 +11,7 @@ import numpy as np
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.errors import DataError
-from sprint_bridge.formats.lexicon import read_lexicon
+from sprint_bridge.language.lexicon import read_lexicon
 from sprint_bridge.rasr.flf_search import FlfSearch
 from sprint_bridge.rasr.librasr_search import open_librasr
 from sprint_bridge.rasr.search_files import Found, search_files

@@ -21,9 +21,9 @@ import numpy as np
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.errors import BridgeError, DataError
+from sprint_bridge.formats.rasr_config import literal
 from sprint_bridge.log import log
 from sprint_bridge.rasr.channel import Channel
-from sprint_bridge.rasr.config_file import literal
 from sprint_bridge.rasr.search_files import CONFIG, Found, search_files
 
 _CHILD = f"import librasr, sys; from {__name__} import serve; serve(*sys.argv[1:])"

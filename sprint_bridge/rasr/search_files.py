@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sprint_bridge.errors import DataError
-from sprint_bridge.rasr.config_file import RasrConfig
+from sprint_bridge.formats.rasr_config import RasrConfig
 
 CONFIG = "search.config"
 _FILE_KEYS = ("lexicon.file", "lm.file", "prior-file")

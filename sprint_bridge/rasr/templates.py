@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.formats.mixture_set import placeholder_mixture_set
-from sprint_bridge.rasr.config_file import SECTION, SETTING, full_key, literal
+from sprint_bridge.formats.rasr_config import SECTION, SETTING, full_key, literal
 
 # Each mode of `rasr-config` with the RASR tool that runs it.
 MODES = {

@@ -16,10 +16,10 @@ from sprint_bridge.recipe.data_files import SPEEDS, write_data_files
 from sprint_bridge.recipe.decoding import Decoding, assemble, recognise_dev, tune_scales
 from sprint_bridge.recipe.features import extract_features
 from sprint_bridge.recipe.hmm import HMM, tied_by
-from sprint_bridge.recipe.recogniser import FOLDER
 from sprint_bridge.recipe.stages import Stage, StageRunner, claimed
 from sprint_bridge.recipe.task import Sources, Task, read_task
 from sprint_bridge.recipe.tying import tie_states
+from sprint_bridge.recogniser.recogniser import FOLDER
 from sprint_bridge.tasks.word_errors import ErrorCounts
 
 _TOOLS = {

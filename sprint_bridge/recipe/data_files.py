@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from xml.sax.saxutils import escape, quoteattr
 
+from sprint_bridge.corpus.utterances import Utterance
 from sprint_bridge.errors import some_of
 from sprint_bridge.formats.atomic import write_file, written_aside
-from sprint_bridge.formats.lexicon import BLANK, SILENCE, bliss_lexicon
+from sprint_bridge.language.lexicon import BLANK, SILENCE, bliss_lexicon
 from sprint_bridge.log import log
 from sprint_bridge.recipe.task import Task
-from sprint_bridge.recipe.utterances import Utterance
 
 SPEEDS = {"train": (0.9, 1.0, 1.1), "dev": (1.0,)}
 # The last phoneme of a lexicon. No user's can be the same, as brackets in those are escaped.

@@ -9,11 +9,11 @@ from sprint_bridge.formats.atomic import write_file
 from sprint_bridge.rasr.processes import Job
 from sprint_bridge.rasr.search_files import CONFIG
 from sprint_bridge.recipe.hmm import HMM, tied_by
-from sprint_bridge.recipe.recogniser import DESCRIPTION, Description
 from sprint_bridge.recipe.search_lexicon import write_state_lexicon
 from sprint_bridge.recipe.stages import Result, stored_result
 from sprint_bridge.recipe.training import frame_step, trained_model
 from sprint_bridge.recipe.workspace import Workspace
+from sprint_bridge.recogniser.recogniser import DESCRIPTION, Description
 from sprint_bridge.tasks.forwarding import forward
 from sprint_bridge.tasks.scale_search import ScaleSearch
 from sprint_bridge.tasks.word_errors import wer

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from sprint_bridge.arrays import Array
-from sprint_bridge.formats.audio import resampled, write_wav
+from sprint_bridge.audio.files import resampled, write_wav
 from sprint_bridge.rasr.filterbank import BANDS, filter_width, mel
 from sprint_bridge.recipe.data_files import SPEEDS, audio_name
 from sprint_bridge.recipe.stages import Result

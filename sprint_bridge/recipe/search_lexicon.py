@@ -6,9 +6,9 @@ That search knows no right context. As ours end at word boundaries, they can be 
 from pathlib import Path
 
 from sprint_bridge.formats.atomic import write_file
-from sprint_bridge.formats.lexicon import SILENCE, bliss_lexicon, read_lexicon
 from sprint_bridge.formats.state_tying import read_state_tying
 from sprint_bridge.formats.tying_size import STATES_PER_PHONE
+from sprint_bridge.language.lexicon import SILENCE, bliss_lexicon, read_lexicon
 from sprint_bridge.recipe.data_files import SILENCE_PHONEME
 
 

@@ -10,13 +10,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from sprint_bridge.corpus.problems import Problems
+from sprint_bridge.corpus.utterances import Utterance, measured, read_utterances
 from sprint_bridge.errors import some_of
-from sprint_bridge.formats.arpa import SENTENCE_BEGIN, SENTENCE_END, read_arpa, unigram_arpa
-from sprint_bridge.formats.lexicon import BLANK, SILENCE, Lexicon, read_lexicon
+from sprint_bridge.language.arpa import SENTENCE_BEGIN, SENTENCE_END, read_arpa, unigram_arpa
+from sprint_bridge.language.lexicon import BLANK, SILENCE, Lexicon, read_lexicon
 from sprint_bridge.log import log
 from sprint_bridge.rasr.transcripts import is_marker
-from sprint_bridge.recipe.problems import Problems
-from sprint_bridge.recipe.utterances import Utterance, measured, read_utterances
 
 _SHORTEST_SECONDS = 0.05
 _NO_WORDS = dict.fromkeys((SENTENCE_BEGIN, SENTENCE_END, SILENCE, BLANK), "")

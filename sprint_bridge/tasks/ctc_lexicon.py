@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from sprint_bridge.errors import ConfigError, some_of
-from sprint_bridge.formats.arpa import read_arpa
-from sprint_bridge.formats.lexicon import BLANK, Lexicon, bliss_lexicon, read_lexicon
 from sprint_bridge.formats.vocabulary import is_alphabet, is_marker
+from sprint_bridge.language.arpa import read_arpa
+from sprint_bridge.language.lexicon import BLANK, Lexicon, bliss_lexicon, read_lexicon
 from sprint_bridge.log import log
 from sprint_bridge.tasks.labels import is_ctc, output_layer
 from sprint_bridge.tasks.models import AcousticModel, found_model, output_dim_of

@@ -8,10 +8,10 @@ from pathlib import Path
 from sprint_bridge.config.options import parse_option_string
 from sprint_bridge.errors import ConfigError, did_you_mean
 from sprint_bridge.formats.atomic import write_file
-from sprint_bridge.formats.lexicon import read_lexicon
-from sprint_bridge.formats.tying_size import monophone_classes, type_and_classes
+from sprint_bridge.formats.tying_size import STATES_PER_PHONE, type_and_classes
 from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.stages import NetworkStages
+from sprint_bridge.language.lexicon import Lexicon, read_lexicon
 from sprint_bridge.log import log
 from sprint_bridge.rasr.filterbank import filter_width
 from sprint_bridge.rasr.templates import MODES, keys_of, render, variables_of
@@ -162,10 +162,16 @@ def _state_tying(
         settings = {f"{_TYING}.type": kind, f"{_TYING}.file": path}
         source, remedy = f"The state tying {path}", "Give the one that the model was trained with."
     elif needs_classes and not stated and (path := named.get("lexicon")) and path.is_file():
-        classes, source = monophone_classes(read_lexicon(path)), f"The monophone tying of {path}"
+        classes, source = _monophone_classes(read_lexicon(path)), f"The monophone tying of {path}"
         remedy = "Give the model's --state-tying, or --classes if you will set the tying yourself."
     else:
         return settings, stated or model.classes
     if (expected := stated or model.classes or classes) != classes:
         raise ConfigError(f"{source} has {classes} classes, but the model has {expected}. {remedy}")
     return settings, classes
+
+
+def _monophone_classes(lexicon: Lexicon) -> int:
+    """Silence has one state."""
+    has_silence = "silence" in lexicon.special_phonemes
+    return STATES_PER_PHONE * len(lexicon.inventory) - (STATES_PER_PHONE - 1 if has_silence else 0)

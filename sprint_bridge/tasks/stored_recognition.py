@@ -13,7 +13,7 @@ from sprint_bridge.extras import require_extra
 from sprint_bridge.formats.archive import ArchiveWriter
 from sprint_bridge.formats.flow_cache import write_features
 from sprint_bridge.formats.prior import write_log_prior
-from sprint_bridge.rasr.config_file import RasrConfig, literal
+from sprint_bridge.formats.rasr_config import RasrConfig, literal
 from sprint_bridge.rasr.processes import Job
 from sprint_bridge.rasr.templates import template
 from sprint_bridge.rasr.tools import require_tools

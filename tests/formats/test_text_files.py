@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sprint_bridge.config.files import read_config
+from sprint_bridge.corpus.bliss import read_corpus
 from sprint_bridge.errors import ConfigError, DataError
-from sprint_bridge.formats.corpus import read_corpus
 from sprint_bridge.formats.learning_rates import EpochRecord, format_history, read_history
 from sprint_bridge.formats.prior import read_log_prior, write_log_prior
 from sprint_bridge.formats.state_tying import read_state_tying

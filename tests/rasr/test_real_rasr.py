@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from sprint_bridge import api
+from sprint_bridge.corpus.bliss import read_corpus
 from sprint_bridge.errors import ConfigError, TrainingError
-from sprint_bridge.formats.corpus import read_corpus
 from sprint_bridge.rasr.templates import MODES, TOOLS
 from sprint_bridge.rasr.transcripts import logged_words
 from sprint_bridge.tasks.inputs import all_segments

@@ -8,9 +8,9 @@ import pytest
 
 from sprint_bridge import api
 from sprint_bridge.cli.main import main
+from sprint_bridge.corpus.bliss import read_corpus
 from sprint_bridge.demo import task
 from sprint_bridge.formats.checkpoint import Checkpoint, Position, write_checkpoint
-from sprint_bridge.formats.corpus import read_corpus
 from sprint_bridge.formats.state_tying import read_state_tying
 from sprint_bridge.rasr.transcripts import logged_segments, logged_words
 from sprint_bridge.scoring.scorer import Scorer

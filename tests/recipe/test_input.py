@@ -10,11 +10,11 @@ import soxr
 
 from sprint_bridge import api
 from sprint_bridge.cli.main import main
+from sprint_bridge.corpus.bliss import read_corpus
+from sprint_bridge.corpus.problems import InputError
 from sprint_bridge.demo.speech import write_speech
-from sprint_bridge.formats.corpus import read_corpus
-from sprint_bridge.formats.lexicon import read_lexicon
+from sprint_bridge.language.lexicon import read_lexicon
 from sprint_bridge.recipe.data_files import write_data_files
-from sprint_bridge.recipe.problems import InputError
 from sprint_bridge.recipe.task import Sources, read_task
 
 ARPA = "\\data\\\nngram 1=4\n\n\\1-grams:\n-1 <s>\n-1 </s>\n-1 YES\n-1 Go\n\n\\end\\\n"

@@ -9,17 +9,17 @@ from pathlib import Path
 import numpy as np
 
 from sprint_bridge.arrays import Array
+from sprint_bridge.audio.files import resampled
+from sprint_bridge.corpus.problems import Problems
+from sprint_bridge.corpus.utterances import Utterance, measured, read_utterances
 from sprint_bridge.data.frame_rate import at_input_rate
 from sprint_bridge.errors import ConfigError, DataError
-from sprint_bridge.formats.audio import resampled
 from sprint_bridge.formats.flow_cache import FRAME_SECONDS
 from sprint_bridge.rasr.label_search import LabelSearch
 from sprint_bridge.rasr.search_files import Found
 from sprint_bridge.rasr.transcripts import is_marker
 from sprint_bridge.recipe.features import log_mel
-from sprint_bridge.recipe.problems import Problems
 from sprint_bridge.recipe.training import trained_model
-from sprint_bridge.recipe.utterances import Utterance, measured, read_utterances
 
 FOLDER, DESCRIPTION = "recogniser", "recogniser.json"
 _FORMAT = 1

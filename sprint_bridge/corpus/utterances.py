@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sprint_bridge.arrays import Array
-from sprint_bridge.formats.audio import audio_size, read_audio
-from sprint_bridge.formats.corpus import read_corpus
+from sprint_bridge.audio.files import audio_size, read_audio
+from sprint_bridge.corpus.bliss import read_corpus
+from sprint_bridge.corpus.problems import Problems
 from sprint_bridge.limits import MAX_SEGMENT_FRAMES
-from sprint_bridge.recipe.problems import Problems
 from sprint_bridge.text import file_name, read_text
 
 _OVERSHOOT_SECONDS = 0.05  # Ends are often rounded up.

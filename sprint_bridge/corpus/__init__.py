@@ -1,0 +1,1 @@
+"""Utterances from Kaldi folders, Bliss corpora and audio files, and their checks."""

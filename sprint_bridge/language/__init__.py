@@ -1,0 +1,1 @@
+"""Spelling and markers, the lexicon, and the n-gram model."""

@@ -1,0 +1,1 @@
+"""A finished system at work: audio to words."""

@@ -1,0 +1,1 @@
+"""From costs to words: the aligner, the beam search, their scales, and word errors."""
