@@ -1,45 +1,65 @@
-"""The Python API. Each command of `sprint-bridge` is one call here; see docs/python.md."""
+"""The Python API. Each command of `sprint-bridge` is one call here; see docs/python.md.
 
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.errors import BridgeError
-from sprint_bridge.recipe.build import build
-from sprint_bridge.recogniser.recogniser import Recogniser
-from sprint_bridge.server.limits import ServerLimits
-from sprint_bridge.server.serving import serve
-from sprint_bridge.tasks.analysis import analyze
-from sprint_bridge.tasks.averaging import average
-from sprint_bridge.tasks.config_check import check
-from sprint_bridge.tasks.doctor import doctor
-from sprint_bridge.tasks.evaluation import classify, evaluate
-from sprint_bridge.tasks.export import export
-from sprint_bridge.tasks.forwarding import forward
-from sprint_bridge.tasks.models import AcousticModel, info
-from sprint_bridge.tasks.priors import priors
-from sprint_bridge.tasks.rasr_config import rasr_config
-from sprint_bridge.tasks.training import train
-from sprint_bridge.tasks.tuning import tune
-from sprint_bridge.tasks.word_errors import wer
+A name is imported on first use, so that `transcribe` does not wait for what only training needs.
+"""
 
-__all__ = [
-    "AcousticModel",
-    "BridgeError",
-    "Recogniser",
-    "Segment",
-    "ServerLimits",
-    "analyze",
-    "average",
-    "build",
-    "check",
-    "classify",
-    "doctor",
-    "evaluate",
-    "export",
-    "forward",
-    "info",
-    "priors",
-    "rasr_config",
-    "serve",
-    "train",
-    "tune",
-    "wer",
-]
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sprint_bridge.data.segment import Segment as Segment
+    from sprint_bridge.errors import BridgeError as BridgeError
+    from sprint_bridge.recipe.build import build as build
+    from sprint_bridge.recogniser.recogniser import Recogniser as Recogniser
+    from sprint_bridge.server.limits import ServerLimits as ServerLimits
+    from sprint_bridge.server.serving import serve as serve
+    from sprint_bridge.tasks.analysis import analyze as analyze
+    from sprint_bridge.tasks.averaging import average as average
+    from sprint_bridge.tasks.config_check import check as check
+    from sprint_bridge.tasks.doctor import doctor as doctor
+    from sprint_bridge.tasks.evaluation import classify as classify
+    from sprint_bridge.tasks.evaluation import evaluate as evaluate
+    from sprint_bridge.tasks.export import export as export
+    from sprint_bridge.tasks.forwarding import forward as forward
+    from sprint_bridge.tasks.models import AcousticModel as AcousticModel
+    from sprint_bridge.tasks.models import info as info
+    from sprint_bridge.tasks.priors import priors as priors
+    from sprint_bridge.tasks.rasr_config import rasr_config as rasr_config
+    from sprint_bridge.tasks.training import train as train
+    from sprint_bridge.tasks.tuning import tune as tune
+    from sprint_bridge.tasks.word_errors import wer as wer
+
+_MODULES = {
+    "AcousticModel": "tasks.models",
+    "BridgeError": "errors",
+    "Recogniser": "recogniser.recogniser",
+    "Segment": "data.segment",
+    "ServerLimits": "server.limits",
+    "analyze": "tasks.analysis",
+    "average": "tasks.averaging",
+    "build": "recipe.build",
+    "check": "tasks.config_check",
+    "classify": "tasks.evaluation",
+    "doctor": "tasks.doctor",
+    "evaluate": "tasks.evaluation",
+    "export": "tasks.export",
+    "forward": "tasks.forwarding",
+    "info": "tasks.models",
+    "priors": "tasks.priors",
+    "rasr_config": "tasks.rasr_config",
+    "serve": "server.serving",
+    "train": "tasks.training",
+    "tune": "tasks.tuning",
+    "wer": "tasks.word_errors",
+}
+
+if not TYPE_CHECKING:
+    __all__ = list(_MODULES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"sprint_bridge.{_MODULES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

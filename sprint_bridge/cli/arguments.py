@@ -1,23 +1,105 @@
-"""Arguments that many commands have."""
+"""How a command is declared, and the arguments that several share."""
 
-import argparse
 import math
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from importlib.metadata import version
+from typing import Annotated, Any, TypeVar
+
+from cyclopts import App, Parameter, Token
+
+from sprint_bridge import api
+from sprint_bridge.errors import ConfigError
+
+_Command = TypeVar("_Command", bound=Callable[..., int | None])
+
+app = App(
+    name="sprint-bridge",
+    help="Neural acoustic models for RASR. With --debug, an error shows its traceback.",
+    help_epilogue="Example: sprint-bridge demo",
+    help_format="plaintext",
+    help_formatter="plain",
+    version=lambda: version("sprint_bridge"),
+    # There is no `--no-force`, and a name that starts with a bracket is not JSON.
+    default_parameter=Parameter(negative=(), json_list=False, json_dict=False),
+)
 
 
-def positive(text: str) -> int:
-    if not text.isdecimal() or not 0 < int(text) < 2**31:
-        raise argparse.ArgumentTypeError(f"{text!r} is no positive whole number")
-    return int(text)
+def command(example: str) -> Callable[[_Command], _Command]:
+    """Registers a function as the command that `example` starts with."""
+    return app.command(name=example.split()[0], help_epilogue=f"Example: sprint-bridge {example}")
 
 
-def scale(text: str) -> float:
-    if not 0 <= float(text) < math.inf:
-        raise argparse.ArgumentTypeError(f"{text!r} is no scale")
-    return float(text)
+def about(text: str, several: bool = False) -> Parameter:
+    """Describes an argument. A flag with `several` values is given as `--epochs 8 9 10`."""
+    return Parameter(help=text, consume_multiple=(1, None) if several else False)
 
 
-def add_output(parser: Any, text: str | None, required: bool = True) -> None:
-    if text:
-        parser.add_argument("--output", required=required, metavar="FILE", help=text)
-    parser.add_argument("--force", action="store_true", help="replace existing output")
+def _positive(_: type, tokens: Sequence[Token]) -> int:
+    # Cyclopts's own conversion would round 1.5.
+    if not tokens[0].value.isdecimal() or not 0 < int(tokens[0].value) < 2**31:
+        raise ValueError("It must be a positive whole number.")
+    return int(tokens[0].value)
+
+
+def _scale(_: type, tokens: Sequence[Token]) -> float:
+    if not 0 <= float(tokens[0].value) < math.inf:
+        raise ValueError("A scale is finite and not negative.")
+    return float(tokens[0].value)
+
+
+Positive = Annotated[int, Parameter(converter=_positive)]
+Scale = Annotated[float, Parameter(converter=_scale)]
+AudioDir = Annotated[str, about("for relative audio paths")]
+Force = Annotated[bool, about("replace existing output")]
+Jobs = Annotated[Positive | None, about("processes at once (default: the cores)")]
+Options = Annotated[str, about("overrides for the config, as KEY:VALUE,...")]
+RasrDir = Annotated[str | None, about("RASR's programs (default: RASR_BIN, the PATH)")]
+Repeat = Annotated[bool, about("give each input frame an output")]
+TextOutput = Annotated[str | None, about("a file, instead of stdout")]
+TopConfusions = Annotated[Positive, about("confusions to list")]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True)
+class Model:
+    """MODEL, and the flags that say how to open it."""
+
+    model: Annotated[str, about("a config or a checkpoint")]
+    _: KW_ONLY
+    epoch: Annotated[Positive | None, about("with a config (default: the newest)")] = None
+    config: Annotated[str | None, about("the config that goes with a RETURNN checkpoint")] = None
+    layer: Annotated[str | None, about("the layer to take outputs from")] = None
+    options: Options = ""
+
+    def open(self) -> "api.AcousticModel":
+        return api.AcousticModel(
+            self.model, epoch=self.epoch, config=self.config, layer=self.layer, options=self.options
+        )
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Data:
+    """--data, and the files that go with it."""
+
+    data: Annotated[list[str], about("HDF files, a cache or a bundle", several=True)]
+    alignment: Annotated[str | None, about("an alignment cache, for targets")] = None
+    state_tying: Annotated[str | None, about("RASR's dumped tying, for the alignment")] = None
+    allophones: Annotated[str | None, about("their list, for alignments that lack it")] = None
+    corpus: Annotated[str | None, about("a Bliss corpus, for transcripts and speakers")] = None
+    segments: Annotated[str | None, about("a file that lists the segments to use")] = None
+
+    def dataset(self) -> dict[str, Any]:
+        from sprint_bridge.config.datasets import is_cache
+
+        listed = {"seq_list_filter_file": self.segments}
+        if not any(map(is_cache, self.data)):
+            if self.alignment or self.corpus:
+                raise ConfigError("--alignment and --corpus go with a cache, not with HDF.")
+            return {"class": "HDFDataset", "files": self.data, **listed}
+        if len(self.data) > 1:
+            raise ConfigError("--data takes one cache. List several in a .bundle file.")
+        files = {"features": self.data[0], "alignment": self.alignment, "corpus": self.corpus}
+        files |= {"state_tying": self.state_tying, "allophones": self.allophones}
+        return {"class": "RasrCacheDataset", **files, **listed}

@@ -1,32 +1,35 @@
 """Runs a command. Status 2 is a mistake in arguments or settings, 1 any other failure."""
 
-import contextlib
 import importlib
 import io
 import os
+import pkgutil
 import sys
-from argparse import Namespace
 from collections.abc import Sequence
 
-from sprint_bridge.cli.parser import build_parser
+from cyclopts import CycloptsError
+
+from sprint_bridge import cli
+from sprint_bridge.cli.arguments import app
 from sprint_bridge.errors import BridgeError, ConfigError
 from sprint_bridge.log import printable, start_logging
 from sprint_bridge.signals import print_stacks_on_sigusr1, terminated_by_signals
-from sprint_bridge.tasks.doctor import doctor
+
+for _module in pkgutil.iter_modules(cli.__path__):  # Each registers its commands.
+    importlib.import_module(f"{cli.__name__}.{_module.name}")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     print_stacks_on_sigusr1()
-    arguments = None
+    words = list(sys.argv[1:] if argv is None else argv)
     try:
         with terminated_by_signals():
-            arguments = build_parser().parse_args(argv)
-            return _run(arguments)
+            return _run([word for word in words if word != "--debug"])
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except (Exception, KeyboardInterrupt) as error:
-        if arguments and arguments.debug:
+        if "--debug" in words:
             raise
         message = "Interrupted." if type(error) is KeyboardInterrupt else str(error)
         if not isinstance(error, BridgeError | OSError | KeyboardInterrupt):
@@ -35,29 +38,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2 if isinstance(error, ConfigError) else 1
 
 
-def _run(arguments: Namespace) -> int:
+def _run(words: list[str]) -> int:
+    if not words:
+        raise ConfigError("Name a command. See --help.")
+    try:
+        command, given, _ = app.parse_args(words, exit_on_error=False, print_error=False)
+    except CycloptsError as error:
+        raise ConfigError(f"{str(error).rstrip()} See --help.") from None
     start_logging()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    if arguments.command == "doctor":
-        return _doctor(arguments)
-    if arguments.command == "transcribe" and not arguments.no_librasr:
-        # NumPy would load a C++ library that may be too old for it.
-        with contextlib.suppress(ImportError):
-            importlib.import_module("librasr")
-    # Imported late, so that `doctor` runs when NumPy does not.
-    from sprint_bridge.cli.commands import COMMANDS
-
-    COMMANDS[arguments.command](arguments)
+    status = command(*given.args, **given.kwargs)
     sys.stdout.flush()
-    return 0
-
-
-def _doctor(arguments: Namespace) -> int:
-    status = 0
-    for finding in doctor(arguments.config, rasr=arguments.rasr, device=arguments.device):
-        print(f"{finding.level:8}{finding.subject}: {printable(finding.detail)}", flush=True)
-        if finding.remedy:
-            print(f"{'':8}-> {finding.remedy}")
-        status |= finding.level == "problem"
-    return status
+    return status or 0

@@ -1,6 +1,7 @@
 import csv
 import os
 import re
+import shlex
 import sys
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 
 from sprint_bridge import api
-from sprint_bridge.cli.commands import COMMANDS
+from sprint_bridge.cli.arguments import app
 from sprint_bridge.cli.main import main
 from sprint_bridge.demo import task
 from sprint_bridge.formats.archive import Archive
@@ -21,7 +22,10 @@ from tests.support import (
     BLSTM,
     FEED_FORWARD,
     REFERENCE,
+    ROOT,
+    blocks,
     log_softmax,
+    page,
     python,
     reference_arrays,
     run,
@@ -64,9 +68,62 @@ def truth(trained, dev_set):
     return scores, np.concatenate([segment.targets["classes"] for segment in segments])
 
 
-@pytest.mark.parametrize("name", [*COMMANDS, "doctor"])
-def test_help_has_an_example(name, command):
-    assert f"example:\n  sprint-bridge {name} " in command(name, "--help")
+@pytest.mark.parametrize("name", [name for name in app if not name.startswith("-")])
+def test_help_has_an_example_that_parses(name, command):
+    _, example = command(name, "--help").split("Example: sprint-bridge ")
+    assert app.parse_args(shlex.split(example))[0] is app[name].default_command
+    assert f"`{name}" in page("commands.md")
+
+
+def test_the_manuals_command_lines_parse():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    text = "".join(block for path in pages for block in blocks(path.read_text(), "sh"))
+    lines = re.findall(r"^sprint-bridge ([^>|#&\n]*)", text.replace("\\\n", ""), re.M)
+    assert len(lines) > 10
+    for words in (shlex.split(line) for line in lines if "${" not in line):
+        assert app.parse_args(words)[0] is app[words[0]].default_command
+
+
+def test_flags_take_several_values_and_text_stays_text():
+    def parse(line):
+        return app.parse_args(line.split())[1].arguments
+
+    assert parse("eval m --data [1] none")["data"].data == ["[1]", "none"]
+    assert parse("average m --epochs 8 9 10 --output a")["flags"] == {"epochs": [8, 9, 10]}
+    tune = parse("tune --set a=1 c --set=--b=2 --lm-scales 1 2.5")
+    assert (tune["set"], tune["flags"]) == (["a=1", "--b=2"], {"lm_scales": [1, 2.5]})
+    assert parse("run c ++a -1 ++b --c")["overrides"] == ("++a", "-1", "++b", "--c")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("", "Name a command"),
+        ("[b]old[/b]", "[b]old[/b]"),
+        ("info m --epoch 1.5", "--epoch"),
+        ("average m --output a --epochs 1 0", "--epochs"),
+        ("tune c --lm-scales nan", "--lm-scales"),
+        ("tune c --set a", "KEY=VALUE"),
+        ("eval m --segments list", "--data"),
+        ("demo --audio --no-rasr", "only one"),
+    ],
+)
+def test_a_wrong_argument_is_one_line_with_status_2(arguments, message, command):
+    (line,) = command(*arguments.split(), status=2).splitlines()
+    assert message in line
+
+
+def test_help_and_doctor_need_no_numpy():
+    python(
+        "import sys; sys.modules['numpy'] = None\n"
+        "from sprint_bridge import api; from sprint_bridge.cli.main import main\n"
+        "assert main(['--help']) == main(['--version']) == 0\n"
+        "assert next(api.doctor()).subject == 'Python'"
+    )
+
+
+def test_every_public_name_imports():
+    assert [getattr(api, name).__name__ for name in api.__all__] == api.__all__
 
 
 def test_light_commands_load_no_tensorflow(trained):

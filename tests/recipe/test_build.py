@@ -112,7 +112,7 @@ def test_a_moved_system_works_and_a_new_word_repeats_no_training(hybrid, capsys)
 
 def test_ctc_keeps_odd_names_and_words_as_text(ctc, capsys):
     """So little audio leaves a few errors."""
-    assert main(["transcribe", str(ctc / "system"), str(ctc / "data/train"), "--no-librasr"]) == 0
+    assert main(["transcribe", str(ctc / "system"), str(ctc / "data/train")]) == 0
     found = [line.split() for line in capsys.readouterr().out.splitlines()]
     expected = [line.split() for line in (ctc / "data/train/text").read_text().splitlines()]
     assert [line[0] for line in found] == [line[0] for line in expected]

@@ -2,21 +2,23 @@
 
 import contextlib
 import sys
-from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 
+from sprint_bridge.corpus.problems import InputError
+from sprint_bridge.errors import DataError
 from sprint_bridge.formats.atomic import written_aside
-from sprint_bridge.log import printable
-from sprint_bridge.tasks.inputs import new_output
+from sprint_bridge.log import log, printable
 
 
 @contextlib.contextmanager
-def output_lines(given: Namespace) -> Iterator[Callable[..., None]]:
+def output_lines(output: str | None, force: bool) -> Iterator[Callable[..., None]]:
     """Yields a function that writes its arguments as one line with tabs between them."""
     with contextlib.ExitStack() as stack:
         file = sys.stdout
-        if given.output:
-            aside = stack.enter_context(written_aside(new_output(given.output, given.force)))
+        if output:
+            from sprint_bridge.tasks.inputs import new_output
+
+            aside = stack.enter_context(written_aside(new_output(output, force)))
             file = stack.enter_context(aside.open("w", encoding="utf-8"))
         yield lambda *cells: print(*(printable(str(cell)) for cell in cells), sep="\t", file=file)
 
@@ -26,3 +28,15 @@ def print_table(rows: Sequence[Sequence[object]]) -> None:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+@contextlib.contextmanager
+def problems_by_line() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        if len(error.problems) == 1:
+            raise
+        for problem in error.problems:
+            log.error("%s", problem)
+        raise DataError(f"The input has the {len(error.problems)} problems above.") from error

@@ -1,0 +1,48 @@
+"""The command `build`."""
+
+import shlex
+from typing import Annotated, Literal, TypedDict
+
+from cyclopts import Parameter, validators
+
+from sprint_bridge import api
+from sprint_bridge.cli.arguments import AudioDir, Jobs, about, command
+from sprint_bridge.cli.printing import print_table, problems_by_line
+from sprint_bridge.cli.word_errors import percent, rate_with_counts
+from sprint_bridge.log import printable
+
+
+@Parameter(name="*")
+class _Flags(TypedDict, total=False):
+    """The keywords of `api.build`, which has their defaults."""
+
+    lexicon: Annotated[str, about("a CMU, Kaldi or Bliss lexicon")]
+    lm: Annotated[str, about("ARPA (default: the transcripts' unigrams)")]
+    audio_dir: AudioDir
+    topology: Annotated[Literal["hmm", "ctc"], about("(default: hmm)")]
+    labels: Annotated[Literal["phonemes", "characters"], about("(default: phonemes)")]
+    model: Annotated[str, about("a Python config with another `network`")]
+    skip_unknown: Annotated[bool, about("leave out segments with unknown words")]
+    seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**31))]
+    jobs: Jobs
+
+
+@command("build --train train --dev dev --lexicon words.dic --output system")
+def build(
+    *,
+    train: Annotated[str, about("a Kaldi data folder or a Bliss corpus")],
+    dev: Annotated[str, about("the same, for tuning")],
+    output: Annotated[str, about("the system's folder")],
+    flags: _Flags | None = None,
+) -> None:
+    """Build a recogniser from audio and transcripts."""
+    with problems_by_line():
+        stages = api.build(train, dev, output=output, **(flags or _Flags()))
+    rows = [("stage", "seconds", "dev WER", "")]
+    for stage in stages:
+        rate = percent(stage.dev.rate) if stage.dev else ""
+        rows.append((stage.name, f"{stage.seconds:.0f}", rate, stage.summary))
+    print_table(rows)
+    final = [stage.dev for stage in stages if stage.dev][-1]
+    print(f"\nDev word error rate: {rate_with_counts(final)}")
+    print(f"Try it: sprint-bridge transcribe {printable(shlex.quote(output))} AUDIO")

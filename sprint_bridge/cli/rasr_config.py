@@ -1,0 +1,53 @@
+"""The command `rasr-config`."""
+
+import shlex
+from typing import Annotated, TypedDict
+
+from cyclopts import Parameter
+
+from sprint_bridge import api
+from sprint_bridge.cli.arguments import Force, Options, Positive, Scale, about, command
+from sprint_bridge.log import printable
+from sprint_bridge.rasr.templates import MODES
+
+
+@Parameter(name="*")
+class _Flags(TypedDict, total=False):
+    """The keywords of `api.rasr_config`, which has their defaults."""
+
+    model: Annotated[str, about("the config or checkpoint that the plugin gets")]
+    options: Options
+    corpus: Annotated[str, about("the Bliss corpus")]
+    lexicon: Annotated[str, about("the Bliss lexicon")]
+    features: Annotated[str, about("the feature cache or bundle")]
+    alignment: Annotated[str, about("the alignment cache or bundle")]
+    lm: Annotated[str, about("an ARPA language model")]
+    prior: Annotated[str, about("the prior as XML, where RASR applies it")]
+    onnx: Annotated[str, about("the exported model")]
+    state_tying: Annotated[str, about("a CART or a dump (default: monophones)")]
+    tying_dump: Annotated[str, about("what the mode state-tying writes")]
+    audio_dir: Annotated[str, about("the folder of the corpus's audio")]
+    lattices: Annotated[str, about("the archive's name, before its parts' endings")]
+    lm_scale: Annotated[Scale, about("of the language model")]
+    prior_scale: Annotated[Scale, about("of the prior")]
+    transition_scale: Annotated[Scale, about("of the HMM's transition costs")]
+    beam: Annotated[Scale, about("the search's pruning threshold")]
+    sample_rate: Annotated[Positive, about("for the mode features (default: 16000)")]
+    input_dim: Annotated[Positive, about("if the model does not give it")]
+    classes: Annotated[Positive, about("if the model does not give it")]
+    force: Force
+
+
+@command("rasr-config recognize --model am.config --corpus dev.xml")
+def rasr_config(
+    mode: Annotated[str, Parameter(choices=sorted(MODES))],
+    /,
+    *,
+    output: Annotated[str | None, about("(default: MODE.config)")] = None,
+    flags: _Flags | None = None,
+) -> None:
+    """Write a RASR config."""
+    output = output or f"{mode}.config"
+    unset = api.rasr_config(mode, output, **(flags or _Flags()))
+    words = [MODES[mode], f"--config={output}", *(f"--*.{name}=..." for name in unset)]
+    print(f"Wrote {printable(output)}. Run it with: {printable(shlex.join(words))}")

@@ -1,0 +1,35 @@
+"""The commands that run a config: `train`, and `run` and `returnn-root` for RETURNN's recipes."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from sprint_bridge import api
+from sprint_bridge.cli.arguments import Data, Options, command
+
+
+@command("train am.config")
+def train(config: str, /, *, data: Data | None = None, options: Options = "") -> None:
+    """Train on stored data or RASR children, by default on the config's `train`."""
+    api.train(config, data=data.dataset() if data else None, options=options)
+
+
+@command("run am.config ++task forward")
+def run(
+    config: str,
+    /,
+    *overrides: Annotated[str, Parameter(help="pairs ++KEY VALUE", allow_leading_hyphen=True)],
+) -> None:
+    """Run a config's task, as rnn.py does."""
+    from sprint_bridge.config.options import parse_override_arguments
+    from sprint_bridge.tasks.running import run_task
+
+    run_task(config, parse_override_arguments(overrides))
+
+
+@command("returnn-root")
+def returnn_root() -> None:
+    """Print the folder that recipes use in RETURNN's place."""
+    # i6_core's scorer puts the root's parent on the path and imports `returnn`, hence the name.
+    print(Path(__file__).absolute().parents[1] / "drop_in" / "returnn")

@@ -1,0 +1,88 @@
+"""The commands that count word errors: `wer` and `tune`."""
+
+from typing import TYPE_CHECKING, Annotated, TypedDict
+
+from cyclopts import Parameter
+
+from sprint_bridge import api
+from sprint_bridge.cli.arguments import Force, Jobs, Scale, TopConfusions, about, command
+from sprint_bridge.cli.printing import print_table
+from sprint_bridge.errors import ConfigError
+from sprint_bridge.log import printable
+
+if TYPE_CHECKING:
+    from sprint_bridge.tasks.word_errors import ErrorCounts
+
+_COUNTS_HEADER = ("words", "sub", "del", "ins", "WER")
+_Scales = Annotated[list[Scale], about("try just these values", several=True)]
+
+
+@Parameter(name="*")
+class _Flags(TypedDict, total=False):
+    """The keywords of `api.tune`."""
+
+    lm_scales: _Scales
+    prior_scales: _Scales
+    transition_scales: _Scales
+    plot: Annotated[str, about("a PNG of the errors against each scale")]
+    jobs: Jobs
+    force: Force
+
+
+@command("wer recognize.log")
+def wer(logs: list[str], /, *, top: TopConfusions = 10) -> None:
+    """Count the word errors in RASR's logs of one run, or of its parts."""
+    result = api.wer(logs)
+    total = result.total
+    low, high = result.confidence_interval()
+    print(f"Word error rate: {rate_with_counts(total)}")
+    print(f"95 % confidence interval: {percent(low)} to {percent(high)}")
+    print(
+        f"Substitutions: {total.substitutions}, deletions: {total.deletions}, "
+        f"insertions: {total.insertions}"
+    )
+    if speakers := sorted(result.speakers.items()):
+        print()
+        print_table([("speaker", *_COUNTS_HEADER), *((name, *_cells(c)) for name, c in speakers)])
+    if confusions := result.confusions.most_common(top):
+        rows = [(spoken or "-", found or "-", count) for (spoken, found), count in confusions]
+        print()
+        print_table([("reference", "recognised", "count"), *rows])
+
+
+@command("tune recognize.config --set '*.CORPUS=dev.xml' --plot scales.png")
+def tune(
+    rasr_config: Annotated[str, about("for speech-recognizer or flf-tool")],
+    /,
+    *,
+    set: Annotated[list[str] | None, about("KEY=VALUE, where RASR gets --KEY=VALUE")] = None,
+    flags: _Flags | None = None,
+) -> None:
+    """Find the best scales for a RASR config."""
+    result = api.tune(rasr_config, settings=dict(map(_setting, set or [])), **(flags or _Flags()))
+    trials = sorted(result.trials, key=lambda trial: list(trial.scales.values()))
+    rows = [(*(f"{v:g}" for v in trial.scales.values()), *_cells(trial.counts)) for trial in trials]
+    print_table([(*result.best.scales, *_COUNTS_HEADER), *rows])
+    print(f"\nBest: {rate_with_counts(result.best.counts)}, with")
+    for name, value in result.best.scales.items():
+        print(f"  {printable(result.keys[name])} = {value:g}")
+
+
+def percent(rate: float) -> str:
+    return f"{100 * rate:.2f} %"
+
+
+def rate_with_counts(counts: "ErrorCounts") -> str:
+    return f"{percent(counts.rate)} ({counts.errors} errors in {counts.words} words)"
+
+
+def _cells(counts: "ErrorCounts") -> tuple[object, ...]:
+    edits = (counts.substitutions, counts.deletions, counts.insertions)
+    return (counts.words, *edits, percent(counts.rate))
+
+
+def _setting(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise ConfigError(f"--set takes KEY=VALUE, not {text!r}.")
+    return key.removeprefix("--"), value
