@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from sprint_bridge.errors import BridgeError as BridgeError
     from sprint_bridge.recipe.build import build as build
     from sprint_bridge.recogniser.recogniser import Recogniser as Recogniser
+    from sprint_bridge.scoring.model import AcousticModel as AcousticModel
     from sprint_bridge.server.limits import ServerLimits as ServerLimits
     from sprint_bridge.server.serving import serve as serve
     from sprint_bridge.tasks.analysis import analyze as analyze
@@ -21,16 +22,15 @@ if TYPE_CHECKING:
     from sprint_bridge.tasks.evaluation import evaluate as evaluate
     from sprint_bridge.tasks.export import export as export
     from sprint_bridge.tasks.forwarding import forward as forward
-    from sprint_bridge.tasks.models import AcousticModel as AcousticModel
-    from sprint_bridge.tasks.models import info as info
+    from sprint_bridge.tasks.info import info as info
     from sprint_bridge.tasks.priors import priors as priors
     from sprint_bridge.tasks.rasr_config import rasr_config as rasr_config
     from sprint_bridge.tasks.training import train as train
     from sprint_bridge.tasks.tuning import tune as tune
-    from sprint_bridge.tasks.word_errors import wer as wer
+    from sprint_bridge.tasks.wer import wer as wer
 
 _MODULES = {
-    "AcousticModel": "tasks.models",
+    "AcousticModel": "scoring.model",
     "BridgeError": "errors",
     "Recogniser": "recogniser.recogniser",
     "Segment": "data.segment",
@@ -44,13 +44,13 @@ _MODULES = {
     "evaluate": "tasks.evaluation",
     "export": "tasks.export",
     "forward": "tasks.forwarding",
-    "info": "tasks.models",
+    "info": "tasks.info",
     "priors": "tasks.priors",
     "rasr_config": "tasks.rasr_config",
     "serve": "server.serving",
     "train": "tasks.training",
     "tune": "tasks.tuning",
-    "wer": "tasks.word_errors",
+    "wer": "tasks.wer",
 }
 
 if not TYPE_CHECKING:

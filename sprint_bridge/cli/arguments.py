@@ -57,6 +57,7 @@ Options = Annotated[str, about("overrides for the config, as KEY:VALUE,...")]
 RasrDir = Annotated[str | None, about("RASR's programs (default: RASR_BIN, the PATH)")]
 Repeat = Annotated[bool, about("give each input frame an output")]
 TextOutput = Annotated[str | None, about("a file, instead of stdout")]
+TrustCode = Annotated[bool, about("let a system's own Python run, if its network needs it")]
 TopConfusions = Annotated[Positive, about("confusions to list")]
 
 
@@ -65,16 +66,22 @@ TopConfusions = Annotated[Positive, about("confusions to list")]
 class Model:
     """MODEL, and the flags that say how to open it."""
 
-    model: Annotated[str, about("a config or a checkpoint")]
+    model: Annotated[str, about("a config, a checkpoint or a system")]
     _: KW_ONLY
     epoch: Annotated[Positive | None, about("with a config (default: the newest)")] = None
     config: Annotated[str | None, about("the config that goes with a RETURNN checkpoint")] = None
     layer: Annotated[str | None, about("the layer to take outputs from")] = None
     options: Options = ""
+    trust_code: TrustCode = False
 
     def open(self) -> "api.AcousticModel":
         return api.AcousticModel(
-            self.model, epoch=self.epoch, config=self.config, layer=self.layer, options=self.options
+            self.model,
+            epoch=self.epoch,
+            config=self.config,
+            layer=self.layer,
+            options=self.options,
+            trust_code=self.trust_code,
         )
 
 

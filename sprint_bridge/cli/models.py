@@ -68,7 +68,7 @@ def average(
     flags: _AverageFlags | None = None,
 ) -> None:
     """Write the mean of several checkpoints."""
-    from sprint_bridge.tasks.inputs import is_checkpoint
+    from sprint_bridge.scoring.naming import is_checkpoint
 
     is_config = len(models) == 1 and not is_checkpoint(models[0])
     paths = api.average(models[0] if is_config else models, output, **(flags or _AverageFlags()))

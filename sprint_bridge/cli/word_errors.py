@@ -11,7 +11,7 @@ from sprint_bridge.errors import ConfigError
 from sprint_bridge.log import printable
 
 if TYPE_CHECKING:
-    from sprint_bridge.tasks.word_errors import ErrorCounts
+    from sprint_bridge.search.word_errors import ErrorCounts
 
 _COUNTS_HEADER = ("words", "sub", "del", "ins", "WER")
 _Scales = Annotated[list[Scale], about("try just these values", several=True)]

@@ -8,7 +8,7 @@ HONOURED = frozenset(
     network get_network initialize_from_json initialize_from_model dump_json behavior_version
     num_inputs num_outputs extern_data target target_vocab loss window context_window
     sprint_interface_dataset_opts segment_transform forward_output_layer pretrain
-    pretrain_construction_algo pretrain_repetitions pretrain_learning_rate
+    pretrain_construction_algo pretrain_repetitions pretrain_learning_rate front_end labels blank
 
     model load load_epoch epoch start_epoch num_epochs import_model_train_epoch1
     preload_from_files save_interval save_minutes save_retry_seconds save_epoch1_initial_model
@@ -33,7 +33,7 @@ HONOURED = frozenset(
     newbob_multi_num_epochs newbob_multi_update_interval use_learning_rate_control_always
 
     prior_file prior_scale scorer_backend scorer_precision allow_random_model_init
-    SprintInterfacePythonFeatureScorer
+    SprintInterfacePythonFeatureScorer trust_code rasr_input
 
     output_file forward_override_hdf_output eval_output_file eval_output_file_per_seq loss_name
     output_per_seq_format output_per_seq_file_format save_returnn_checkpoints

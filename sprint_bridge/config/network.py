@@ -35,7 +35,7 @@ class Stream:
 
 
 @dataclass(frozen=True)
-class Frontend:
+class Preprocessing:
     """What is done to features before the network sees them."""
 
     input_stddev: float = 1.0
@@ -72,7 +72,10 @@ class NetworkSettings:
     network_by_epoch: Callable[..., Any] | None
     from_checkpoint: bool
     streams: Mapping[str, Stream]
-    frontend: Frontend
+    preprocessing: Preprocessing
+    front_end: Mapping[str, Any]  # empty if the features come from elsewhere
+    labels: tuple[str, ...]
+    blank: int | None
     default_target: str
     output_loss: str
     output_layer: str
@@ -89,7 +92,7 @@ class NetworkSettings:
         target = options.text("target", "classes")
         dataset = options.section("sprint_interface_dataset_opts")
         window = dataset.integer("window", options.integer("window", 1, 1), 1)
-        frontend = Frontend(
+        preprocessing = Preprocessing(
             dataset.number("input_stddev", 1.0, 1e-30),
             window | 1,
             max(options.integer("context_window", 1, 0), 1),
@@ -97,17 +100,20 @@ class NetworkSettings:
         )
         dataset.refuse_unread(harmless=(*_HARMLESS_DATASET_KEYS, *ORDER_KEYS))
         return cls(
-            _network(options),
-            options.function("get_network"),
-            options.flag("initialize_from_model"),
-            _streams(options, target),
-            frontend,
-            target,
-            options.text("loss"),
-            options.text("forward_output_layer", "output"),
-            options.integer("behavior_version", 0, 0),
-            _pretrain(options),
-            options.values,
+            network=_network(options),
+            network_by_epoch=options.function("get_network"),
+            from_checkpoint=options.flag("initialize_from_model"),
+            streams=_streams(options, target),
+            preprocessing=preprocessing,
+            front_end=options.section("front_end").values,
+            labels=tuple(map(str, options.items("labels"))),
+            blank=options.integer("blank", 0, 0) if options.has("blank") else None,
+            default_target=target,
+            output_loss=options.text("loss"),
+            output_layer=options.text("forward_output_layer", "output"),
+            behavior_version=options.integer("behavior_version", 0, 0),
+            pretrain=_pretrain(options),
+            namespace=options.values,
         )
 
 

@@ -43,6 +43,8 @@ class ScorerSettings:
     precision: str = "float32"
     prior_file: str = ""
     prior_scale: float | None = None
+    trusts_code: bool = False
+    takes_samples: bool = False  # from RASR, in place of features
 
     @classmethod
     def read(cls, options: Options) -> "ScorerSettings":
@@ -51,6 +53,8 @@ class ScorerSettings:
             options.choice("scorer_precision", ("float32", "float16", "int8"), cls.precision),
             options.text("prior_file"),
             options.number("prior_scale", 0, -100, 100) if options.has("prior_scale") else None,
+            options.flag("trust_code"),
+            options.choice("rasr_input", ("features", "samples"), "features") == "samples",
         )
 
 

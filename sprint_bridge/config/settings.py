@@ -40,6 +40,7 @@ class Settings:
     ) -> None:
         """Reads a config file or dictionary; `overrides` win over it."""
         overrides = dict(overrides or {})
+        self.overrides = overrides
         if config is None or isinstance(config, Mapping):
             values, origin = dict(config or {}), "the options"
         else:
@@ -218,7 +219,7 @@ class Settings:
         """Returns what RASR's dimensions say of the streams, for a config that leaves them out."""
         streams = {}
         if input_dim > 0:
-            streams["data"] = Stream(input_dim * self.network.frontend.window, False)
+            streams["data"] = Stream(input_dim * self.network.preprocessing.window, False)
         if output_dim > 0:
             streams["classes"] = Stream(output_dim, True)
         return streams

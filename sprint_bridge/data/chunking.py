@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from sprint_bridge.config.data import Chunking
-from sprint_bridge.data.frontend import pad_context
+from sprint_bridge.data.preprocessing import pad_context
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.data.targets import TargetNeed
 

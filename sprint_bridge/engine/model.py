@@ -55,8 +55,8 @@ class StagedModel:
 
     @property
     def uses_context(self) -> bool:
-        frontend = self._network.graph.frontend
-        has_window = max(frontend.window, frontend.context_window) > 1
+        preprocessing = self._network.graph.preprocessing
+        has_window = max(preprocessing.window, preprocessing.context_window) > 1
         return has_window or self._network.computation.uses_context
 
     def enter_epoch(self, epoch: int, last: Checkpoint) -> None:

@@ -1,7 +1,7 @@
 """Makes a segment ready for batching. Needs no TensorFlow."""
 
 from sprint_bridge.config.settings import Settings
-from sprint_bridge.data.frontend import apply_frontend
+from sprint_bridge.data.preprocessing import preprocessed
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.data.stored import AlignmentCache
 from sprint_bridge.data.targets import TOO_LONG_TRANSCRIPT, TargetMaker
@@ -41,7 +41,7 @@ class Preparation:
         """Returns None for a segment that is skipped and counted."""
         graph, transform = self._computation.graph, self._settings.transform
         try:
-            segment = apply_frontend(segment, graph.frontend, transform, graph.input_dim)
+            segment = preprocessed(segment, graph.preprocessing, transform, graph.input_dim)
             self._computation.check_length(self._longest_row(segment, training), segment.title)
             return self.with_targets(segment)
         except SegmentError as error:

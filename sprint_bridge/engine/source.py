@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.data.dataset import Dataset
-from sprint_bridge.data.frontend import check_input_dim
+from sprint_bridge.data.preprocessing import check_input_dim
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.graph import Graph
@@ -28,7 +28,7 @@ class DataSource:
 
     def check_fits(self, settings: Settings, graph: Graph) -> None:
         if self.input_dim and settings.transform is None:
-            check_input_dim(self.input_dim, graph.frontend, graph.input_dim, "RASR")
+            check_input_dim(self.input_dim, graph.preprocessing, graph.input_dim, "RASR")
         classes = graph.streams.get("classes")
         if self.output_dim > 0 and classes and classes.dim != self.output_dim:
             raise ConfigError(

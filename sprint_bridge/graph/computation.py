@@ -37,7 +37,9 @@ class Computation:
 
     def __init__(self, graph: Graph, training: bool, probe: Probe = _no_probe) -> None:
         self.graph, self.outputs = graph, graph.outputs(training)
-        self.segment_timing = Timing().then(LengthRule(offset=1 - graph.frontend.context_window))
+        self.segment_timing = Timing().then(
+            LengthRule(offset=1 - graph.preprocessing.context_window)
+        )
         self.shapes = {name: self._input_shape(name) for name in (FEATURES, f"data:{FEATURES}")}
         self.inputs = {FEATURES: self.shapes[FEATURES]}
         self._training = training
@@ -72,7 +74,7 @@ class Computation:
         """Returns how many frames that is for a segment of `frames`, which they never exceed."""
         if (shape := self.shapes[layer]).time_axis is None:
             return 1
-        with_context = frames + self.graph.frontend.context_window - 1
+        with_context = frames + self.graph.preprocessing.context_window - 1
         return min(int(shape.timing.frames(with_context)), frames)
 
     def require_only_features(self, reason: str) -> None:

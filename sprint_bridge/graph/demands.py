@@ -63,7 +63,7 @@ def batch_layout(computation: Computation) -> BatchLayout:
             _require_one_rate(node, need, needs)
             needs.append(need)
     whole = needs_automata(computation) or any(x.kind in _ON_WHOLE_SEGMENTS for _, x in losses)
-    context = computation.graph.frontend.context_window
+    context = computation.graph.preprocessing.context_window
     joins_frames = not (whole or computation.uses_context or context > 1)
     return BatchLayout(tuple(needs), context, joins_frames, whole)
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sprint_bridge.config.network import Frontend, Stream
+from sprint_bridge.audio.front_end import FrontEnd, front_end_from
+from sprint_bridge.config.network import Preprocessing, Stream
 from sprint_bridge.errors import ConfigError, did_you_mean, some_of
-from sprint_bridge.graph.layers.user import USER_LAYER
 from sprint_bridge.graph.rewriting import REFERENCES, Layers, sources_of, target_layer
 
 FEATURES = "data"
@@ -25,10 +25,13 @@ class Graph:
 
     layers: Layers
     streams: Mapping[str, Stream]
-    frontend: Frontend
+    preprocessing: Preprocessing
     output: str
     behavior_version: int = 0
     vocabularies: Mapping[str, list[str]] = field(default_factory=dict)
+    front_end: FrontEnd | None = None
+    labels: tuple[str, ...] = ()
+    blank: int | None = None  # as the config states it; see `blank_of`
     namespace: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
     @property
@@ -36,12 +39,21 @@ class Graph:
         return self.streams[FEATURES].dim
 
     @property
-    def needs_config(self) -> bool:
-        """Whether a layer is code from the config, which `describe` cannot store."""
-        return any(
-            layer["class"].startswith(USER_LAYER) or any(map(callable, layer.values()))
-            for layer in self.layers.values()
-        )
+    def feature_dim(self) -> int:
+        """The dimension of a frame before `window`."""
+        return self.input_dim // self.preprocessing.window
+
+    def target_of(self, layer: str) -> str:
+        return str(self.layers.get(layer, {}).get("target") or "")
+
+    def blank_of(self, layer: str, classes: int) -> int | None:
+        """Returns CTC's blank among a layer's classes. The option `blank` is for `output`'s."""
+        is_like_output = self.target_of(layer) == self.target_of("output")
+        if self.blank is None or not is_like_output:
+            return classes - 1 if self.layers[layer].get("loss") == "ctc" else None
+        if self.blank >= classes:
+            raise ConfigError(f"`blank` is {self.blank}, but `{layer}` has {classes} classes.")
+        return self.blank
 
     def outputs(self, training: bool) -> list[str]:
         """Returns the output, and for training the layers with a loss or `is_output_layer` too."""
@@ -87,18 +99,24 @@ class Graph:
         """Returns plain data for a checkpoint. Code is only named, never stored."""
         described = {key: getattr(self, key) for key in ("layers", "output", "behavior_version")}
         described["streams"] = {key: stream.describe() for key, stream in self.streams.items()}
-        described |= {"frontend": vars(self.frontend), "vocabularies": self.vocabularies}
+        described |= {"frontend": vars(self.preprocessing), "vocabularies": self.vocabularies}
+        described["front_end"] = self.front_end and self.front_end.describe()
+        described |= {"labels": self.labels, "blank": self.blank}
         return dict(_plain(described))
 
     @classmethod
     def from_description(cls, described: Mapping[str, Any]) -> "Graph":
+        front_end = described.get("front_end")
         return cls(
-            described["layers"],
-            {key: Stream(**stream) for key, stream in described["streams"].items()},
-            Frontend(**described["frontend"]),
-            described["output"],
-            described["behavior_version"],
-            described["vocabularies"],
+            layers=described["layers"],
+            streams={key: Stream(**stream) for key, stream in described["streams"].items()},
+            preprocessing=Preprocessing(**described["frontend"]),
+            output=described["output"],
+            behavior_version=described["behavior_version"],
+            vocabularies=described["vocabularies"],
+            front_end=front_end_from(front_end) if front_end else None,
+            labels=tuple(described.get("labels", ())),
+            blank=described.get("blank"),
         )
 
     def _require(self, name: str, user: str) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from sprint_bridge.audio.front_end import front_end_from
 from sprint_bridge.config.network import COPY_MODES, NetworkSettings, Stream
 from sprint_bridge.config.options import Options
 from sprint_bridge.config.python_config import user_code
@@ -84,11 +85,14 @@ class NetworkStages:
         return Graph(
             layers,
             _with_squeezed_time(_streams_from_sizes(layers) | self._streams, layers),
-            settings.frontend,
+            settings.preprocessing,
             settings.output_layer,
             settings.behavior_version,
             self._vocabularies,
-            settings.namespace,
+            front_end=front_end_from(settings.front_end) if settings.front_end else None,
+            labels=settings.labels,
+            blank=settings.blank,
+            namespace=settings.namespace,
         )
 
     def overrides(self, epoch: int) -> Mapping[str, Any]:

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from sprint_bridge.arrays import TINY, Array
+from sprint_bridge.arrays import Array
+from sprint_bridge.audio.front_end import FRAMES_PER_SECOND, FrontEnd
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.data.frame_rate import at_input_rate
 from sprint_bridge.data.segment import Segment
@@ -12,47 +13,56 @@ from sprint_bridge.errors import ConfigError, SegmentError
 from sprint_bridge.limits import MAX_SEGMENT_FRAMES
 from sprint_bridge.plugin.boundary import callback, one_message
 from sprint_bridge.scoring.loading import find_model
-from sprint_bridge.scoring.scorer import Scorer
+from sprint_bridge.scoring.scorer import Scorer, costs_of_posteriors, scaled_log_prior
 
 _WHOLE_SEGMENTS = -1
+_FULL_SCALE = 32768  # RASR's samples are on the scale of 16 bits.
 
 
 class PythonFeatureScorer:
     """Collects a segment's frames, scores them at once, and hands out one row of costs a frame.
 
+    With `rasr_input:samples`, a frame is 10 ms of samples, for the model's own front end.
     A subclass, named `SprintInterfacePythonFeatureScorer` in the config, may override
     `get_features`, `get_posteriors` and `get_segment_name`. It passes its keywords on.
     """
 
     def __init__(self, settings: Settings, callback: Any = None, **_: Any) -> None:
-        self.callback, self._settings = callback, settings
+        self.callback = callback
+        self._settings = settings
+        self._front_end: FrontEnd | None = None
         self.input_dim = self.output_dim = 0
         self._features: list[Array] = []
         self._costs: Array = np.zeros((0, 0), np.float32)
 
     @callback
     def init(self, input_dim: int, output_dim: int) -> None:
-        self.input_dim, self.output_dim = input_dim, output_dim
+        self.input_dim = input_dim
+        self.output_dim = output_dim
+        takes_samples = self._settings.scorer.takes_samples
         # A subclass may make features of another dimension than RASR's.
-        given = 0 if self._overrides("get_features") else input_dim
-        self._scorer = Scorer(find_model(self._settings, given, output_dim))
+        given = 0 if takes_samples or self._overrides("get_features") else input_dim
+        model = find_model(self._settings, given, output_dim)
+        if takes_samples:
+            self._front_end = model.graph.front_end
+            if self._front_end is None:
+                raise ConfigError(f"`rasr_input` is samples, but {model} has no `front_end`.")
+        self._scorer = Scorer(model)
         is_own = self._overrides("get_posteriors")
         self._scorer.check_dimensions(given, 0 if is_own else output_dim, "mixture set")
-        if (
-            not is_own
-            and self._scorer.computation.shapes[self._scorer.graph.output].time_axis is None
-        ):
+        if not is_own and self._scorer.computation.shapes[model.graph.output].time_axis is None:
             raise ConfigError(
-                f"Layer `{self._scorer.graph.output}` gives one output for a whole segment, which "
+                f"Layer `{model.graph.output}` gives one output for a whole segment, which "
                 "no search can use. Change `forward_output_layer`, or use `sprint-bridge classify`."
             )
-        self._prior = self._scorer.scaled_log_prior(output_dim)
+        self._prior = scaled_log_prior(model, output_dim)
 
     def get_feature_buffer_size(self) -> int:
         return _WHOLE_SEGMENTS
 
     def reset(self, num_frames: int = 0) -> None:
-        self._features, self._costs = [], np.zeros((0, 0), np.float32)
+        self._features = []
+        self._costs = np.zeros((0, 0), np.float32)
 
     def add_feature(self, feature: Array, time: int) -> None:
         if time >= MAX_SEGMENT_FRAMES:
@@ -72,14 +82,16 @@ class PythonFeatureScorer:
                     f"`get_posteriors` gave shape {posteriors.T.shape}, but must give finite "
                     f"probabilities of shape ({self.output_dim}, {num_frames})."
                 )
-            costs = np.ascontiguousarray(self._prior - np.log(np.maximum(posteriors, TINY)))
-        else:
-            costs = self._scorer.costs(self._segment(num_frames), self._prior)
-        self._costs = at_input_rate(costs, num_frames)
+            self._costs = at_input_rate(costs_of_posteriors(posteriors, self._prior), num_frames)
+            return
+        segment = self._segment(num_frames)
+        costs = self._scorer.costs(segment, self._prior)
+        # A front end's window ends a frame or two before the samples do.
+        self._costs = at_input_rate(costs, segment.frames if self._front_end else num_frames)
 
     def get_scores(self, time: int) -> Array:
         """Returns the costs [C] of one frame. They stay available until `reset`."""
-        row: Array = self._costs[time]
+        row: Array = self._costs[min(time, len(self._costs) - 1)]
         return row
 
     def exit(self) -> None:
@@ -87,11 +99,14 @@ class PythonFeatureScorer:
 
     def get_features(self, num_frames: int | None = None) -> Array:
         """Returns (dimension, time)."""
-        return np.array(self._features[:num_frames], np.float32).T
+        frames = self._features[:num_frames]
+        if self._front_end is None:
+            return np.array(frames, np.float32).T
+        return self._front_end.features(_samples(frames, self._front_end)).T
 
     def get_posteriors(self, num_frames: int | None = None) -> Array:
         """Returns probabilities (classes, time)."""
-        return np.exp(self._scorer.log_posteriors(self._segment(num_frames))).T
+        return self._scorer.posteriors(self._segment(num_frames)).T
 
     def get_segment_name(self) -> str | None:
         """RASR sends no name. One given here reaches `segment_transform` and error messages."""
@@ -104,3 +119,13 @@ class PythonFeatureScorer:
 
     def _overrides(self, method: str) -> bool:
         return getattr(type(self), method) is not getattr(PythonFeatureScorer, method)
+
+
+def _samples(frames: list[Array], front_end: FrontEnd) -> Array:
+    """Joins frames of 10 ms, whose length tells their rate. The last may be shorter."""
+    if len(frames) > 1 and len(frames[0]) != front_end.frame_samples:
+        raise SegmentError(
+            f"RASR sends {len(frames[0]) * FRAMES_PER_SECOND} samples a second, but the model "
+            f"takes {front_end.sample_rate}. Convert the audio to one channel at that rate."
+        )
+    return np.concatenate(frames, dtype=np.float32) / _FULL_SCALE

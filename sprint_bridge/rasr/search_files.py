@@ -20,7 +20,7 @@ class Found:
 
 def search_files(folder: Path) -> dict[str, str]:
     """Returns the files that the folder's config names, by key. librasr exits if one is missing."""
-    config = RasrConfig(folder / CONFIG, {}, folder)
+    config = RasrConfig.read(folder / CONFIG)
     files = {key: config.get(f"lib-rasr.{key}") or "" for key in _FILE_KEYS}
     for key, name in files.items():
         if not (folder / name).is_file():

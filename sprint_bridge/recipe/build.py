@@ -20,7 +20,7 @@ from sprint_bridge.recipe.stages import Stage, StageRunner, claimed
 from sprint_bridge.recipe.task import Sources, Task, read_task
 from sprint_bridge.recipe.tying import tie_states
 from sprint_bridge.recogniser.recogniser import FOLDER
-from sprint_bridge.tasks.word_errors import ErrorCounts
+from sprint_bridge.search.word_errors import ErrorCounts
 
 _TOOLS = {
     "ctc": ("feature-extraction", "nn-trainer", "flf-tool"),

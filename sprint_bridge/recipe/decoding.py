@@ -1,5 +1,6 @@
 """The stages that recognise the dev set, and the one that puts the recogniser together."""
 
+import functools
 import json
 import shutil
 from dataclasses import asdict, dataclass
@@ -14,13 +15,13 @@ from sprint_bridge.recipe.stages import Result, stored_result
 from sprint_bridge.recipe.training import frame_step, trained_model
 from sprint_bridge.recipe.workspace import Workspace
 from sprint_bridge.recogniser.recogniser import DESCRIPTION, Description
+from sprint_bridge.search.tuning import descend
 from sprint_bridge.tasks.forwarding import forward
-from sprint_bridge.tasks.scale_search import ScaleSearch
-from sprint_bridge.tasks.word_errors import wer
+from sprint_bridge.tasks.stored_recognition import errors_in_rasr
+from sprint_bridge.tasks.wer import wer
 
 _SEARCH = "flf-lattice-tool.network.search"
 _TUNED = {"lm": f"{_SEARCH}.lm.scale", "prior": f"{_SEARCH}.label-scorer.priori-scale"}
-_USUAL_TRIALS = 15
 
 
 @dataclass(frozen=True)
@@ -52,9 +53,8 @@ def recognise_dev(decoding: Decoding, space: Workspace) -> Result:
 
 
 def tune_scales(decoding: Decoding, segments: int, space: Workspace) -> Result:
-    counter = space.counter(b"<segment ", segments * _USUAL_TRIALS)
-    search = ScaleSearch(_dev_job(decoding, space), _TUNED, space.jobs, counter)
-    tuning = search.descend(decoding.default_scales)
+    count = functools.partial(errors_in_rasr, _dev_job(decoding, space), _TUNED, space.jobs)
+    tuning = descend(count, decoding.default_scales)
     scales, untuned = tuning.best.scales, 100 * tuning.trials[0].counts.rate
     summary = f"LM scale {scales['lm']:g}, prior scale {scales['prior']:g}; {untuned:.2f} % before"
     return {"summary": summary, "errors": asdict(tuning.best.counts), "scales": scales}

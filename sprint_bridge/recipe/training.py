@@ -13,7 +13,8 @@ from sprint_bridge.recipe.hmm import HMM
 from sprint_bridge.recipe.networks import Schedule, model_config
 from sprint_bridge.recipe.stages import Result, stored_result
 from sprint_bridge.recipe.workspace import Workspace
-from sprint_bridge.tasks.models import AcousticModel, computation_of, info
+from sprint_bridge.scoring.model import AcousticModel
+from sprint_bridge.tasks.info import info
 from sprint_bridge.tasks.priors import priors
 
 TRAIN_FEATURES = "../train-features/features.bundle"
@@ -36,7 +37,7 @@ def check_own_network(path: Path, network: str, schedule: Schedule, scratch: Pat
     options: dict[str, object] = {"num_outputs": 2, "model": "", "allow_random_model_init": True}
     write_file(scratch, model_config(network, schedule, _CROSS_ENTROPY, options).encode())
     try:
-        computation_of(AcousticModel(scratch))
+        _ = AcousticModel(scratch).computation
     except BridgeError as error:
         raise ConfigError(
             f"--model {path} must define `network` with a softmax `output`, on {BANDS} inputs. "

@@ -11,7 +11,7 @@ from sprint_bridge.config.runtime import cpu_threads
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.graph.computation import Computation, NeedsTensorFlow
 from sprint_bridge.kernels.library import WHY_MISSING, instruction_set
-from sprint_bridge.scoring.loading import Model
+from sprint_bridge.scoring.loading import ModelSource
 
 
 class Backend(Protocol):
@@ -30,7 +30,7 @@ def may_have_gpu() -> bool:
     return not is_hidden and bool(glob.glob("/dev/nvidia[0-9]*") or os.path.exists("/dev/dxg"))
 
 
-def open_backend(model: Model, rasr_gpu: int = -1) -> Backend:
+def open_backend(model: ModelSource, rasr_gpu: int = -1) -> Backend:
     scorer, device = model.settings.scorer, model.settings.device
     try:
         computation = Computation(model.graph, training=False)

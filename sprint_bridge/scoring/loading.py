@@ -1,11 +1,12 @@
 """Finds the model that the settings mean, and its weights. Needs no TensorFlow."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from sprint_bridge.arrays import Array, Weights
+from sprint_bridge.audio.front_end import front_end_from
 from sprint_bridge.config.checkpoints import LoadSettings
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.data.targets import load_vocabularies
@@ -13,6 +14,15 @@ from sprint_bridge.errors import ConfigError
 from sprint_bridge.formats.checkpoint import Checkpoint
 from sprint_bridge.formats.lazy import LazyWeights, as_lazy
 from sprint_bridge.formats.model_files import ModelFiles, named_checkpoint
+from sprint_bridge.formats.prior import floored, read_log_prior
+from sprint_bridge.formats.rasr_config import SCALE_KEYS, RasrConfig
+from sprint_bridge.formats.system import (
+    MODEL,
+    MODEL_CONFIG,
+    SEARCH_CONFIG,
+    SystemFolder,
+    open_system,
+)
 from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.graph import Graph
 from sprint_bridge.graph.losses import RUNNING_PRIOR
@@ -27,9 +37,12 @@ from sprint_bridge.graph.weights import (
 )
 from sprint_bridge.log import log
 
+_DEFAULT_PRIOR_SCALE = 0.7
+_SYSTEM_PRIOR = "prior.xml"
+
 
 @dataclass(frozen=True)
-class Model:
+class ModelSource:
     """A graph with the checkpoint that the settings chose for it."""
 
     settings: Settings
@@ -37,17 +50,45 @@ class Model:
     checkpoint: Checkpoint | None
     path: Path | None
     setting: str = "load"  # the option that chose the checkpoint
+    system: SystemFolder | None = None
 
     def __str__(self) -> str:
         return str(self.path or "a model without a checkpoint")
 
     @property
-    def log_prior(self) -> Array | None:
-        """The checkpoint's prior, unless it is of another target than this output's."""
-        stored = stored_graph(self.checkpoint)
-        layers = [graph.layers.get(graph.output, {}) for graph in (stored, self.graph) if graph]
-        targets = {layer["target"] for layer in layers if layer.get("target")}
-        return self.checkpoint.log_prior if self.checkpoint and len(targets) < 2 else None
+    def prior_file(self) -> str:
+        """The one that the settings name, or a system's if it is of this output."""
+        if self.system and self._has_trained_target and not self.settings.scorer.prior_file:
+            return str(self.system.path / _SYSTEM_PRIOR)
+        return self.settings.scorer.prior_file
+
+    @property
+    def prior_scale(self) -> float:
+        """The one that the settings give, or else the one that a system was tuned to."""
+        if self.settings.scorer.prior_scale is not None:
+            return self.settings.scorer.prior_scale
+        if self.system is None:
+            return _DEFAULT_PRIOR_SCALE
+        search = RasrConfig.read(self.system.path / SEARCH_CONFIG)
+        return search.number(SCALE_KEYS["prior"], _DEFAULT_PRIOR_SCALE)
+
+    def log_prior(self, classes: int) -> Array | None:
+        """Returns the floored prior [C] of `prior_file`, or else the stored one."""
+        if self.prior_file:
+            return read_log_prior(self.prior_file, classes)
+        return self.stored_log_prior(classes)
+
+    def stored_log_prior(self, classes: int) -> Array | None:
+        """Returns the checkpoint's floored prior [C], unless that is of another output."""
+        stored = self.checkpoint.log_prior if self.checkpoint else None
+        if stored is None or len(stored) != classes or not self._has_trained_target:
+            return None
+        return floored(stored, f"The prior in {self}")
+
+    @property
+    def _has_trained_target(self) -> bool:
+        graphs = [graph for graph in (stored_graph(self.checkpoint), self.graph) if graph]
+        return len({graph.target_of(graph.output) for graph in graphs} - {""}) < 2
 
     @property
     def speakers(self) -> list[str]:
@@ -75,26 +116,71 @@ class Model:
         return require_all(offered, shapes, f"{self} (`{self.setting}`)")
 
 
-def find_model(settings: Settings, input_dim: int = 0, output_dim: int = 0) -> Model:
-    path, setting = _chosen_checkpoint(settings.loading)
+def find_model(settings: Settings, input_dim: int = 0, output_dim: int = 0) -> ModelSource:
+    load = settings.loading.load
+    system = open_system(load) if load and Path(load).is_dir() else None
+    path, setting = (
+        (system.path / MODEL, "load") if system else _chosen_checkpoint(settings.loading)
+    )
     checkpoint = open_checkpoint(path, training_state=False, lazily=True) if path else None
-    stored, network = stored_graph(checkpoint), settings.network
+    stored = stored_graph(checkpoint)
+    if system and stored:
+        stored = _completed(stored, system)
+        if needs_code(stored) and not settings.network.is_given:
+            settings = _with_system_code(settings, system)
     vocabularies = stored.vocabularies if stored else load_vocabularies(settings.vocabularies)
     stages = NetworkStages(
-        network, settings.host_streams(input_dim, output_dim), vocabularies, stored
+        settings.network, settings.host_streams(input_dim, output_dim), vocabularies, stored
     )
     epoch = settings.loading.load_epoch or (checkpoint.position.epoch if checkpoint else 0)
     graph = stages.graph(epoch) if epoch else _graph_without_epoch(stages, settings, stored, path)
-    if graph.frontend.needs_transform and settings.transform is None:
+    if graph.preprocessing.needs_transform and settings.transform is None:
         raise ConfigError(
             f"{path} was trained with a `segment_transform`, which a checkpoint does not hold. "
             "Give the config too (`configfile`, --config)."
         )
-    if stored and stored.frontend != graph.frontend:
+    if stored and stored.preprocessing != graph.preprocessing:
         log.warning(
-            "%s was trained with %s, but the config has %s.", path, stored.frontend, graph.frontend
+            "%s was trained with %s, but the config has %s.",
+            path,
+            stored.preprocessing,
+            graph.preprocessing,
         )
-    return Model(settings, graph, checkpoint, path, setting)
+    if stored:  # A config need not repeat what the checkpoint knows.
+        graph = replace(
+            graph,
+            front_end=graph.front_end or stored.front_end,
+            labels=graph.labels or stored.labels,
+            blank=stored.blank if graph.blank is None else graph.blank,
+        )
+    return ModelSource(settings, graph, checkpoint, path, setting, system)
+
+
+def needs_code(graph: Graph) -> bool:
+    """Whether what a checkpoint stores of a graph is too little to run it as mere data."""
+    try:
+        Computation(Graph.from_description(graph.describe()), training=False)
+    except ConfigError:
+        return True
+    return graph.preprocessing.needs_transform
+
+
+def _completed(stored: Graph, system: SystemFolder) -> Graph:
+    """Adds what the checkpoint of a system in format 1 lacks. Its blank is the last class."""
+    if system.front_end is None:
+        return stored
+    blank = stored.streams["classes"].dim - 1 if system.topology == "ctc" else None
+    return replace(stored, front_end=front_end_from(system.front_end), blank=blank)
+
+
+def _with_system_code(settings: Settings, system: SystemFolder) -> Settings:
+    config = system.path / MODEL_CONFIG
+    if not settings.scorer.trusts_code:
+        raise ConfigError(
+            f"The network of {system.path} needs the Python code in {config}. If you trust that "
+            "file, give --trust-code (`trust_code` in Python and in `pymod-config`)."
+        )
+    return Settings(config, settings.overrides | {"epoch": None}, "forward")
 
 
 def _graph_without_epoch(

@@ -8,43 +8,45 @@ import numpy as np
 
 from sprint_bridge.arrays import TINY, Array
 from sprint_bridge.config.runtime import cpu_threads
-from sprint_bridge.data.frontend import apply_frontend, check_input_dim
+from sprint_bridge.data.preprocessing import check_input_dim, preprocessed
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.data.targets import TargetMaker
 from sprint_bridge.errors import ConfigError, DataError
-from sprint_bridge.formats.prior import floored, read_log_prior
 from sprint_bridge.graph.demands import input_needs
 from sprint_bridge.graph.graph import FEATURES
 from sprint_bridge.graph.shape import Content
 from sprint_bridge.kernels.rows import log_softmax_in_place
 from sprint_bridge.log import log
 from sprint_bridge.scoring.backends import open_backend
-from sprint_bridge.scoring.loading import Model
+from sprint_bridge.scoring.loading import ModelSource
 
-DEFAULT_PRIOR_SCALE = 0.7
 _BATCH_FRAMES = 4000
 
 
 class Scorer:
     """Keeps only the packed weights, so the model that it was made from can be let go."""
 
-    def __init__(self, model: Model, rasr_gpu: int = -1, keeps_bad_features: bool = True) -> None:
+    def __init__(
+        self, model: ModelSource, rasr_gpu: int = -1, keeps_bad_features: bool = True
+    ) -> None:
         """`keeps_bad_features` is for callers that cannot look at the features themselves."""
         self._keeps_bad_features = keeps_bad_features
-        self.graph, self._settings, self._source = model.graph, model.settings, str(model)
-        self.stored_log_prior = model.log_prior
-        self._has_checkpoint = model.checkpoint is not None
+        self.graph = model.graph
+        self._settings = model.settings
+        self._source = str(model)
         self.backend = open_backend(model, rasr_gpu)
-        self.computation, self._threads = self.backend.computation, cpu_threads()
+        self.computation = self.backend.computation
+        self._threads = cpu_threads()
         output = self.computation.output_shape(self.graph.output)
-        self.output_dim, self.content = output.dim, output.content
+        self.output_dim = output.dim
+        self.content = output.content
         needs = input_needs(self.computation)
         self._with_inputs = TargetMaker(needs, self.graph.vocabularies, model.speakers)
         log.info("Scoring %s on %s.", model, self.backend)
 
     @property
     def uses_context(self) -> bool:
-        return self.computation.uses_context or self.graph.frontend.window > 1
+        return self.computation.uses_context or self.graph.preprocessing.window > 1
 
     @property
     def gives_posteriors(self) -> bool:
@@ -56,32 +58,12 @@ class Scorer:
         if self._settings.transform is None:
             self.computation.require_only_features("RASR sends only the features when it scores")
         if input_dim and self._settings.transform is None:
-            check_input_dim(input_dim, self.graph.frontend, self.graph.input_dim, "RASR")
+            check_input_dim(input_dim, self.graph.preprocessing, self.graph.input_dim, "RASR")
         if output_dim and output_dim != self.output_dim:
             raise ConfigError(
                 f"RASR expects {output_dim} classes, but {self._source} has {self.output_dim} "
                 f"outputs. Change RASR's {output_key}, or `num_outputs`."
             )
-
-    def scaled_log_prior(self, classes: int) -> Array:
-        """Returns what `costs` adds to each frame, [C], and logs where it is from."""
-        settings = self._settings.scorer
-        scale = DEFAULT_PRIOR_SCALE if settings.prior_scale is None else settings.prior_scale
-        if not scale or not (settings.prior_file or self._has_checkpoint):
-            log.info("No prior is applied.")
-            return np.zeros(classes, np.float32)
-        if settings.prior_file:
-            prior = read_log_prior(settings.prior_file, classes)
-        elif self.stored_log_prior is not None and len(self.stored_log_prior) == classes:
-            prior = floored(self.stored_log_prior, f"The prior in {self._source}")
-        else:
-            raise ConfigError(
-                f"{self._source} holds no prior for this output. Give `prior_file` (which "
-                "`sprint-bridge priors` writes), or `prior_scale:0`."
-            )
-        origin = settings.prior_file or "stored in the checkpoint"
-        log.info("sprint_bridge applies the prior %s at scale %g.", origin, scale)
-        return np.asarray(scale * prior, np.float32)
 
     def log_posteriors(self, segment: Segment) -> Array:
         """Returns [T', C]."""
@@ -112,7 +94,9 @@ class Scorer:
 
     def _inputs(self, segment: Segment) -> dict[str, Array]:
         graph = self.graph
-        segment = apply_frontend(segment, graph.frontend, self._settings.transform, graph.input_dim)
+        segment = preprocessed(
+            segment, graph.preprocessing, self._settings.transform, graph.input_dim
+        )
         self.computation.check_length(segment.frames, segment.title)
         further = self._with_inputs(segment).targets
         by_frame = {
@@ -141,8 +125,7 @@ class Scorer:
                     f"Layer `{self.graph.output}` gives negative values, but probabilities are "
                     "needed. Set `forward_output_layer` to a softmax."
                 )
-            scores = sign * np.log(np.maximum(values, TINY))
-            return np.asarray(scores if offset is None else scores + offset)
+            return _logarithm(values, sign, offset)
         if (frame := log_softmax_in_place(values, sign, offset, self._threads)) is not None:
             raise self._not_finite(segment, frame)
         return values
@@ -158,6 +141,32 @@ class Scorer:
         return DataError(f"{problem} Check them, or try another `epoch`.")
 
 
+def scaled_log_prior(model: ModelSource, classes: int) -> Array:
+    """Returns what costs add to each frame, [C], and logs where it is from."""
+    scale = model.prior_scale
+    if not scale or not (model.prior_file or model.checkpoint):
+        log.info("No prior is applied.")
+        return np.zeros(classes, np.float32)
+    if (prior := model.log_prior(classes)) is None:
+        raise ConfigError(
+            f"{model} holds no prior for this output. Give `prior_file` (which "
+            "`sprint-bridge priors` writes), or `prior_scale:0`."
+        )
+    origin = model.prior_file or "stored in the checkpoint"
+    log.info("sprint_bridge applies the prior %s at scale %g.", origin, scale)
+    return np.asarray(scale * prior, np.float32)
+
+
+def costs_of_posteriors(posteriors: Array, scaled_log_prior: Array) -> Array:
+    """Does what `Scorer.costs` does, for probabilities [T, C] from a user's own code."""
+    return _logarithm(posteriors, -1.0, scaled_log_prior)
+
+
+def _logarithm(probabilities: Array, sign: float, offset: Array | None) -> Array:
+    scores = sign * np.log(np.maximum(probabilities, TINY))
+    return np.ascontiguousarray(scores if offset is None else scores + offset)
+
+
 def _batches(segments: Iterable[Segment]) -> Iterator[list[Segment]]:
     batch: list[Segment] = []
     longest = 0
@@ -165,7 +174,8 @@ def _batches(segments: Iterable[Segment]) -> Iterator[list[Segment]]:
         longest = max(longest, segment.frames)
         if batch and (len(batch) + 1) * longest > _BATCH_FRAMES:
             yield batch
-            batch, longest = [], segment.frames
+            batch = []
+            longest = segment.frames
         batch.append(segment)
     if batch:
         yield batch

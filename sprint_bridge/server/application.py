@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from sprint_bridge.scoring.scorer import Scorer
+from sprint_bridge.scoring.model import AcousticModel
 from sprint_bridge.server.clients import Connections
 from sprint_bridge.server.jobs import Jobs
 from sprint_bridge.server.limits import Refusal, ServerLimits, is_loopback
@@ -20,10 +20,11 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 
 @contextlib.asynccontextmanager
 async def answering_on(
-    listener: socket.socket, scorer: Scorer, limits: ServerLimits, token: str | None
+    listener: socket.socket, model: AcousticModel, limits: ServerLimits, token: str | None
 ) -> AsyncIterator[None]:
     """Serves while the block runs."""
-    connections, jobs = Connections(limits), Jobs(scorer, limits)
+    connections = Connections(limits)
+    jobs = Jobs(model.scorer, limits)
 
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -40,7 +41,7 @@ async def answering_on(
             return web.Response(status=408)  # Nobody is left to read it.
 
     application = web.Application(middlewares=[guard])
-    application.add_routes(Routes(scorer, jobs, limits).table())
+    application.add_routes(Routes(model, jobs, limits).table())
     # Without cancellation, a request would go on waiting after its client has left.
     runner = web.AppRunner(
         application, access_log=None, handler_cancellation=True, shutdown_timeout=5

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from sprint_bridge.arrays import Array
-from sprint_bridge.data.frontend import check_input_dim
+from sprint_bridge.data.preprocessing import check_input_dim
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.errors import BridgeError
 from sprint_bridge.scoring.scorer import Scorer
@@ -55,9 +55,9 @@ class Jobs:
             raise Refusal(413, f"{segment.frames} frames are over the limit of {most}.")
         try:
             segment = segment.checked()
-            if not graph.frontend.needs_transform:
+            if not graph.preprocessing.needs_transform:
                 check_input_dim(
-                    segment.features.shape[1], graph.frontend, graph.input_dim, "The request"
+                    segment.features.shape[1], graph.preprocessing, graph.input_dim, "The request"
                 )
         except BridgeError as error:
             raise Refusal(400, str(error)) from None

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 
 from aiohttp import web
 
-from sprint_bridge.scoring.scorer import Scorer
+from sprint_bridge.scoring.model import AcousticModel
 from sprint_bridge.server import bodies, rpc
 from sprint_bridge.server.clients import Download, Uploads
 from sprint_bridge.server.jobs import Jobs, Result
 from sprint_bridge.server.limits import LONGEST_RPC_BATCH, Refusal, ServerLimits
-from sprint_bridge.tasks.labels import best_labels, label_names
 
 _NPY, _JSON = "application/x-npy", "application/json; charset=utf-8"
 
@@ -19,9 +18,11 @@ _NPY, _JSON = "application/x-npy", "application/json; charset=utf-8"
 class Routes:
     """Answers the requests that the application has let through."""
 
-    def __init__(self, scorer: Scorer, jobs: Jobs, limits: ServerLimits) -> None:
-        self._scorer, self._jobs, self._limits = scorer, jobs, limits
-        self._labels, self._uploads = label_names(scorer), Uploads(limits)
+    def __init__(self, model: AcousticModel, jobs: Jobs, limits: ServerLimits) -> None:
+        self._model = model
+        self._jobs = jobs
+        self._limits = limits
+        self._uploads = Uploads(limits)
 
     def table(self) -> list[web.RouteDef]:
         return [
@@ -32,11 +33,7 @@ class Routes:
         ]
 
     async def _health(self, _: web.Request) -> web.Response:
-        graph = self._scorer.graph
-        sizes = {
-            "input_dim": graph.input_dim // graph.frontend.window,
-            "output_dim": len(self._labels),
-        }
+        sizes = {"input_dim": self._model.input_dim, "output_dim": self._model.classes}
         return web.json_response({"status": "ok", "waiting": self._jobs.waiting, **sizes})
 
     async def _classify(self, request: web.Request) -> web.Response:
@@ -103,7 +100,7 @@ class Routes:
         if result.outputs is None:
             yield json.dumps(named | {"status": "waiting"}).encode()
             return
-        labels = [self._labels[label] for label in best_labels(self._scorer, result.outputs)]
+        labels = [self._model.labels[best] for best in self._model.best_classes(result.outputs)]
         yield bodies.open_object({**named, "status": "done", "labels": labels}, "outputs")
         yield from bodies.json_rows(result.outputs)
         yield b"}"

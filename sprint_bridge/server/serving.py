@@ -8,9 +8,9 @@ from contextlib import AbstractAsyncContextManager
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.extras import require_extra
 from sprint_bridge.log import log
+from sprint_bridge.scoring.model import AcousticModel
 from sprint_bridge.server.limits import ServerLimits, is_loopback
 from sprint_bridge.signals import STOP_SIGNALS
-from sprint_bridge.tasks.models import AcousticModel, scorer_of
 
 TOKEN_VARIABLE = "SPRINT_BRIDGE_TOKEN"
 
@@ -30,7 +30,6 @@ def serve(
 
     from sprint_bridge.server.application import answering_on
 
-    scorer = scorer_of(model)
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family)
@@ -40,7 +39,7 @@ def serve(
         ) from error
     with listener:
         address = f"[{host}]" if ":" in host else host
-        answering = answering_on(listener, scorer, limits or ServerLimits(), token or None)
+        answering = answering_on(listener, model, limits or ServerLimits(), token or None)
         asyncio.run(_until_signal(answering, f"http://{address}:{listener.getsockname()[1]}"))
 
 

@@ -14,9 +14,8 @@ from sprint_bridge.extras import require_extra
 from sprint_bridge.formats.atomic import write_file, written_aside
 from sprint_bridge.formats.state_tying import class_phonemes, read_state_tying
 from sprint_bridge.log import printable
+from sprint_bridge.scoring.model import AcousticModel
 from sprint_bridge.tasks.inputs import Data, new_output
-from sprint_bridge.tasks.labels import is_ctc, label_names
-from sprint_bridge.tasks.models import AcousticModel, scorer_of
 from sprint_bridge.tasks.scored_data import ScoredData
 
 _MOST_PLOTTED = 64
@@ -56,11 +55,11 @@ def analyze(
     table_path, plot_path = (new_output(path, force) if path else None for path in (table, plot))
     if plot_path:
         require_extra("plot", "The picture")
-    scorer, counts = scorer_of(model), Counter[tuple[str, str]]()
-    if is_ctc(scorer.graph):
+    counts = Counter[tuple[str, str]]()
+    if model.blank is not None:
         raise ConfigError("A CTC model has no reference for each frame. Use `eval` or `classify`.")
     merged = class_phonemes(read_state_tying(os.fspath(phonemes))) if phonemes else {}
-    names = [merged.get(index, name) for index, name in enumerate(label_names(scorer))]
+    names = [merged.get(index, name) for index, name in enumerate(model.labels)]
     for _, values, labels in ScoredData(model, data, "Analysing").with_references():
         pairs = zip(labels.argmax(1) if labels.ndim == 2 else labels, values.argmax(1), strict=True)
         counts.update((names[wanted], names[found]) for wanted, found in pairs)

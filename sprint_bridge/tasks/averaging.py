@@ -18,7 +18,8 @@ from sprint_bridge.formats.model_files import ModelFiles, epoch_in_name, named_c
 from sprint_bridge.graph.graph import Graph
 from sprint_bridge.graph.weights import in_our_layout, open_checkpoint
 from sprint_bridge.scoring.loading import find_model
-from sprint_bridge.tasks.inputs import Overrides, model_settings, new_output
+from sprint_bridge.scoring.naming import Overrides, model_settings
+from sprint_bridge.tasks.inputs import new_output
 
 
 def average(

@@ -12,7 +12,7 @@ from sprint_bridge.graph.shape import Shape
 from sprint_bridge.graph.spec import LayerSpec, Observation
 from sprint_bridge.graph.stages import NetworkStages
 from sprint_bridge.log import ensure_logging, log
-from sprint_bridge.tasks.inputs import Overrides, as_overrides
+from sprint_bridge.scoring.naming import Overrides, as_overrides
 
 
 def check(config: ConfigSource, *, options: Overrides = None) -> str:

@@ -8,8 +8,7 @@ from sprint_bridge.formats.vocabulary import is_alphabet, is_marker
 from sprint_bridge.language.arpa import read_arpa
 from sprint_bridge.language.lexicon import BLANK, Lexicon, bliss_lexicon, read_lexicon
 from sprint_bridge.log import log
-from sprint_bridge.tasks.labels import is_ctc, output_layer
-from sprint_bridge.tasks.models import AcousticModel, found_model, output_dim_of
+from sprint_bridge.scoring.model import AcousticModel
 
 _SPACES, _SPACE_LEMMA = (" ", "<space>"), "[SPACE]"
 
@@ -21,27 +20,28 @@ def ctc_lexicon(model: AcousticModel | None, lexicon: Path | None, lm: Path | No
     """
     given = read_lexicon(lexicon) if lexicon else Lexicon()
     if "blank" in given.special_phonemes:
-        if model and (outputs := output_dim_of(model)) != len(given.inventory):
+        if model and (outputs := model.classes) != len(given.inventory):
             raise ConfigError(
                 f"The lexicon {lexicon} has {len(given.inventory)} labels, but the model has "
                 f"{outputs} outputs. Its inventory must list them in their order."
             )
         return None
-    if model is None or not (lexicon or lm) or not is_ctc(found_model(model).graph):
+    if model is None or not (lexicon or lm) or model.blank is None:
         raise ConfigError(
             "Give --model with the loss `ctc`, and --lexicon or --lm for the words. Any other "
             "model needs a Bliss --lexicon that has a `blank` lemma and its outputs as inventory."
         )
-    graph, outputs = found_model(model).graph, output_dim_of(model)
-    target = output_layer(graph).get("target") or "classes"
-    symbols = graph.vocabularies.get(target)
+    target = model.target or "classes"
+    others = [index for index in range(model.classes) if index != model.blank]
+    has_names = model.graph.labels or target in model.graph.vocabularies
+    symbols = [model.labels[index] for index in others] if has_names else None
     if symbols is None and target != "orth":
         raise ConfigError(
             f"The model has no names for the labels of `{target}`. Set `target_vocab`."
         )
     # Without a vocabulary, a label is a byte of UTF-8.
-    labels = symbols or [chr(byte) for byte in range(min(outputs - 1, 256))]
-    numbers = {symbol: str(index) for index, symbol in enumerate(labels)}
+    labels = symbols or [chr(byte) for byte in range(min(len(others), 256))]
+    numbers = {symbol: str(index) for index, symbol in zip(others, labels, strict=False)}
     spell = _speller(symbols, target)
     listed = given.words or {word: [] for word in (read_arpa(lm)[1] if lm else ())}
     words: dict[str, list[tuple[str, ...]]] = {}
@@ -60,9 +60,9 @@ def ctc_lexicon(model: AcousticModel | None, lexicon: Path | None, lm: Path | No
     # As RASR's `word-boundary`, it would be forced after the last word too.
     for space in numbers.keys() & _SPACES:
         words[_SPACE_LEMMA] = [(numbers[space],)]
-    inventory = [str(index) for index in range(outputs)]
+    inventory = [str(index) for index in range(model.classes)]
     return bliss_lexicon(
-        inventory, words, given.tokens | {_SPACE_LEMMA: ""}, (BLANK, inventory[-1])
+        inventory, words, given.tokens | {_SPACE_LEMMA: ""}, (BLANK, str(model.blank))
     )
 
 

@@ -9,9 +9,8 @@ from sprint_bridge.arrays import Array
 from sprint_bridge.engine.sprint_loss import frame_errors
 from sprint_bridge.kernels.full_sum import Automaton, full_sum
 from sprint_bridge.rasr.transcripts import edit_distance
+from sprint_bridge.scoring.model import AcousticModel
 from sprint_bridge.tasks.inputs import Data
-from sprint_bridge.tasks.labels import best_labels, is_ctc, label_names
-from sprint_bridge.tasks.models import AcousticModel, scorer_of
 from sprint_bridge.tasks.scored_data import ScoredData, chosen_data
 
 
@@ -47,11 +46,11 @@ def evaluate(model: AcousticModel, data: Data | None = None) -> Evaluation:
     Without `data` it takes the config's `dev`, or else its `eval`.
     """
     scored = ScoredData(model, chosen_data(model, data, ("dev", "eval")), "Evaluating")
-    scorer, scores = scorer_of(model), []
+    scores = []
     for segment, values, labels in scored.with_references():
-        if is_ctc(scorer.graph):
-            loss = full_sum(_ctc_automaton(labels, scorer.output_dim - 1), values)[0]
-            errors = edit_distance(labels.tolist(), best_labels(scorer, values).tolist())
+        if model.blank is not None:
+            loss = full_sum(_ctc_automaton(labels, model.blank), values)[0]
+            errors = edit_distance(labels.tolist(), model.best_classes(values).tolist())
         else:
             picked = labels * values if labels.ndim == 2 else values[np.arange(len(values)), labels]
             loss = -picked.sum(dtype=np.float64)
@@ -63,10 +62,8 @@ def evaluate(model: AcousticModel, data: Data | None = None) -> Evaluation:
 
 def classify(model: AcousticModel, data: Data) -> Iterator[tuple[str, list[str]]]:
     """Yields each segment's name and best labels."""
-    scorer = scorer_of(model)
-    names = label_names(scorer)
     for segment, values in ScoredData(model, data, "Classifying").outputs(as_log=False):
-        yield segment.name or "", [names[label] for label in best_labels(scorer, values)]
+        yield segment.name or "", [model.labels[label] for label in model.best_classes(values)]
 
 
 def _ctc_automaton(labels: Array, blank: int) -> Automaton:

@@ -4,7 +4,7 @@ import functools
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -15,17 +15,14 @@ from sprint_bridge.engine.returnn_copy import returnn_checkpoint, write_returnn_
 from sprint_bridge.errors import ConfigError, DataError
 from sprint_bridge.extras import require_extra
 from sprint_bridge.formats.atomic import written_aside
-from sprint_bridge.formats.checkpoint import Checkpoint, Position, read_checkpoint, write_checkpoint
-from sprint_bridge.formats.lazy import read_all
-from sprint_bridge.formats.prior import read_log_prior
+from sprint_bridge.formats.checkpoint import Checkpoint, read_checkpoint
 from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.demands import input_needs
 from sprint_bridge.graph.graph import Graph
-from sprint_bridge.graph.weights import in_our_layout
-from sprint_bridge.scoring.loading import Model
+from sprint_bridge.scoring.loading import ModelSource
+from sprint_bridge.scoring.model import AcousticModel
 from sprint_bridge.scoring.scorer import Scorer
 from sprint_bridge.tasks.inputs import new_output
-from sprint_bridge.tasks.models import AcousticModel, found_model, scorer_of
 
 _CHECKED_LENGTHS = (37, 120)
 _TOLERANCE = 2e-3
@@ -45,7 +42,7 @@ def export(
     Returns the largest difference from the live model's log posteriors, at two lengths.
     With `repeat`, an ONNX network that shortens time repeats its outputs to the input's rate.
     """
-    path, found = new_output(output, force), found_model(model)
+    path = new_output(output, force)
     if path.suffix not in (".onnx", ".h5", ".index", "", ".savedmodel"):
         raise ConfigError(
             f"{path} must end in .onnx, .h5 or .index, or have none for a SavedModel."
@@ -54,18 +51,18 @@ def export(
         raise ConfigError("--repeat is for exports to .onnx. Leave it out.")
     if path.suffix == ".onnx":
         require_extra("onnx", "Export to ONNX")
-    if found.settings.scorer.precision != "float32":
+    if model.settings.scorer.precision != "float32":
         raise ConfigError("Exports are in float32. Leave `scorer_precision` out.")
-    if found.settings.transform is not None:
+    if model.settings.transform is not None:
         raise ConfigError("`segment_transform` is Python code, which an export cannot hold.")
-    live = scorer_of(model)
+    live = model.scorer
     if path.suffix == ".index":
-        converted = returnn_checkpoint(_converted(found, live, {}), found.graph)
-        largest = _largest_difference(live, _scoring(found, found.graph, converted, path), path)
+        converted = returnn_checkpoint(model.as_checkpoint(), model.graph)
+        largest = _largest_difference(live, _scoring(model, model.graph, converted, path), path)
         write_returnn_checkpoint(path, converted)
         return largest
     with written_aside(path) as aside:
-        exported = _write(found, live, aside, path.suffix)
+        exported = _write(model, aside, path.suffix)
         if repeat:
             from sprint_bridge.formats.onnx_repeat import repeat_outputs
 
@@ -96,8 +93,8 @@ def _largest_difference(
 def _random_segment(computation: Computation, frames: int, random: np.random.Generator) -> Segment:
     graph = computation.graph
     inputs: dict[str, Array] = {}
-    shape = (frames, graph.input_dim // graph.frontend.window)
-    features = random.normal(0, graph.frontend.input_stddev, shape).astype(np.float32)
+    shape = (frames, graph.feature_dim)
+    features = random.normal(0, graph.preprocessing.input_stddev, shape).astype(np.float32)
     for need in input_needs(computation):
         time = () if need.stream.by_segment else (need.output_frames(frames),)
         if need.stream.sparse:
@@ -111,38 +108,24 @@ def _scores(scorer: Scorer, segment: Segment) -> Array:
     return scorer.log_posteriors(segment) if scorer.gives_posteriors else scorer.outputs(segment)
 
 
-def _scoring(model: Model, graph: Graph, checkpoint: Checkpoint, path: Path) -> _Scoring:
-    return functools.partial(_scores, Scorer(Model(model.settings, graph, checkpoint, path)))
+def _scoring(model: AcousticModel, graph: Graph, checkpoint: Checkpoint, path: Path) -> _Scoring:
+    return functools.partial(_scores, Scorer(ModelSource(model.settings, graph, checkpoint, path)))
 
 
-def _converted(model: Model, live: Scorer, description: dict[str, Any]) -> Checkpoint:
-    """Returns the model in our layout, also with the weights that only training uses."""
-    source, prior_file = model.checkpoint, model.settings.scorer.prior_file
-    stored = in_our_layout(source, model.graph) if source else {}
-    return Checkpoint(
-        description,
-        stored | read_all(model.weights(live.computation)),
-        source.position if source and source.position.finished else Position(0),
-        read_log_prior(prior_file, live.output_dim) if prior_file else live.stored_log_prior,
-        history=source.history if source else {},
-    )
-
-
-def _write(model: Model, live: Scorer, path: Path, ending: str) -> _Scoring:
+def _write(model: AcousticModel, path: Path, ending: str) -> _Scoring:
     """Returns a function that scores with the file that was written."""
+    if ending == ".h5":
+        model.save(path)
+        stored = read_checkpoint(path)
+        graph = Graph.from_description(stored.description or {})
+        return _scoring(model, model.graph if model.needs_code else graph, stored, path)
+
     from sprint_bridge.backends.tensorflow import export as export_graph
     from sprint_bridge.backends.tensorflow.scope import ComputeOptions
     from sprint_bridge.backends.tensorflow.scoring import loaded_network
 
-    network = loaded_network(
-        model.graph, model.weights, ComputeOptions("onnx" if ending == ".onnx" else "keras")
-    )
-    if ending != ".h5":
-        write = export_graph.write_onnx if ending == ".onnx" else export_graph.write_saved_model
-        run = write(network, path)
-        return lambda segment: run(segment.features)
-    write_checkpoint(path, _converted(model, live, network.describe()))
-    stored = read_checkpoint(path)
-    graph = Graph.from_description(stored.description or {})
-    # A network with the config's own code in it still needs that config.
-    return _scoring(model, model.graph if model.graph.needs_config else graph, stored, path)
+    options = ComputeOptions("onnx" if ending == ".onnx" else "keras")
+    network = loaded_network(model.graph, model.source.weights, options)
+    write = export_graph.write_onnx if ending == ".onnx" else export_graph.write_saved_model
+    run = write(network, path)
+    return lambda segment: run(segment.features)

@@ -15,9 +15,8 @@ from sprint_bridge.formats.archive import ArchiveWriter
 from sprint_bridge.formats.atomic import written_aside
 from sprint_bridge.formats.flow_cache import most_frames_in_entry, write_features
 from sprint_bridge.formats.hdf import HdfWriter
+from sprint_bridge.scoring.model import AcousticModel
 from sprint_bridge.tasks.inputs import Data, new_output
-from sprint_bridge.tasks.labels import label_names
-from sprint_bridge.tasks.models import AcousticModel, found_model, scorer_of
 from sprint_bridge.tasks.scored_data import ScoredData, chosen_data, configured_output
 
 
@@ -37,16 +36,13 @@ def forward(
     With `repeat`, the outputs of a network that shortens time are repeated to the input's rate.
     """
     if output is None:
-        task = found_model(model).settings.task
+        task = model.settings.task
         output, force = configured_output(model), force or task.replaces_output
     path = new_output(output, force)
-    scored, scorer = (
-        ScoredData(model, chosen_data(model, data, ["eval"]), "Forwarding"),
-        scorer_of(model),
-    )
+    scored = ScoredData(model, chosen_data(model, data, ["eval"]), "Forwarding")
     is_cache = ".cache" in path.suffixes
-    as_log = is_cache and scorer.gives_posteriors
-    most_frames = most_frames_in_entry(scorer.output_dim) if is_cache else math.inf
+    as_log = is_cache and model.scorer.gives_posteriors
+    most_frames = most_frames_in_entry(model.classes) if is_cache else math.inf
     outputs = scored.outputs(as_log, most_frames)
     if repeat:
         outputs = ((segment, at_input_rate(values, segment.frames)) for segment, values in outputs)
@@ -55,7 +51,7 @@ def forward(
         if is_cache:
             _write_cache(aside, results, compress)
             return
-        with contextlib.closing(HdfWriter(aside, label_names(scorer), compress)) as writer:
+        with contextlib.closing(HdfWriter(aside, model.labels, compress)) as writer:
             for result in results:
                 writer.add(*result)
             writer.finish()

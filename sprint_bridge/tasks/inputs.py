@@ -1,4 +1,4 @@
-"""Turns the ways to name a model or data into settings and datasets."""
+"""Turns the ways to name data into datasets, and guards outputs."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,41 +7,16 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sprint_bridge.config.options import Text, parse_option_string
-from sprint_bridge.config.settings import ConfigSource, Settings
+from sprint_bridge.config.settings import Settings
 from sprint_bridge.data.dataset import Dataset
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.data.stored import MemoryDataset
 from sprint_bridge.errors import ConfigError, DataError
-from sprint_bridge.formats.checkpoint import refuse_theano_model
-from sprint_bridge.log import Progress, ensure_logging
+from sprint_bridge.log import Progress
 from sprint_bridge.rasr.datasets import open_dataset
 
-Overrides: TypeAlias = str | Mapping[str, Any] | None
 # Paths, a dataset dictionary, or a list of arrays [T, D], (features, labels) pairs or segments.
 Data: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Any] | Dataset
-
-
-def as_overrides(options: Overrides) -> dict[str, Any]:
-    return dict(parse_option_string(options) if isinstance(options, str) else options or {})
-
-
-def model_settings(
-    model: ConfigSource, epoch: int | None, config: ConfigSource | None, options: Overrides
-) -> Settings:
-    """`model` is a config or a checkpoint; `config` goes with a checkpoint."""
-    ensure_logging()
-    overrides = as_overrides(options)
-    if isinstance(model, Mapping) or not is_checkpoint(os.fspath(model)):
-        if config is not None:
-            raise ConfigError(f"{model} is no checkpoint, so there is no use for --config.")
-        chosen = {} if epoch is None else {"epoch": epoch, "load": None}
-        return Settings(model, overrides | chosen, str(overrides.get("task", "forward")))
-    if epoch is not None:
-        raise ConfigError(
-            f"{model} is one epoch's checkpoint. Leave --epoch out, or give a config."
-        )
-    return Settings(config, overrides | {"load": Text(os.fspath(model)), "epoch": None}, "forward")
 
 
 def open_data(data: Data, name: str = "data", settings: Settings | None = None) -> Dataset:
@@ -83,13 +58,6 @@ def new_output(path: str | os.PathLike[str], force: bool) -> Path:
     if output.exists() and not force:
         raise ConfigError(f"{output} exists. Give --force to replace it.")
     return output
-
-
-def is_checkpoint(name: str) -> bool:
-    refuse_theano_model(Path(name))
-    if name.endswith((".h5", ".index", ".meta")) or ".data-0" in name:
-        return True
-    return not os.path.isfile(name) and any(os.path.isfile(name + e) for e in (".h5", ".index"))
 
 
 def _as_segment(item: Any) -> Segment:

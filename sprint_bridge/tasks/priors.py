@@ -6,10 +6,10 @@ import numpy as np
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.errors import ConfigError
-from sprint_bridge.formats.prior import floored, log_normalised, read_log_prior, write_log_prior
+from sprint_bridge.formats.prior import floored, log_normalised, write_log_prior
 from sprint_bridge.kernels.reference import log_softmax
+from sprint_bridge.scoring.model import AcousticModel
 from sprint_bridge.tasks.inputs import Data, new_output
-from sprint_bridge.tasks.models import AcousticModel, found_model, output_dim_of
 from sprint_bridge.tasks.scored_data import ScoredData, chosen_data
 
 METHODS = ("mean", "log-mean", "counts")
@@ -32,32 +32,28 @@ def priors(
     path = None if output is None else new_output(output, force)
     if method not in METHODS:
         raise ConfigError(f"The method is {method!r}, but must be one of {', '.join(METHODS)}.")
-    found = found_model(model)
-    stored = found.checkpoint.log_prior if found.checkpoint and method == "mean" else None
-    if data is None and stored is not None and found.settings.task.name != "compute_priors":
+    stored = None
+    if data is None and method == "mean":
+        # `prior_file` may well name the file that is about to be written.
+        source = model.source
+        stored = model.log_prior if source.system else source.stored_log_prior(model.classes)
+    if stored is not None and model.settings.task.name != "compute_priors":
         log_prior = stored
-    elif data is None and stored is None and not found.settings.named_set("train"):
-        raise ConfigError(f"{found} holds no prior by the method `{method}`. Give --data.")
+    elif data is None and not model.settings.named_set("train"):
+        raise ConfigError(
+            f"{model} holds no prior for this output by the method `{method}`. Give --data."
+        )
     else:
-        log_prior = _estimate(model, chosen_data(model, data, ["train"]), method)
-    log_prior = floored(log_prior, "The prior")
+        estimate = _estimate(model, chosen_data(model, data, ["train"]), method)
+        log_prior = floored(estimate, "The prior")
     if path is not None:
         write_log_prior(path, log_prior)
     return log_prior
 
 
-def model_log_prior(model: AcousticModel) -> Array | None:
-    """Returns the prior [C] that the feature scorer would apply, if there is one."""
-    found = found_model(model)
-    if name := found.settings.scorer.prior_file:
-        return read_log_prior(name)
-    stored = found.checkpoint.log_prior if found.checkpoint else None
-    return None if stored is None else floored(stored, f"The prior in {found}")
-
-
 def _estimate(model: AcousticModel, data: Data, method: str) -> Array:
     scored = ScoredData(model, data, "Estimating")
-    total, frames = np.zeros(output_dim_of(model)), 0
+    total, frames = np.zeros(model.classes), 0
     if method != "counts":
         for _, values in scored.outputs(as_log=True):
             if method == "mean":
@@ -69,5 +65,6 @@ def _estimate(model: AcousticModel, data: Data, method: str) -> Array:
         total += (
             labels.sum(axis=0) if labels.ndim == 2 else np.bincount(labels, minlength=len(total))
         )
-        total[-1] += length - len(labels)  # CTC's other frames are blanks.
+        if model.blank is not None:
+            total[model.blank] += length - len(labels)
     return log_normalised(total)

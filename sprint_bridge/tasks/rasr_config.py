@@ -16,9 +16,10 @@ from sprint_bridge.log import log
 from sprint_bridge.rasr.filterbank import filter_width
 from sprint_bridge.rasr.templates import MODES, keys_of, render, variables_of
 from sprint_bridge.scoring.loading import find_model
+from sprint_bridge.scoring.model import AcousticModel
+from sprint_bridge.scoring.naming import model_settings
 from sprint_bridge.tasks.ctc_lexicon import ctc_lexicon
-from sprint_bridge.tasks.inputs import model_settings, new_output
-from sprint_bridge.tasks.models import AcousticModel
+from sprint_bridge.tasks.inputs import new_output
 
 _PATHS = (
     *("corpus", "lexicon", "features", "alignment", "lm", "prior", "onnx", "lattices"),
@@ -130,7 +131,7 @@ class _Model:
         with contextlib.suppress(ConfigError):
             output = Computation(graph, training=False).shapes[graph.output]
             shortens_time = output.timing.stride > 1
-        return cls(text, graph.input_dim // graph.frontend.window, classes, shortens_time)
+        return cls(text, graph.feature_dim, classes, shortens_time)
 
 
 def _scale_settings(mode: str, scales: dict[str, float | None]) -> dict[str, object]:

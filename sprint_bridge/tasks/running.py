@@ -10,11 +10,11 @@ from sprint_bridge.config.tasks import EvalReport, check_task
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.formats.atomic import write_file
 from sprint_bridge.log import log, printable
+from sprint_bridge.scoring.model import AcousticModel
 from sprint_bridge.tasks.evaluation import Evaluation, Score, evaluate
 from sprint_bridge.tasks.forwarding import forward
-from sprint_bridge.tasks.models import AcousticModel
 from sprint_bridge.tasks.priors import priors
-from sprint_bridge.tasks.scored_data import chosen_data, configured_output, epoch_of
+from sprint_bridge.tasks.scored_data import chosen_data, configured_output
 from sprint_bridge.tasks.training import train
 
 
@@ -32,7 +32,7 @@ def run_task(config: str | os.PathLike[str], overrides: Mapping[str, Any]) -> No
     options = {**overrides, "task": task}
     if task == "forward":
         model = AcousticModel(config, options=options)
-        output = settings.task.output_file or f"dump-fwd-epoch-{epoch_of(model)}.hdf"
+        output = settings.task.output_file or f"dump-fwd-epoch-{model.epoch}.hdf"
         forward(model, output=output, force=settings.task.replaces_output)
     elif task == "compute_priors":
         model = AcousticModel(config, options=options)

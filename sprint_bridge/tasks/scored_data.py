@@ -11,41 +11,29 @@ from sprint_bridge.data.segment import Segment
 from sprint_bridge.errors import ConfigError, DataError, SegmentError
 from sprint_bridge.log import log
 from sprint_bridge.rasr.datasets import open_dataset
+from sprint_bridge.scoring.model import AcousticModel
 from sprint_bridge.tasks.inputs import Data, all_segments, open_data
-from sprint_bridge.tasks.labels import References
-from sprint_bridge.tasks.models import (
-    AcousticModel,
-    computation_of,
-    found_model,
-    output_dim_of,
-    scorer_of,
-)
+from sprint_bridge.tasks.references import References
 
 _WARNINGS_PER_REASON = 3
 
 
 def chosen_data(model: AcousticModel, data: Data | None, defaults: Sequence[str]) -> Dataset:
     """Opens `data`, or else the first of the config's datasets that `defaults` names."""
-    found = found_model(model)
     if data is not None:
-        return open_data(data, "data", found.settings)
+        return open_data(data, "data", model.settings)
     for name in defaults:
-        if spec := found.settings.named_set(name):
+        if spec := model.settings.named_set(name):
             # As in RETURNN, the prior comes from the training set's first epoch.
             part = ", one part by `partition_epoch`" if spec.epoch_part else ""
             log.info("Reading the config's `%s`%s.", name, part)
-            return open_dataset(spec).of_epoch(1 if name == "train" else max(epoch_of(model), 1))
+            return open_dataset(spec).of_epoch(1 if name == "train" else max(model.epoch, 1))
     names = " or ".join(f"`{name}`" for name in defaults)
     raise ConfigError(f"There is no data. Set {names} in the config, or give --data.")
 
 
-def epoch_of(model: AcousticModel) -> int:
-    checkpoint = found_model(model).checkpoint
-    return checkpoint.position.epoch if checkpoint else 0
-
-
 def configured_output(model: AcousticModel) -> str:
-    if not (name := found_model(model).settings.task.output_file):
+    if not (name := model.settings.task.output_file):
         raise ConfigError("A file to write is required: --output, or `output_file` in the config.")
     return name
 
@@ -54,7 +42,7 @@ class ScoredData:
     """One pass over a dataset with a model. Under `on_bad_segment`, bad segments are counted."""
 
     def __init__(self, model: AcousticModel, data: Data, title: str) -> None:
-        settings = found_model(model).settings
+        settings = model.settings
         self._dataset, self._title = open_data(data, "data", settings), title
         self._model, self._may_skip = model, settings.task.skip_bad_segments
         self._skips, self._count = Counter[str](), 0
@@ -63,32 +51,29 @@ class ScoredData:
         self, as_log: bool, most_frames: float = math.inf
     ) -> Iterator[tuple[Segment, Array]]:
         """Yields each segment with the layer's outputs [T', C]. T' may be `most_frames` at most."""
-        yield from scorer_of(self._model).stream(self._segments(most_frames), as_log)
+        yield from self._model.scorer.stream(self._segments(most_frames), as_log)
         self._report()
 
     def with_references(self) -> Iterator[tuple[Segment, Array, Array]]:
         """Yields each segment with its log posteriors [T', C] and its reference."""
-        references = self._references()
-        for segment, values in scorer_of(self._model).stream(self._segments(), as_log=True):
+        references = References(self._model)
+        for segment, values in self._model.scorer.stream(self._segments(), as_log=True):
             with self._skipping():
                 yield segment, values, references.labels(segment, len(values))
         self._report()
 
     def references(self) -> Iterator[tuple[int, Array]]:
         """Yields each segment's number of output frames and its reference, without scoring."""
-        references = self._references()
+        references = References(self._model)
         for segment in self._segments():
             with self._skipping():
                 frames = references.frames(segment)
                 yield frames, references.labels(segment, frames)
         self._report()
 
-    def _references(self) -> References:
-        return References(found_model(self._model).graph, output_dim_of(self._model))
-
     def _segments(self, most_frames: float = math.inf) -> Iterator[Segment]:
         """Finds what is wrong with a segment before it joins others in a batch."""
-        computation = computation_of(self._model)
+        computation = self._model.computation
         for segment in all_segments(self._dataset, self._title):
             self._count += 1
             with self._skipping():

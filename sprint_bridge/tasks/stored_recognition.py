@@ -1,5 +1,6 @@
 """A user's recognition config, rewritten to search log posteriors that are computed once."""
 
+import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,14 +15,14 @@ from sprint_bridge.formats.archive import ArchiveWriter
 from sprint_bridge.formats.flow_cache import write_features
 from sprint_bridge.formats.prior import write_log_prior
 from sprint_bridge.formats.rasr_config import RasrConfig, literal
-from sprint_bridge.rasr.processes import Job
-from sprint_bridge.rasr.templates import template
+from sprint_bridge.rasr.processes import Job, run_jobs
+from sprint_bridge.rasr.templates import TEMPLATES
 from sprint_bridge.rasr.tools import require_tools
-from sprint_bridge.scoring.scorer import DEFAULT_PRIOR_SCALE
+from sprint_bridge.scoring.model import AcousticModel
+from sprint_bridge.search.word_errors import ErrorCounts
 from sprint_bridge.tasks.forwarding import forward
 from sprint_bridge.tasks.inputs import all_segments
-from sprint_bridge.tasks.models import AcousticModel, found_model
-from sprint_bridge.tasks.priors import model_log_prior
+from sprint_bridge.tasks.wer import wer
 
 _CLASSIC, _FLF, _CHILD = "speech-recognizer", "flf-lattice-tool", "neural-network-trainer"
 _PYTHON_SCORER, _TRAINER_SCORER = "python-feature-scorer", "nn-trainer-feature-scorer"
@@ -39,7 +40,7 @@ class StoredRecognition:
     def __init__(self, path: Path, settings: Mapping[str, str], scratch: Path) -> None:
         self._path, self._scratch = path, scratch
         arguments = {key if key.startswith("*") else f"*.{key}": v for key, v in settings.items()}
-        self._config = config = RasrConfig(path, arguments, Path())
+        self._config = config = RasrConfig.read(path, arguments, Path())
         self._node, kind = _recogniser_node(config)
         self._search = f"{_FLF}.network.{self._node}" if self._node else _CLASSIC
         self._is_new_search = kind == "recognizer-v2"
@@ -54,16 +55,15 @@ class StoredRecognition:
         self.keys = {"lm": f"{models}.lm.scale"}
         self._log_prior = None
         if self._model is not None and self._type == _PYTHON_SCORER:
-            self._log_prior = model_log_prior(self._model)
+            self._log_prior = self._model.log_prior
         if self._log_prior is not None or config.get(f"{self._prior}.prior-file"):
             self.keys["prior"] = f"{self._prior}.priori-scale"
         if not self._is_new_search:
             self.keys["transition"] = f"{models}.acoustic-model.tdp.scale"
-        self.scales = {name: self._number(key) for name, key in self.keys.items()}
+        self.scales = {name: config.number(key, 1) for name, key in self.keys.items()}
         self.original_keys = dict(self.keys)
         if self._model is not None and self._log_prior is not None:
-            scale = found_model(self._model).settings.scorer.prior_scale
-            self.scales["prior"] = DEFAULT_PRIOR_SCALE if scale is None else scale
+            self.scales["prior"] = self._model.source.prior_scale
             self.original_keys["prior"] = "prior_scale in pymod-config"
 
     def prepare(self) -> Job:
@@ -106,7 +106,7 @@ class StoredRecognition:
             changes[f"{self._scorer}.prior-file"] = self._literal("prior.xml")
         elif self._type == _PYTHON_SCORER:
             changes[f"{self._scorer}.priori-scale"] = "0"
-        (self._scratch / "features.flow").write_text(template("features.flow"), "utf-8")
+        shutil.copy(TEMPLATES / "features.flow", self._scratch)
         return changes | {
             f"{extraction}.file": self._literal("features.flow"),
             f"{extraction}.features.path": self._literal(cache.name),
@@ -136,7 +136,7 @@ class StoredRecognition:
         options = dict(parse_option_string(self._of_scorer("pymod-config")))
         config = str(options.pop("configfile", ""))
         model = AcousticModel(config or {}, options=options)
-        if found_model(model).settings.scorer_class and self._type == _PYTHON_SCORER:
+        if model.settings.scorer_class and self._type == _PYTHON_SCORER:
             raise ConfigError("`tune` cannot run your own `SprintInterfacePythonFeatureScorer`.")
         return model
 
@@ -164,12 +164,6 @@ class StoredRecognition:
     def _of_scorer(self, key: str) -> str:
         return self._config.get(f"{self._scorer}.{key}") or ""
 
-    def _number(self, key: str) -> float:
-        try:
-            return float(self._config.get(key) or 1)
-        except ValueError:
-            raise ConfigError(f"In {self._path}, {key} must be a plain number.") from None
-
     def _literal(self, name: str) -> str:
         return literal("TMPDIR", self._scratch / name)
 
@@ -193,3 +187,17 @@ def _write_cache(path: Path, segments: Iterable[tuple[str, Array]]) -> None:
         for name, values in segments:
             write_features(writer, name, values)
         writer.finish()
+
+
+def errors_in_rasr(
+    job: Job, keys: Mapping[str, str], at_once: int, settings: list[dict[str, float]]
+) -> list[ErrorCounts]:
+    """Runs `job` with each setting's values for `keys`, and with those in its log's name."""
+    jobs = []
+    for scales in settings:
+        arguments = [f"--.{keys[name]}={value}" for name, value in scales.items()]
+        ending = "".join(f".{name}-{value}" for name, value in scales.items())
+        log = Path(f"{job.log.with_suffix('')}{ending}.log")
+        jobs.append(Job([*job.command, *arguments], job.folder, log))
+    run_jobs(jobs, at_once)
+    return [wer(job.log).total for job in jobs]

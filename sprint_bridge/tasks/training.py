@@ -13,7 +13,8 @@ from sprint_bridge.formats.learning_rates import History
 from sprint_bridge.log import log_running_copy
 from sprint_bridge.rasr.datasets import open_dataset
 from sprint_bridge.rasr.pool import Pool
-from sprint_bridge.tasks.inputs import Data, Overrides, as_overrides, open_data
+from sprint_bridge.scoring.naming import Overrides, as_overrides
+from sprint_bridge.tasks.inputs import Data, open_data
 
 
 def train(

@@ -1,5 +1,6 @@
 """Tunes the scales of a user's RASR config, with one run of the network."""
 
+import functools
 import io
 import os
 import tempfile
@@ -12,9 +13,9 @@ from sprint_bridge.errors import ConfigError
 from sprint_bridge.extras import require_extra
 from sprint_bridge.formats.atomic import write_file
 from sprint_bridge.log import ensure_logging
+from sprint_bridge.search.tuning import Tuning, descend, grid
 from sprint_bridge.tasks.inputs import new_output
-from sprint_bridge.tasks.scale_search import ScaleSearch, Tuning
-from sprint_bridge.tasks.stored_recognition import StoredRecognition
+from sprint_bridge.tasks.stored_recognition import StoredRecognition, errors_in_rasr
 
 
 def tune(
@@ -48,11 +49,12 @@ def tune(
         start = recognition.scales
         if absent := lists.keys() - start.keys():
             raise ConfigError(f"{config} has no {min(absent)} scale. Leave its list out.")
-        search = ScaleSearch(recognition.prepare(), recognition.keys, jobs or cpu_threads())
+        job = recognition.prepare()
+        count = functools.partial(errors_in_rasr, job, recognition.keys, jobs or cpu_threads())
         if lists:
-            tuning = search.grid({name: lists.get(name, [value]) for name, value in start.items()})
+            tuning = grid(count, {name: lists.get(name, [value]) for name, value in start.items()})
         else:
-            tuning = search.descend(start)
+            tuning = descend(count, start)
     if plot is not None:
         write_file(Path(plot), _picture(tuning))
     return replace(tuning, keys=recognition.original_keys)

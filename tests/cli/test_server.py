@@ -9,7 +9,6 @@ from aiohttp import ClientSession
 
 from sprint_bridge import api
 from sprint_bridge.server.application import answering_on
-from sprint_bridge.tasks.models import scorer_of
 
 FEATURES = np.random.default_rng(0).normal(size=(9, 16))
 BODY = {"data": FEATURES.tolist(), "name": "<b>007\n"}
@@ -31,7 +30,7 @@ def against_server(model):
 
     def run(scenario, token=None, served=model, **limits):
         async def serving():
-            server = answering_on(listener, scorer_of(served), api.ServerLimits(**limits), token)
+            server = answering_on(listener, served, api.ServerLimits(**limits), token)
             async with server, ClientSession(f"http://127.0.0.1:{port}") as client:
                 await scenario(client)
 
@@ -124,9 +123,9 @@ def test_bad_requests(against_server):
 
 
 def test_a_full_queue_refuses_and_results_expire(against_server, model, monkeypatch):
-    may_score, outputs = threading.Event(), scorer_of(model).outputs
+    may_score, outputs = threading.Event(), model.scorer.outputs
     monkeypatch.setattr(
-        scorer_of(model), "outputs", lambda segment: may_score.wait(20) and outputs(segment)
+        model.scorer, "outputs", lambda segment: may_score.wait(20) and outputs(segment)
     )
 
     async def scenario(client):

@@ -10,8 +10,8 @@ from sprint_bridge.config.data import BatchLimits, Chunking, Order
 from sprint_bridge.config.network import Stream
 from sprint_bridge.data.batching import Batcher, BatchLayout, collate
 from sprint_bridge.data.chunking import cut, spans
-from sprint_bridge.data.frontend import stack_window
 from sprint_bridge.data.ordering import epoch_order, is_held_out, worker_share
+from sprint_bridge.data.preprocessing import stack_window
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.data.targets import TargetNeed
 from sprint_bridge.formats.message import encode, read_message

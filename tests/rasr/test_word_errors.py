@@ -71,6 +71,18 @@ def test_the_most_specific_key_wins_and_variables_are_filled_in():
         "[*]\nlm.scale = 1 # a comment\nlm.file = $(DIR)/lm\nDIR = 'it's'\nflag\n"
     )
     Path("main").write_text("include $(BASE)\n[tool.*.lm]\nscale = 2\n[other.*]\nDIR = near\n")
-    config = RasrConfig(Path("main"), {"*.BASE": "base", "*.lm.scale": "3"}, Path())
+    config = RasrConfig.read(Path("main"), {"*.BASE": "base", "*.lm.scale": "3"}, Path())
     names = "tool.a.b.lm.scale other.lm.scale tool.lm.file other.lm.file tool.flag tool.scale"
     assert list(map(config.get, names.split())) == ["2", "3", "it's/lm", "near/lm", "true", None]
+
+
+def test_a_config_that_is_changed_keeps_its_other_lines():
+    Path("base").write_text("[other]\nbeam = 1\n")
+    Path("main").write_text("# Mine.\n[*.lm]\nscale = 2 # tuned\ninclude base\n\nfile = a\n")
+    config = RasrConfig.read(Path("main"))
+    config.set("*.lm.scale", 3.5)
+    config.set("*.prior-file", "it's")
+    config.write(Path("new"))
+    assert Path("new").read_text().startswith("# Mine.\n[*.lm]\nscale = 3.5  # tuned\n")
+    expected = {"*.lm.scale": "3.5", "other.beam": "1", "*.lm.file": "a", "*.prior-file": "'it's'"}
+    assert RasrConfig.read(Path("new")).settings == expected

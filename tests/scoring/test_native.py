@@ -18,7 +18,6 @@ from sprint_bridge.formats.checkpoint import Checkpoint, Position, write_checkpo
 from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.expression import BARE_FUNCTIONS, TF_FUNCTIONS
 from sprint_bridge.graph.spec import ACTIVATIONS
-from sprint_bridge.tasks.models import scorer_of
 from tests.support import graph_of, settings_of
 
 FEATURES = np.random.default_rng(0).normal(size=(23, 6)).astype(np.float32)
@@ -131,7 +130,7 @@ def assert_back_ends_agree(lengths):
         features = FEATURES[:frames].copy()
         np.testing.assert_allclose(ours.outputs(features), theirs.outputs(features), atol=2e-5)
         np.testing.assert_array_equal(features, FEATURES[:frames])
-    return scorer_of(ours).computation
+    return ours.scorer.computation
 
 
 @pytest.mark.parametrize("case", JOINED)
@@ -183,7 +182,7 @@ def test_functions_against_tensorflow_s():
 def test_an_argument_that_only_tensorflow_takes_sends_the_network_there(code, backend):
     write_model({"output": evaluated(code, "data")})
     model = api.AcousticModel("am.h5")
-    assert str(scorer_of(model).backend).startswith(backend)
+    assert str(model.scorer.backend).startswith(backend)
     np.testing.assert_allclose(model.outputs(FEATURES + 9), FEATURES + 9, atol=1e-4)
 
 

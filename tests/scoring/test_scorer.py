@@ -11,7 +11,6 @@ from sprint_bridge.errors import BridgeError, ConfigError, DataError
 from sprint_bridge.formats.checkpoint import read_checkpoint, write_checkpoint
 from sprint_bridge.scoring import backends
 from sprint_bridge.tasks.inputs import all_segments
-from sprint_bridge.tasks.models import scorer_of
 from tests.host import HostOptions
 from tests.reference.cases import from_, of
 from tests.support import BLSTM, FEED_FORWARD, SHARED, needs_shared, python, write_config
@@ -183,14 +182,14 @@ def test_precisions_against_tensorflow_with_keras_kernels(trained, monkeypatch, 
 
 def test_a_gpu_in_the_machine_that_tensorflow_cannot_use(trained, monkeypatch):
     monkeypatch.setattr(backends, "may_have_gpu", lambda: True)
-    assert "native kernels" in str(scorer_of(api.AcousticModel(trained)).backend)
+    assert "native kernels" in str(api.AcousticModel(trained).scorer.backend)
 
 
 def test_new_lengths_cause_no_retracing(trained):
     model = api.AcousticModel(trained, options="scorer_backend:tensorflow")
     for frames in (1, 7, 40):
         assert model.log_posteriors(FEATURES[:frames]).shape == (frames, task.CLASSES)
-    assert scorer_of(model).backend.function.experimental_get_tracing_count() == 1
+    assert model.scorer.backend.function.experimental_get_tracing_count() == 1
 
 
 def test_an_hour_scores_without_tensorflow_and_the_limit_holds(trained):

@@ -11,7 +11,7 @@ from sprint_bridge.backends.native.elementwise import FUNCTIONS, side_by_side, w
 from sprint_bridge.backends.native.layers.combination import can_evaluate
 from sprint_bridge.backends.native.operation import ARITHMETIC, Call, Loader, Operation
 from sprint_bridge.backends.native.plan import WITH_EPILOGUE, last_reads, plan
-from sprint_bridge.data.frontend import pad_context
+from sprint_bridge.data.preprocessing import pad_context
 from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.graph import FEATURES
 from sprint_bridge.graph.layers.combination import Eval
@@ -68,7 +68,9 @@ class NativeBackend:
             f"data:{key}": with_shape(inputs[key], shape)
             for key, shape in self.computation.inputs.items()
         }
-        features = pad_context(inputs[FEATURES], self.computation.graph.frontend.context_window)
+        features = pad_context(
+            inputs[FEATURES], self.computation.graph.preprocessing.context_window
+        )
         values[FEATURES] = values[f"data:{FEATURES}"] = features
         with ThreadPool(self._threads if len(features) >= _LEAST_FRAMES_FOR_THREADS else 1) as pool:
             for step, operation, spent in zip(

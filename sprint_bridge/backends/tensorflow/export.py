@@ -63,16 +63,16 @@ def _inputs(features: Array) -> dict[str, Array]:
 
 
 def _whole_model(network: Network) -> Any:
-    frontend, dim = network.graph.frontend, network.graph.input_dim
+    preprocessing, dim = network.graph.preprocessing, network.graph.input_dim
     network.computation.require_only_features("an export takes only the features")
 
     def score(data: Tensor, data_len: Tensor) -> dict[str, Tensor]:
-        features = Value(data / frontend.input_stddev, data_len, 1).masked()
-        if (size := frontend.window) > 1:
+        features = Value(data / preprocessing.input_stddev, data_len, 1).masked()
+        if (size := preprocessing.window) > 1:
             frames, padded = tf.shape(data)[1], pad_axis(features, 1, size // 2, size // 2)
             stacked = tf.concat([padded[:, first : first + frames] for first in range(size)], -1)
             features = Value(stacked, data_len, 1).masked()
-        context = frontend.context_window
+        context = preprocessing.context_window
         features = pad_axis(features, 1, (context - 1) // 2, context // 2)
         run = network.run({"data": features, "data:lengths": data_len + context - 1})
         output = network.output(run, network.graph.output)
@@ -80,7 +80,7 @@ def _whole_model(network: Network) -> Any:
         return {"classes": scores, "classes_len": output.lengths}
 
     signature = [
-        tf.TensorSpec([None, None, dim // frontend.window], tf.float32, "data"),
+        tf.TensorSpec([None, None, dim // preprocessing.window], tf.float32, "data"),
         tf.TensorSpec([None], tf.int32, "data_len"),
     ]
     return tf.function(score, signature, autograph=False)

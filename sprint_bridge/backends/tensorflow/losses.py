@@ -60,7 +60,7 @@ class _Input:
             )
             target = target[:, :, 0] if target.dtype.is_integer else tf.cast(target, tf.float32)
         if self.key == "data":
-            left = (self.scope.computation.graph.frontend.context_window - 1) // 2
+            left = (self.scope.computation.graph.preprocessing.context_window - 1) // 2
             target = target[:, left :: self.stride]
         return with_frames(target, 1, self.output.padded_frames)
 
@@ -151,6 +151,10 @@ def _ctc(x: _Input) -> Terms:
     labels, counts = batch[x.key or ""], batch[f"{x.key}:lengths"]
     loss = ctc.loss_on_device if x.scope.compute.is_for_gpu else ctc.fused_loss
     logits, weights = logits_of(x.output), x.row_weights
+    classes = logits.shape[-1]
+    blank = x.scope.computation.graph.blank_of(x.scope.node.name, classes)
+    if blank != classes - 1:  # Targets count the classes without the blank.
+        logits = tf.gather(logits, sorted(range(classes), key=lambda c: c == blank), axis=2)
     losses = loss(logits, frames, labels, counts)
     errors = ctc.best_path_errors(logits, frames, labels, counts)
     return Terms(losses * weights, tf.cast(counts, tf.float32) * weights, errors * weights)

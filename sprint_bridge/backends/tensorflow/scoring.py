@@ -9,7 +9,7 @@ from sprint_bridge.backends.tensorflow.framework import Tensor, tf
 from sprint_bridge.backends.tensorflow.network import Network
 from sprint_bridge.backends.tensorflow.scope import ComputeOptions
 from sprint_bridge.data.batching import pad_rows
-from sprint_bridge.data.frontend import pad_context
+from sprint_bridge.data.preprocessing import pad_context
 from sprint_bridge.formats.lazy import read_all
 from sprint_bridge.graph.graph import FEATURES, Graph
 from sprint_bridge.graph.weights import WeightLoader
@@ -43,7 +43,7 @@ class TensorFlowBackend:
         return str(self._placement)
 
     def run(self, batch: Sequence[Mapping[str, Array]]) -> list[Array]:
-        context, arrays = self.computation.graph.frontend.context_window, {}
+        context, arrays = self.computation.graph.preprocessing.context_window, {}
         features = [pad_context(row[FEATURES], context) for row in batch]
         arrays[FEATURES], arrays[f"{FEATURES}:lengths"] = pad_rows(features)
         for key in self.computation.inputs.keys() - {FEATURES}:

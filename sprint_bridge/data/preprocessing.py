@@ -6,18 +6,21 @@ from typing import Any
 import numpy as np
 
 from sprint_bridge.arrays import Array
-from sprint_bridge.config.network import Frontend
+from sprint_bridge.config.network import Preprocessing
 from sprint_bridge.config.python_config import user_code
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.errors import ConfigError, SegmentError
 
 
-def apply_frontend(
-    segment: Segment, frontend: Frontend, transform: Callable[..., Any] | None, input_dim: int
+def preprocessed(
+    segment: Segment,
+    preprocessing: Preprocessing,
+    transform: Callable[..., Any] | None,
+    input_dim: int,
 ) -> Segment:
     """Divides, transforms and windows features [T, D] into [T, input_dim]."""
     segment = segment.checked()
-    stddev = segment.input_stddev or frontend.input_stddev
+    stddev = segment.input_stddev or preprocessing.input_stddev
     if stddev != 1:
         segment = segment.replace(features=segment.features / np.float32(stddev))
     if transform is not None:
@@ -29,13 +32,15 @@ def apply_frontend(
                 "segment, such as `segment.replace(features=...)`."
             )
         segment = result.checked()
-    check_input_dim(segment.features.shape[1], frontend, input_dim, segment.title)
-    return segment.replace(features=stack_window(segment.features, frontend.window))
+    check_input_dim(segment.features.shape[1], preprocessing, input_dim, segment.title)
+    return segment.replace(features=stack_window(segment.features, preprocessing.window))
 
 
-def check_input_dim(given: int, frontend: Frontend, input_dim: int, source: str) -> None:
-    if given * frontend.window != input_dim:
-        windowed = f" ({given * frontend.window} after `window`)" if frontend.window > 1 else ""
+def check_input_dim(given: int, preprocessing: Preprocessing, input_dim: int, source: str) -> None:
+    if given * preprocessing.window != input_dim:
+        windowed = (
+            f" ({given * preprocessing.window} after `window`)" if preprocessing.window > 1 else ""
+        )
         raise SegmentError(
             f"{source} has features of dimension {given}{windowed}, but the network takes "
             f"{input_dim}. Change `num_inputs` or the feature extraction.",

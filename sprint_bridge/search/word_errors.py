@@ -1,17 +1,11 @@
-"""Word error rates from RASR's recognition logs."""
+"""Counts the errors of recognised words."""
 
-import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
-
-from sprint_bridge.errors import DataError
-from sprint_bridge.log import ensure_logging, log
-from sprint_bridge.rasr.transcripts import logged_segments
-from sprint_bridge.text import decode, read_bytes
 
 _RESAMPLINGS = 2000
 
@@ -66,31 +60,3 @@ class WordErrors:
         rates = [errors / max(words, 1) for errors, words in sums]
         low, high = np.quantile(rates, [0.025, 0.975])
         return float(low), float(high)
-
-
-def wer(logs: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> WordErrors:
-    """Counts the errors in the log of one recognition run, or in those of its parts."""
-    ensure_logging()
-    result, sources = WordErrors(), dict[str, str]()
-    for path in map(str, [logs] if isinstance(logs, str | os.PathLike) else logs):
-        text = decode(read_bytes(path, "log"))
-        segments = list(logged_segments(text))
-        if not any(segment.recognised is not None for segment in segments):
-            raise DataError(f"{path} holds no recognition. Give what RASR's `log.channel` got.")
-        if "<critical-error" in text or ("<sprint>" in text and "</sprint>" not in text):
-            raise DataError(f"{path} breaks off after {len(segments)} segments: RASR failed.")
-        for segment in segments:
-            if segment.recognised is None:
-                raise DataError(f"{path} has a segment without a result: RASR did not finish.")
-            if segment.name and segment.name in sources:
-                raise DataError(
-                    f"{segment.name!r} is in both {sources[segment.name]} and {path}. "
-                    "Give the logs of one run at a time."
-                )
-            sources[segment.name] = path
-            result.add(segment.reference, segment.recognised, segment.speaker)
-    if not result.total.words:
-        raise DataError("The logs hold no reference words. The corpus needs transcripts.")
-    if cased := sum(n for (a, b), n in result.confusions.items() if a.casefold() == b.casefold()):
-        log.warning("%d errors are of letter case; see RASR's `capitalize-transcriptions`.", cased)
-    return result

@@ -1,0 +1,42 @@
+"""Turns the ways to name a MODEL into settings."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from sprint_bridge.config.options import Text, parse_option_string
+from sprint_bridge.config.settings import ConfigSource, Settings
+from sprint_bridge.errors import ConfigError
+from sprint_bridge.formats.checkpoint import refuse_theano_model
+from sprint_bridge.log import ensure_logging
+
+Overrides: TypeAlias = str | Mapping[str, Any] | None
+
+
+def as_overrides(options: Overrides) -> dict[str, Any]:
+    return dict(parse_option_string(options) if isinstance(options, str) else options or {})
+
+
+def model_settings(
+    model: ConfigSource, epoch: int | None, config: ConfigSource | None, options: Overrides
+) -> Settings:
+    """`model` is a config, a checkpoint or a system; `config` goes with the last two."""
+    ensure_logging()
+    overrides = as_overrides(options)
+    if isinstance(model, Mapping) or not is_checkpoint(os.fspath(model)):
+        if config is not None:
+            raise ConfigError(f"{model} is no checkpoint, so there is no use for --config.")
+        chosen = {} if epoch is None else {"epoch": epoch, "load": None}
+        return Settings(model, overrides | chosen, str(overrides.get("task", "forward")))
+    if epoch is not None:
+        raise ConfigError(f"{model} holds one epoch. Leave --epoch out, or give a config.")
+    return Settings(config, overrides | {"load": Text(os.fspath(model)), "epoch": None}, "forward")
+
+
+def is_checkpoint(name: str) -> bool:
+    """Whether it is what the option `load` takes. A folder can only be meant as a system."""
+    refuse_theano_model(Path(name))
+    if name.endswith((".h5", ".index", ".meta")) or ".data-0" in name or os.path.isdir(name):
+        return True
+    return not os.path.isfile(name) and any(os.path.isfile(name + e) for e in (".h5", ".index"))
