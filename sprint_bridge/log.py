@@ -1,5 +1,6 @@
 """The package's log and progress display. Neither touches stdout, which carries RASR's XML."""
 
+import contextlib
 import logging
 import sys
 import time
@@ -34,6 +35,17 @@ class _StderrHandler(logging.Handler):
             self.handleError(record)
 
 
+class _FileHandler(logging.FileHandler):
+    """Says once that the file cannot be written, where `logging` prints a traceback a line."""
+
+    _has_failed = False
+
+    def handleError(self, record: logging.LogRecord) -> None:  # noqa: N802
+        if not self._has_failed:
+            self._has_failed = True
+            log.warning("Cannot write the log %s: %s", self.baseFilename, sys.exc_info()[1])
+
+
 def printable(text: str) -> str:
     """Escapes control characters, so that a user's text cannot forge or break a line."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
@@ -44,7 +56,8 @@ def start_logging(files: Iterable[tuple[str, int]] = (), verbosity: int = 3) -> 
     for handler in list(log.handlers):
         if isinstance(handler.formatter, _Formatter):
             log.removeHandler(handler)
-            handler.close()
+            with contextlib.suppress(OSError):  # `_FileHandler` has reported it.
+                handler.close()
     log.setLevel(logging.DEBUG)
     log.propagate = False
     _attach(_StderrHandler(), verbosity)
@@ -52,7 +65,7 @@ def start_logging(files: Iterable[tuple[str, int]] = (), verbosity: int = 3) -> 
         path = Path(name.replace("$date", time.strftime("%Y-%m-%d-%H-%M-%S")))
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            _attach(logging.FileHandler(path, encoding="utf-8"), file_verbosity)
+            _attach(_FileHandler(path, encoding="utf-8"), file_verbosity)
         except OSError as error:
             raise ConfigError(f"Cannot write {path}: {error.strerror}. Change `log`.") from error
 
@@ -67,12 +80,11 @@ def log_running_copy() -> None:
     """RASR's `pymod-path` has no effect once another copy of the package has been imported."""
     running = Path(__file__).parent
     log.info("Running the package in %s.", running)
-    first = PathFinder.find_spec("sprint_bridge")
+    first = PathFinder.find_spec("sprint_bridge", list(filter(None, sys.path)))
     if first and first.origin and not running.samefile(unused := Path(first.origin).parent):
-        log.warning(
-            "The copy in %s is not used. Give `python-segment-order-pymod-path` the same folder "
-            "as `pymod-path`.",
-            unused,
+        raise ConfigError(
+            f"The copy in {unused} is asked for, but that in {running} was imported first. Give "
+            "`python-segment-order-pymod-path` the same folder as `pymod-path`."
         )
 
 

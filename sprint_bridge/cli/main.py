@@ -26,15 +26,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         with terminated_by_signals():
             return _run([word for word in words if word != "--debug"])
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except (Exception, KeyboardInterrupt) as error:
         if "--debug" in words:
             raise
-        message = "Interrupted." if type(error) is KeyboardInterrupt else str(error)
-        if not isinstance(error, BridgeError | OSError | KeyboardInterrupt):
-            message = f"{type(error).__name__}: {error} (--debug shows where; `doctor` may help)"
-        print(f"sprint-bridge: error: {printable(message)}", file=sys.stderr)
+        print(f"sprint-bridge: error: {printable(_message(error))}", file=sys.stderr)
         return 2 if isinstance(error, ConfigError) else 1
 
 
@@ -48,6 +44,27 @@ def _run(words: list[str]) -> int:
     start_logging()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    status = command(*given.args, **given.kwargs)
-    sys.stdout.flush()
+    try:
+        status = command(*given.args, **given.kwargs)
+    except OSError:
+        _flush_stdout()  # It fails again if stdout was the cause.
+        raise
+    _flush_stdout()
     return status or 0
+
+
+def _flush_stdout() -> None:
+    try:
+        sys.stdout.flush()
+    except OSError as error:
+        # Python would try once more at its exit, and print a second error.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise OSError(error.errno, error.strerror, "stdout") from error
+
+
+def _message(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.errno and error.filename:
+        return f"{error.filename}: {os.strerror(error.errno)}."
+    if isinstance(error, BridgeError | OSError | KeyboardInterrupt):
+        return str(error) or "Interrupted."
+    return f"{type(error).__name__}: {error} (--debug shows where; `doctor` may help)"

@@ -20,7 +20,15 @@ def output_lines(output: str | None, force: bool) -> Iterator[Callable[..., None
 
             aside = stack.enter_context(written_aside(new_output(output, force)))
             file = stack.enter_context(aside.open("w", encoding="utf-8"))
-        yield lambda *cells: print(*(printable(str(cell)) for cell in cells), sep="\t", file=file)
+
+        def write(*cells: object) -> None:
+            try:
+                print(*(printable(str(cell)) for cell in cells), sep="\t", file=file, flush=True)
+            except OSError as error:
+                error.filename = output or "stdout"
+                raise
+
+        yield write
 
 
 def print_table(rows: Sequence[Sequence[object]]) -> None:

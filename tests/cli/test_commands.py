@@ -2,6 +2,7 @@ import csv
 import os
 import re
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from sprint_bridge.demo import task
 from sprint_bridge.formats.archive import Archive
 from sprint_bridge.formats.flow_cache import read_features
 from sprint_bridge.formats.prior import read_log_prior
+from sprint_bridge.log import log, log_running_copy, start_logging
 from sprint_bridge.tasks.inputs import all_segments
 from tests.reference import cases
 from tests.support import (
@@ -171,6 +173,35 @@ def test_a_mistake_is_one_line_and_leaves_no_file(
     assert len(lines) == 1
     assert re.search(message, lines[0])
     assert (os.listdir(), Path("old").read_text()) == (["old"], "kept")
+
+
+def test_a_full_stdout_and_an_unwritable_file_are_named(command, trained):
+    with open("/dev/full", "w") as full:
+        words = [sys.executable, "-m", "sprint_bridge", "returnn-root"]
+        environment = os.environ | {"PYTHONUNBUFFERED": ""}
+        result = subprocess.run(words, stdout=full, stderr=subprocess.PIPE, env=environment)
+    assert result.returncode == 1
+    assert result.stderr == b"sprint-bridge: error: stdout: No space left on device.\n"
+    Path("file").touch()
+    assert command("eval", trained, "--output", "file/x", status=1).endswith("file: File exists.\n")
+
+
+def test_a_full_log_is_named_once(capsys):
+    start_logging([("/dev/full", 3)])
+    log.info("first")
+    log.info("second")
+    start_logging()
+    first, warning, second = capsys.readouterr().err.splitlines()
+    assert (first, second) == ("sprint_bridge: first", "sprint_bridge: second")
+    assert "Cannot write the log /dev/full" in warning
+
+
+def test_a_copy_that_is_asked_for_but_cannot_run_is_refused(monkeypatch):
+    Path("other/sprint_bridge").mkdir(parents=True)
+    Path("other/sprint_bridge/__init__.py").touch()
+    monkeypatch.syspath_prepend("other")
+    with pytest.raises(api.BridgeError, match="other/sprint_bridge is asked for"):
+        log_running_copy()
 
 
 def test_debug_gives_the_traceback():
