@@ -15,7 +15,7 @@ from sprint_bridge.formats.archive import ArchiveWriter
 from sprint_bridge.formats.flow_cache import FRAME_SECONDS, write_alignment, write_features
 from sprint_bridge.formats.state_tying import allophone_state_label
 from sprint_bridge.language import lexicon
-from sprint_bridge.language.arpa import unigram_arpa
+from sprint_bridge.language.arpa import unigram_model, write_arpa
 
 LEXICON = {
     "yes": "y eh s",
@@ -75,7 +75,7 @@ def write_task(folder: Path, train_segments: int = 240, dev_segments: int = 40) 
     words = {word: [tuple(spelling.split())] for word, spelling in LEXICON.items()}
     content = lexicon.bliss_lexicon([*PHONEMES, "si"], words, {}, (lexicon.SILENCE, "si"), True)
     (folder / "lexicon.xml").write_bytes(content)
-    (folder / "lm.arpa").write_text(unigram_arpa(dict.fromkeys(LEXICON, 1), 1))
+    write_arpa(folder / "lm.arpa", unigram_model(dict.fromkeys(LEXICON, 1), 1))
 
 
 def _write_part(

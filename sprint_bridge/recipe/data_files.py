@@ -9,6 +9,7 @@ from xml.sax.saxutils import escape, quoteattr
 from sprint_bridge.corpus.utterances import Utterance
 from sprint_bridge.errors import some_of
 from sprint_bridge.formats.atomic import write_file, written_aside
+from sprint_bridge.language.arpa import write_arpa
 from sprint_bridge.language.lexicon import BLANK, SILENCE, bliss_lexicon
 from sprint_bridge.log import log
 from sprint_bridge.recipe.task import Task
@@ -24,7 +25,7 @@ def write_data_files(folder: Path, task: Task, is_ctc: bool) -> list[str]:
     for name, part in (("train", task.train), ("dev", task.dev)):
         _write_corpus(folder / f"{name}.corpus.xml", name, part.utterances, SPEEDS[name])
     _write_corpus(folder / "train-1.0.corpus.xml", "train", task.train.utterances, (1.0,))
-    write_file(folder / "lm.arpa", task.arpa.encode())
+    write_arpa(folder / "lm.arpa", task.lm)
     words = {
         word: [_symbols(spoken, is_ctc) for spoken in pronunciations]
         for word, pronunciations in task.words.items()

@@ -13,7 +13,13 @@ from pathlib import Path
 from sprint_bridge.corpus.problems import Problems
 from sprint_bridge.corpus.utterances import Utterance, measured, read_utterances
 from sprint_bridge.errors import some_of
-from sprint_bridge.language.arpa import SENTENCE_BEGIN, SENTENCE_END, read_arpa, unigram_arpa
+from sprint_bridge.language.arpa import (
+    SENTENCE_BEGIN,
+    SENTENCE_END,
+    NgramModel,
+    read_arpa,
+    unigram_model,
+)
 from sprint_bridge.language.lexicon import BLANK, SILENCE, Lexicon, read_lexicon
 from sprint_bridge.log import log
 from sprint_bridge.rasr.transcripts import is_marker
@@ -54,7 +60,7 @@ class Task:
     dev: Part
     words: dict[str, list[tuple[str, ...]]]
     training_words: set[str]
-    arpa: str
+    lm: NgramModel
     tokens: dict[str, str]  # the language model's spelling of each word that can be recognised
 
     @property
@@ -92,11 +98,12 @@ def read_task(sources: Sources, by_characters: bool, skip_unknown: bool) -> Task
         read_utterances(str(path), sources.audio_dir, problems, with_text=True)
         for path in (sources.train, sources.dev)
     )
-    lexicon, arpa, lm_words = Lexicon(), "", list[str]()
+    lexicon, lm = Lexicon(), NgramModel([], [])
     with problems.caught("Unreadable lexicon"):
         lexicon = read_lexicon(sources.lexicon) if sources.lexicon else lexicon
     with problems.caught("Unreadable language model"):
-        arpa, lm_words = read_arpa(sources.lm) if sources.lm else (arpa, lm_words)
+        lm = read_arpa(sources.lm) if sources.lm else lm
+    lm_words = lm.words
     if by_characters:
         spoken = (word for utterance in train for word in utterance.text.split())
         lexicon = _spelled(lexicon, spoken, lm_words)
@@ -123,7 +130,7 @@ def read_task(sources: Sources, by_characters: bool, skip_unknown: bool) -> Task
         # Words that training lacks share the probability of those that it has once.
         unseen = (list(counts.values()).count(1) + 1) / max(len(tokens) - len(counts), 1)
         frequencies = {token: counts[word] or min(unseen, 1) for word, token in tokens.items()}
-        arpa = unigram_arpa(frequencies, max(len(train), 1))
+        lm = unigram_model(frequencies, max(len(train), 1))
     if lexicon.words and lm_words and not tokens:
         problems.add("A language model without any word of the lexicon", str(sources.lm))
     parts = [_checked(part, spellings, problems) for part in (train, dev)]
@@ -131,7 +138,7 @@ def read_task(sources: Sources, by_characters: bool, skip_unknown: bool) -> Task
     if lost := [f"{w} ({n})" for w, n in dev_counts.most_common() if w not in tokens]:
         message = "Dev words that the lexicon or the language model lacks count as errors: %s."
         log.warning(message, some_of(lost, 20))
-    return Task(parts[0], parts[1], lexicon.words, set(counts), arpa, tokens)
+    return Task(parts[0], parts[1], lexicon.words, set(counts), lm, tokens)
 
 
 def _folded(word: str) -> str:

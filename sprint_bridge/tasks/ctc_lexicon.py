@@ -43,7 +43,7 @@ def ctc_lexicon(model: AcousticModel | None, lexicon: Path | None, lm: Path | No
     labels = symbols or [chr(byte) for byte in range(min(len(others), 256))]
     numbers = {symbol: str(index) for index, symbol in zip(others, labels, strict=False)}
     spell = _speller(symbols, target)
-    listed = given.words or {word: [] for word in (read_arpa(lm)[1] if lm else ())}
+    listed = given.words or {word: [] for word in (read_arpa(lm).words if lm else ())}
     words: dict[str, list[tuple[str, ...]]] = {}
     for word, pronunciations in listed.items():
         spellings = [one for one in spell(word, pronunciations) if numbers.keys() >= set(one)]

@@ -137,8 +137,8 @@ def test_a_bliss_corpus_with_its_audio_elsewhere_and_syntax_in_its_names():
 
 def test_the_unigram_model_sums_to_one_and_follows_the_counts():
     found = task()
-    rows = [line.split() for line in found.arpa.splitlines() if line.startswith("-")]
-    probabilities = {word: 10 ** float(score) for score, word in rows}
+    shares = 10 ** found.lm.ngrams[0]["log_probability"].astype(float)
+    probabilities = dict(zip(found.lm.tokens, shares, strict=True))
     spoken = " ".join(utterance.text for utterance in found.train.utterances).split()
     assert sum(probabilities.values()) == pytest.approx(1, abs=1e-3)
     ratio = probabilities[spoken[0]] / probabilities["</s>"]
@@ -148,7 +148,7 @@ def test_the_unigram_model_sums_to_one_and_follows_the_counts():
 def test_a_language_model_in_another_case_and_with_fewer_words(capsys):
     Path("lm").write_text(ARPA.replace("\n", "\r\n"), newline="")
     found = task(lm=Path("lm"))
-    assert (found.tokens, found.arpa.rstrip()) == ({"yes": "YES", "go": "Go"}, ARPA.rstrip())
+    assert (found.tokens, found.lm.words) == ({"yes": "YES", "go": "Go"}, ["YES", "Go"])
     assert "never recognised: 'no'" in capsys.readouterr().err
     Path("lm").write_text(ARPA[:-8])
     with pytest.raises(InputError, match="not a whole ARPA file"):
