@@ -41,6 +41,10 @@ def written_aside(path: Path) -> Iterator[Path]:
             os.replace(aside, path)
             with contextlib.suppress(OSError):  # Some network file systems cannot sync a folder.
                 _sync(path.parent)
+        except OSError as error:
+            if error.errno in (*_NO_ROOM, errno.EFBIG):  # A failed write names no file.
+                error.filename = error.filename or str(path)
+            raise
         finally:
             _remove(aside)
             _remove(aside.with_suffix(".lock"))

@@ -1,5 +1,6 @@
 """RETURNN's HDF layouts: all sequences joined in `inputs`, with lengths and tags beside it."""
 
+import io
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -108,11 +109,40 @@ def check_limits(name: str, lengths: Array, frame_shape: Sequence[int]) -> None:
         raise ValueError(f"a sequence of {name} is over the limit of {MAX_ENTRY_BYTES} bytes")
 
 
+class _DeferringFile(io.FileIO):
+    """Keeps a failed write, as on a full disk, from HDF5, which would crash the process."""
+
+    _failure: OSError | None = None
+
+    @override
+    def write(self, content: Any) -> int:
+        left = memoryview(content)
+        try:
+            while left:
+                left = left[super().write(left) :]
+        except OSError as error:
+            self._failure = error
+        return len(content)
+
+    @override
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self._failure = error
+            return 0
+
+    def raise_failure(self) -> None:
+        if self._failure is not None:
+            raise self._failure
+
+
 class HdfWriter:
     """Streams sequences into the layout of RETURNN's forward output."""
 
     def __init__(self, path: Path, labels: Sequence[str] = (), compress: bool = False) -> None:
-        self._file = h5py.File(path, "w", locking=False)
+        self._raw = _DeferringFile(path, "w+")
+        self._file = h5py.File(self._raw, "w")
         self._compression = "gzip" if compress else None
         self._file.create_dataset("labels", data=list(labels), dtype=h5py.string_dtype())
         self._tags: list[bytes] = []
@@ -125,6 +155,7 @@ class HdfWriter:
             self._append("times", times)
         self._tags.append(tag.encode("utf-8", errors="surrogateescape"))
         self._lengths.append(len(values))
+        self._raw.raise_failure()
 
     def finish(self) -> None:
         file, dimension = self._file, self._file["inputs"].shape[1]
@@ -136,7 +167,9 @@ class HdfWriter:
         file.attrs.update(numSeqs=len(self._tags), numTimesteps=sum(self._lengths))
 
     def close(self) -> None:
-        self._file.close()
+        with self._raw:
+            self._file.close()
+        self._raw.raise_failure()
 
     def _append(self, name: str, rows: Array) -> None:
         width = rows.shape[1]
