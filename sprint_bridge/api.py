@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from sprint_bridge.data.segment import Segment as Segment
+    from sprint_bridge.diagnostics.doctor import doctor as doctor
     from sprint_bridge.errors import BridgeError as BridgeError
     from sprint_bridge.recipe.build import build as build
     from sprint_bridge.recogniser.recogniser import Recogniser as Recogniser
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from sprint_bridge.tasks.analysis import analyze as analyze
     from sprint_bridge.tasks.averaging import average as average
     from sprint_bridge.tasks.config_check import check as check
-    from sprint_bridge.tasks.doctor import doctor as doctor
     from sprint_bridge.tasks.evaluation import classify as classify
     from sprint_bridge.tasks.evaluation import evaluate as evaluate
     from sprint_bridge.tasks.export import export as export
@@ -40,7 +40,7 @@ _MODULES = {
     "build": "recipe.build",
     "check": "tasks.config_check",
     "classify": "tasks.evaluation",
-    "doctor": "tasks.doctor",
+    "doctor": "diagnostics.doctor",
     "evaluate": "tasks.evaluation",
     "export": "tasks.export",
     "forward": "tasks.forwarding",

@@ -98,8 +98,10 @@ class Progress:
     """A bar with the remaining time on a terminal, and a plain line a minute elsewhere."""
 
     def __init__(self, title: str, total: int | None = None, done: int = 0) -> None:
-        self._title, self._first = title, done
-        self._start = self._last_line = time.monotonic()
+        self._title = title
+        self._first = done
+        self._start = time.monotonic()
+        self._last_line = self._start
         self._bar: Any = None
         if sys.stderr.isatty():
             from tqdm import tqdm

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
@@ -15,22 +16,58 @@ from tests.support import ROOT, blocks, needs_rasr, page, python, run, shell, wr
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+def imported_parts(source, package):
+    """The folders and modules directly in the package that a file names in any import."""
+    names = []
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            names += [f"{module}.{alias.name}" for alias in node.names]
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            # for `import_module`, `python -m`, and code that a child runs
+            names += re.findall(r"(?:\A|^from |^import )(sprint_bridge\.[\w.]+)", node.value, re.M)
+            parts = re.findall(r"^from sprint_bridge import (\w+)", node.value, re.M)
+            names += [f"sprint_bridge.{part}" for part in parts]
+    return {name.split(".")[1] for name in names if name.startswith("sprint_bridge.")}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "from sprint_bridge import api",
+        "import os, sprint_bridge.api as short",
+        "def late():\n    from sprint_bridge.api import train",
+        "from .. import api",
+        "from ..api import train",
+        "importlib.import_module('sprint_bridge.api')",
+        "CODE = 'import sys\\nfrom sprint_bridge import api'",
+    ],
+)
+def test_every_form_of_import_is_seen(source):
+    assert imported_parts(source, "sprint_bridge.tasks") == {"api"}
+
+
 def test_folders_import_only_from_those_above_them():
     rows = re.findall(r"^\| (`\w+/`.*?) \|", page("architecture.md"), re.M)
     order = re.findall(r"`(\w+)/`", " ".join(rows))
     package = ROOT / "sprint_bridge"
     assert set(order) == {path.parent.name for path in package.glob("*/__init__.py")}
-    for path in package.glob("*/**/*.py"):
-        own = order.index(path.relative_to(package).parts[0])
-        nodes = [
-            node
-            for node in ast.walk(ast.parse(path.read_text()))
-            if isinstance(node, ast.ImportFrom)
-        ]
-        used = {
-            node.module.split(".")[1] for node in nodes if node.module.startswith("sprint_bridge.")
-        }
-        assert used.isdisjoint(order[own + 1 :]), path
+    # The API and RASR's callbacks gather the folders for the demo and the commands.
+    order.insert(order.index("demo"), "api")
+    order += ["__init__", "__main__"]
+    ranks = dict.fromkeys((path.stem for path in package.glob("*.py")), -1)  # They serve all.
+    ranks["rasr_configs"] = -1
+    ranks |= {name: rank for rank, name in enumerate(order)}
+    wrong = []
+    for path in package.rglob("*.py"):
+        own = ranks[path.relative_to(package).parts[0].removesuffix(".py")]
+        used = imported_parts(path.read_text(), ".".join(path.parent.relative_to(ROOT).parts))
+        # Any other name is a callback of `__init__`.
+        later = [name for name in used if ranks.get(name, ranks["api"]) > own]
+        wrong += [f"{path.relative_to(package)} imports {name}" for name in later]
+    assert not wrong, "\n".join(wrong)
 
 
 def test_every_folder_is_in_the_wheel():

@@ -1,11 +1,10 @@
 """The commands that run a config: `train`, and `run` and `returnn-root` for RETURNN's recipes."""
 
-from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from sprint_bridge import api
+from sprint_bridge import api, returnn
 from sprint_bridge.cli.arguments import Data, Options, command
 
 
@@ -23,7 +22,7 @@ def run(
 ) -> None:
     """Run a config's task, as rnn.py does."""
     from sprint_bridge.config.options import parse_override_arguments
-    from sprint_bridge.tasks.running import run_task
+    from sprint_bridge.returnn.tasks import run_task
 
     run_task(config, parse_override_arguments(overrides))
 
@@ -31,5 +30,4 @@ def run(
 @command("returnn-root")
 def returnn_root() -> None:
     """Print the folder that recipes use in RETURNN's place."""
-    # i6_core's scorer puts the root's parent on the path and imports `returnn`, hence the name.
-    print(Path(__file__).absolute().parents[1] / "drop_in" / "returnn")
+    print(returnn.ROOT)

@@ -1,5 +1,6 @@
 """The plugin's role inside a RASR child: it passes data to the parent and loads no TensorFlow."""
 
+import os
 import socket
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from sprint_bridge.engine.source import DataSource
 from sprint_bridge.engine.sprint_loss import ExternalGradient
 from sprint_bridge.errors import BridgeError, ConfigError
 from sprint_bridge.plugin.boundary import export_automaton, to_matrix, unnamed_frames_error
-from sprint_bridge.rasr.channel import CHILD_SOCKET, Channel
+from sprint_bridge.rasr.channel import SOCKET_VARIABLE, Channel
 from sprint_bridge.rasr.datasets import segment_lengths
 
 
@@ -24,7 +25,7 @@ class ChildBridge:
 
     def __init__(self, role: str) -> None:
         self._role = role
-        self._channel = Channel(socket.socket(fileno=CHILD_SOCKET))
+        self._channel = Channel(socket.socket(fileno=int(os.environ[SOCKET_VARIABLE])))
         self._ask_rasr: Callable[..., Any] | None = None
         self._version, self._is_serving = 0, False
         self._request: dict[str, Any] = {}

@@ -6,15 +6,15 @@ from typing import Any
 from sprint_bridge.formats.message import encode, read_message
 
 ROLE_VARIABLE = "SPRINT_BRIDGE_CHILD"
-# Above the descriptors that wrapper scripts use.
-CHILD_SOCKET, CHILD_LIFELINE = 198, 199
+SOCKET_VARIABLE = "SPRINT_BRIDGE_SOCKET"
 
 
 class Channel:
     """One end of that socket."""
 
     def __init__(self, connection: socket.socket) -> None:
-        self._socket, self._reader = connection, connection.makefile("rb")
+        self._socket = connection
+        self._reader = connection.makefile("rb")
 
     def send(self, **message: Any) -> None:
         self._socket.sendall(encode(message), getattr(socket, "MSG_NOSIGNAL", 0))

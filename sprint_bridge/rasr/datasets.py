@@ -102,20 +102,22 @@ class ExternSprintDataset(Dataset):
         command = self._source.command
         command = replace(command, arguments=command.arguments + last_arguments)
         chosen: list[str] | None = None
-        rank = failures = 0
+        rank = 0
+        failures = 0
         missing: list[str] = []
         while True:
             try:
                 with contextlib.closing(Child(command, "dataset", _ARGUMENTS)) as child:
                     corpus = child.ask("its start")
                     if chosen is None:
-                        chosen = [
-                            corpus["names"][i] for i in choose(corpus["names"], corpus["lengths"])
-                        ]
+                        names = corpus["names"]
+                        chosen = [names[index] for index in choose(names, corpus["lengths"])]
                     order = {"names": chosen[rank:]}
                     while rank < len(chosen):
                         answer = child.ask(f"segment {chosen[rank]!r}", **order)
-                        order, failures, rank = {}, 0, rank + 1
+                        order = {}
+                        failures = 0
+                        rank += 1
                         if answer["segment"] is None:
                             missing.append(chosen[rank - 1])
                         else:

@@ -45,7 +45,8 @@ class _Slot:
         self.lock = threading.Lock()
 
     def ask(self, request: dict[str, Any]) -> dict[str, Any]:
-        doing, failures = f"segment {request['name']!r}", 0
+        doing = f"segment {request['name']!r}"
+        failures = 0
         while not self._is_closed:
             try:
                 if self._child is None:
@@ -53,7 +54,8 @@ class _Slot:
                     self._check_version(self._child.ask(f"its start, before {doing}")["version"])
                 return self._child.ask(doing, **request)
             except ChildError as error:
-                self._child, failures = None, failures + 1
+                self._child = None
+                failures += 1
                 if not self._is_closed:
                     note_failure(error, failures, self._settings.command)
         raise TrainingError("The pool of RASR children is closed.")

@@ -4,18 +4,18 @@ import contextlib
 import os
 import re
 import selectors
-import signal
 import subprocess
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from sprint_bridge.errors import TrainingError
-from sprint_bridge.rasr.tools import kill_when_closed
+from sprint_bridge.processes import how_it_ended, started
+from sprint_bridge.rasr.tools import log_tail
 
-_STALL_SECONDS, _SECONDS_TO_SAVE = 3600, 30
+_STALL_SECONDS = 3600
+_SECONDS_TO_SAVE = 30
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "RASR_BIN")
-_TAIL_BYTES = 16384
 
 
 @dataclass(frozen=True)
@@ -65,24 +65,17 @@ class _Process:
         self._job = job
         with contextlib.ExitStack() as resources:
             self._log = resources.enter_context(job.log.open("wb", buffering=0))
-            watched, lifeline = os.pipe()
-            try:
-                resources.callback(os.close, lifeline)
-                self._process = subprocess.Popen(
+            self._process = resources.enter_context(
+                started(
                     job.command,
                     cwd=job.folder,
                     env=environment,
-                    stdin=subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
-                    pass_fds=[watched],
-                    start_new_session=True,
                 )
-                kill_when_closed(watched, self._process.pid)
-            finally:
-                os.close(watched)
+            )
             assert self._process.stdout is not None
-            self.output = resources.enter_context(self._process.stdout)
+            self.output = self._process.stdout
             self._resources = resources.pop_all()
 
     def read(self) -> bytes:
@@ -93,10 +86,8 @@ class _Process:
     def finish(self) -> None:
         with self._resources:
             status = self._process.wait()
-        if status < 0:
-            raise self.failure(f"was killed by {signal.Signals(-status).name}")
         if status:
-            raise self.failure(f"ended with status {status}")
+            raise self.failure(how_it_ended(status))
 
     def stop(self) -> None:
         """Gives a training the time to save its state."""
@@ -104,13 +95,9 @@ class _Process:
             self._process.terminate()
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.communicate(timeout=_SECONDS_TO_SAVE)
-            self._process.kill()
-            self._process.wait()
 
     def failure(self, how: str) -> TrainingError:
-        with self._job.log.open("rb") as file:
-            file.seek(max(self._job.log.stat().st_size - _TAIL_BYTES, 0))
-            tail = file.read().decode(errors="replace")
+        tail = log_tail(self._job.log)
         pattern = r"error: (.*)|<(?:critical-)?error[^>]*>([^<]*)|PROGRAM DEFECTIVE.*\s+(.*\s+.*)"
         found = re.search(pattern, tail)
         cause = " ".join((found[found.lastindex or 0] if found else tail[-300:]).split())

@@ -1,13 +1,13 @@
-"""Finds RASR's programs, whose names may end in their build's description."""
+"""RASR's programs, whose names may end in their build's description, and their logs."""
 
-import fcntl
 import glob
 import os
-import signal
 from collections.abc import Iterable
 from pathlib import Path
 
 from sprint_bridge.errors import ConfigError
+
+_TAIL_BYTES = 16384
 
 
 def find_tool(name: str, folder: str | Path | None = None) -> Path | None:
@@ -36,12 +36,8 @@ def require_tools(names: Iterable[str], user: str) -> dict[str, str]:
     return {name: str(path) for name, path in paths.items()}
 
 
-def kill_when_closed(read_end: int, group: int) -> None:
-    """Has the kernel kill the group once the pipe's write end closes, as it does when we die.
-
-    Elsewhere than on Linux, the child ends when it next finds its socket or its output closed.
-    """
-    if hasattr(fcntl, "F_SETSIG"):
-        fcntl.fcntl(read_end, fcntl.F_SETOWN, -group)
-        fcntl.fcntl(read_end, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(read_end, fcntl.F_SETFL, os.O_ASYNC)
+def log_tail(path: Path) -> str:
+    """Returns the end of a tool's log, where its error is."""
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - _TAIL_BYTES, 0))
+        return file.read().decode(errors="replace")

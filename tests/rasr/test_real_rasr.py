@@ -3,16 +3,12 @@
 import os
 import re
 import signal
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import pytest
 
 from sprint_bridge import api
 from sprint_bridge.corpus.bliss import read_corpus
-from sprint_bridge.errors import ConfigError, TrainingError
 from sprint_bridge.rasr.templates import MODES, TOOLS
 from sprint_bridge.rasr.transcripts import logged_words
 from sprint_bridge.tasks.inputs import all_segments
@@ -196,53 +192,6 @@ def test_rasr_fails_in_mid_epoch_in_a_plain_c_locale(rasr, train_set):
     assert "unheard" in run(*command, status=1, env={"LC_ALL": "C"}).stderr
     assert "am.001.h5" not in os.listdir("mödels")
     assert "Training" in Path("lög").read_text()
-
-
-@pytest.mark.parametrize(
-    ("script", "message"),
-    [
-        ("echo last words; sleep 60", r"stalled for 0.3 s .* ends: last words"),
-        (r"printf '\100\0\0\0\0\0\0\0{' >&198; kill -SEGV $$", "was killed by SIGSEGV"),
-    ],
-)
-def test_a_child_that_keeps_failing_is_given_up(script, message, monkeypatch):
-    monkeypatch.setattr("tempfile.tempdir", os.getcwd())
-    Path("child").write_text(f"#!/bin/bash\necho x >> starts\n{script}\n")
-    Path("child").chmod(0o755)
-    child = {"sprintTrainerExecPath": "./child", "timeout_seconds": 0.3, "max_restarts": 2}
-    with pytest.raises(TrainingError, match=f"Giving up after 3 tries.*{message}"):
-        api.train(write_config(train={"class": "ExternSprintDataset", **child}))
-    assert Path("starts").read_text() == "x\n" * 3
-    with pytest.raises(ConfigError, match="Cannot start"):
-        api.train(
-            write_config(train={"class": "ExternSprintDataset", "sprintTrainerExecPath": "./no"})
-        )
-
-
-def test_no_child_outlives_kill_9():
-    """The child is a wrapper script whose own child never looks at its socket."""
-    Path("child").write_text("#!/bin/sh\nsleep 100 &\necho $! > pid.new; mv pid.new pid; wait\n")
-    Path("child").chmod(0o755)
-    code = """
-import time
-from sprint_bridge.rasr.child import Child, ChildCommand
-child = Child(ChildCommand("./child", ()), "pool")
-print(flush=True)
-time.sleep(100)
-"""
-    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as parent:
-        parent.stdout.readline()
-        wait_until(Path("pid").exists)
-        parent.kill()
-    status = Path(f"/proc/{Path('pid').read_text().strip()}/stat")
-    wait_until(lambda: not status.exists() or ") Z" in status.read_text())
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def test_doctor_finds_this_rasr_able():

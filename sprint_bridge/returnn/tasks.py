@@ -52,7 +52,8 @@ def _evaluate_all(model: AcousticModel, names: list[str], layer: str, report: Ev
     totals = {}
     for name in names:
         result = evaluate(model, chosen_data(model, None, [name]))
-        score, error = result.total.score, result.total.error_rate
+        score = result.total.score
+        error = result.total.error_rate
         log.info("%s: score %.6f error %.6f", name, score, error)
         totals[name] = {"error": {f"error:{layer}": error}, "score": {f"cost:{layer}": score}}
         if report.segment_file:

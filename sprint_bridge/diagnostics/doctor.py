@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from sprint_bridge.rasr.probe import SUCCESS, TENSORFLOW, WORKS
+from sprint_bridge.diagnostics.probe import SUCCESS, TENSORFLOW, WORKS
+from sprint_bridge.processes import how_it_ended, run
 from sprint_bridge.rasr.tools import find_tool
 
 _TIMEOUT_SECONDS = 900
@@ -30,14 +31,14 @@ print(instruction_set())
 """
 _CONFIG = """
 import sys
-from sprint_bridge import api
+from sprint_bridge.errors import BridgeError
 from sprint_bridge.log import printable
+from sprint_bridge.tasks.config_check import check
 try:
-    print(api.check(sys.argv[1]))
-except api.BridgeError as error:
+    print(check(sys.argv[1]))
+except BridgeError as error:
     sys.exit(printable(str(error)))
 """
-_WARNING = "sprint_bridge: warning: "
 
 
 @dataclass(frozen=True)
@@ -58,56 +59,51 @@ def doctor(
     With a `device`, small training steps there are compared with the CPU's.
     """
     yield Finding("ok", "Python", f"{sys.version.split()[0]} at {sys.executable}")
-    for module, title in (("numpy", "NumPy"), ("h5py", "h5py")):
-        works, lines = _python(f"import {module}; print({module}.__version__)")
-        yield Finding("ok" if works else "problem", title, lines[-1], "" if works else _REINSTALL)
+    for title in ("NumPy", "h5py", "soundfile"):
+        module = title.lower()
+        yield from _try(title, f"import {module}; print({module}.__version__)", _REINSTALL)
     yield from _tensorflow()
-    works, lines = _python(_KERNELS)
-    remedy = "Install a C compiler and then this package again; scoring is much faster with them."
-    yield Finding("ok" if works else "note", "Kernels", lines[-1], "" if works else remedy)
+    remedy = "Install a C compiler and then this package again. `build` and `transcribe` need them."
+    yield from _try("Kernels", _KERNELS, remedy)
     yield _rasr(rasr)
-    yield _librasr()
     if device is not None:
         yield from _device(device)
     if config is not None:
-        works, lines = _python(_CONFIG, str(config))
         remedy = "Change the config as the message says; docs/options.md lists all options."
-        yield from (Finding("note", "Config", line, remedy) for line in lines[:-1] if works)
-        yield Finding("ok" if works else "problem", "Config", lines[-1], "" if works else remedy)
+        yield from _try("Config", _CONFIG, remedy, str(config))
 
 
 def _run(command: Sequence[str], folder: str | None = None) -> subprocess.CompletedProcess[str]:
     try:
-        return subprocess.run(
-            command,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            stdin=subprocess.DEVNULL,
-            timeout=_TIMEOUT_SECONDS,
-            cwd=folder,
-        )
+        result = run(command, _TIMEOUT_SECONDS, cwd=folder)
     except (OSError, subprocess.TimeoutExpired) as error:
         return subprocess.CompletedProcess(command, 1, "", str(error))
+    stdout, stderr = (text.decode(errors="replace") for text in (result.stdout, result.stderr))
+    return subprocess.CompletedProcess(command, result.returncode, stdout, stderr)
 
 
-def _python(code: str, *arguments: str) -> tuple[bool, list[str]]:
-    """Returns whether the code ran, and its warnings and output, or else its error."""
+def _cause(result: subprocess.CompletedProcess[str]) -> str:
+    lines = result.stderr.strip().splitlines()
+    return lines[-1] if lines and result.returncode > 0 else f"it {how_it_ended(result.returncode)}"
+
+
+def _try(subject: str, code: str, remedy: str, *arguments: str) -> list[Finding]:
+    """Returns the code's warnings and its last line, or else its error."""
     result = _run([sys.executable, "-c", code, *arguments])
-    warnings = re.findall(f"^{_WARNING}(.*\n)", result.stderr, re.M)
-    text = result.stderr if result.returncode else "".join([*warnings, result.stdout])
-    if result.returncode < 0:
-        text = f"it crashes with signal {-result.returncode}"
-    return result.returncode == 0, text.strip().splitlines() or ["no output"]
+    if result.returncode:
+        return [Finding("problem", subject, _cause(result), remedy)]
+    warnings = re.findall("^sprint_bridge: warning: (.*)", result.stderr, re.M)
+    notes = [Finding("note", subject, warning, remedy) for warning in warnings]
+    return [*notes, Finding("ok", subject, result.stdout.strip().rpartition("\n")[2])]
 
 
 def _tensorflow() -> Iterator[Finding]:
-    works, lines = _python(_TENSORFLOW)
-    if not works:
-        remedy = f"{_REINSTALL} Until then, only native scoring works."
-        yield Finding("problem", "TensorFlow", lines[-1], remedy)
+    remedy = f"{_REINSTALL} Until then, only native scoring works."
+    *_, found = _try("TensorFlow", _TENSORFLOW, remedy)
+    if found.level == "problem":
+        yield found
         return
-    version, gpus = lines[-1].split("|")
+    version, gpus = found.detail.split("|")
     yield Finding("ok", "TensorFlow", version)
     if int(gpus):
         yield Finding("ok", "GPU", f"{gpus} usable")
@@ -120,9 +116,10 @@ def _tensorflow() -> Iterator[Finding]:
 def _rasr(folder: str | Path | None) -> Finding:
     if (tool := find_tool("nn-trainer", folder)) is None:
         where = f"in {folder}" if folder else "in RASR_BIN or on the PATH"
-        remedy = "Give --rasr the folder with RASR's programs."
+        remedy = "`build` and `transcribe` need no RASR. If you have one, give --rasr its programs."
         return Finding("problem" if folder else "note", "RASR", f"no nn-trainer {where}", remedy)
-    ours, linked = "{}.{}".format(*sys.version_info), _linked_python(tool)
+    ours = "{}.{}".format(*sys.version_info)
+    linked = _linked_python(tool)
     if linked not in (None, ours):
         return Finding(
             "problem",
@@ -132,7 +129,7 @@ def _rasr(folder: str | Path | None) -> Finding:
         )
     settings = {
         "action": "python-control",
-        "pymod-name": "sprint_bridge.rasr.probe",
+        "pymod-name": "sprint_bridge.diagnostics.probe",
         "python-program-name": sys.executable,
     }
     with tempfile.TemporaryDirectory() as scratch:
@@ -147,21 +144,11 @@ def _rasr(folder: str | Path | None) -> Finding:
     if "shared libraries" in output:
         remedy = "Add the folder with that library to LD_LIBRARY_PATH."
     elif linked is None and "Python" not in output:
-        cause, remedy = (
-            f"it seems built without Python ({cause})",
-            "Build it with MODULE_PYTHON=ON.",
-        )
+        cause = f"it seems built without Python ({cause})"
+        remedy = "Build it with MODULE_PYTHON=ON."
     else:
         remedy = f"Unset PYTHONHOME and PYTHONPATH, and build RASR against {sys.base_prefix}."
     return Finding("problem", "RASR", f"{tool} cannot import the package: {cause}", remedy)
-
-
-def _librasr() -> Finding:
-    works, lines = _python("import librasr; librasr.SearchAlgorithm; print(librasr.__file__)")
-    if works:
-        return Finding("ok", "librasr", f"`transcribe` searches by {lines[-1]}")
-    remedy = "It is optional, as flf-tool gives the same words. Its folder goes on PYTHONPATH."
-    return Finding("note", "librasr", f"not usable ({lines[-1]})", remedy)
 
 
 def _tensorflow_in_rasr(tool: Path, output: str) -> Finding:
@@ -179,14 +166,13 @@ def _tensorflow_in_rasr(tool: Path, output: str) -> Finding:
 
 
 def _device(device: str) -> Iterator[Finding]:
-    result = _run([sys.executable, "-m", "sprint_bridge.tasks.self_check", device])
+    result = _run([sys.executable, "-m", "sprint_bridge.diagnostics.self_check", device])
     report = "Report this table with the output of nvidia-smi. Until then, set `device = 'cpu'`."
     for level, detail in re.findall(r"^(ok|problem) (.*)", result.stdout, re.M):
         yield Finding(level, "Device", detail, "" if level == "ok" else report)
     if result.returncode:
-        lines = result.stderr.strip().splitlines() or [f"status {result.returncode}"]
         remedy = "Check --device. TF_CPP_MIN_LOG_LEVEL=0 shows TensorFlow's reasons."
-        yield Finding("problem", "Device", lines[-1], remedy)
+        yield Finding("problem", "Device", _cause(result), remedy)
 
 
 def _linked_python(tool: Path) -> str | None:

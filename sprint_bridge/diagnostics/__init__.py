@@ -1,0 +1,1 @@
+"""`doctor`, and what it runs in processes of their own."""
