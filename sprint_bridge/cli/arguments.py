@@ -55,7 +55,11 @@ Force = Annotated[bool, about("replace existing output")]
 Jobs = Annotated[Positive | None, about("processes at once (default: the cores)")]
 Options = Annotated[str, about("overrides for the config, as KEY:VALUE,...")]
 RasrDir = Annotated[str | None, about("RASR's programs (default: RASR_BIN, the PATH)")]
-Repeat = Annotated[bool, about("give each input frame an output")]
+Repeat = Annotated[
+    bool | None,
+    about("give each input frame an output (default: in a hybrid's cache and ONNX)"),
+    Parameter(negative="--no-repeat"),
+]
 TextOutput = Annotated[str | None, about("a file, instead of stdout")]
 TrustCode = Annotated[bool, about("let a system's own Python run, if its network needs it")]
 TopConfusions = Annotated[Positive, about("confusions to list")]

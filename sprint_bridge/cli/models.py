@@ -51,7 +51,7 @@ def export(
     model: Model,
     *,
     output: Annotated[str, about(".onnx, .h5, .index for RETURNN, or no ending for a SavedModel")],
-    repeat: Repeat = False,
+    repeat: Repeat = None,
     force: Force = False,
 ) -> None:
     """Write the model in another form."""

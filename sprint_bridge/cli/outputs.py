@@ -15,7 +15,7 @@ def forward(
     data: Data | None = None,
     output: Annotated[str | None, about("HDF, or log posteriors for RASR as .cache")] = None,
     gzip: Annotated[bool, about("compress the output")] = False,
-    repeat: Repeat = False,
+    repeat: Repeat = None,
     force: Force = False,
 ) -> None:
     """Write posteriors or a layer's output, by default for the config's `eval`."""

@@ -47,9 +47,8 @@ def _network_changes(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[st
     names = layers_then | layers_now
     if changed := [name for name in names if layers_then.get(name) != layers_now.get(name)]:
         changes.append(f"`network` has changed in {some_of(changed)}")
-    for key, option in (("behavior_version", "behavior_version"), ("vocabularies", "target_vocab")):
-        if then[key] != now[key]:
-            changes.append(f"`{option}` has changed")
+    if then["behavior_version"] != now["behavior_version"]:
+        changes.append("`behavior_version` has changed")
     return changes
 
 

@@ -24,6 +24,7 @@ from sprint_bridge.engine.worker_rank import find_worker_rank
 from sprint_bridge.engine.writer import ModelWriter, known_history
 from sprint_bridge.errors import BridgeError, ConfigError, TrainingError
 from sprint_bridge.graph.checking import check_stages
+from sprint_bridge.graph.own_inputs import require_own_inputs
 from sprint_bridge.graph.stages import NetworkStages
 from sprint_bridge.graph.weights import stored_graph
 from sprint_bridge.log import log
@@ -197,6 +198,8 @@ class TrainingSession:
             stored = None
         streams = settings.host_streams(source.input_dim, source.output_dim)
         vocabularies = load_vocabularies(settings.vocabularies)
+        if stored and not start.takes_what_fits:
+            require_own_inputs(stored, settings.network, vocabularies, start.path)
         stages = NetworkStages(settings.network, streams, vocabularies, stored)
         check_unchanged(settings, start, stages)
         source.check_fits(settings, stages.graph(start.epoch))

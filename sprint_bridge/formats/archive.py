@@ -10,13 +10,11 @@ from typing import BinaryIO, NamedTuple
 from sprint_bridge.errors import DataError
 from sprint_bridge.formats.binary import Reader, pack_string
 from sprint_bridge.limits import MAX_ENTRY_BYTES, MAX_SMALL_TEXT_BYTES
-from sprint_bridge.log import log
 from sprint_bridge.text import content_lines, file_name, read_bytes, read_text
 
 _MAGIC = b"SP_ARC1\0"
 _ENTRY_START, _ENTRY_END = 0xAA55AA55, 0x55AA55AA
 _SIZES = struct.Struct("<III")  # plain size, compressed size (0 if stored plain), checksum
-_MAX_NAME_BYTES = 65536
 
 
 class _Entry(NamedTuple):
@@ -154,8 +152,11 @@ def _index(path: Path) -> dict[str, _Entry]:
             header = file.read(len(_MAGIC) + 1)
             if header[:-1] != _MAGIC:
                 raise DataError(f"{path} is no RASR archive. A bundle's name must end in .bundle.")
-            size = os.fstat(file.fileno()).st_size
-            return _read_table(file, path, size) if header[-1] else _scan(file, path, size)
+            if not header[-1]:
+                raise DataError(
+                    f"{path} was not finished: its writer was killed, or still runs. Write it anew."
+                )
+            return _read_table(file, path, os.fstat(file.fileno()).st_size)
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
         raise DataError(f"Cannot read the archive {path}: {reason}.") from error
@@ -178,24 +179,4 @@ def _read_table(file: BinaryIO, path: Path, size: int) -> dict[str, _Entry]:
     if reader.remaining:
         raise reader.damaged("it is longer than its count of entries")
     entries.pop("", None)
-    return entries
-
-
-def _scan(file: BinaryIO, path: Path, size: int) -> dict[str, _Entry]:
-    """Finds the whole entries of an archive whose writer did not finish."""
-    entries = {}
-    while len(head := file.read(8)) == 8:
-        mark, name_size = struct.unpack("<II", head)
-        if mark != _ENTRY_START or name_size > _MAX_NAME_BYTES:
-            break
-        name = file.read(name_size).decode("utf-8", errors="surrogateescape")
-        position = file.tell()
-        if len(sizes := file.read(_SIZES.size)) < _SIZES.size:
-            break
-        plain, compressed, _ = _SIZES.unpack(sizes)
-        if file.seek((compressed or plain) + 4, os.SEEK_CUR) > size:
-            break
-        if name:
-            entries[name] = _Entry(path, position, plain, compressed)
-    log.warning("%s was not finished by its writer; %d entries are whole.", path, len(entries))
     return entries

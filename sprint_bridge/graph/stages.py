@@ -42,7 +42,9 @@ class NetworkStages:
         stored: Graph | None = None,
     ) -> None:
         """`known_streams` fill in for the config's. A `stored` graph stands in for its network."""
-        self._settings, self._vocabularies = settings, vocabularies or {}
+        self._settings = settings
+        self._trained = stored
+        self._vocabularies = {**(stored.vocabularies if stored else {}), **(vocabularies or {})}
         self._stored = stored if settings.from_checkpoint or not settings.is_given else None
         if not settings.is_given and stored is None:
             raise ConfigError(
@@ -76,22 +78,31 @@ class NetworkStages:
             layers = self._with_output_loss(dict(self._stored.layers))
             output = settings.output_layer
             output = self._stored.output if output == "output" else output
-            return replace(self._stored, layers=layers, output=output, namespace=settings.namespace)
+            return self._named(replace(self._stored, layers=layers, output=output))
         layers = self._with_output_loss(rewriting.flattened(self._stage(epoch).layers))
         layers = {name: self._completed(name, layer, epoch) for name, layer in layers.items()}
         layers = rewriting.with_registered_streams(layers)
         if "data" not in self._streams:
             raise ConfigError("The dimension of the features is unknown. Set `num_inputs`.")
-        return Graph(
+        graph = Graph(
             layers,
             _with_squeezed_time(_streams_from_sizes(layers) | self._streams, layers),
             settings.preprocessing,
             settings.output_layer,
             settings.behavior_version,
             self._vocabularies,
-            front_end=front_end_from(settings.front_end) if settings.front_end else None,
-            labels=settings.labels,
-            blank=settings.blank,
+        )
+        return self._named(graph)
+
+    def _named(self, graph: Graph) -> Graph:
+        """Adds front end, labels and blank. A config need not repeat what the checkpoint knows."""
+        settings = self._settings
+        known = self._trained or graph
+        return replace(
+            graph,
+            front_end=front_end_from(settings.front_end) if settings.front_end else known.front_end,
+            labels=settings.labels or known.labels,
+            blank=known.blank if settings.blank is None else settings.blank,
             namespace=settings.namespace,
         )
 

@@ -22,7 +22,14 @@ class Forwarding:
         self._allow_downsampling = allow_downsampling
         is_checked = self._scorer.uses_context and settings.checks_frame_order
         self._frame_order = FrameOrderCheck() if is_checked else None
-        has_own = settings.scorer.prior_file or settings.scorer.prior_scale
+        prior = settings.scorer
+        has_own = prior.prior_scale or (prior.prior_file and prior.prior_scale is None)
+        # A config file may also serve the feature scorer, but `pymod-config` is for this run.
+        if has_own and settings.overrides.keys() & {"prior_file", "prior_scale"}:
+            raise ConfigError(
+                "`prior_scale` and `prior_file` in `pymod-config` are for the feature scorer. "
+                "On this path RASR applies the prior: set its `priori-scale` and `prior-file`."
+            )
         (log.warning if has_own else log.info)(
             "RASR gets posteriors and applies the prior itself, by its `priori-scale` and "
             "`prior-file`; `prior_scale` and `prior_file` have no effect on this path."

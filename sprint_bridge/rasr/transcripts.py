@@ -39,6 +39,13 @@ def logged_segments(log: str) -> Iterator[LoggedSegment]:
         )
 
 
+def is_cut(log: str) -> bool:
+    """Whether RASR failed, or the log ends before the run did."""
+    opened = len(re.findall(r"<(?:sprint|corpus|recording)\b[^>]*(?<!/)>", log))
+    closed = len(re.findall(r"</(?:sprint|corpus|recording)>", log))
+    return "<critical-error" in log or opened > closed
+
+
 def logged_words(log: str, source: str = "recognized") -> list[list[str]]:
     """Returns each segment's words from `source`."""
     texts = re.findall(rf'<orth source="{source}"\s*(?:/>|>(.*?)</orth>)', log, re.S)

@@ -26,6 +26,7 @@ from sprint_bridge.formats.system import (
 from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.graph import Graph
 from sprint_bridge.graph.losses import RUNNING_PRIOR
+from sprint_bridge.graph.own_inputs import require_own_inputs
 from sprint_bridge.graph.stages import NetworkStages
 from sprint_bridge.graph.weights import (
     Shapes,
@@ -128,31 +129,14 @@ def find_model(settings: Settings, input_dim: int = 0, output_dim: int = 0) -> M
         stored = _completed(stored, system)
         if needs_code(stored) and not settings.network.is_given:
             settings = _with_system_code(settings, system)
-    vocabularies = stored.vocabularies if stored else load_vocabularies(settings.vocabularies)
+    vocabularies = _vocabularies(settings, stored)
+    if stored:
+        require_own_inputs(stored, settings.network, vocabularies, path)
     stages = NetworkStages(
         settings.network, settings.host_streams(input_dim, output_dim), vocabularies, stored
     )
     epoch = settings.loading.load_epoch or (checkpoint.position.epoch if checkpoint else 0)
     graph = stages.graph(epoch) if epoch else _graph_without_epoch(stages, settings, stored, path)
-    if graph.preprocessing.needs_transform and settings.transform is None:
-        raise ConfigError(
-            f"{path} was trained with a `segment_transform`, which a checkpoint does not hold. "
-            "Give the config too (`configfile`, --config)."
-        )
-    if stored and stored.preprocessing != graph.preprocessing:
-        log.warning(
-            "%s was trained with %s, but the config has %s.",
-            path,
-            stored.preprocessing,
-            graph.preprocessing,
-        )
-    if stored:  # A config need not repeat what the checkpoint knows.
-        graph = replace(
-            graph,
-            front_end=graph.front_end or stored.front_end,
-            labels=graph.labels or stored.labels,
-            blank=stored.blank if graph.blank is None else graph.blank,
-        )
     return ModelSource(settings, graph, checkpoint, path, setting, system)
 
 
@@ -163,6 +147,14 @@ def needs_code(graph: Graph) -> bool:
     except ConfigError:
         return True
     return graph.preprocessing.needs_transform
+
+
+def _vocabularies(settings: Settings, stored: Graph | None) -> dict[str, list[str]]:
+    """A checkpoint holds its own, so their files need not be where it is scored."""
+    given = settings.vocabularies
+    absent = {k for k, v in given.items() if isinstance(v, str | Path) and not Path(v).exists()}
+    unneeded = absent.intersection(stored.vocabularies if stored else ())
+    return load_vocabularies({key: given[key] for key in given.keys() - unneeded})
 
 
 def _completed(stored: Graph, system: SystemFolder) -> Graph:

@@ -100,6 +100,13 @@ class AcousticModel:
         """CTC's blank; None for any other model."""
         return self.graph.blank_of(self.graph.output, self.classes)
 
+    @property
+    def needs_input_rate(self) -> bool:
+        """Whether a search needs one of its outputs for each input frame, as an HMM does."""
+        return (
+            self.blank is None and self.computation.shapes[self.graph.output].time_axis is not None
+        )
+
     @cached_property
     def labels(self) -> list[str]:
         """The name of each class: from `labels`, else from the vocabulary, else its number."""

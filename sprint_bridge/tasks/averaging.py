@@ -16,7 +16,7 @@ from sprint_bridge.formats.checkpoint import Checkpoint, write_checkpoint
 from sprint_bridge.formats.learning_rates import read_history
 from sprint_bridge.formats.model_files import ModelFiles, epoch_in_name, named_checkpoint
 from sprint_bridge.graph.graph import Graph
-from sprint_bridge.graph.weights import in_our_layout, open_checkpoint
+from sprint_bridge.graph.weights import in_our_layout, open_checkpoint, stored_graph
 from sprint_bridge.scoring.loading import find_model
 from sprint_bridge.scoring.naming import Overrides, model_settings
 from sprint_bridge.tasks.inputs import new_output
@@ -127,7 +127,6 @@ def _differences(first: Weights, second: Weights) -> list[str]:
 
 
 def _different_inputs(first: Checkpoint, second: Checkpoint) -> list[str]:
-    if first.description is None or second.description is None:
-        return []
-    keys = ("frontend", "vocabularies")
-    return [key for key in keys if first.description[key] != second.description[key]]
+    graphs = [graph for graph in map(stored_graph, (first, second)) if graph]
+    keys = ("preprocessing", "vocabularies", "front_end", "labels", "blank")
+    return [key for key in keys if any(getattr(g, key) != getattr(graphs[0], key) for g in graphs)]

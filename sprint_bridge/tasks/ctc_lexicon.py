@@ -25,6 +25,13 @@ def ctc_lexicon(model: AcousticModel | None, lexicon: Path | None, lm: Path | No
                 f"The lexicon {lexicon} has {len(given.inventory)} labels, but the model has "
                 f"{outputs} outputs. Its inventory must list them in their order."
             )
+        blank = given.inventory.index(given.special_phonemes["blank"])
+        # Without `blank`, a model that shortens time is forwarded and exported as a hybrid.
+        if model and model.blank != blank and (model.blank is not None or model.frame_step > 1):
+            raise ConfigError(
+                f"The blank of {lexicon} is class {blank}, but the model's is {model.blank}. "
+                "Change the lexicon, or set `blank` in the model's config."
+            )
         return None
     if model is None or not (lexicon or lm) or model.blank is None:
         raise ConfigError(

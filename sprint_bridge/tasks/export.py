@@ -34,21 +34,22 @@ def export(
     model: AcousticModel,
     output: str | os.PathLike[str],
     *,
-    repeat: bool = False,
+    repeat: bool | None = None,
     force: bool = False,
 ) -> float:
     """Writes `.onnx`, our `.h5`, RETURNN's files for `.index`, or without an ending a SavedModel.
 
     Returns the largest difference from the live model's log posteriors, at two lengths.
-    With `repeat`, an ONNX network that shortens time repeats its outputs to the input's rate.
+    With `repeat`, a network that shortens time repeats its outputs to the input's rate. That is
+    the default for a hybrid in ONNX, as RASR's HMM counts frames.
     """
     path = new_output(output, force)
     if path.suffix not in (".onnx", ".h5", ".index", "", ".savedmodel"):
         raise ConfigError(
             f"{path} must end in .onnx, .h5 or .index, or have none for a SavedModel."
         )
-    if repeat and path.suffix != ".onnx":
-        raise ConfigError("--repeat is for exports to .onnx. Leave it out.")
+    if repeat and path.suffix in (".h5", ".index"):
+        raise ConfigError("--repeat is for ONNX and SavedModels. Leave it out.")
     if path.suffix == ".onnx":
         require_extra("onnx", "Export to ONNX")
     if model.settings.scorer.precision != "float32":
@@ -61,14 +62,10 @@ def export(
         largest = _largest_difference(live, _scoring(model, model.graph, converted, path), path)
         write_returnn_checkpoint(path, converted)
         return largest
+    if repeat is None:
+        repeat = path.suffix == ".onnx" and model.needs_input_rate
     with written_aside(path) as aside:
-        exported = _write(model, aside, path.suffix)
-        if repeat:
-            from sprint_bridge.formats.onnx_repeat import repeat_outputs
-
-            run = repeat_outputs(aside)
-            return _largest_difference(live, lambda segment: run(segment.features), path, repeat)
-        return _largest_difference(live, exported, path)
+        return _largest_difference(live, _write(model, aside, path.suffix, repeat), path, repeat)
 
 
 def _largest_difference(
@@ -112,7 +109,7 @@ def _scoring(model: AcousticModel, graph: Graph, checkpoint: Checkpoint, path: P
     return functools.partial(_scores, Scorer(ModelSource(model.settings, graph, checkpoint, path)))
 
 
-def _write(model: AcousticModel, path: Path, ending: str) -> _Scoring:
+def _write(model: AcousticModel, path: Path, ending: str, repeat: bool) -> _Scoring:
     """Returns a function that scores with the file that was written."""
     if ending == ".h5":
         model.save(path)
@@ -127,5 +124,5 @@ def _write(model: AcousticModel, path: Path, ending: str) -> _Scoring:
     options = ComputeOptions("onnx" if ending == ".onnx" else "keras")
     network = loaded_network(model.graph, model.source.weights, options)
     write = export_graph.write_onnx if ending == ".onnx" else export_graph.write_saved_model
-    run = write(network, path)
+    run = write(network, path, repeat)
     return lambda segment: run(segment.features)

@@ -26,7 +26,7 @@ def forward(
     output: str | os.PathLike[str] | None = None,
     *,
     compress: bool = False,
-    repeat: bool = False,
+    repeat: bool | None = None,
     force: bool = False,
 ) -> None:
     """Writes the layer's outputs as HDF, or as a RASR cache if the name ends in `.cache`.
@@ -34,16 +34,20 @@ def forward(
     A cache gets the logarithm of a softmax, which is what `nn-precomputed-hybrid` decodes.
     `data` and `output` default to the config's `eval` and `output_file`.
     With `repeat`, the outputs of a network that shortens time are repeated to the input's rate.
+    That is the default for a hybrid's cache, as RASR's HMM counts frames.
     """
     if output is None:
         task = model.settings.task
-        output, force = configured_output(model), force or task.replaces_output
+        output = configured_output(model)
+        force = force or task.replaces_output
     path = new_output(output, force)
     scored = ScoredData(model, chosen_data(model, data, ["eval"]), "Forwarding")
     is_cache = ".cache" in path.suffixes
     as_log = is_cache and model.scorer.gives_posteriors
     most_frames = most_frames_in_entry(model.classes) if is_cache else math.inf
-    outputs = scored.outputs(as_log, most_frames)
+    if repeat is None:
+        repeat = is_cache and model.needs_input_rate
+    outputs = scored.outputs(as_log, most_frames / model.frame_step if repeat else most_frames)
     if repeat:
         outputs = ((segment, at_input_rate(values, segment.frames)) for segment, values in outputs)
     results = _timed(outputs)

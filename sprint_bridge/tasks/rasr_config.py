@@ -1,6 +1,5 @@
 """Writes a RASR config that runs this installation."""
 
-import contextlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,10 +8,8 @@ from sprint_bridge.config.options import parse_option_string
 from sprint_bridge.errors import ConfigError, did_you_mean
 from sprint_bridge.formats.atomic import write_file
 from sprint_bridge.formats.tying_size import STATES_PER_PHONE, type_and_classes
-from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.stages import NetworkStages
 from sprint_bridge.language.lexicon import Lexicon, read_lexicon
-from sprint_bridge.log import log
 from sprint_bridge.rasr.filterbank import filter_width
 from sprint_bridge.rasr.templates import MODES, keys_of, render, variables_of
 from sprint_bridge.scoring.loading import find_model
@@ -32,7 +29,6 @@ _KEYS = {
     "transition-scale": ("*.acoustic-model.tdp.scale",),
     "beam": ("*.beam-pruning", "*.search-algorithm.score-threshold"),
 }
-_STORED_BY = {"recognize-cache": "forward", "recognize-onnx": "export"}
 _TYING = "*.acoustic-model.state-tying"
 
 
@@ -68,9 +64,13 @@ def rasr_config(
     named = {name: Path(os.path.abspath(path)) for name, path in paths.items() if path}
     values: dict[str, object] = {"TYING_DUMP": Path(output).absolute().with_name("state-tying.txt")}
     values |= {name.upper(): path for name, path in named.items()}
-    if prior_scale is not None and keys_of(mode).isdisjoint(_KEYS["prior-scale"]):
+    if "*.mixture-set.pymod-config" in keys_of(mode) and "PRIOR" not in variables_of(mode):
         # The plugin applies the prior here.
-        options, prior_scale = f"{options},prior_scale:{prior_scale}".lstrip(","), None
+        given = {"prior_scale": prior_scale, "prior_file": named.get("prior")}
+        options += "".join(f",{key}:{value}" for key, value in given.items() if value is not None)
+        prior_scale = None
+    if options and model is None:
+        raise ConfigError("--options, and the plugin's --prior and --prior-scale, need --model.")
     scales = dict(zip(_KEYS, (lm_scale, prior_scale, transition_scale, beam), strict=True))
     settings, files = _scale_settings(mode, scales), {}
     found = _Model.read(model, options) if model is not None else _Model()
@@ -83,12 +83,6 @@ def rasr_config(
     elif "LEXICON" in variables_of(mode):
         tying, classes = _state_tying(mode, named, found, classes)
         settings |= tying
-    if found.shortens_time and mode in _STORED_BY:
-        log.warning(
-            "The network shortens time. Run `%s` with --repeat, or RASR's HMM and word times "
-            "will count its outputs as frames.",
-            _STORED_BY[mode],
-        )
     values |= {"MODEL": found.options, "INPUT_DIM": input_dim or found.input_dim}
     values |= {"CLASSES": classes, "FILTER_WIDTH": filter_width(sample_rate)}
     rendered, unset = render(mode, Path(output), values, settings)
@@ -110,7 +104,6 @@ class _Model:
     options: str = ""
     input_dim: int | None = None
     classes: int | None = None
-    shortens_time: bool = False
 
     @classmethod
     def read(cls, model: str | os.PathLike[str], options: str) -> "_Model":
@@ -126,12 +119,7 @@ class _Model:
         else:
             return cls(text)
         classes = graph.streams["classes"].dim if "classes" in graph.streams else None
-        shortens_time = False
-        # Mistakes in the network are reported by whatever runs it.
-        with contextlib.suppress(ConfigError):
-            output = Computation(graph, training=False).shapes[graph.output]
-            shortens_time = output.timing.stride > 1
-        return cls(text, graph.feature_dim, classes, shortens_time)
+        return cls(text, graph.feature_dim, classes)
 
 
 def _scale_settings(mode: str, scales: dict[str, float | None]) -> dict[str, object]:

@@ -85,8 +85,8 @@ class ScoredData:
                     > most_frames
                 ):
                     raise SegmentError(
-                        f"{segment.title} gives more than the limit of {most_frames} frames that "
-                        "a cache entry holds of these outputs. Split it, or write HDF.",
+                        f"{segment.title} gives more than the limit of {most_frames:.0f} frames "
+                        "that a cache entry holds of these outputs. Split it, or write HDF.",
                         "too long",
                     )
                 yield checked

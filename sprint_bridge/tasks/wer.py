@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from sprint_bridge.errors import DataError
 from sprint_bridge.log import ensure_logging, log
-from sprint_bridge.rasr.transcripts import logged_segments
+from sprint_bridge.rasr.transcripts import is_cut, logged_segments
 from sprint_bridge.search.word_errors import WordErrors
 from sprint_bridge.text import decode, read_bytes
 
@@ -19,7 +19,7 @@ def wer(logs: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> Word
         segments = list(logged_segments(text))
         if not any(segment.recognised is not None for segment in segments):
             raise DataError(f"{path} holds no recognition. Give what RASR's `log.channel` got.")
-        if "<critical-error" in text or ("<sprint>" in text and "</sprint>" not in text):
+        if is_cut(text):
             raise DataError(f"{path} breaks off after {len(segments)} segments: RASR failed.")
         for segment in segments:
             if segment.recognised is None:

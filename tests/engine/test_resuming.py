@@ -48,8 +48,6 @@ def test_a_change_in_mid_epoch_is_refused_by_name():
         ("`dev_fraction` has changed from 0.0 to 0.1", {"dev_fraction": 0.1}, DATA),
         ("`partition_epoch`", {"partition_epoch": 2}, DATA),
         ("`network` has changed in 'output'", {"network": {"output": OUTPUT | {"L2": 1}}}, DATA),
-        ("`input_stddev`", {"sprint_interface_dataset_opts": {"input_stddev": 3}}, DATA),
-        ("`segment_transform`", {"segment_transform": None}, DATA),
         ("its 12 segments have become 11", {}, DATA[1:]),
         ("names, lengths or order", {}, DATA[::-1]),
         ("names, lengths or order", {}, [shorter, *DATA[1:]]),
@@ -57,6 +55,8 @@ def test_a_change_in_mid_epoch_is_refused_by_name():
         with pytest.raises(ConfigError, match=f"interrupted, .*{message}.*resume.h5"):
             api.train(TINY | options, data=data)
         assert Path("m/am.resume.h5").read_bytes() == saved
+    with pytest.raises(ConfigError, match="was trained with a `segment_transform`"):
+        api.train(TINY | {"segment_transform": None}, data=DATA)
     api.train(TINY, data=DATA)
     api.train(TINY | {"model": "unbroken"}, data=DATA)
     assert_same_weights("m/am.001.h5", "unbroken.001.h5", 0)
@@ -88,7 +88,7 @@ def test_the_loss_scale_is_saved():
     assert second.state()["loss_scale"] == [8.0]
 
 
-def test_what_cannot_be_read_or_used_is_not_trained_over(monkeypatch, capsys):
+def test_what_cannot_be_read_or_used_is_not_trained_over(monkeypatch):
     def failing(method, name):
         def call(path, *arguments, **keywords):
             if path.name == name:
@@ -107,8 +107,8 @@ def test_what_cannot_be_read_or_used_is_not_trained_over(monkeypatch, capsys):
     Path("m/am.001.h5").unlink()
     api.train(TINY | {"sprint_interface_dataset_opts": {"input_stddev": 3}}, data=DATA[:1])
     assert Path("m/am.resume.h5.unused-1").read_bytes() == later
-    api.train(TINY | {"num_epochs": 2}, data=DATA[:1])
-    assert "`input_stddev` has changed from 3.0 to 1.0" in capsys.readouterr().err
+    with pytest.raises(api.BridgeError, match=r"`input_stddev` 3\.0, not 1\.0"):
+        api.train(TINY | {"num_epochs": 2}, data=DATA[:1])
 
 
 def test_only_a_dead_writers_leftovers_are_removed():

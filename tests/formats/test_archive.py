@@ -56,9 +56,10 @@ def test_reads_what_rasr_wrote():
 
 
 @pytest.mark.parametrize("compress", [False, True])
-@pytest.mark.parametrize("finish", [False, True])
-def test_round_trip(compress, finish):
-    cache = Archive(write("a.cache", compress, finish))
+def test_round_trip(compress):
+    with pytest.raises(DataError, match=r"killed\.cache was not finished"):
+        Archive(write("killed.cache", compress, finish=False))
+    cache = Archive(write("a.cache", compress))
     assert flow_cache.segment_names(cache) == ["c/rücken/1", "labels"]
     features, times = flow_cache.read_features(cache, "c/rücken/1")
     np.testing.assert_array_equal(features, FEATURES)
@@ -109,9 +110,9 @@ def test_a_cut_off_archive_is_an_error(compress, share):
         Archive("a.cache")
 
 
-@given(st.booleans(), st.booleans(), st.randoms(use_true_random=False))
-def test_a_damaged_archive_gives_a_data_error_and_never_other_values(compress, finish, random):
-    content = write("a.cache", compress, finish).read_bytes()
+@given(st.booleans(), st.randoms(use_true_random=False))
+def test_a_damaged_archive_gives_a_data_error_and_never_other_values(compress, random):
+    content = write("a.cache", compress).read_bytes()
     for _ in range(20):
         damaged = bytearray(content)
         damaged[random.randrange(len(content))] = random.randrange(256)

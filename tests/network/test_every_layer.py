@@ -73,7 +73,7 @@ def test_without_tensorflow(case):
 def test_exported_to_onnx(case):
     model = returnn_model(case)
     network = loaded_network(model.graph, model.weights, ComputeOptions("onnx"))
-    score = export.write_onnx(network, Path("am.onnx"))
+    score = export.write_onnx(network, Path("am.onnx"), repeat=False)
     lengths = [network.computation.output_frames("output", n) for n in range(len(FEATURES) + 1)]
     assert_like_returnn(
         case, lambda rows: [score(r["data"])[: lengths[len(r["data"])]] for r in rows]

@@ -80,7 +80,7 @@ def test_tune_finds_its_way_from_a_bad_scale_and_draws(rasr, trained):
     assert Path("scales.png").read_bytes()[1:4] == b"PNG"
 
 
-def test_a_hybrid_that_shortens_time_on_all_four_paths(rasr, trained, dev_set, capsys):
+def test_a_hybrid_that_shortens_time_on_all_four_paths(rasr, trained, dev_set):
     half = {
         "class": "pool",
         "mode": "avg",
@@ -94,8 +94,8 @@ def test_a_hybrid_that_shortens_time_on_all_four_paths(rasr, trained, dev_set, c
     )
     model = api.AcousticModel(config)
     api.priors(model, output="prior.xml")
-    api.forward(model, dev_set, "posteriors.cache", repeat=True)
-    api.export(model, "model.onnx", repeat=True)
+    api.forward(model, dev_set, "posteriors.cache")
+    api.export(model, "model.onnx")
 
     def word_ends(mode, **given):
         log = rasr.run(mode, "dev", prior="prior.xml", onnx="model.onnx", **given).stdout
@@ -108,7 +108,6 @@ def test_a_hybrid_that_shortens_time_on_all_four_paths(rasr, trained, dev_set, c
     ends.append(word_ends("recognize-cache", model=config, features="posteriors.cache"))
     assert ends == [ends[0]] * 4
     assert np.abs(np.subtract(ends[0], word_ends("recognize", model=trained))).mean() < 2
-    assert "Run `export` with --repeat" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

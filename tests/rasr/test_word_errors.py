@@ -56,6 +56,7 @@ def test_a_log_without_segment_names():
         ("", "holds no recognition"),
         (segment("a", "s", "x", "x") + segment("b", "s", "x", "x")[:-30], "did not finish"),
         ("<sprint>" + segment("a", "s", "x", "x"), "breaks off after 1 segments"),
+        ('<corpus name="c">' + segment("a", "s", "x", "x"), "breaks off after 1 segments"),
         (segment("a", "s", "x", "x") * 2, "'a' is in both"),
         (segment("a", "s", "", "x"), "no reference words"),
     ],

@@ -9,9 +9,11 @@ import pytest
 import sprint_bridge
 from sprint_bridge import api
 from sprint_bridge.audio.log_mel import LogMel
+from sprint_bridge.data.frame_rate import at_input_rate
 from sprint_bridge.errors import BridgeError, ConfigError
 from sprint_bridge.formats.checkpoint import read_checkpoint, write_checkpoint
 from sprint_bridge.formats.prior import write_log_prior
+from sprint_bridge.tasks.inputs import all_segments
 from tests.support import SHARED, needs_shared
 
 PRIOR = np.log([0.1, 0.2, 0.3, 0.4])
@@ -117,3 +119,89 @@ def test_a_system_of_format_1():
     assert model.front_end == LogMel(16000, mean_of_speech=False)
     assert (model.classes, model.frame_step, model.blank) == (239, 3, None)
     assert model.source.prior_scale == 0.8
+
+
+OWN = {"front_end": FRONT_END, "labels": list("_abc"), "blank": 0, "target_vocab": ["x", "y"]}
+OWN |= {"sprint_interface_dataset_opts": {"input_stddev": 3.0}}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"sprint_interface_dataset_opts": {}}, "`input_stddev` 3.0, not 1.0"),
+        ({"context_window": 3}, "`context_window` 1, not 3"),
+        ({"front_end": FRONT_END | {"sample_rate": 16000}}, "8000.*, not .*16000"),
+        ({"labels": list("_acb")}, "'b' as class 2 of `labels`, not 'c'"),
+        ({"blank": 3}, "`blank` 0, not 3"),
+        ({"target_vocab": ["y", "x"]}, "'x' as class 0 of `target_vocab`, not 'y'"),
+    ],
+)
+def test_other_inputs_than_its_own_are_refused(change, message):
+    random_model(**OWN).save("am.h5")
+    config = CONFIG | OWN | change | {"load": "am.h5"}
+    with pytest.raises(ConfigError, match=message):
+        api.AcousticModel(config)
+    with pytest.raises(ConfigError, match=message):
+        api.train(config | {"model": "new"}, data=[(np.ones((9, 40)), np.zeros(9, int))])
+
+
+def test_a_checkpoint_needs_no_vocabulary_file_and_refuses_an_override():
+    random_model(**OWN).save("am.h5")
+    model = api.AcousticModel("am.h5", options={"target_vocab": "moved.txt"})
+    assert model.graph.vocabularies == {"orth": ["x", "y"]}
+    with pytest.raises(ConfigError, match="`window` 1, not 3"):
+        api.AcousticModel("am.h5", options="window:3")
+
+
+def test_no_path_takes_the_prior_of_another_output():
+    side = {"class": "softmax", "loss": "ce", "from": "short", "target": "other", "n_out": 4}
+    checkpoint = random_model(network=STRIDED | {"side": side}).as_checkpoint()
+    checkpoint.log_prior = PRIOR
+    write_checkpoint(Path("am.h5"), checkpoint)
+    np.testing.assert_allclose(api.priors(api.AcousticModel("am.h5")), PRIOR, 1e-6)
+    other = api.AcousticModel("am.h5", layer="side")
+    assert other.log_prior is None
+    with pytest.raises(ConfigError, match="no prior for this output"):
+        api.priors(other)
+
+
+@pytest.mark.parametrize(
+    ("options", "output", "repeat", "frames"),
+    [
+        ({}, "a.cache", None, 30),
+        ({}, "a.cache", False, 10),
+        ({"blank": 0}, "a.cache", None, 10),
+        ({}, "a.hdf", None, 10),
+    ],
+)
+def test_a_hybrids_cache_has_an_output_for_each_frame(options, output, repeat, frames):
+    api.forward(random_model(**options), np.ones((30, 40)), output, repeat=repeat)
+    assert [segment.frames for segment in all_segments(output, "")] == [frames]
+
+
+def test_onnx_repeats_each_row_of_a_padded_batch():
+    import onnxruntime
+
+    model = random_model()
+    api.export(model, "am.onnx")
+    data = np.random.default_rng(0).normal(size=(2, 31, 40)).astype(np.float32)
+    inputs = {"data": data, "data_len": np.int32([31, 14])}
+    scores, lengths = onnxruntime.InferenceSession("am.onnx").run(
+        ["classes", "classes_len"], inputs
+    )
+    assert lengths.tolist() == [31, 14]
+    expected = at_input_rate(model.log_posteriors(data[1, :14]), 14)
+    np.testing.assert_allclose(scores[1, :14], expected, atol=1e-4)
+
+
+def test_a_prior_that_is_asked_for_is_applied_or_refused():
+    write_system()
+    model = "system/recogniser/model.h5"
+    api.rasr_config("align", "a.config", model=model, prior="p.xml", prior_scale=0.2)
+    assert f"prior_scale:0.2,prior_file:{Path('p.xml').absolute()}" in Path("a.config").read_text()
+    with pytest.raises(ConfigError, match="need --model"):
+        api.rasr_config("align", "b.config", prior_scale=0.2)
+    with pytest.raises(ConfigError, match="no use for --prior-scale"):
+        api.rasr_config("train", "b.config", model=model, prior_scale=0.2)
+    with pytest.raises(ConfigError, match="RASR applies the prior"):
+        sprint_bridge.init(40, 4, "load:system,action:forward,prior_scale:0.3", "forward-only")

@@ -24,22 +24,22 @@ _OPSET, _IR_VERSION = 17, 8
 _ONNX_GATES = (0, 3, 1, 2)  # ONNX orders them i, o, f, g.
 
 
-def write_saved_model(network: Network, path: Path) -> Callable[[Array], Array]:
+def write_saved_model(network: Network, path: Path, repeat: bool) -> Callable[[Array], Array]:
     module = tf.Module()
     module.parameters = list(network.variables.values())
-    module.score = _whole_model(network)
+    module.score = _whole_model(network, repeat)
     tf.saved_model.save(module, str(path), signatures=module.score)
     loaded = tf.saved_model.load(str(path))
     return lambda features: np.asarray(loaded.score(**_inputs(features))["classes"][0])
 
 
-def write_onnx(network: Network, path: Path) -> Callable[[Array], Array]:
+def write_onnx(network: Network, path: Path, repeat: bool) -> Callable[[Array], Array]:
     import onnx
     import onnxruntime
     import tf2onnx
 
     logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
-    function = _whole_model(network)
+    function = _whole_model(network, repeat)
     stand_in = {"PyFuncStateless": ONNX_STAND_IN}
     try:
         model, _ = tf2onnx.convert.from_function(
@@ -62,9 +62,11 @@ def _inputs(features: Array) -> dict[str, Array]:
     return {"data": features[None], "data_len": np.array([len(features)], np.int32)}
 
 
-def _whole_model(network: Network) -> Any:
+def _whole_model(network: Network, repeat: bool) -> Any:
     preprocessing, dim = network.graph.preprocessing, network.graph.input_dim
     network.computation.require_only_features("an export takes only the features")
+    timing = network.computation.shapes[network.graph.output].timing
+    keeps_rate = timing.matches(network.computation.segment_timing)
 
     def score(data: Tensor, data_len: Tensor) -> dict[str, Tensor]:
         features = Value(data / preprocessing.input_stddev, data_len, 1).masked()
@@ -77,6 +79,10 @@ def _whole_model(network: Network) -> Any:
         run = network.run({"data": features, "data:lengths": data_len + context - 1})
         output = network.output(run, network.graph.output)
         scores = output.tensor if output.logits is None else tf.nn.log_softmax(output.logits)
+        if repeat and not keeps_rate:
+            rows = _rows_at_input_rate(tf.shape(data)[1], data_len, output.lengths)
+            scores = tf.gather_nd(scores, rows[:, :, None], batch_dims=1)
+            return {"classes": scores, "classes_len": tf.identity(data_len)}
         return {"classes": scores, "classes_len": output.lengths}
 
     signature = [
@@ -84,6 +90,14 @@ def _whole_model(network: Network) -> Any:
         tf.TensorSpec([None], tf.int32, "data_len"),
     ]
     return tf.function(score, signature, autograph=False)
+
+
+def _rows_at_input_rate(padded_frames: Tensor, frames: Tensor, counts: Tensor) -> Tensor:
+    """Returns the output row [B, T] for each input frame, by the rule of `at_input_rate`."""
+    frames = tf.cast(tf.maximum(frames, 1), tf.int64)[:, None]
+    counts = tf.cast(tf.maximum(counts, 1), tf.int64)[:, None]
+    times = tf.cast(tf.range(padded_frames), tf.int64)[None]
+    return tf.minimum((times * counts + (frames - counts) // 2) // frames, counts - 1)
 
 
 def _replace_stand_ins(model: Any, weights: Weights) -> None:
