@@ -1,6 +1,7 @@
 """Input beyond these limits is refused at once. docs/limits.md explains them."""
 
 MAX_SEGMENT_FRAMES = 2_000_000
+MAX_FULL_SUM_PAIRS = 2**28  # frames times states of a transcript, at 8 bytes each
 MAX_TRAINED_ATTENTION_FRAMES = 16_384
 MAX_SCORED_ATTENTION_FRAMES = 65_536
 MAX_ENTRY_BYTES = 2**31 - 1

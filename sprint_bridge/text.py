@@ -1,16 +1,29 @@
 """The one reader of text files, whichever editor or system saved them."""
 
+import codecs
 import gzip
+import itertools
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from xml.etree import ElementTree
 
-from bs4.dammit import UnicodeDammit
+from bs4.dammit import EncodingDetector
 
 from sprint_bridge.errors import DataError
 from sprint_bridge.limits import MAX_TEXT_BYTES, MAX_TEXT_LINES
 
 _BLOCK_BYTES = 2**16
+_AS_WINDOWS_LATIN = "sprint_bridge.cp1252"
+
+
+def _as_windows_latin(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+# A decoder calls this for just the bytes that it cannot read, so the others keep their meaning.
+codecs.register_error(_AS_WINDOWS_LATIN, _as_windows_latin)
 
 
 def file_name(text: str) -> str:
@@ -47,17 +60,37 @@ def read_bytes(path: str | os.PathLike[str], what: str, limit: int = MAX_TEXT_BY
 
 def decode(content: bytes) -> str:
     """Returns text with Unix line ends, from UTF-8, marked UTF-16 or Windows' Latin encoding."""
-    text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup
-    return (text or "").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    content, marked = EncodingDetector.strip_byte_order_mark(content)
+    text = content.decode(marked or "utf-8", _AS_WINDOWS_LATIN)
+    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 
 def read_text(path: str | os.PathLike[str], what: str, limit: int = MAX_TEXT_BYTES) -> str:
-    blocks, lines = [], 0
+    blocks = []
+    lines = 0
     for block in read_blocks(path, what, limit):
         blocks.append(block)
         if (lines := lines + max(block.count(b"\n"), block.count(b"\r"))) > MAX_TEXT_LINES:
             raise DataError(f"The {what} {path} has more than the limit of {MAX_TEXT_LINES} lines.")
     return decode(b"".join(blocks))
+
+
+def xml_text(blocks: Iterable[bytes]) -> Iterator[str]:
+    """Decodes XML as it declares. Python's parser knows fewer encodings and names than RASR's."""
+    blocks = iter(blocks)
+    first, marked = EncodingDetector.strip_byte_order_mark(next(blocks, b""))
+    encoding = marked or EncodingDetector.find_declared_encoding(first) or "utf-8"
+    b"-".decode(encoding, "ignore")  # This refuses codecs that are not for text, such as zlib.
+    texts = codecs.iterdecode(itertools.chain([first], blocks), encoding, _AS_WINDOWS_LATIN)
+    yield next(texts, "").lstrip()
+    yield from texts
+
+
+def read_xml(path: str | os.PathLike[str], what: str) -> ElementTree.Element:
+    try:
+        return ElementTree.fromstringlist(list(xml_text(read_blocks(path, what, MAX_TEXT_BYTES))))
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
+        raise DataError(f"The {what} {path} is not well-formed XML: {error}.") from error
 
 
 def content_lines(text: str) -> Iterator[tuple[int, str]]:

@@ -1,7 +1,10 @@
-"""Audio files of any rate and format that libsndfile reads, and the WAV files that RASR takes."""
+"""Audio files to samples between -1 and 1, and back."""
 
 import contextlib
+import functools
+import tempfile
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -9,51 +12,113 @@ import soundfile
 import soxr
 
 from sprint_bridge.arrays import Array
+from sprint_bridge.audio.decoding import decoded_blocks
+from sprint_bridge.audio.headers import CUT_OFF, can_read_in_place
 from sprint_bridge.errors import DataError
 
 _FULL_SCALE = 32768
+_KEPT_FILES = 4
+# A mix may overshoot by this factor. Floats beyond it are on the scale of some integer type.
+_HEADROOM = 16
 
 
-def audio_size(path: Path) -> tuple[float, int]:
-    """Returns the length in seconds and the sample rate."""
-    with _opened(path) as file:
-        return file.frames / file.samplerate, file.samplerate
+@dataclass(frozen=True)
+class AudioSize:
+    """What a file really holds, whatever its header says."""
+
+    seconds: float
+    rate: int
+    tracks: int
+
+
+@dataclass(frozen=True)
+class _Decoded:
+    """A whole file's samples [N, tracks], mapped from a nameless temporary file."""
+
+    samples: Array
+    rate: int
+    full_scale: int
+
+
+def audio_size(path: Path) -> AudioSize:
+    with _opened(path) as source:
+        if isinstance(source, _Decoded):
+            length, tracks = source.samples.shape
+            return AudioSize(length / source.rate, source.rate, tracks)
+        return AudioSize(source.frames / source.samplerate, source.samplerate, source.channels)
 
 
 def read_audio(path: Path, start: float, end: float, track: int | None) -> tuple[Array, int]:
     """Returns a track [N], or the mean of all, between two times in seconds, and its rate."""
-    with _opened(path) as file:
-        if track is not None and not 0 <= track < file.channels:
-            raise DataError(f"The audio {path} has no track {track}.")
-        first, last = (round(min(time * file.samplerate, file.frames)) for time in (start, end))
-        file.seek(first)
-        tracks = file.read(last - first, "float32", always_2d=True)
-        samples = tracks.mean(axis=1) if track is None else tracks[:, track]
-        if len(samples) < last - first or not np.isfinite(samples).all():
-            raise DataError(f"The audio {path} is cut off or damaged.")
-        return samples, file.samplerate
+    with _opened(path) as source:
+        if isinstance(source, _Decoded):
+            rate = source.rate
+            span = _span(start, end, rate, len(source.samples))
+            tracks = np.asarray(source.samples[span]) / np.float32(source.full_scale)
+        else:
+            rate = source.samplerate
+            span = _span(start, end, rate, source.frames)
+            source.seek(span.start)
+            tracks = source.read(span.stop - span.start, "float32", always_2d=True)
+        if len(tracks) < span.stop - span.start:
+            raise ValueError(CUT_OFF)
+        if track is not None and not 0 <= track < tracks.shape[1]:
+            raise ValueError(f"it has no track {track}, counted from 0")
+        return tracks.mean(axis=1) if track is None else tracks[:, track], rate
 
 
 def resampled(samples: Array, rate: float, new_rate: int) -> Array:
-    """Maps samples [N] between -1 and 1 to 16-bit integers [N'] at the new rate."""
-    if rate != new_rate:
-        samples = soxr.resample(samples, rate, new_rate)
-    return np.asarray(np.clip(np.rint(samples * _FULL_SCALE), -_FULL_SCALE, _FULL_SCALE - 1), "i2")
+    """Maps samples [N] to float32 [N'] at the new rate."""
+    samples = np.ascontiguousarray(samples, np.float32)
+    return samples if rate == new_rate else np.asarray(soxr.resample(samples, rate, new_rate))
 
 
 def write_wav(path: Path, samples: Array, rate: int) -> None:
+    """Writes samples [N] between -1 and 1 with 16 bits."""
+    integers = np.clip(np.rint(samples * _FULL_SCALE), -_FULL_SCALE, _FULL_SCALE - 1)
     with path.open("wb") as file:
-        soundfile.write(file, samples, rate, "PCM_16", format="WAV")
+        soundfile.write(file, integers.astype(np.int16), rate, "PCM_16", format="WAV")
+
+
+def _span(start: float, end: float, rate: int, length: int) -> slice:
+    return slice(round(min(start * rate, length)), round(min(end * rate, length)))
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[soundfile.SoundFile]:
+def _opened(path: Path) -> Iterator[soundfile.SoundFile | _Decoded]:
     try:
-        # Python's error says why a file cannot be opened, which libsndfile's does not.
-        with path.open("rb") as raw, soundfile.SoundFile(raw.fileno(), closefd=False) as file:
-            yield file
+        if path.exists() and not path.is_file():
+            raise ValueError("it is a folder, pipe or device")
+        if can_read_in_place(path):
+            with path.open("rb") as raw, soundfile.SoundFile(raw.fileno(), closefd=False) as file:
+                yield file
+        else:
+            status = path.stat()
+            yield _decoded(path.absolute(), (status.st_ino, status.st_size, status.st_mtime_ns))
     except OSError as error:
         raise DataError(f"Cannot read the audio {path}: {error.strerror}.") from error
     except soundfile.LibsndfileError as error:
-        reason = error.error_string.rstrip(".") if path.stat().st_size else "it is empty"
-        raise DataError(f"Cannot read the audio {path} as WAV or FLAC: {reason}.") from error
+        raise DataError(f"Cannot read the audio {path}: {CUT_OFF} ({error}).") from error
+    except ValueError as error:
+        raise DataError(f"Cannot read the audio {path}: {error}.") from error
+
+
+@functools.lru_cache(_KEPT_FILES)
+def _decoded(path: Path, version: tuple[int, ...]) -> _Decoded:
+    """The last files are kept, so that all segments of a recording cost one decoding."""
+    peak = 0.0
+    forms = set()
+    with tempfile.TemporaryFile() as store:
+        for block, rate in decoded_blocks(path):
+            if not np.isfinite(block).all():
+                raise ValueError("it has samples that are not numbers")
+            peak = max(peak, float(np.abs(block).max()))
+            forms.add((rate, block.shape[1]))
+            store.write(block.tobytes())
+        if len(forms) != 1:
+            raise ValueError("its rate or its tracks change midway" if forms else "it is empty")
+        store.flush()
+        rate, tracks = forms.pop()
+        samples = np.memmap(store, np.float32, "r").reshape(-1, tracks)
+    full_scale = next((2**bits for bits in (0, 15, 23) if peak <= _HEADROOM * 2**bits), 2**31)
+    return _Decoded(samples, rate, full_scale)

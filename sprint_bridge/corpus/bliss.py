@@ -1,16 +1,20 @@
-"""The segments of a Bliss corpus, streamed and understood as RASR's parser does."""
+"""Bliss corpora: the one writer, and a reader that streams and understands them as RASR does."""
 
+import itertools
 import math
 import os
 import re
 from collections import ChainMap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError, XMLPullParser
+from xml.sax.saxutils import escape, quoteattr
 
 from sprint_bridge.errors import DataError
+from sprint_bridge.formats.atomic import write_file
 from sprint_bridge.limits import MAX_CONFIG_NESTING, MAX_CORPUS_BYTES, MAX_CORPUS_FILES
-from sprint_bridge.text import file_name, read_blocks
+from sprint_bridge.text import file_name, read_blocks, xml_text
 
 _ANONYMOUS = "ANONYMOUS"  # RASR's name for a speaker who is described without one
 
@@ -21,12 +25,13 @@ class CorpusSegment:
 
     name: str
     audio: str  # joined to `audio_dir` or the folder of its corpus file; empty if there is none
-    start: float
-    end: float
-    track: int
-    orthography: str  # single blanks and a trailing one, as RASR passes it
-    speaker: str | None
-    gender: str | None
+    start: float = 0.0
+    end: float = math.inf
+    track: int = 0
+    orthography: str = ""  # single blanks and a trailing one, as RASR passes it
+    speaker: str | None = None
+    gender: str | None = None
+    is_transcribed: bool = True  # whether it has an <orth>, which may be empty
 
     @property
     def seconds(self) -> float:
@@ -36,6 +41,37 @@ class CorpusSegment:
 def read_corpus(path: str | os.PathLike[str], audio_dir: str = "") -> Iterator[CorpusSegment]:
     """Yields the segments in file order, holding only one at a time."""
     return _CorpusReader(audio_dir).segments(os.fspath(path), None, 0)
+
+
+def write_corpus(path: Path, segments: Sequence[CorpusSegment]) -> None:
+    """Takes segments called `corpus/recording/segment`, those of a recording in a row."""
+    corpus = segments[0].name.partition("/")[0]
+    lines = ['<?xml version="1.0" encoding="UTF-8"?>', f"<corpus name={quoteattr(corpus)}>"]
+    for speaker, gender in {s.speaker: s.gender for s in segments if s.speaker}.items():
+        content = f"<gender>{gender}</gender>" if gender else ""
+        lines.append(
+            f"  <speaker-description name={quoteattr(speaker)}>{content}</speaker-description>"
+        )
+    recordings = itertools.groupby(segments, lambda s: (s.name.split("/")[1], s.audio))
+    for (recording, audio), members in recordings:
+        lines.append(f"  <recording name={quoteattr(recording)} audio={quoteattr(audio)}>")
+        lines += map(_segment_line, members)
+        lines.append("  </recording>")
+    write_file(path, "\n".join([*lines, "</corpus>", ""]).encode(errors="surrogateescape"))
+
+
+def _segment_line(segment: CorpusSegment) -> str:
+    name = quoteattr(segment.name.rpartition("/")[2])
+    end = f' end="{round(segment.end, 6)}"' if segment.end < math.inf else ""
+    place = f'start="{round(segment.start, 6)}"{end} track="{segment.track}"'
+    speaker = f"<speaker name={quoteattr(segment.speaker)}/>" if segment.speaker else ""
+    orth = f"<orth>{escape(segment.orthography)}</orth>" if segment.is_transcribed else ""
+    return f"    <segment name={name} {place}>{speaker}{orth}</segment>"
+
+
+def escaped(name: str, syntax: str) -> str:
+    """Writes characters that are syntax to RASR, or that XML cannot hold, as in a URL."""
+    return re.sub(rf"[%\s\x00-\x1f{syntax}]", lambda found: f"%{ord(found[0]):02X}", name)
 
 
 def normalised_orthography(text: str) -> str:
@@ -93,21 +129,32 @@ class _Section:
         return _Speaker(name, gender if gender in ("male", "female") else "unknown")
 
     def segment(self, element: Element) -> CorpusSegment:
-        name, speaker, orthography = self.full_name(element), self.default_speaker, ""
+        name = self.full_name(element)
+        speaker = self.default_speaker
+        orthography = None
         for child in element:
             if child.tag in ("speaker", "speaker-description"):
                 speaker = self.speaker(child)
             elif child.tag == "orth":
                 orthography = normalised_orthography(_spoken_text(child))
         try:
-            start, end = float(element.get("start", 0)), float(element.get("end", math.inf))
+            start = float(element.get("start", 0))
+            end = float(element.get("end", math.inf))
             track = int(element.get("track", 0))
         except ValueError as error:
             raise ValueError(f"{name!r} has a bad time or track ({error})") from None
         if not start <= end:
             raise ValueError(f"{name!r} starts at {start} but ends at {end}")
         return CorpusSegment(
-            name, self.audio, start, end, track, orthography, speaker.name, speaker.gender
+            name=name,
+            audio=self.audio,
+            start=start,
+            end=end,
+            track=track,
+            orthography=orthography or "",
+            speaker=speaker.name,
+            gender=speaker.gender,
+            is_transcribed=orthography is not None,
         )
 
 
@@ -116,7 +163,8 @@ class _CorpusReader:
 
     def __init__(self, audio_dir: str) -> None:
         self._audio_dir = audio_dir
-        self._files = self._bytes = 0
+        self._files = 0
+        self._bytes = 0
 
     def segments(
         self, path: str, including: _Section | None, depth: int
@@ -170,16 +218,20 @@ class _CorpusReader:
         if self._files > MAX_CORPUS_FILES:
             raise ValueError(f"it is included after the limit of {MAX_CORPUS_FILES} files")
         parser: XMLPullParser[Element] = XMLPullParser(("start", "end"))
-        for index, block in enumerate(read_blocks(path, "corpus", MAX_CORPUS_BYTES)):
+        for text in xml_text(self._counted_blocks(path)):
+            parser.feed(text)
+            yield from parser.read_events()  # type: ignore[misc]
+        parser.close()
+        yield from parser.read_events()  # type: ignore[misc]
+
+    def _counted_blocks(self, path: str) -> Iterator[bytes]:
+        for block in read_blocks(path, "corpus", MAX_CORPUS_BYTES):
             self._bytes += len(block)
             if self._bytes > MAX_CORPUS_BYTES:
                 raise ValueError(
                     f"with it the corpus is over the limit of {MAX_CORPUS_BYTES} bytes"
                 )
-            parser.feed(block if index else block.lstrip())
-            yield from parser.read_events()  # type: ignore[misc]
-        parser.close()
-        yield from parser.read_events()  # type: ignore[misc]
+            yield block
 
 
 def _spoken_text(orth: Element) -> str:

@@ -3,7 +3,7 @@
 import re
 
 from sprint_bridge.errors import ConfigError, SegmentError
-from sprint_bridge.formats.vocabulary import is_alphabet
+from sprint_bridge.language.vocabulary import is_alphabet
 from sprint_bridge.log import log
 
 _SPACES, _UNKNOWN = (" ", "<space>"), ("<unk>", "<UNK>", "[UNKNOWN]")

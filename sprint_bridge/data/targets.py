@@ -11,7 +11,7 @@ from sprint_bridge.config.network import Stream
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.data.spelling import Speller
 from sprint_bridge.errors import ConfigError, SegmentError
-from sprint_bridge.formats.vocabulary import read_vocabulary
+from sprint_bridge.language.vocabulary import read_vocabulary
 
 GENDERS = ("male", "female", "unknown")
 TOO_LONG_TRANSCRIPT = "transcript too long"

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from sprint_bridge.arrays import Array
-from sprint_bridge.audio.files import resampled, write_wav
+from sprint_bridge.audio.files import write_wav
 from sprint_bridge.demo.task import LEXICON, PHONEMES
 
 RATE = 8000
@@ -28,7 +28,7 @@ def write_speech(folder: Path, train_segments: int = 60, dev_segments: int = 12)
         for index in range(count):
             speaker, name = list(_SPEAKERS)[index % len(_SPEAKERS)], f"{part}-{index:02d}"
             words = random.choice(list(LEXICON), random.integers(1, 4)).tolist()
-            samples = resampled(_spoken(words, speaker, random), RATE, RATE)
+            samples = _spoken(words, speaker, random)
             write_wav(folder / "wav" / f"{name}.wav", samples, RATE)
             for file, entry in zip(
                 tables, (f"../wav/{name}.wav", " ".join(words), speaker), strict=True

@@ -11,6 +11,7 @@ import numpy as np
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.config.datasets import CacheSource
+from sprint_bridge.corpus.bliss import CorpusSegment, write_corpus
 from sprint_bridge.formats.archive import ArchiveWriter
 from sprint_bridge.formats.flow_cache import FRAME_SECONDS, write_alignment, write_features
 from sprint_bridge.formats.state_tying import allophone_state_label
@@ -81,11 +82,7 @@ def write_task(folder: Path, train_segments: int = 240, dev_segments: int = 40) 
 def _write_part(
     files: CacheSource, part: str, count: int, peaks: Array, random: np.random.Generator
 ) -> None:
-    lines = ['<?xml version="1.0" encoding="UTF-8"?>', f'<corpus name="{part}">']
-    lines += [
-        f'  <speaker-description name="{name}"><gender>{gender}</gender></speaker-description>'
-        for name, (gender, _) in _SPEAKERS.items()
-    ]
+    segments = []
     tying = {_SILENCE_STATE: SILENCE} | {s: c for w in LEXICON for s, c in word_states(w).items()}
     # nn-trainer ignores an alignment's symbols, and numbers allophones in the lexicon's order.
     allophones = list(dict.fromkeys(symbol.rpartition(".")[0] for symbol in tying))
@@ -103,16 +100,19 @@ def _write_part(
             classes = np.array([tying[state] for state in states])
             write_features(features, name, _spectra(classes, peaks + _SPEAKERS[speaker][1], random))
             write_alignment(alignments, name, np.array([labels[s] for s in states]), symbols)
-            lines += [
-                f'  <recording name="{index:03d}" audio="synthetic">',
-                f'    <segment name="1" start="0" end="{len(states) * FRAME_SECONDS:.2f}">',
-                f'      <speaker name="{speaker}"/><orth>{" ".join(words)}</orth>',
-                "    </segment>",
-                "  </recording>",
-            ]
+            segments.append(
+                CorpusSegment(
+                    name=name,
+                    audio="synthetic",
+                    end=len(states) * FRAME_SECONDS,
+                    orthography=" ".join(words),
+                    speaker=speaker,
+                    gender=_SPEAKERS[speaker][0],
+                )
+            )
         features.finish()
         alignments.finish()
-    Path(files.corpus).write_text("\n".join([*lines, "</corpus>", ""]))
+    write_corpus(Path(files.corpus), segments)
 
 
 def _spectra(classes: Array, peaks: Array, random: np.random.Generator) -> Array:

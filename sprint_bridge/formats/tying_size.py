@@ -1,11 +1,9 @@
 """The number of classes that a state tying has."""
 
 from pathlib import Path
-from xml.etree import ElementTree
 
-from sprint_bridge.errors import DataError
 from sprint_bridge.formats.state_tying import read_state_tying
-from sprint_bridge.text import read_bytes
+from sprint_bridge.text import read_bytes, read_xml
 
 STATES_PER_PHONE = 3
 
@@ -18,8 +16,5 @@ def type_and_classes(path: Path) -> tuple[str, int]:
 
 
 def cart_leaves(path: Path) -> int:
-    try:
-        root = ElementTree.fromstring(read_bytes(path, "decision tree").lstrip())
-    except ElementTree.ParseError as error:
-        raise DataError(f"The decision tree {path} is not well-formed XML: {error}.") from error
+    root = read_xml(path, "decision tree")
     return sum(node.find("node") is None for node in root.iter("node"))

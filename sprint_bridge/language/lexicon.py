@@ -5,17 +5,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
-from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 from xml.sax.saxutils import escape
 
 from sprint_bridge.errors import DataError
-from sprint_bridge.text import decode, read_bytes
+from sprint_bridge.language.dictionary import dictionary_entries
+from sprint_bridge.language.spelling import is_marker
+from sprint_bridge.text import read_text, read_xml
 
 Pronunciations: TypeAlias = Mapping[str, Sequence[tuple[str, ...]]]
 
-SILENCE, BLANK = "[SILENCE]", "[BLANK]"
+SILENCE = "[SILENCE]"
+BLANK = "[BLANK]"
 _SILENT_PRONUNCIATIONS = {("sil",), ("SIL",), ("<sil>",)}
-_NUMBER = re.compile(r"\d*\.?\d+(e-?\d+)?", re.I)
 
 
 @dataclass
@@ -26,21 +28,23 @@ class Lexicon:
     # Further spellings of a word, and with "" as their word those that stand for silence.
     aliases: dict[str, str] = field(default_factory=dict)
     # Only a Bliss lexicon has these: its phonemes in order, those of silence and blank, and the
-    # words that the language model spells in another way.
+    # words that the language model sees as other tokens, as several or as none.
     inventory: list[str] = field(default_factory=list)
     special_phonemes: dict[str, str] = field(default_factory=dict)
-    tokens: dict[str, str] = field(default_factory=dict)
+    tokens: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     def add(self, word: str, phonemes: tuple[str, ...]) -> None:
         if phonemes not in self.words.setdefault(word, []):
             self.words[word].append(phonemes)
 
+    def tokens_of(self, word: str) -> tuple[str, ...]:
+        return self.tokens.get(word, (word,))
+
 
 def read_lexicon(path: Path) -> Lexicon:
-    content = read_bytes(path, "lexicon")
-    text = decode(content)
+    text = read_text(path, "lexicon")
     is_bliss = re.match(r"\s*<(\?xml|!--|lexicon\b)", text)
-    lexicon = _bliss(content, path) if is_bliss else _dictionary(text, path)
+    lexicon = _bliss(path) if is_bliss else _dictionary(text, path)
     if not lexicon.words:
         raise DataError(f"The lexicon {path} has no word with a pronunciation.")
     return lexicon
@@ -49,14 +53,14 @@ def read_lexicon(path: Path) -> Lexicon:
 def bliss_lexicon(
     inventory: Sequence[str],
     words: Pronunciations,
-    tokens: Mapping[str, str],
+    tokens: Mapping[str, Sequence[str]],
     pause: tuple[str, str],
     in_context: bool = False,
 ) -> bytes:
     """Returns the XML file's content.
 
     Args:
-        tokens: a word's spelling in the language model, or "" to keep it from that model.
+        tokens: what the language model sees of a word, if not the word itself.
         pause: SILENCE or BLANK, and its phoneme.
         in_context: whether the other phonemes depend on their neighbours.
     """
@@ -68,8 +72,8 @@ def bliss_lexicon(
         attribute = f' special="{special}"' if special else ""
         return f"  <lemma{attribute}>{''.join(parts)}{rest}</lemma>"
 
-    def syntax(token: str) -> str:
-        return f"<synt><tok>{escape(token)}</tok></synt>" if token else "<synt/><eval/>"
+    def syntax(*seen: str) -> str:
+        return f"<synt>{''.join(f'<tok>{escape(token)}</tok>' for token in seen)}</synt>"
 
     lines = ['<?xml version="1.0" encoding="UTF-8"?>', "<lexicon>", "  <phoneme-inventory>"]
     for symbol in inventory:
@@ -78,59 +82,47 @@ def bliss_lexicon(
         lines.append(f"    <phoneme>{parts}</phoneme>")
     lines += [
         "  </phoneme-inventory>",
-        lemma(pause[0], [pause[1:]], syntax(""), pause[0].strip("[]").lower()),
+        lemma(pause[0], [pause[1:]], syntax() + "<eval/>", pause[0].strip("[]").lower()),
         lemma("[SENTENCE-BEGIN]", [], syntax("<s>") + "<eval/>", "sentence-begin"),
         lemma("[SENTENCE-END]", [], syntax("</s>") + "<eval/>", "sentence-end"),
     ]
     for word, pronunciations in words.items():
-        token = tokens.get(word, word)
-        lines.append(lemma(word, pronunciations, "" if token == word else syntax(token)))
+        seen = tuple(tokens.get(word, [word]))
+        rest = ("" if seen == (word,) else syntax(*seen)) + ("<eval/>" if is_marker(word) else "")
+        lines.append(lemma(word, pronunciations, rest))
     return "\n".join([*lines, "</lexicon>", ""]).encode()
 
 
-def _bliss(content: bytes, path: Path) -> Lexicon:
-    try:
-        root = ElementTree.fromstring(content.lstrip())
-    except (ElementTree.ParseError, LookupError, ValueError) as error:
-        raise DataError(f"The lexicon {path} is not well-formed XML: {error}.") from error
+def _bliss(path: Path) -> Lexicon:
+    root = read_xml(path, "lexicon")
     lexicon = Lexicon(inventory=[p.findtext("symbol", "").strip() for p in root.iter("phoneme")])
     for lemma in root.iter("lemma"):
-        spellings = [" ".join(orth.text.split()) for orth in lemma.iter("orth") if orth.text]
-        pronunciations = [tuple(phon.text.split()) for phon in lemma.iter("phon") if phon.text]
-        if not (spellings and pronunciations and all(pronunciations)):
-            continue
-        if (special := lemma.get("special")) in ("silence", "blank"):
+        spellings = [" ".join(parts) for parts in _fields(lemma, "orth")]
+        pronunciations = _fields(lemma, "phon")
+        special = lemma.get("special", "")
+        if special in ("silence", "blank") and pronunciations:
             lexicon.special_phonemes[special] = pronunciations[0][0]
+        if special in ("silence", "blank", "sentence-begin", "sentence-end", "sentence-boundary"):
             lexicon.aliases |= dict.fromkeys(spellings, "")
-            continue
-        lexicon.aliases |= dict.fromkeys(spellings[1:], spellings[0])
-        if (syntax := lemma.find("synt")) is not None:
-            lexicon.tokens[spellings[0]] = syntax.findtext("tok", "").strip()
-        for phonemes in pronunciations:
-            lexicon.add(spellings[0], phonemes)
+        elif spellings and pronunciations:
+            word = spellings[0]
+            lexicon.aliases |= dict.fromkeys(spellings[1:], word)
+            if (syntax := lemma.find("synt")) is not None:
+                lexicon.tokens.setdefault(word, tuple(map("_".join, _fields(syntax, "tok"))))
+            for phonemes in pronunciations:
+                lexicon.add(word, phonemes)
     return lexicon
 
 
+def _fields(parent: Element, tag: str) -> list[tuple[str, ...]]:
+    """Returns the text of each child that has any, split at blanks."""
+    texts = (child.text or "" for child in parent.findall(tag))
+    return [tuple(text.split()) for text in texts if text.strip()]
+
+
 def _dictionary(text: str, path: Path) -> Lexicon:
-    entries = []
-    for number, line in enumerate(text.split("\n"), 1):
-        if line.strip() and not line.lstrip().startswith(";;"):
-            word, *fields = re.sub(r"\s#.*", "", line.strip()).split()
-            entries.append((number, re.sub(r"(?<=.)\(\d+\)$", "", word), fields))
-    plain = [fields for _, word, fields in entries if word[0] != "#"]
-    # Kaldi's lexiconp.txt has a probability before the phonemes.
-    first = int(all(len(fields) > 1 and _NUMBER.fullmatch(fields[0]) for fields in plain))
-    known, lexicon = {phoneme for fields in plain for phoneme in fields}, Lexicon()
-    for number, word, fields in entries:
-        phonemes = tuple(fields[first:])
-        # A word may start with `#` too; unlike a comment, it is followed by phonemes.
-        if word[0] == "#" and not (phonemes and known.issuperset(phonemes)):
-            continue
-        if not phonemes:
-            raise DataError(
-                f"Line {number} of the lexicon {path} has no phonemes after {word[:40]!r}. "
-                "A line is a word and its phonemes, with blanks or tabs between them."
-            )
+    lexicon = Lexicon()
+    for word, phonemes in dictionary_entries(text, path):
         if phonemes in _SILENT_PRONUNCIATIONS:
             lexicon.aliases[word] = ""
         else:

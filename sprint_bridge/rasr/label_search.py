@@ -12,10 +12,10 @@ import numpy as np
 from sprint_bridge.arrays import Array
 from sprint_bridge.errors import DataError
 from sprint_bridge.language.lexicon import read_lexicon
+from sprint_bridge.language.spelling import without_markers
 from sprint_bridge.rasr.flf_search import FlfSearch
 from sprint_bridge.rasr.librasr_search import open_librasr
 from sprint_bridge.rasr.search_files import Found, search_files
-from sprint_bridge.rasr.transcripts import without_markers
 
 # Paths that differ only in silence or blanks count as different ones to RASR.
 _PATHS_PER_ALTERNATIVE = 30

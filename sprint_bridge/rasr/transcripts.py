@@ -2,10 +2,12 @@
 
 import html
 import re
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 from rapidfuzz.distance import Levenshtein
+
+from sprint_bridge.language.spelling import without_markers
 
 _TRACEBACK_ITEM = re.compile(r"t=\s*(\d+)\s+s=\s*\S+ +(.*?) +/[^/\n]*/ +\S+$", re.M)
 
@@ -50,15 +52,6 @@ def logged_words(log: str, source: str = "recognized") -> list[list[str]]:
     """Returns each segment's words from `source`."""
     texts = re.findall(rf'<orth source="{source}"\s*(?:/>|>(.*?)</orth>)', log, re.S)
     return [without_markers(html.unescape(text).split()) for text in texts]
-
-
-def is_marker(word: str) -> bool:
-    """Says whether it is like [SILENCE] or [noise], which are neither printed nor counted."""
-    return word.startswith("[") and word.endswith("]")
-
-
-def without_markers(words: Iterable[str]) -> list[str]:
-    return [word for word in words if not is_marker(word)]
 
 
 def edit_distance(reference: Sequence[Hashable], hypothesis: Sequence[Hashable]) -> int:

@@ -4,15 +4,18 @@ import hashlib
 import itertools
 import re
 import statistics
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from sprint_bridge.audio.front_end import FRAMES_PER_SECOND
+from sprint_bridge.corpus.bliss import escaped
+from sprint_bridge.corpus.checks import CUT_THEM, by_audio_file, with_samples
 from sprint_bridge.corpus.problems import Problems
-from sprint_bridge.corpus.utterances import Utterance, measured, read_utterances
+from sprint_bridge.corpus.sources import read_utterances
+from sprint_bridge.corpus.utterances import Utterance
 from sprint_bridge.errors import some_of
+from sprint_bridge.formats.tying_size import STATES_PER_PHONE
 from sprint_bridge.language.arpa import (
     SENTENCE_BEGIN,
     SENTENCE_END,
@@ -21,12 +24,16 @@ from sprint_bridge.language.arpa import (
     unigram_model,
 )
 from sprint_bridge.language.lexicon import BLANK, SILENCE, Lexicon, read_lexicon
+from sprint_bridge.language.spelling import Spellings, is_marker, letters, words_without_lexicon
+from sprint_bridge.language.tokens import own_tokens, tokens_in_model
+from sprint_bridge.limits import MAX_FULL_SUM_PAIRS
 from sprint_bridge.log import log
-from sprint_bridge.rasr.transcripts import is_marker
 
 _SHORTEST_SECONDS = 0.05
-_NO_WORDS = dict.fromkeys((SENTENCE_BEGIN, SENTENCE_END, SILENCE, BLANK), "")
+_NO_WORDS = dict.fromkeys((SENTENCE_BEGIN, SENTENCE_END, SILENCE, BLANK, "!SIL", "<sil>"), "")
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f]")
 _UNKNOWN = "Add them to the lexicon, or give --skip-unknown to leave their segments out."
+_AMBIGUOUS = "Spell each in the transcripts as the lexicon does."
 
 
 @dataclass(frozen=True)
@@ -42,10 +49,18 @@ class Sources:
 
 @dataclass(frozen=True)
 class Part:
-    """Utterances with their words in the lexicon's spelling, and a digest of their audio."""
+    """Utterances, each with its words in the lexicon's spelling, and a digest of their audio."""
 
+    name: str
     utterances: list[Utterance]
+    transcripts: list[list[str]]  # A word may hold spaces, so `text` alone does not tell them.
     audio_digest: str
+
+    @property
+    def segment_names(self) -> list[str]:
+        """Returns what the system's corpus calls the utterances."""
+        # RASR's parser would turn `&` in an attribute into `&#38;`.
+        return [f"{self.name}/{escaped(u.name, '/#&')}-1.0/1" for u in self.utterances]
 
     @property
     def hours(self) -> float:
@@ -61,7 +76,8 @@ class Task:
     words: dict[str, list[tuple[str, ...]]]
     training_words: set[str]
     lm: NgramModel
-    tokens: dict[str, str]  # the language model's spelling of each word that can be recognised
+    # What the language model sees of each word that can be recognised: no, one or several tokens.
+    tokens: dict[str, tuple[str, ...]]
 
     @property
     def sample_rate(self) -> int:
@@ -69,126 +85,140 @@ class Task:
         return 16000 if typical >= 16000 else 8000
 
 
-class _Spellings:
-    """Finds words by their exact spelling, or else regardless of letter case."""
-
-    def __init__(self, words: Iterable[str], aliases: dict[str, str]) -> None:
-        self._exact = aliases | {word: word for word in words} | _NO_WORDS
-        self._folded = {_folded(name): word for name, word in reversed(self._exact.items())}
-        self._most_parts = 1 + max(name.count(" ") for name in self._exact)
-
-    def find(self, spelling: str) -> str | None:
-        return self._exact.get(spelling, self._folded.get(_folded(spelling)))
-
-    def words_of(self, text: str) -> list[str]:
-        """A Bliss lemma may span several words. Unknown words stay as they are."""
-        parts, words = text.split(), []
-        while parts:
-            spans = range(min(self._most_parts, len(parts)), 1, -1)
-            span = next((n for n in spans if self.find(" ".join(parts[:n]))), 1)
-            found = self.find(" ".join(parts[:span]))
-            words.append(parts[0] if found is None else found)
-            del parts[:span]
-        return list(filter(None, words))
-
-
 def read_task(sources: Sources, by_characters: bool, skip_unknown: bool) -> Task:
     problems = Problems()
-    train, dev = (
-        read_utterances(str(path), sources.audio_dir, problems, with_text=True)
-        for path in (sources.train, sources.dev)
-    )
-    lexicon, lm = Lexicon(), NgramModel([], [])
-    with problems.caught("Unreadable lexicon"):
-        lexicon = read_lexicon(sources.lexicon) if sources.lexicon else lexicon
-    with problems.caught("Unreadable language model"):
-        lm = read_arpa(sources.lm) if sources.lm else lm
-    lm_words = lm.words
-    if by_characters:
-        spoken = (word for utterance in train for word in utterance.text.split())
-        lexicon = _spelled(lexicon, spoken, lm_words)
-    spellings = _Spellings(lexicon.words, lexicon.aliases)
-    for utterance in (*train, *dev):
-        if not spellings.words_of(utterance.text):
-            problems.add("Empty or missing transcripts", utterance.name)
-    for word, pronunciations in lexicon.words.items():
-        if re.search(r"[\x00-\x1f]", "".join(itertools.chain([word], *pronunciations))):
-            problems.add("Words or phonemes with control characters", repr(word))
-    if skip_unknown:
-        train = _without_unknown(train, spellings, lexicon, problems)
-    counts, dev_counts = (
-        Counter(word for utterance in part for word in spellings.words_of(utterance.text))
-        for part in (train, dev)
-    )
-    for word, count in counts.most_common():
-        if lexicon.words and word not in lexicon.words:
-            problems.add("Words that the lexicon lacks", f"{word} ({count} times)", _UNKNOWN)
+    train = read_utterances(str(sources.train), sources.audio_dir, problems, with_text=True)
+    dev = read_utterances(str(sources.dev), sources.audio_dir, problems, with_text=True)
+    lexicon = Lexicon()
+    lm = None
+    if sources.lexicon:
+        with problems.caught("Unreadable lexicon"):
+            lexicon = read_lexicon(sources.lexicon)
     if sources.lm:
-        tokens = _tokens(lexicon, lm_words)
-    else:
-        tokens = {word: word.replace(" ", "_") for word in lexicon.words}
-        # Words that training lacks share the probability of those that it has once.
-        unseen = (list(counts.values()).count(1) + 1) / max(len(tokens) - len(counts), 1)
-        frequencies = {token: counts[word] or min(unseen, 1) for word, token in tokens.items()}
-        lm = unigram_model(frequencies, max(len(train), 1))
-    if lexicon.words and lm_words and not tokens:
+        with problems.caught("Unreadable language model"):
+            lm = read_arpa(sources.lm)
+    lm_words = lm.words if lm else []
+    if by_characters:
+        lexicon = _spelled(lexicon, [utterance.text for utterance in train], lm_words)
+    for word, pronunciations in lexicon.words.items():
+        if _CONTROL_CHARACTER.search("".join(itertools.chain([word], *pronunciations))):
+            problems.add("Words or phonemes with control characters", repr(word))
+    spellings = Spellings(lexicon.words, _NO_WORDS | lexicon.aliases)
+    train_words = _transcripts(train, spellings, lexicon, problems)
+    dev_words = _transcripts(dev, spellings, lexicon, problems)
+    train_words = _trainable(train_words, lexicon, skip_unknown, problems)
+    if dev_words and all(is_marker(word) for words in dev_words.values() for word in words):
+        problems.add("A dev set without any word", str(sources.dev))
+    tokens = tokens_in_model(lexicon, lm_words) if lm else own_tokens(lexicon)
+    if lexicon.words and lm_words and not any(tokens.values()):
         problems.add("A language model without any word of the lexicon", str(sources.lm))
-    parts = [_checked(part, spellings, problems) for part in (train, dev)]
+    train_part = _checked("train", train_words, problems)
+    dev_part = _checked("dev", dev_words, problems)
+    _check_lengths(train_part, lexicon, problems)
     problems.raise_any()
-    if lost := [f"{w} ({n})" for w, n in dev_counts.most_common() if w not in tokens]:
+    dev_counts = Counter(itertools.chain(*dev_part.transcripts)).most_common()
+    if lost := [f"{w} ({n})" for w, n in dev_counts if w not in tokens and not is_marker(w)]:
         message = "Dev words that the lexicon or the language model lacks count as errors: %s."
         log.warning(message, some_of(lost, 20))
-    return Task(parts[0], parts[1], lexicon.words, set(counts), lm, tokens)
+    return Task(
+        train=train_part,
+        dev=dev_part,
+        words=lexicon.words,
+        training_words=set(itertools.chain(*train_part.transcripts)),
+        lm=lm or _unigram_model(train_part, tokens),
+        tokens=tokens,
+    )
 
 
-def _folded(word: str) -> str:
-    return unicodedata.normalize("NFC", word).casefold()
-
-
-def _spelled(given: Lexicon, spoken: Iterable[str], lm_words: Iterable[str]) -> Lexicon:
+def _spelled(given: Lexicon, texts: list[str], lm_words: list[str]) -> Lexicon:
     """Returns words by their letters. Those of letters that training lacks are left out."""
-
-    def letters(word: str) -> tuple[str, ...]:
-        is_one_sound = is_marker(word) or (word[0], word[-1]) == ("<", ">")
-        return (_folded(word),) if is_one_sound else tuple(_folded(word).replace(" ", ""))
-
-    spoken = [word for word in dict.fromkeys(spoken) if word not in given.aliases]
-    alphabet = {letter for word in spoken for letter in letters(word)}
-    lexicon, taken = Lexicon(aliases=given.aliases), set(map(_folded, _NO_WORDS))
+    spellings = Spellings(given.words, _NO_WORDS | given.aliases)
+    parts = dict.fromkeys(part for text in texts for part in text.split())
+    unknown = [part for part in parts if not all(words for _, words in spellings.matches(part))]
+    spoken = [word for word in words_without_lexicon(unknown) if not spellings.candidates(word)]
+    heard = {word for text in texts for word in spellings.words_of(text) if word in given.words}
+    alphabet = {letter for word in (*heard, *spoken) for letter in letters(word)}
+    lexicon = Lexicon(aliases=given.aliases, tokens=given.tokens)
+    # A further word with the same letters could never be told from the first.
+    taken = set(map(letters, _NO_WORDS))
     for word in (*given.words, *spoken, *lm_words):
-        if _folded(word) not in taken and alphabet.issuperset(letters(word)):
-            lexicon.add(word, letters(word))
-            taken.add(_folded(word))
+        sounds = letters(word)
+        if sounds and alphabet.issuperset(sounds) and (word in given.words or sounds not in taken):
+            lexicon.add(word, sounds)
+            taken.add(sounds)
     return lexicon
 
 
-def _without_unknown(
-    utterances: list[Utterance], spellings: _Spellings, lexicon: Lexicon, problems: Problems
-) -> list[Utterance]:
-    kept = [u for u in utterances if all(w in lexicon.words for w in spellings.words_of(u.text))]
-    if len(kept) < len(utterances):
-        log.warning("Leaving out %d segments with unknown words.", len(utterances) - len(kept))
-    if utterances and not kept:
-        problems.add("No training segment is left", "each has a word that the lexicon lacks")
+def _transcripts(
+    utterances: list[Utterance], spellings: Spellings, lexicon: Lexicon, problems: Problems
+) -> dict[Utterance, list[str]]:
+    transcripts = {}
+    for utterance in by_audio_file(utterances):
+        matches = spellings.matches(utterance.text)
+        for spelling, words in matches:
+            if len({frozenset(lexicon.words.get(word, ())) for word in words}) > 1:
+                example = f"{spelling} ({' or '.join(words)})"
+                problems.add("Spellings that fit words of different sound", example, _AMBIGUOUS)
+        transcripts[utterance] = [words[0] if words else spelling for spelling, words in matches]
+        if _CONTROL_CHARACTER.search("".join([*transcripts[utterance], utterance.speaker or ""])):
+            problems.add("Transcripts or speakers with control characters", utterance.name)
+    return transcripts
+
+
+def _trainable(
+    transcripts: dict[Utterance, list[str]],
+    lexicon: Lexicon,
+    skip_unknown: bool,
+    problems: Problems,
+) -> dict[Utterance, list[str]]:
+    # An empty transcript may stand for speech that nobody wrote down, which is no silence.
+    kept = {utterance: words for utterance, words in transcripts.items() if words}
+    if empty := [utterance.name for utterance in transcripts if utterance not in kept]:
+        log.warning("Not training on segments without words: %s.", some_of(empty))
+    unknown = Counter(w for words in kept.values() for w in words if w not in lexicon.words)
+    if not lexicon.words and kept:
+        return kept  # The lexicon's own fault has been reported.
+    if skip_unknown and unknown:
+        count = len(kept)
+        kept = {u: words for u, words in kept.items() if unknown.keys().isdisjoint(words)}
+        log.warning("Leaving out %d segments with unknown words.", count - len(kept))
+    else:
+        for word, count in unknown.most_common():
+            problems.add("Words that the lexicon lacks", f"{word} ({count} times)", _UNKNOWN)
+    if transcripts and not kept:
+        problems.add("No training segment is left", "each has no word, or an unknown one")
     return kept
 
 
-def _tokens(lexicon: Lexicon, lm_words: list[str]) -> dict[str, str]:
-    spellings = _Spellings(lm_words, {})
-    found = {word: spellings.find(word.replace(" ", "_")) for word in lexicon.words}
-    if absent := [word for word, token in found.items() if not token]:
-        log.info("Not in the language model, and so never recognised: %s.", some_of(absent))
-    return {word: token for word, token in found.items() if token}
+def _checked(name: str, transcripts: dict[Utterance, list[str]], problems: Problems) -> Part:
+    """Reads all audio once, as a header does not show that a file is damaged."""
+    by_name = {utterance.name: words for utterance, words in transcripts.items()}
+    digest = hashlib.sha256()
+    utterances = []
+    for utterance, samples in with_samples(transcripts, problems):
+        words = by_name[utterance.name]
+        if utterance.seconds < _SHORTEST_SECONDS or (words and not samples.any()):
+            problems.add("Empty audio", f"{utterance.name} ({utterance.audio})")
+        digest.update(repr((utterance.name, utterance.rate)).encode() + samples.tobytes())
+        utterances.append(replace(utterance, text=" ".join(words)))
+    return Part(name, utterances, [by_name[u.name] for u in utterances], digest.hexdigest())
 
 
-def _checked(utterances: list[Utterance], spellings: _Spellings, problems: Problems) -> Part:
-    """Reads all audio once, as a header does not show that a file is cut off."""
-    digest, kept = hashlib.sha256(), []
-    for utterance in measured(utterances, problems):
-        with problems.caught("Missing or unreadable audio"):
-            samples = utterance.samples()
-            if utterance.seconds < _SHORTEST_SECONDS or not samples.any():
-                problems.add("Empty audio", f"{utterance.name} ({utterance.audio})")
-            digest.update(repr((utterance.name, utterance.rate)).encode() + samples.tobytes())
-            kept.append(replace(utterance, text=" ".join(spellings.words_of(utterance.text))))
-    return Part(kept, digest.hexdigest())
+def _check_lengths(train: Part, lexicon: Lexicon, problems: Problems) -> None:
+    """The full sum keeps a number for each frame and each state of the transcript."""
+    for utterance, words in zip(train.utterances, train.transcripts, strict=True):
+        phonemes = sum(len(spoken) for word in words for spoken in lexicon.words.get(word, ()))
+        states = STATES_PER_PHONE * phonemes + len(words) + 1
+        if utterance.seconds * FRAMES_PER_SECOND * states > MAX_FULL_SUM_PAIRS:
+            example = f"{utterance.name} ({utterance.seconds:.0f} s, {len(words)} words)"
+            remedy = f"{CUT_THEM} The limit is about four minutes."
+            problems.add("Segments too long to train on", example, remedy)
+
+
+def _unigram_model(train: Part, tokens: dict[str, tuple[str, ...]]) -> NgramModel:
+    counts = Counter(token for words in train.transcripts for w in words for token in tokens[w])
+    vocabulary = dict.fromkeys(itertools.chain(*tokens.values()))
+    # Words that training lacks share the probability of those that it has once.
+    unseen = (list(counts.values()).count(1) + 1) / max(len(vocabulary) - len(counts), 1)
+    frequencies = {token: counts[token] or min(unseen, 1) for token in vocabulary}
+    return unigram_model(frequencies, len(train.utterances))

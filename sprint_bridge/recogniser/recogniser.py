@@ -10,14 +10,16 @@ import numpy as np
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.audio.files import resampled
+from sprint_bridge.corpus.checks import measured
 from sprint_bridge.corpus.problems import Problems
-from sprint_bridge.corpus.utterances import Utterance, measured, read_utterances
+from sprint_bridge.corpus.sources import read_utterances
+from sprint_bridge.corpus.utterances import Utterance
 from sprint_bridge.data.frame_rate import at_input_rate
 from sprint_bridge.errors import ConfigError, DataError
 from sprint_bridge.formats.flow_cache import FRAME_SECONDS
+from sprint_bridge.language.spelling import is_marker
 from sprint_bridge.rasr.label_search import LabelSearch
 from sprint_bridge.rasr.search_files import Found
-from sprint_bridge.rasr.transcripts import is_marker
 from sprint_bridge.recipe.features import log_mel
 from sprint_bridge.recipe.training import trained_model
 
@@ -109,7 +111,7 @@ class Recogniser:
 
     def _log_posteriors(self, utterance: Utterance) -> Array:
         rate = self._description.sample_rate
-        features = log_mel(resampled(utterance.samples(), utterance.rate, rate), rate)
+        features = log_mel(32768 * resampled(utterance.samples(), utterance.rate, rate), rate)
         if not features.any():  # There is no sound, or less than two frames of it.
             return np.zeros((0, 0))
         scores = self._model.log_posteriors(features)

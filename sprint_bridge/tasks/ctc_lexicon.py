@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from sprint_bridge.errors import ConfigError, some_of
-from sprint_bridge.formats.vocabulary import is_alphabet, is_marker
 from sprint_bridge.language.arpa import read_arpa
 from sprint_bridge.language.lexicon import BLANK, Lexicon, bliss_lexicon, read_lexicon
+from sprint_bridge.language.spelling import is_marker
+from sprint_bridge.language.vocabulary import is_alphabet
 from sprint_bridge.log import log
 from sprint_bridge.scoring.model import AcousticModel
 
@@ -69,7 +70,7 @@ def ctc_lexicon(model: AcousticModel | None, lexicon: Path | None, lm: Path | No
         words[_SPACE_LEMMA] = [(numbers[space],)]
     inventory = [str(index) for index in range(model.classes)]
     return bliss_lexicon(
-        inventory, words, given.tokens | {_SPACE_LEMMA: ""}, (BLANK, str(model.blank))
+        inventory, words, given.tokens | {_SPACE_LEMMA: ()}, (BLANK, str(model.blank))
     )
 
 

@@ -18,7 +18,7 @@ from sprint_bridge.errors import ConfigError, DataError
 from sprint_bridge.formats.learning_rates import EpochRecord, format_history, read_history
 from sprint_bridge.formats.prior import read_log_prior, write_log_prior
 from sprint_bridge.formats.state_tying import read_state_tying
-from sprint_bridge.formats.vocabulary import read_vocabulary
+from sprint_bridge.language.vocabulary import read_vocabulary
 
 PRIOR = np.log([0.5, 0.25, 0.125, 0.125])
 LINES = "".join(f"{value:.18e}\n" for value in PRIOR)
@@ -164,7 +164,7 @@ def test_includes_and_audio_are_relative_to_the_file_that_names_them():
         """<speaker-description name="s"><gender>female</gender></speaker-description>
         <subcorpus name="sub"><include file="parts/outer.xml"/></subcorpus>"""
     )
-    assert list(map(astuple, segments)) == [
+    assert [astuple(segment)[:-1] for segment in segments] == [
         ("c/sub/r/2", "parts/r.wav", 1, 3, 1, "a ", "s", "female"),
         ("c/sub/r/2+", "parts/r.wav", 0, math.inf, 0, "", "s", "female"),
     ]

@@ -1,6 +1,8 @@
 """What `build` makes of a user's files before any work starts."""
 
+import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ from sprint_bridge.cli.main import main
 from sprint_bridge.corpus.bliss import read_corpus
 from sprint_bridge.corpus.problems import InputError
 from sprint_bridge.demo.speech import write_speech
+from sprint_bridge.demo.task import LEXICON
 from sprint_bridge.language.lexicon import read_lexicon
 from sprint_bridge.recipe.data_files import write_data_files
 from sprint_bridge.recipe.task import Sources, read_task
@@ -56,7 +59,7 @@ def test_all_faults_are_reported_together_and_no_command_is_run():
         "Transcripts without audio in d/train": ["lost"],
         "Commands in d/train/wav.scp": ["pipe", "never run"],
         "Bad lines in d/dev/segments": ["dev-01", "decimal points"],
-        "Empty or missing transcripts": ["wordless"],
+        "Segments that d/train/text lacks": ["wordless"],
         "Words that the lexicon lacks": ["maybe (2 times); so (1 times)", "--skip-unknown"],
         "Missing or unreadable audio": ["no.wav", "empty.wav", "cut.flac"],
         "Empty audio": ["mute"],
@@ -87,7 +90,9 @@ def test_files_as_people_write_them_give_the_clean_result():
         lambda text: text.upper().replace("TRAIN-", "train-").replace("\t", "\t<s> "),
     )
     append("d/words.dic", ";;; more\nyes(2)  y eh s # again\n<sil> SIL")
-    assert task() == clean
+    found = task()
+    assert replace(found, lm=clean.lm) == clean
+    assert np.array_equal(found.lm.ngrams[0], clean.lm.ngrams[0])
 
 
 def test_any_rate_and_format_gives_the_same_system_rate_and_length():
@@ -100,22 +105,6 @@ def test_any_rate_and_format_gives_the_same_system_rate_and_length():
     assert found.train.utterances[0].seconds == pytest.approx(len(samples) / rate, abs=1e-3)
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "a AH\na(2) EY\n#hash AH EY\n",
-        "a 1.0 AH\na 0.5 EY\n# a comment\n#hash 1 AH EY\n!SIL 1.0 SIL\n",
-        "<lexicon><lemma><orth>a</orth><phon>AH</phon><phon>EY</phon></lemma>"
-        "<lemma special='silence'><orth>[SILENCE]</orth><orth/><phon>si</phon></lemma>"
-        "<lemma><orth>#hash</orth><phon> AH EY </phon></lemma></lexicon>",
-    ],
-    ids=["cmu", "kaldi with probabilities", "bliss"],
-)
-def test_each_kind_of_lexicon(text):
-    Path("lexicon").write_text(text)
-    assert read_lexicon(Path("lexicon")).words == {"a": [("AH",), ("EY",)], "#hash": [("AH", "EY")]}
-
-
 def test_a_bliss_corpus_with_its_audio_elsewhere_and_syntax_in_its_names():
     name, word = "a b&amp;&lt;$(X)#", "R&amp;D $(X)"
     recording = f'<recording name="{name}" audio="train-00.wav"><segment start="0.1" end="0.5">'
@@ -126,13 +115,18 @@ def test_a_bliss_corpus_with_its_audio_elsewhere_and_syntax_in_its_names():
     lemmas = [f"<lemma><orth>{orth}</orth><phon>{{ @</phon></lemma>" for orth in (word, "yes")]
     Path("l.xml").write_text(f"<lexicon>{''.join(lemmas)}</lexicon>")
     inventory = write_data_files(Path("out"), task("c.xml", "l.xml", audio_dir="d/wav"), False)
-    (segment,) = read_corpus("out/train-1.0.corpus.xml")
+    (segment,) = read_corpus("out/train.corpus.xml")
     assert (segment.name, segment.orthography) == (
         "train/c%2Fa%20b%26<$(X)%23%2F1-1.0/1",
         "R&D $(X) yes ",
     )
+    assert (segment.audio, segment.start, segment.end) == (
+        str(Path("d/wav/train-00.wav").absolute()),
+        0.1,
+        0.5,
+    )
     assert inventory == ["%40", "%7B", "[silence]"]
-    assert read_lexicon(Path("out/lexicon.xml")).tokens == {"R&D $(X)": "R&D_$(X)"}
+    assert read_lexicon(Path("out/lexicon.xml")).tokens == {"R&D $(X)": ("R&D_$(X)",)}
 
 
 def test_the_unigram_model_sums_to_one_and_follows_the_counts():
@@ -148,7 +142,8 @@ def test_the_unigram_model_sums_to_one_and_follows_the_counts():
 def test_a_language_model_in_another_case_and_with_fewer_words(capsys):
     Path("lm").write_text(ARPA.replace("\n", "\r\n"), newline="")
     found = task(lm=Path("lm"))
-    assert (found.tokens, found.lm.words) == ({"yes": "YES", "go": "Go"}, ["YES", "Go"])
+    assert found.tokens == {"yes": ("YES",), "go": ("Go",)}
+    assert found.lm.words == ["YES", "Go"]
     assert "never recognised: 'no'" in capsys.readouterr().err
     Path("lm").write_text(ARPA[:-8])
     with pytest.raises(InputError, match="not a whole ARPA file"):
@@ -158,6 +153,53 @@ def test_a_language_model_in_another_case_and_with_fewer_words(capsys):
 def test_characters_need_no_lexicon():
     found = task(lexicon=None, by_characters=True)
     assert found.words == {word: [tuple(word)] for word in found.training_words}
+
+
+def test_characters_keep_words_apart_and_leave_punctuation_out():
+    edit("d/train/text", lambda text: text.replace("train-03", "train-03 Maße, “Masse” masse. <X>"))
+    found = task(lexicon=None, by_characters=True)
+    assert found.train.transcripts[3][:4] == ["Maße", "Masse", "Masse", "<X>"]
+    assert (found.words["Maße"], found.words["<X>"]) == ([tuple("maße")], [("<x>",)])
+
+
+def test_empty_transcripts_are_not_trained_on_but_count_in_dev(capsys):
+    edit("d/train/text", lambda text: re.sub("train-01.*", "train-01", text))
+    edit("d/train/text", lambda text: re.sub("train-02.*", "train-02 !SIL", text))
+    edit("d/dev/text", lambda text: re.sub("dev-00.*", "dev-00", text))
+    found = task()
+    assert (len(found.train.utterances), found.dev.transcripts[0]) == (7, [])
+    assert "without words: 'train-01', 'train-02'" in capsys.readouterr().err
+
+
+def test_a_spelling_that_fits_two_words_of_different_sound_is_named():
+    append("d/words.dic", "Polish p ow l\npolish p aa l\nGo g ow")
+    edit("d/train/text", lambda text: text.replace("train-03", "train-03 GO POLISH"))
+    with pytest.raises(InputError, match=r"sound \(1\): POLISH \(Polish or polish\)"):
+        task()
+
+
+def test_a_recording_too_long_for_the_full_sum_is_named():
+    soundfile.write("talk.wav", np.full(300 * 1000, 0.1), 1000)
+    append("d/train/wav.scp", "talk talk.wav")
+    append("d/train/text", "talk" + " yes" * 1000)
+    with pytest.raises(InputError, match=r"talk \(300 s, 1000 words\). Cut them"):
+        task()
+
+
+@pytest.mark.parametrize("lm", [None, Path("lm")])
+def test_the_language_model_sees_a_bliss_lemma_as_its_synt_says(lm):
+    syntax = {"no": "<tok>YES</tok>", "up": "", "stop": "<tok>Go</tok><tok>YES</tok>"}
+    lemmas = [
+        f"<lemma><orth>{word}</orth><phon>{spoken}</phon>"
+        + (f"<synt>{syntax[word]}</synt></lemma>" if word in syntax else "</lemma>")
+        for word, spoken in LEXICON.items()
+    ]
+    Path("l.xml").write_text(f"<lexicon>{''.join(lemmas)}</lexicon>")
+    Path("lm").write_text(ARPA)
+    write_data_files(Path("out"), task(lexicon="l.xml", lm=lm), False)
+    written = read_lexicon(Path("out/lexicon.xml"))
+    assert [written.tokens_of(word) for word in syntax] == [("YES",), (), ("Go", "YES")]
+    assert {"YES", "Go"} <= set(Path("out/lm.arpa").read_text().split())
 
 
 def test_without_rasr_one_message_names_the_tools(monkeypatch, capsys):

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 
 from sprint_bridge.errors import DataError
+from sprint_bridge.language.spelling import is_marker
 from sprint_bridge.limits import MAX_SMALL_TEXT_BYTES
 from sprint_bridge.text import read_text
 
@@ -22,13 +23,13 @@ _OTHER_FORMS = {
 }
 
 
-def is_marker(symbol: str) -> bool:
-    """Tells `<unk>`, `[NOISE]` or Kaldi's `#0` from what is spelt."""
-    return re.fullmatch(r"[<\[].+|#\d+", symbol) is not None
+def _is_special(symbol: str) -> bool:
+    """Tells markers and Kaldi's `#0` from what is spelt."""
+    return is_marker(symbol) or re.fullmatch(r"#\d+", symbol) is not None
 
 
 def is_alphabet(symbols: list[str]) -> bool:
-    return all(len(symbol) == 1 or is_marker(symbol) for symbol in symbols)
+    return all(len(symbol) == 1 or _is_special(symbol) for symbol in symbols)
 
 
 def read_vocabulary(path: str, may_hold_blanks: bool = False) -> list[str]:
@@ -48,7 +49,7 @@ def read_vocabulary(path: str, may_hold_blanks: bool = False) -> list[str]:
         if len(symbol.split()) > 1 and not may_hold_blanks:
             raise DataError(f"The vocabulary {path} holds {symbol[:80]!r}, but must be {_FORMS}.")
         # RETURNN's tables give <s> and </s> one index; no transcript holds those.
-        if index in symbols and not is_marker(symbols[index]):
+        if index in symbols and not _is_special(symbols[index]):
             raise DataError(
                 f"The vocabulary {path} gives {symbols[index]!r} and {symbol!r} the index {index}. "
                 "Each symbol needs its own; counts are no indices."

@@ -1,0 +1,92 @@
+"""Pronunciation dictionaries in text, as CMU, Kaldi, HTK, WikiPron and MFA write them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from sprint_bridge.errors import DataError
+
+_COMMENT = re.compile(r"\s#.*")
+_VARIANT = re.compile(r"(?<=.)\(\d+\)$")
+_WIDE_GAP = re.compile(r"\t| {2}")
+_FRACTION = re.compile(r"-?(\d*[.,]\d+(e[-+]?\d+)?|\d+e[-+]?\d+)", re.I)
+_SILENCE_COLUMNS = 4  # the probability, and three numbers on pauses around the word
+
+
+@dataclass(slots=True)
+class _Line:
+    """`head` counts the fields before the first tab or double space; 0 if there is none."""
+
+    number: int
+    fields: list[str]
+    head: int
+
+
+def dictionary_entries(text: str, path: Path) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Yields each word with one of its pronunciations."""
+    lines = list(_lines(text))
+    certain = [line for line in lines if line.fields[0][0] != "#"]
+    known = {field for line in certain for field in line.fields[line.head or 1 :]}
+    heads = [line.head for line in certain if line.head]
+    gaps_end_words = 2 * len(heads) > len(certain) and 1 in heads
+    has_numbers = _has_probabilities([line.fields[1:] for line in certain])
+    entries = []
+    for line in lines:
+        # In a file that is not set in columns, a wide gap may as well lie between two phonemes.
+        others = [field for field in line.fields[1 : line.head] if not _is_number(field)]
+        has_spaces = line.head > 1 and (gaps_end_words or not known.issuperset(others))
+        length = line.head if has_spaces else 1
+        word = _VARIANT.sub("", " ".join(line.fields[:length]))
+        phonemes = _phonemes(line.fields[length:], has_numbers)
+        # A word may start with `#` too; unlike a comment, it is followed by phonemes.
+        if word[0] == "#" and (has_spaces or not phonemes or not known.issuperset(phonemes)):
+            continue
+        if not phonemes:
+            raise _bad_line(line.number, path, f"has no phonemes after {word[:40]!r}")
+        if has_numbers and any(map(_FRACTION.fullmatch, phonemes)):
+            raise _bad_line(line.number, path, "has a number among its phonemes")
+        entries.append((line.number, word, phonemes))
+    spoken = {word: phonemes for _, word, phonemes in reversed(entries)}
+    for number, word, phonemes in entries:
+        if phonemes[0] in spoken and phonemes[1:] == spoken[word] + spoken[phonemes[0]]:
+            raise _bad_line(number, path, f"seems to be for the words `{word} {phonemes[0]}`")
+        yield word, phonemes
+
+
+def _lines(text: str) -> Iterator[_Line]:
+    for number, line in enumerate(text.split("\n"), 1):
+        line = _COMMENT.sub("", line.lstrip("\ufeff").strip()).rstrip()
+        if line and not line.startswith(";;"):
+            head, *rest = line.split("\t", 1) if "\t" in line else _WIDE_GAP.split(line, 1)
+            yield _Line(number, line.split(), len(head.split()) if rest else 0)
+
+
+def _is_number(field: str) -> bool:
+    return field.isdecimal() or _FRACTION.fullmatch(field) is not None
+
+
+def _has_probabilities(rows: list[list[str]]) -> bool:
+    """Whole numbers alone do not show it, as they are also phonemes, in SAMPA for one."""
+    has_fraction = any(_FRACTION.fullmatch(field) for field in {f for row in rows for f in row})
+    return has_fraction or all(len(row) > 1 and row[0] == "1" for row in rows)
+
+
+def _phonemes(fields: list[str], has_numbers: bool) -> tuple[str, ...]:
+    if len(fields) > 1 and fields[0][0] == "[" and fields[0][-1] == "]":
+        fields = fields[1:]  # HTK's output symbol
+    if not (has_numbers and fields):
+        return tuple(fields)
+    # Phonemes that are all numbers, such as a network's classes, follow a single probability.
+    are_classes = all(field.isdecimal() for field in fields[1:])
+    if not are_classes and all(map(_is_number, fields[:_SILENCE_COLUMNS])):
+        return tuple(fields[_SILENCE_COLUMNS:])
+    has_column = fields[0] in ("0", "1") or _FRACTION.fullmatch(fields[0])
+    return tuple(fields[1:] if has_column else fields)
+
+
+def _bad_line(number: int, path: Path, fault: str) -> DataError:
+    return DataError(
+        f"Line {number} of the lexicon {path} {fault}. A line is a word, perhaps probabilities, "
+        "and phonemes with blanks between them. A word with spaces needs a tab after it."
+    )
