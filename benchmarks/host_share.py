@@ -10,7 +10,9 @@ import numpy as np
 from sprint_bridge import api
 from sprint_bridge.engine.objective import Traced
 
-INPUTS, CLASSES, BATCH_FRAMES = 40, 12001, 20000
+INPUTS = 40
+CLASSES = 12001
+BATCH_FRAMES = 20000
 CONFIG = {
     "network": {
         "lstm": {"class": "rec", "n_out": 2},
@@ -31,7 +33,8 @@ def main() -> None:
     parser.add_argument("--step-seconds", type=float, default=0.1)
     parser.add_argument("--steps", type=int, default=60)
     given = parser.parse_args()
-    random, real_call = np.random.default_rng(0), Traced.__call__
+    random = np.random.default_rng(0)
+    real_call = Traced.__call__
     results: list[Any] = []
     gaps: list[float] = []
     ended = 0.0

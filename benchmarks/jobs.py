@@ -29,7 +29,8 @@ class Task:
         parser.add_argument("task", type=Path, help="has train.corpus.xml, lexicon.xml and so on")
         parser.add_argument("--options", default="", help="overrides for the config")
         given = parser.parse_args()
-        self.config, self.folder = given.config.absolute(), given.task.absolute()
+        self.config = given.config.absolute()
+        self.folder = given.task.absolute()
         self._options = given.options
         self._scratch = tempfile.TemporaryDirectory()
         os.chdir(self._scratch.name)
@@ -65,7 +66,8 @@ def two_worker_variables() -> list[dict[str, str]]:
 
 def measure(command: Sequence[str], log: str) -> tuple[float, float]:
     """Runs to the end. Returns seconds and peak megabytes."""
-    began, process = time.monotonic(), start(command, log)
+    began = time.monotonic()
+    process = start(command, log)
     peak_kilobytes = 0
     # The kernel's own figure after the end would include this process's size before exec.
     while process.poll() is None:
@@ -82,5 +84,6 @@ def kilobytes(pid: int, field: str) -> int:
 
 
 def largest_difference(first: Path, second: Path) -> float:
-    ours, theirs = read_checkpoint(first).weights, read_checkpoint(second).weights
+    ours = read_checkpoint(first).weights
+    theirs = read_checkpoint(second).weights
     return max(float(np.abs(ours[name] - theirs[name]).max()) for name in ours)

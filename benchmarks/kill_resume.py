@@ -13,7 +13,8 @@ KILLS = 20
 
 
 def main() -> None:
-    task, moments = Task(__doc__), random.Random(0)
+    task = Task(__doc__)
+    moments = random.Random(0)
     commands = {
         name: task.command(
             "train", name, f"model:{name},learning_rate_file:{name}.rates,save_minutes:0.004"
@@ -37,7 +38,8 @@ def main() -> None:
         except subprocess.TimeoutExpired:
             sent = signal.SIGTERM if kill % 4 == 3 else signal.SIGKILL
             process.send_signal(sent)
-        status, log = process.wait(), Path("killed.log").read_text().splitlines()
+        status = process.wait()
+        log = Path("killed.log").read_text().splitlines()
         begun = next(
             (line.partition(": ")[2] for line in log if "Starting" in line),
             "No checkpoint was loaded.",

@@ -10,9 +10,11 @@ from sprint_bridge.formats.archive import Archive, ArchiveWriter
 
 
 def write_copies(task: Task, copies: int) -> dict[str, str]:
-    files, paths = source(task.folder, "train"), {}
+    files = source(task.folder, "train")
+    paths = {}
     for key in ("features", "alignment"):
-        archive, paths[key] = Archive(getattr(files, key)), f"{copies}.{key}.cache"
+        archive = Archive(getattr(files, key))
+        paths[key] = f"{copies}.{key}.cache"
         with open(paths[key], "wb") as file:
             writer = ArchiveWriter(file)
             for name in archive.names():
@@ -27,9 +29,11 @@ def write_copies(task: Task, copies: int) -> dict[str, str]:
 
 
 def main() -> None:
-    task, peaks = Task(__doc__), {}
+    task = Task(__doc__)
+    peaks = {}
     for copies in (1, 10):
-        paths, name = write_copies(task, copies), f"copies{copies}"
+        paths = write_copies(task, copies)
+        name = f"copies{copies}"
         train = task.command("train", name, f"model:{name},num_epochs:1", **paths)
         forward = [sys.executable, "-m", "sprint_bridge", "forward", f"{name}.001.h5"]
         forward += ["--data", paths["features"], "--output", f"{name}.hdf"]

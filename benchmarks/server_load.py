@@ -15,17 +15,21 @@ import numpy as np
 from benchmarks.jobs import kilobytes
 from sprint_bridge import api
 
-REQUESTS, CLIENTS = 2000, 16
+REQUESTS = 2000
+CLIENTS = 16
 BAD = [b"{", b'{"data": [[1, 2], [3]]}', b'{"data": [[NaN]]}', b"\x93NUMPY\1\0junk"]
 
 
 async def load(url: str, pid: int, model: api.AcousticModel) -> None:
-    random, dimension = np.random.default_rng(0), api.info(model).input_dim
+    random = np.random.default_rng(0)
+    dimension = api.info(model).input_dim
     inputs = [
         random.normal(size=(frames, dimension)).astype(np.float32) for frames in range(5, 200, 15)
     ]
     expected = [model.outputs(features) for features in inputs]
-    numbers, outcomes, memory = iter(range(REQUESTS)), Counter[str](), []
+    numbers = iter(range(REQUESTS))
+    outcomes = Counter[str]()
+    memory = []
 
     async def client(session: aiohttp.ClientSession) -> None:
         for number in numbers:

@@ -50,7 +50,8 @@ def main() -> None:
         time.sleep(0.1)
     time.sleep(3)
     victim.kill()
-    killed_at, status = time.monotonic(), survivor.wait()
+    killed_at = time.monotonic()
+    status = survivor.wait()
     print(f"Status {status} came {time.monotonic() - killed_at:.1f} s after the kill:")
     print(*(line for line in Path("worker0.log").read_text().splitlines() if "Worker 1" in line))
     for path in Path().glob("notes?"):  # Epoch 2 starts anew.
@@ -77,7 +78,8 @@ def main() -> None:
     spoken, found = (
         logged_words(Path("recognize.log").read_text(), s) for s in ("reference", "recognized")
     )
-    errors, words = sum(map(edit_distance, spoken, found)), sum(map(len, spoken))
+    errors = sum(map(edit_distance, spoken, found))
+    words = sum(map(len, spoken))
     print(f"Word error rate: {100 * errors / words:.2f} % ({errors} of {words})")
 
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from importlib.metadata import version
 from typing import Annotated, Any, TypeVar
 
 from cyclopts import App, Parameter, Token
@@ -19,7 +18,6 @@ app = App(
     help_epilogue="Example: sprint-bridge demo",
     help_format="plaintext",
     help_formatter="plain",
-    version=lambda: version("sprint_bridge"),
     # There is no `--no-force`, and a name that starts with a bracket is not JSON.
     default_parameter=Parameter(negative=(), json_list=False, json_dict=False),
 )

@@ -18,13 +18,15 @@ class ReplayHost:
 
     def __init__(self, plugin: Any, source: CacheSource, classes: int) -> None:
         """`plugin` is the module that RASR would import."""
-        self._plugin, self._classes = plugin, classes
+        self._plugin = plugin
+        self._classes = classes
         self._dataset = CacheDataset(source)
         self._names = self._dataset.names()
 
     def train(self, config: str) -> None:
         """Acts as `python-trainer` with `target-alignment`, and with the Python segment order."""
-        plugin, corpus = self._plugin, self._names[0].partition("/")[0]
+        plugin = self._plugin
+        corpus = self._names[0].partition("/")[0]
         order = plugin.getSegmentList(
             corpusName=corpus, segmentList=list(self._names), segmentsInfo=None, config=config
         )
@@ -45,7 +47,8 @@ class ReplayHost:
         self, config: str, names: Sequence[str] | None = None
     ) -> Iterator[tuple[Segment, Array]]:
         """Acts as `python-feature-scorer`. Yields each segment with its costs [T, C]."""
-        scorer, frames = self._control_object("PythonFeatureScorer", config, None), 0
+        scorer = self._control_object("PythonFeatureScorer", config, None)
+        frames = 0
         for index, segment in enumerate(map(self._dataset.segment, names or self._names)):
             if index == 0:
                 scorer.init(input_dim=segment.features.shape[1], output_dim=self._classes)

@@ -4,6 +4,7 @@ import re
 import shlex
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import h5py
@@ -122,6 +123,10 @@ def test_help_and_doctor_need_no_numpy():
         "assert main(['--help']) == main(['--version']) == 0\n"
         "assert next(api.doctor()).subject == 'Python'"
     )
+
+
+def test_the_version(command):
+    assert command("--version") == f"{version('sprint_bridge')}\n"
 
 
 def test_every_public_name_imports():
