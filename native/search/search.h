@@ -41,4 +41,52 @@ void sb_close_arpa(sb_arpa *reader);
 /* Writes the model to a file descriptor. Returns 0 or an errno. */
 int sb_write_arpa(const sb_ngrams *model, int descriptor);
 
+/* `entries` has `bytes` bytes of int32 records, one a pronunciation: the word's number, or -1 to keep
+ * it out of results; the numbers of classes and of tokens; the classes; the tokens. An entry without
+ * tokens is a pause or noise. With a `blank` other than -1 the topology is CTC's, and a pause that
+ * consists of it must be among the entries. */
+typedef struct {
+    const int32_t *entries;
+    int64_t bytes, words, classes, blank;
+} sb_lexicon;
+
+/* Compiles both into one block without pointers. Returns its size or a status. */
+int64_t sb_compile_network(const sb_lexicon *lexicon, const sb_ngrams *model, void **network);
+void sb_free_network(void *network);
+
+/* The start of a compiled network; network.h has the rest. */
+typedef struct {
+    int64_t version, bytes, classes, words;
+} sb_network;
+
+/* Whether these bytes start with a network of this version. A search checks the rest as it goes. */
+int sb_is_network(const sb_network *network, int64_t bytes);
+
+/* A path costs its classes' costs, lm_scale times its tokens' and the sentence end's costs, and
+ * word_penalty for each entry that has tokens. A frame keeps at most `size` hypotheses, within
+ * `threshold` of the best. */
+typedef struct {
+    double lm_scale, word_penalty, threshold;
+    int64_t size, n_best;
+} sb_search_settings;
+
+/* The best distinct word sequences in order. `spans` has rows of sequence, word, first frame and
+ * the frame after the last. */
+typedef struct {
+    int64_t sequences, span_count;
+    double *costs;
+    int32_t *spans;
+} sb_search_result;
+
+typedef struct sb_search sb_search;
+
+/* `costs` is [frames, classes], without NaN, and outlives the search. */
+sb_search *sb_open_search(const sb_network *network, const sb_search_settings *settings,
+                          const float *costs, int64_t frames);
+/* Works for some milliseconds, so that the caller can be interrupted. Returns 1 while there is more
+ * to do, 0 with the result, which the search owns, or a status. If no hypothesis is at a word's end
+ * in the last frame, the result has the best ones' finished words. */
+int sb_continue_search(sb_search *search, sb_search_result *result);
+void sb_close_search(sb_search *search);
+
 #endif

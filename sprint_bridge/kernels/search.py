@@ -2,13 +2,18 @@
 
 import ctypes
 import functools
-from ctypes import POINTER, c_char, c_char_p, c_int, c_int64, c_void_p
+from collections.abc import Sequence
+from ctypes import POINTER, c_char, c_char_p, c_double, c_int, c_int32, c_int64, c_void_p
 
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.kernels.library import library, library_path
 
 MAX_ORDER = 32
 MALFORMED = -2
+
+
+def _fields(kind: type, names: str) -> Sequence[tuple[str, type]]:
+    return [(name, kind) for name in names.split()]
 
 
 class Ngrams(ctypes.Structure):
@@ -34,11 +39,48 @@ class Arpa(ctypes.Structure):
     )
 
 
+class Entries(ctypes.Structure):
+    """`sb_lexicon`: the pronunciations as numbers."""
+
+    _fields_ = (("entries", c_char_p), *_fields(c_int64, "bytes words classes blank"))
+
+
+class Network(ctypes.Structure):
+    """`sb_network`: the start of a compiled network."""
+
+    _fields_ = _fields(c_int64, "version bytes classes words")
+
+
+class Settings(ctypes.Structure):
+    """`sb_search_settings`."""
+
+    _fields_ = (
+        *_fields(c_double, "lm_scale word_penalty threshold"),
+        *_fields(c_int64, "size n_best"),
+    )
+
+
+class Result(ctypes.Structure):
+    """`sb_search_result`."""
+
+    _fields_ = (
+        *_fields(c_int64, "sequences span_count"),
+        ("costs", POINTER(c_double)),
+        ("spans", POINTER(c_int32)),
+    )
+
+
 _SIGNATURES = {
     "sb_open_arpa": (POINTER(Arpa), []),
     "sb_read_arpa": (c_int, [POINTER(Arpa), c_char_p, c_int64]),
     "sb_close_arpa": (None, [POINTER(Arpa)]),
     "sb_write_arpa": (c_int, [POINTER(Ngrams), c_int]),
+    "sb_compile_network": (c_int64, [POINTER(Entries), POINTER(Ngrams), POINTER(c_void_p)]),
+    "sb_free_network": (None, [c_void_p]),
+    "sb_is_network": (c_int, [c_void_p, c_int64]),
+    "sb_open_search": (c_void_p, [c_void_p, POINTER(Settings), c_void_p, c_int64]),
+    "sb_continue_search": (c_int, [c_void_p, POINTER(Result)]),
+    "sb_close_search": (None, [c_void_p]),
 }
 
 

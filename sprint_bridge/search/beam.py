@@ -1,0 +1,88 @@
+"""From the costs of a network's classes to words."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from sprint_bridge.arrays import Array
+from sprint_bridge.errors import ConfigError, DataError
+from sprint_bridge.kernels.library import check_status, contiguous
+from sprint_bridge.kernels.search import MALFORMED, Result, Settings, search_library
+from sprint_bridge.search.network import NETWORK_FILE, stored_network
+from sprint_bridge.search.scales import Beam, Scales
+
+
+@dataclass(frozen=True)
+class WordSpan:
+    """A word with its first frame, and the frame after its last."""
+
+    word: str
+    start_frame: int
+    end_frame: int
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """Words without pauses and noises, and the cost of their best path."""
+
+    words: list[WordSpan]
+    cost: float
+
+
+class BeamSearch:
+    """The search for hybrids and CTC. Threads and forked processes may share one.
+
+    Args:
+        lexicon_path: a Bliss lexicon whose inventory is the network's classes, in order. With a
+            special lemma `blank` the topology is CTC's.
+        lm_path: an ARPA model.
+        cache_folder: where both are kept in compiled form, for a quick start.
+    """
+
+    def __init__(self, lexicon_path: Path, lm_path: Path, cache_folder: Path) -> None:
+        self._lexicon_path = lexicon_path
+        self._network_path = cache_folder / NETWORK_FILE
+        self._network = stored_network(lexicon_path, lm_path, cache_folder)
+
+    def search(self, costs: Array, scales: Scales, beam: Beam, n_best: int = 1) -> list[Hypothesis]:
+        """Returns at least one and at most `n_best` different word sequences, the best first.
+
+        `costs` [T, C] are negative logarithms that already hold the prior.
+        """
+        costs = contiguous(costs)
+        if len(costs) and costs.shape[1:] != (self._network.classes,):
+            raise DataError(
+                f"The lexicon {self._lexicon_path} has {self._network.classes} classes, but the "
+                f"scores have the shape {costs.shape}. They belong to different models."
+            )
+        if np.isnan(costs.min(initial=0)):
+            raise DataError("The network's scores are not numbers, so nothing can be recognised.")
+        if n_best < 1:
+            raise ConfigError(f"`n_best` is {n_best}, but must be at least 1.")
+        settings = Settings(
+            lm_scale=scales.lm,
+            word_penalty=scales.word_penalty,
+            threshold=beam.threshold,
+            size=beam.size,
+            n_best=min(n_best, 2**31 - 1),
+        )
+        native = search_library()
+        result = Result()
+        network = self._network.content.ctypes.data
+        search = native.sb_open_search(network, settings, costs.ctypes.data, len(costs))
+        try:
+            while (status := native.sb_continue_search(search, result)) > 0:
+                pass  # Python handles signals between the calls.
+            if status == MALFORMED:
+                raise DataError(
+                    f"{self._network_path} is damaged. Remove it, and it is made again."
+                )
+            check_status(status)
+            hypotheses = [Hypothesis([], cost) for cost in result.costs[: result.sequences]]
+            for row in range(0, 4 * result.span_count, 4):
+                sequence, word, start, end = result.spans[row : row + 4]
+                hypotheses[sequence].words.append(WordSpan(self._network.words[word], start, end))
+            return hypotheses
+        finally:
+            native.sb_close_search(search)

@@ -1,0 +1,40 @@
+"""The numbers that steer the search."""
+
+import math
+from dataclasses import dataclass
+
+from sprint_bridge.errors import ConfigError
+
+
+@dataclass(frozen=True)
+class Scales:
+    """The weights of the language model and the prior, and what each word costs besides."""
+
+    lm: float = 1.0
+    prior: float = 0.0
+    word_penalty: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not (
+            0 <= self.lm <= 1e4 and math.isfinite(self.prior) and abs(self.word_penalty) <= 1e6
+        ):
+            raise ConfigError(f"Scales must be finite, and the LM's not negative, but got {self}.")
+
+
+@dataclass(frozen=True)
+class Beam:
+    """A frame keeps at most `size` hypotheses, whose costs are within `threshold` of the best."""
+
+    threshold: float
+    size: int
+
+    def __post_init__(self) -> None:
+        if not (self.threshold > 0 and 0 < self.size < 2**31):
+            raise ConfigError(f"The beam's threshold and size must be positive, but got {self}.")
+
+
+def default_beam(topology: str, lm_scale: float) -> Beam:
+    """Returns a beam that a wider one hardly betters. `topology` is `hmm` or `ctc`."""
+    if topology == "ctc":
+        return Beam(threshold=10 + 8 * lm_scale, size=2000)
+    return Beam(threshold=30 + 10 * lm_scale, size=4000)
