@@ -174,4 +174,10 @@ int sb_full_sum(const int32_t *edges, const float *costs, int64_t edge_count, in
                 const float *scores, int64_t frames, int64_t classes, float *occupancies,
                 double *loss);
 
+/* The cheapest path through such an automaton for `costs` [frames, classes]. Stores its cost in
+ * `total`, and unless that is infinite, the edge that it takes at each frame in `path` [frames]. */
+int sb_best_path(const int32_t *edges, const float *edge_costs, int64_t edge_count, int64_t states,
+                 const float *costs, int64_t frames, int64_t classes, int32_t *path,
+                 double *total);
+
 #endif

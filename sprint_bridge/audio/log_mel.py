@@ -9,9 +9,13 @@ from numpy.typing import ArrayLike
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.audio.front_end import FrontEnd
+from sprint_bridge.audio.pauses import is_speech
 
 _FULL_SCALE = 32768
 _FRAMES_AT_ONCE = 4096
+_DITHER = 2  # the span of digital silence, in steps of 16 bits
+_QUIET_SHARE = 0.1
+_LEAST_DROP = 0.75  # from speech to a pause, in powers of ten: 15 dB
 
 
 @dataclass(frozen=True)
@@ -28,24 +32,44 @@ class LogMel(FrontEnd):
         return self.bands
 
     def features(self, samples: Array) -> Array:
-        if not len(samples):
-            return np.zeros((0, self.bands), np.float32)
-        features = self._log_bands(samples)
-        return np.asarray(features - features.mean(axis=0), np.float32)
-
-    def _log_bands(self, samples: Array) -> Array:
-        length = round(0.025 * self.sample_rate)
+        """Audio without any sound gives zeros."""
         signal = samples.astype(np.float32) * _FULL_SCALE
+        is_mute = np.ptp(self._frames(signal), axis=1) <= _DITHER
+        if is_mute.all():
+            return np.zeros((len(is_mute), self.bands), np.float32)
         signal -= np.float32(0.97) * np.concatenate([signal[:1], signal[:-1]])
-        # The last frame is the first that reaches the end, and is filled with zeros.
+        features = self._log_bands(self._frames(signal))
+        sound = features[~is_mute]
+        speech = sound[is_speech(sound.mean(axis=1))]
+        features[is_mute] = _background(sound, speech.mean(), int(is_mute.sum()))
+        mean = (speech if self.mean_of_speech else sound).mean(axis=0)
+        return np.asarray(features - mean, np.float32)
+
+    def _frames(self, signal: Array) -> Array:
+        """Returns a view [T, 25 ms]. The last is the first to reach the end, filled with zeros."""
+        length = round(0.025 * self.sample_rate)
         padding = max(length - len(signal), (length - len(signal)) % self.frame_samples)
         windows = np.lib.stride_tricks.sliding_window_view(np.pad(signal, (0, padding)), length)
-        frames = windows[:: self.frame_samples]
-        size = 1 << (length - 1).bit_length()
+        return np.asarray(windows[:: self.frame_samples])
+
+    def _log_bands(self, frames: Array) -> Array:
+        window = np.hamming(frames.shape[1])
+        size = 1 << (len(window) - 1).bit_length()
         filters = _filters(self.sample_rate, size, self.bands)
         blocks = np.split(frames, range(_FRAMES_AT_ONCE, len(frames), _FRAMES_AT_ONCE))
-        spectra = (np.abs(np.fft.rfft(block * np.hamming(length), size)) for block in blocks)
+        spectra = (np.abs(np.fft.rfft(block * window, size)) for block in blocks)
         return np.log10(np.concatenate([spectrum @ filters for spectrum in spectra]) + 1)
+
+
+def _background(sound: Array, speech_level: float, count: int) -> Array:
+    """Returns frames [count, D] to stand in for digital silence, which no microphone gives.
+
+    They are the quietest of `sound` [T, D] in no order, and made quieter if those are speech.
+    """
+    levels = sound.mean(axis=1)
+    quiet = sound[levels <= np.quantile(levels, _QUIET_SHARE)]
+    quiet = quiet - max(quiet.mean() - (speech_level - _LEAST_DROP), 0)
+    return np.asarray(np.random.default_rng(0).choice(quiet, count))
 
 
 def mel(hertz: ArrayLike) -> Array:

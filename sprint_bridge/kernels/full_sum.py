@@ -1,4 +1,4 @@
-"""The sum over all alignments that an automaton allows (Baum-Welch)."""
+"""The alignments that an automaton allows: their sum (Baum-Welch), and the best (Viterbi)."""
 
 import ctypes
 from dataclasses import dataclass
@@ -8,7 +8,13 @@ import numpy as np
 from sprint_bridge.arrays import Array
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.kernels import reference
-from sprint_bridge.kernels.library import address, check_status, instruction_set, library
+from sprint_bridge.kernels.library import (
+    address,
+    check_status,
+    contiguous,
+    instruction_set,
+    library,
+)
 
 
 @dataclass(frozen=True)
@@ -63,3 +69,20 @@ def full_sum(automaton: Automaton, scores: Array) -> tuple[float, Array]:
     )
     check_status(status)
     return loss.value, occupancies
+
+
+def best_path(automaton: Automaton, costs: Array) -> Array | None:
+    """Returns the edge [T] that the cheapest path takes at each frame of costs [T, C], if any."""
+    edges = np.ascontiguousarray(automaton.edges, np.int32)
+    edge_costs = contiguous(automaton.costs)
+    costs = contiguous(costs)
+    check_classes(edges, costs.shape[1])
+    path = np.empty(len(costs), np.int32)
+    total = ctypes.c_double()
+    status = library().sb_best_path(
+        *(address(edges, [3, len(edge_costs)], np.int32), edge_costs.ctypes.data, len(edge_costs)),
+        *(int(edges[:2].max()) + 1, costs.ctypes.data, *costs.shape),
+        *(path.ctypes.data, ctypes.byref(total)),
+    )
+    check_status(status)
+    return path if total.value < np.inf else None

@@ -46,6 +46,7 @@ _SIGNATURES = {
     "sb_stack_forward": (_I32, [_POINTER] * 3),
     "sb_stack_backward": (_I32, [_POINTER] * 2),
     "sb_stack_input_gradient": (_I32, [_POINTER] * 2),
+    "sb_best_path": (_I32, [*[_POINTER] * 2, _I64, _I64, _POINTER, _I64, _I64, *[_POINTER] * 2]),
     "sb_log_softmax": (_I64, [*_ROWS, _FLOAT, _POINTER]),
     "sb_full_sum": (_I32, [*[_POINTER] * 2, _I64, _I64, _POINTER, _I64, _I64, *[_POINTER] * 2]),
 }
