@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -10,13 +9,18 @@ import sprint_bridge
 from sprint_bridge.corpus.bliss import read_corpus
 from sprint_bridge.demo import task
 from sprint_bridge.demo.speech import write_speech
-from sprint_bridge.demo.viterbi import decode
 from sprint_bridge.errors import ConfigError, TrainingError
+from sprint_bridge.formats.system import COMPILED
+from sprint_bridge.language.lexicon import read_lexicon
 from sprint_bridge.log import printable
+from sprint_bridge.processes import started
 from sprint_bridge.rasr.replay import ReplayHost
 from sprint_bridge.rasr.templates import MODES
 from sprint_bridge.rasr.tools import find_tool
 from sprint_bridge.rasr.transcripts import edit_distance, logged_words
+from sprint_bridge.search.beam import BeamSearch
+from sprint_bridge.search.scales import Scales, default_beam
+from sprint_bridge.search.topology import HmmTopology
 from sprint_bridge.tasks.rasr_config import rasr_config
 
 MODEL_CONFIG = f"""#!returnn
@@ -37,6 +41,7 @@ model = "models/am"
 learning_rate_file = "learning_rates"
 """
 _MODEL = "am.config"
+_SCALES = Scales(lm=4.0)
 
 
 def run_demo(output: str | None, rasr: str | None, use_rasr: bool = True) -> None:
@@ -83,8 +88,9 @@ def _new_folder(output: str | None) -> Path:
 def _in_rasr(tools: Mapping[str, Path]) -> list[list[str]]:
     for mode, tool in tools.items():
         print(f"Running {printable(str(tool))} --config={mode}.config", flush=True)
-        with open(f"{mode}.log", "wb") as log:
-            status = subprocess.run([tool, f"--config={mode}.config"], stdout=log).returncode
+        command = [tool, f"--config={mode}.config"]
+        with open(f"{mode}.log", "wb") as log, started(command, stdout=log) as child:
+            status = child.wait()
         if status:
             raise TrainingError(
                 f"{tool} ended with status {status}. `sprint-bridge doctor` checks RASR, and "
@@ -96,6 +102,10 @@ def _in_rasr(tools: Mapping[str, Path]) -> list[list[str]]:
 def _in_replay_host(folder: Path) -> list[list[str]]:
     print("Training and scoring through RASR's callbacks, made by the replay host.", flush=True)
     ReplayHost(sprint_bridge, task.source(folder, "train"), task.CLASSES).train(_MODEL)
-    words = {"": [task.SILENCE]} | {w: list(task.word_states(w).values()) for w in task.LEXICON}
+    spelt = folder / "search.lexicon.xml"
+    spelt.write_bytes(HmmTopology(read_lexicon(folder / "lexicon.xml")).search_lexicon())
+    search = BeamSearch(spelt, folder / "lm.arpa", folder / COMPILED)
     host = ReplayHost(sprint_bridge, task.source(folder, "dev"), task.CLASSES)
-    return [decode(costs, words) for _, costs in host.score(_MODEL)]
+    beam = default_beam("hmm", _SCALES.lm)
+    best = (search.search(costs, _SCALES, beam)[0] for _, costs in host.score(_MODEL))
+    return [[span.word for span in found.words] for found in best]

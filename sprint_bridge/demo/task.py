@@ -12,9 +12,9 @@ import numpy as np
 from sprint_bridge.arrays import Array
 from sprint_bridge.config.datasets import CacheSource
 from sprint_bridge.corpus.bliss import CorpusSegment, write_corpus
-from sprint_bridge.formats.archive import ArchiveWriter
+from sprint_bridge.formats.archive import new_archive
 from sprint_bridge.formats.flow_cache import FRAME_SECONDS, write_alignment, write_features
-from sprint_bridge.formats.state_tying import allophone_state_label
+from sprint_bridge.formats.state_tying import allophone_state_labels
 from sprint_bridge.language import lexicon
 from sprint_bridge.language.arpa import unigram_model, write_arpa
 
@@ -84,12 +84,12 @@ def _write_part(
 ) -> None:
     segments = []
     tying = {_SILENCE_STATE: SILENCE} | {s: c for w in LEXICON for s, c in word_states(w).items()}
-    # nn-trainer ignores an alignment's symbols, and numbers allophones in the lexicon's order.
-    allophones = list(dict.fromkeys(symbol.rpartition(".")[0] for symbol in tying))
-    labels = {symbol: allophone_state_label(symbol, allophones) for symbol in tying}
+    labels = allophone_state_labels(tying)
     symbols = {label: symbol for symbol, label in labels.items()}
-    with open(files.features, "wb") as feature_file, open(files.alignment, "wb") as alignment_file:
-        features, alignments = ArchiveWriter(feature_file), ArchiveWriter(alignment_file)
+    with (
+        new_archive(Path(files.features)) as features,
+        new_archive(Path(files.alignment)) as alignments,
+    ):
         for index in range(count):
             speaker, name = list(_SPEAKERS)[index % len(_SPEAKERS)], f"{part}/{index:03d}/1"
             words = random.choice(list(LEXICON), random.integers(1, 6)).tolist()
@@ -110,8 +110,6 @@ def _write_part(
                     gender=_SPEAKERS[speaker][0],
                 )
             )
-        features.finish()
-        alignments.finish()
     write_corpus(Path(files.corpus), segments)
 
 

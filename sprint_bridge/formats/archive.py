@@ -1,13 +1,15 @@
 """RASR's archives of named entries: one file, a folder, or a bundle of those."""
 
+import contextlib
 import os
 import struct
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from sprint_bridge.errors import DataError
+from sprint_bridge.formats.atomic import written_aside
 from sprint_bridge.formats.binary import Reader, pack_string
 from sprint_bridge.limits import MAX_ENTRY_BYTES, MAX_SMALL_TEXT_BYTES
 from sprint_bridge.text import content_lines, file_name, read_bytes, read_text
@@ -180,3 +182,12 @@ def _read_table(file: BinaryIO, path: Path, size: int) -> dict[str, _Entry]:
         raise reader.damaged("it is longer than its count of entries")
     entries.pop("", None)
     return entries
+
+
+@contextlib.contextmanager
+def new_archive(path: Path, compress: bool = False) -> Iterator[ArchiveWriter]:
+    """Writes an archive that appears at `path` only when it is whole."""
+    with written_aside(path) as aside, aside.open("wb") as file:
+        writer = ArchiveWriter(file, compress)
+        yield writer
+        writer.finish()

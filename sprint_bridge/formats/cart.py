@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, SubElement
 
 from sprint_bridge.errors import DataError
 from sprint_bridge.formats.atomic import write_file
-from sprint_bridge.text import read_bytes
+from sprint_bridge.text import read_xml
 
 STATES_PER_PHONE = 3
 EDGE = "#"  # the neighbour of a word's first and last phone
@@ -81,8 +81,8 @@ def read_cart(path: Path) -> Node:
             return Node(question=questions[number], children=list(map(node_of, children)))
         return Node(number)
 
+    root = read_xml(path, "decision tree")
     try:
-        root = ElementTree.fromstring(read_bytes(path, "decision tree").lstrip())
         questions = [
             Question(
                 element.findtext("key", "").strip(),
@@ -91,7 +91,7 @@ def read_cart(path: Path) -> Node:
             for element in root.iter("question")
         ]
         return node_of(root.findall("binary-tree/node")[0])
-    except (ElementTree.ParseError, LookupError, ValueError, RecursionError) as error:
+    except (LookupError, ValueError, RecursionError) as error:
         raise DataError(f"The decision tree {path} is damaged: {error}.") from error
 
 

@@ -1,11 +1,15 @@
 """RASR's state tying and allophone lists, which turn an alignment's labels into classes."""
 
+from collections.abc import Iterable
+from pathlib import Path
+
 import numpy as np
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.errors import DataError
+from sprint_bridge.formats.cart import read_cart
 from sprint_bridge.formats.flow_cache import Alignment
-from sprint_bridge.text import content_lines, read_text
+from sprint_bridge.text import content_lines, read_bytes, read_text
 
 _STATE_SHIFT = 26
 
@@ -31,9 +35,16 @@ def read_allophones(path: str) -> list[str]:
     return [line for _, line in content_lines(read_text(path, "allophone list"))]
 
 
-def allophone_state_label(symbol: str, allophones: list[str]) -> int:
-    allophone, _, state = symbol.rpartition(".")
-    return allophones.index(allophone) | int(state) << _STATE_SHIFT
+def allophone_state_labels(symbols: Iterable[str]) -> dict[str, int]:
+    """Numbers states as RASR does if they come in the lexicon's order; nn-trainer needs that."""
+    allophones: dict[str, int] = {}
+    labels = {}
+    for symbol in symbols:
+        allophone, _, state = symbol.rpartition(".")
+        labels[symbol] = (
+            allophones.setdefault(allophone, len(allophones)) | int(state) << _STATE_SHIFT
+        )
+    return labels
 
 
 def class_phonemes(tying: dict[str, int]) -> dict[int, str]:
@@ -70,3 +81,10 @@ def tied_classes(
 
     labels, positions = np.unique(alignment.labels, return_inverse=True)
     return np.array([tied(label) for label in labels.tolist()], np.int64)[positions]
+
+
+def type_and_classes(path: Path) -> tuple[str, int]:
+    """Returns RASR's name for the kind of tying in a file, `cart` or `lookup`, and its size."""
+    if b"<decision-tree" in read_bytes(path, "state tying"):
+        return "cart", len(read_cart(path).leaves())
+    return "lookup", max(read_state_tying(str(path)).values()) + 1

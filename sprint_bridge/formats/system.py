@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sprint_bridge.errors import ConfigError, DataError
+from sprint_bridge.formats.atomic import write_file
 
 FORMAT_VERSION = 2
 FOLDER = "recogniser"
@@ -14,6 +15,10 @@ DESCRIPTION = "recogniser.json"
 MODEL = "model.h5"
 MODEL_CONFIG = "model.config"  # Python, so it is only run on request
 SEARCH_CONFIG = "search.config"
+PRIOR = "prior.xml"
+LEXICON = "lexicon.xml"
+LM = "lm.arpa"
+COMPILED = "compiled"  # the search's tree and n-grams, which it can make again
 
 
 @dataclass(frozen=True)
@@ -53,3 +58,8 @@ def open_system(name: str | os.PathLike[str]) -> SystemFolder:
         raise DataError(
             f"{path} is damaged ({error}). Remove it, and run `build` again."
         ) from error
+
+
+def write_description(folder: Path, topology: str) -> None:
+    described = {"topology": topology, "format": FORMAT_VERSION}
+    write_file(folder / DESCRIPTION, json.dumps(described, indent=1).encode())

@@ -1,47 +1,30 @@
 """The stages from audio to a recogniser, and what each of them depends on."""
 
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 
+from sprint_bridge.audio.log_mel import LogMel
 from sprint_bridge.config.runtime import cpu_threads
 from sprint_bridge.errors import ConfigError
+from sprint_bridge.formats.system import FOLDER
+from sprint_bridge.kernels.library import isa_number
 from sprint_bridge.log import ensure_logging
-from sprint_bridge.rasr.tools import require_tools
-from sprint_bridge.recipe import networks, training
-from sprint_bridge.recipe.alignment import align
-from sprint_bridge.recipe.data_files import SPEEDS, write_data_files
-from sprint_bridge.recipe.decoding import Decoding, assemble, recognise_dev, tune_scales
-from sprint_bridge.recipe.features import extract_features
-from sprint_bridge.recipe.hmm import HMM, tied_by
-from sprint_bridge.recipe.stages import Stage, StageRunner, claimed
-from sprint_bridge.recipe.task import Sources, Task, read_task
-from sprint_bridge.recipe.tying import tie_states
-from sprint_bridge.recogniser.recogniser import FOLDER
-from sprint_bridge.search.word_errors import ErrorCounts
+from sprint_bridge.recipe.alignment import AlignmentStage
+from sprint_bridge.recipe.assembly import AssemblyStage
+from sprint_bridge.recipe.data_files import DataStage
+from sprint_bridge.recipe.decoding import DevStage
+from sprint_bridge.recipe.features import FeatureStage
+from sprint_bridge.recipe.model_config import NetworkSource, check_own_network
+from sprint_bridge.recipe.networks import Sizes, blstm_network, flat_start_network
+from sprint_bridge.recipe.plan import Plan, StageReport
+from sprint_bridge.recipe.results import Labelling, Speech, TrainedModel
+from sprint_bridge.recipe.task import Part, Sources, Task, read_task
+from sprint_bridge.recipe.training import CrossEntropyStage, FullSumStage
+from sprint_bridge.recipe.tying import TyingStage
 
-_TOOLS = {
-    "ctc": ("feature-extraction", "nn-trainer", "flf-tool"),
-    "hmm": (
-        *("feature-extraction", "nn-trainer", "flf-tool"),
-        *("acoustic-model-trainer", "allophone-tool"),
-    ),
-}
-_TRAIN_DATA = ("data/train.corpus.xml", "data/train.lexicon.xml", "train-features/*.cache")
-_DEV_DATA = ("data/dev.corpus.xml", "dev-features/*.cache")
+_SPEEDS = (0.9, 1.0, 1.1)
 _FIRST_SHARE = 0.25  # of the passes, for the model that realigns
-
-
-@dataclass(frozen=True)
-class StageReport:
-    """A row of the table that `build` ends with. `dev` is set if the stage recognises that set."""
-
-    name: str
-    seconds: float
-    summary: str
-    dev: ErrorCounts | None
 
 
 def build(
@@ -70,38 +53,27 @@ def build(
         topology, labels: `hmm` or `ctc`; `phonemes`, or for CTC `characters`.
         model: a Python config whose `network` replaces the BLSTM.
         skip_unknown: whether to leave out training segments with words that the lexicon lacks.
-        jobs: how many of RASR's processes run at once; by default one for each core.
+        jobs: how many threads compute features and search; by default one for each core.
     """
     ensure_logging()
     _check_choices(topology, labels, lexicon is not None)
-    require_tools(_TOOLS[topology], "`build`")
-    lexicon_path, lm_path, own = (Path(path) if path else None for path in (lexicon, lm, model))
-    sources = Sources(Path(train), Path(dev), lexicon_path, lm_path, os.fspath(audio_dir or ""))
+    isa_number()  # The aligner and the search need the native library.
+    sources = Sources(
+        train=Path(train),
+        dev=Path(dev),
+        lexicon=Path(lexicon) if lexicon else None,
+        lm=Path(lm) if lm else None,
+        audio_dir=os.fspath(audio_dir or ""),
+    )
     task = read_task(sources, labels == "characters", skip_unknown)
-    sizes, system = networks.Sizes(task.train.hours), Path(output).absolute()
-    network = networks.main_network(sizes, own)
-    with claimed(system):
-        if own:
-            training.check_own_network(
-                own, network, sizes.cross_entropy(1), system / "check.config"
-            )
-        inventory = write_data_files(system / "data", task, topology == "ctc")
-        plan = _Plan(task, sizes, network, len(inventory), seed)
-        stages = [*plan.features(), *(plan.ctc() if topology == "ctc" else plan.hybrid())]
-        results = StageRunner(system, stages, max(jobs or cpu_threads(), 1)).run()
-    return [
-        StageReport(
-            name,
-            result["seconds"],
-            result.get("summary", ""),
-            ErrorCounts(**result["errors"]) if "errors" in result else None,
-        )
-        for name, result in results.items()
-    ]
+    plan = Plan(Path(output).absolute(), max(jobs or cpu_threads(), 1))
+    stage = DataStage(task, sources.lm, is_ctc=topology == "ctc")
+    _Recipe(plan, stage, Path(model) if model else None, seed).add_stages()
+    return plan.run()
 
 
 def _check_choices(topology: str, labels: str, has_lexicon: bool) -> None:
-    if topology not in _TOOLS or labels not in ("phonemes", "characters"):
+    if topology not in ("hmm", "ctc") or labels not in ("phonemes", "characters"):
         raise ConfigError("The topology must be hmm or ctc, and the labels phonemes or characters.")
     if labels == "characters" and topology != "ctc":
         raise ConfigError("--labels characters needs --topology ctc.")
@@ -109,71 +81,72 @@ def _check_choices(topology: str, labels: str, has_lexicon: bool) -> None:
         raise ConfigError("Give --lexicon, or do without by --topology ctc --labels characters.")
 
 
-@dataclass(frozen=True)
-class _Plan:
-    """Makes the stages. Their costs are seconds measured for an hour of audio."""
+class _Recipe:
+    """Adds the stages of a hybrid or a CTC system to a plan."""
 
-    task: Task
-    sizes: networks.Sizes
-    network: str
-    phonemes: int  # with silence or blank
-    seed: int
+    def __init__(self, plan: Plan, data: DataStage, own_network: Path | None, seed: int) -> None:
+        task: Task = data.task
+        self._plan = plan
+        self._seed = seed
+        self._is_ctc = data.is_ctc
+        self._sizes = sizes = Sizes(task.train.hours)
+        self._front_end = LogMel(task.sample_rate)
+        self._network: NetworkSource = own_network or blstm_network(sizes.levels, sizes.units)
+        if own_network:
+            check_own_network(own_network, sizes.cross_entropy(1), self._front_end.dimension)
+        self._data = plan.add("data", data)
+        self._train = self._add_features(task.train, _SPEEDS)
+        self._dev = self._add_features(task.dev, (1.0,))
 
-    def features(self) -> Iterator[Stage]:
-        rate = self.task.sample_rate
-        for name, part in (("train", self.task.train), ("dev", self.task.dev)):
-            make = partial(extract_features, name, part, rate)
-            cost = 8 * part.hours * len(SPEEDS[name])
-            yield Stage(f"{name}-features", make, (), (part.audio_digest, rate), cost)
+    def add_stages(self) -> None:
+        labelling = Labelling(self._data.train_lexicon)
+        if self._is_ctc:
+            stage = FullSumStage(
+                self._network, self._sizes.ctc(), self._train, labelling, self._seed
+            )
+            model = self._plan.add("training", stage)
+            cart = None
+        else:
+            model, cart = self._add_hybrid(labelling)
+        search = self._plan.add("tuning", replace(self._dev_stage(model, cart), tunes=True))
+        self._plan.add(FOLDER, AssemblyStage(model, search))
 
-    def ctc(self) -> Iterator[Stage]:
-        schedule = self.sizes.ctc()
-        given = (self.network, schedule, self.phonemes, True, self.seed)
-        make = partial(training.train_by_full_sum, *given)
-        yield Stage("training", make, _TRAIN_DATA, given, self._cost_of(schedule), resumes=True)
-        yield from self._last_stages(Decoding("training", "ctc"))
+    def _add_features(self, part: Part, speeds: tuple[float, ...]) -> Speech:
+        utterances = dict(zip(part.segment_names, part.utterances, strict=True))
+        stage = FeatureStage(utterances, part.audio_digest, self._front_end, speeds)
+        features = self._plan.add(f"{part.name}-features", stage)
+        return Speech(features, dict(zip(part.segment_names, part.transcripts, strict=True)))
 
-    def hybrid(self) -> Iterator[Stage]:
-        schedule, monophones = self.sizes.flat_start(), 3 * self.phonemes - 2
-        given = (networks.FLAT_START, schedule, monophones, False, self.seed)
-        cost = 10 + 10 * self.sizes.hours * schedule.epochs / schedule.parts
-        make = partial(training.train_by_full_sum, *given)
-        yield Stage("flat-start", make, _TRAIN_DATA, given, cost, resumes=True)
-        yield self._dev_stage(Decoding("flat-start", "monophone"))
-        yield self._alignment("alignment", "flat-start", HMM)
-        most, inputs = self.sizes.most_states, (*_TRAIN_DATA, "alignment/*.cache")
-        yield Stage("tying", partial(tie_states, "alignment", most), inputs, most, 3)
-        yield self._training("training", _FIRST_SHARE, "alignment", None)
-        yield self._dev_stage(Decoding("training", "triphone"))
-        yield self._alignment("realignment", "training", tied_by("../tying/cart.xml"))
-        yield self._training("retraining", 1 - _FIRST_SHARE, "realignment", "training")
-        yield from self._last_stages(Decoding("retraining", "triphone"))
+    def _add_hybrid(self, monophones: Labelling) -> tuple[TrainedModel, Path]:
+        """Returns the last model, and its decision tree."""
+        add = self._plan.add
+        sizes = self._sizes
+        train = self._train
+        unchanged = replace(train, features=replace(train.features, speeds=(1.0,)))
+        flat = FullSumStage(
+            flat_start_network(), sizes.flat_start(), unchanged, monophones, self._seed
+        )
+        model = add("flat-start", flat)
+        add("flat-start-dev", self._dev_stage(model, None))
+        alignment = add("alignment", AlignmentStage(model, train, monophones))
+        tying = add("tying", TyingStage(train.features, alignment, monophones, sizes.most_states))
+        triphones = replace(monophones, cart=tying.cart)
+        first = CrossEntropyStage(
+            network=self._network,
+            regimen=sizes.cross_entropy(_FIRST_SHARE),
+            speech=train,
+            labelling=triphones,
+            seed=self._seed,
+            alignment=alignment,
+            tying=tying,
+            start=None,
+        )
+        model = add("training", first)
+        add("training-dev", self._dev_stage(model, tying.cart))
+        alignment = add("realignment", AlignmentStage(model, train, triphones))
+        regimen = sizes.cross_entropy(1 - _FIRST_SHARE)
+        second = replace(first, regimen=regimen, alignment=alignment, start=model)
+        return add("retraining", second), tying.cart
 
-    def _alignment(self, name: str, model: str, hmm: dict[str, str]) -> Stage:
-        segments = len(self.task.train.utterances) * len(SPEEDS["train"])
-        inputs = (*_TRAIN_DATA, f"{model}/model.h5", f"{model}/prior.xml")
-        return Stage(name, partial(align, model, hmm, segments), inputs, hmm, 50 * self.sizes.hours)
-
-    def _training(self, name: str, share: float, alignment: str, start: str | None) -> Stage:
-        schedule = self.sizes.cross_entropy(share)
-        given = (self.network, schedule, alignment, start, self.seed)
-        inputs = [*_TRAIN_DATA, f"{alignment}/*.cache", "tying/state-tying.txt"]
-        inputs += [f"{start}/model.h5"] if start else []
-        make = partial(training.train_on_alignment, *given)
-        return Stage(name, make, inputs, given, self._cost_of(schedule), resumes=True)
-
-    def _cost_of(self, schedule: networks.Schedule) -> float:
-        size = self.sizes.levels / 2 * (self.sizes.units / 128) ** 2
-        overlap = 1 if schedule.chunking == "0" else 2
-        return 10 + 32 * overlap * size * self.sizes.hours * schedule.epochs / schedule.parts
-
-    def _dev_stage(self, decoding: Decoding) -> Stage:
-        make, inputs = partial(recognise_dev, decoding), (*decoding.files, *_DEV_DATA)
-        return Stage(f"{decoding.model}-dev", make, inputs, decoding, 40 * self.task.dev.hours)
-
-    def _last_stages(self, decoding: Decoding) -> Iterator[Stage]:
-        make = partial(tune_scales, decoding, len(self.task.dev.utterances))
-        inputs = (*decoding.files, *_DEV_DATA)
-        yield Stage("tuning", make, inputs, decoding, 400 * self.task.dev.hours)
-        rate, inputs = self.task.sample_rate, (*decoding.files, "tuning/stage.json")
-        yield Stage(FOLDER, partial(assemble, decoding, rate), inputs, (decoding, rate), 1)
+    def _dev_stage(self, model: TrainedModel, cart: Path | None) -> DevStage:
+        return DevStage(model, Labelling(self._data.lexicon, cart), self._data.lm, self._dev)

@@ -1,113 +1,119 @@
-"""The stages that recognise the dev set, and the one that puts the recogniser together."""
+"""The stages that recognise the dev set: once, or at many settings to find the best."""
 
-import functools
-import json
 import shutil
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
+from typing import ClassVar
 
+from sprint_bridge.formats.archive import Archive, new_archive
 from sprint_bridge.formats.atomic import write_file
-from sprint_bridge.rasr.processes import Job
-from sprint_bridge.rasr.search_files import CONFIG
-from sprint_bridge.recipe.hmm import HMM, tied_by
-from sprint_bridge.recipe.search_lexicon import write_state_lexicon
-from sprint_bridge.recipe.stages import Result, stored_result
-from sprint_bridge.recipe.training import frame_step, trained_model
-from sprint_bridge.recipe.workspace import Workspace
-from sprint_bridge.recogniser.recogniser import DESCRIPTION, Description
-from sprint_bridge.search.tuning import descend
-from sprint_bridge.tasks.forwarding import forward
-from sprint_bridge.tasks.stored_recognition import errors_in_rasr
-from sprint_bridge.tasks.wer import wer
+from sprint_bridge.formats.flow_cache import read_features, write_features
+from sprint_bridge.formats.system import COMPILED, LEXICON, SEARCH_CONFIG
+from sprint_bridge.language.spelling import without_markers
+from sprint_bridge.recipe.results import Labelling, Speech, TrainedModel, TunedSearch
+from sprint_bridge.recipe.stage import Outcome, Stage, Workspace
+from sprint_bridge.search.beam import BeamSearch
+from sprint_bridge.search.config import write_search_config
+from sprint_bridge.search.decoder import Decoder
+from sprint_bridge.search.scales import Scales, default_beam
+from sprint_bridge.search.tuning import descend, grid
+from sprint_bridge.search.word_errors import ErrorCounts, WordErrors
 
-_SEARCH = "flf-lattice-tool.network.search"
-_TUNED = {"lm": f"{_SEARCH}.lm.scale", "prior": f"{_SEARCH}.label-scorer.priori-scale"}
+_USUAL_TRIALS = 25
+_FIRST_SCALES = {"hmm": Scales(lm=6.0, prior=0.4), "ctc": Scales(lm=1.0, prior=0.2)}
 
 
 @dataclass(frozen=True)
-class Decoding:
-    """The stage that made a model, and its kind: `monophone`, `triphone` or `ctc`."""
+class DevStage(Stage[TunedSearch]):
+    """Runs the network once, and searches its stored scores with the default or many scales."""
 
-    model: str
-    kind: str
+    kind: ClassVar[str] = "search"
+
+    model: TrainedModel
+    labelling: Labelling
+    lm: Path
+    speech: Speech
+    tunes: bool = False
+
+    def result(self, folder: Path) -> TunedSearch:
+        return TunedSearch(folder / LEXICON, self.lm, folder / SEARCH_CONFIG)
+
+    def cost(self) -> float:
+        return 1 + 20 * self.speech.features.hours * self._trials
 
     @property
-    def model_files(self) -> list[str]:
-        return [f"{self.model}/{name}" for name in ("model.config", "model.h5", "prior.xml")]
+    def _trials(self) -> int:
+        return _USUAL_TRIALS if self.tunes else 1
 
-    @property
-    def files(self) -> list[str]:
-        """Returns all that recognition depends on."""
-        tying = ["tying/cart.xml"] if self.kind == "triphone" else []
-        return [*self.model_files, *tying, "data/lexicon.xml", "data/lm.arpa"]
-
-    @property
-    def default_scales(self) -> dict[str, float]:
-        return {"lm": 1.0, "prior": 0.2} if self.kind == "ctc" else {"lm": 6.0, "prior": 0.4}
-
-
-def recognise_dev(decoding: Decoding, space: Workspace) -> Result:
-    job = _dev_job(decoding, space)
-    space.run(job)
-    return {"errors": asdict(wer(job.log).total)}
-
-
-def tune_scales(decoding: Decoding, segments: int, space: Workspace) -> Result:
-    count = functools.partial(errors_in_rasr, _dev_job(decoding, space), _TUNED, space.jobs)
-    tuning = descend(count, decoding.default_scales)
-    scales, untuned = tuning.best.scales, 100 * tuning.trials[0].counts.rate
-    summary = f"LM scale {scales['lm']:g}, prior scale {scales['prior']:g}; {untuned:.2f} % before"
-    return {"summary": summary, "errors": asdict(tuning.best.counts), "scales": scales}
+    def make(self, space: Workspace) -> Outcome:
+        result = self.result(space.folder)
+        write_file(result.lexicon, self.labelling.topology().search_lexicon())
+        dev = _ScoredSet(self.model, result, self.speech, space, self._trials)
+        start = asdict(_FIRST_SCALES[dev.topology])
+        if self.tunes:
+            tuning = descend(dev.count_errors, start)
+        else:
+            tuning = grid(dev.count_errors, {name: [value] for name, value in start.items()})
+        best = Scales(**tuning.best.scales)
+        write_search_config(result.config, best, default_beam(dev.topology, best.lm))
+        rows = [[*trial.scales.values(), trial.counts.errors] for trial in tuning.trials]
+        lines = ("\t".join(map(str, row)) + "\n" for row in ([*start, "errors"], *rows))
+        write_file(space.folder / "trials.txt", "".join(lines).encode())
+        summary = (
+            f"LM scale {best.lm:g}, prior scale {best.prior:g}, word penalty "
+            f"{best.word_penalty:g}; {100 * tuning.trials[0].counts.rate:.2f} % before"
+        )
+        return Outcome(summary if self.tunes else "", dev=tuning.best.counts)
 
 
-def assemble(decoding: Decoding, sample_rate: int, space: Workspace) -> Result:
-    """Copies all that recognition needs, so that this folder works alone."""
-    for name in (*decoding.model_files, "tuning/lexicon.xml", "data/lm.arpa"):
-        shutil.copyfile(space.folder.parent / name, space.folder / Path(name).name)
-    scales = stored_result(space.folder.parent / "tuning")["scales"]
-    job = _write_config(decoding, {"LM": "lm.arpa", "PRIOR": "prior.xml"}, scales, space)
-    job.log.with_suffix(".config").rename(space.folder / CONFIG)
-    is_ctc = decoding.kind == "ctc"
-    step = frame_step(trained_model(space.folder)) if is_ctc else 1
-    description = Description("ctc" if is_ctc else "hmm", sample_rate, step)
-    write_file(space.folder / DESCRIPTION, json.dumps(asdict(description), indent=1).encode())
-    return {}
+class _ScoredSet:
+    """The dev set's log posteriors in a cache, with their transcripts."""
 
+    def __init__(
+        self,
+        trained: TrainedModel,
+        files: TunedSearch,
+        speech: Speech,
+        space: Workspace,
+        trials: int,
+    ) -> None:
+        model = trained.open()
+        search = BeamSearch(files.lexicon, files.lm, space.folder / COMPILED)
+        shutil.rmtree(space.folder / COMPILED)  # It stays mapped, and is large.
+        self.topology = "hmm" if model.blank is None else "ctc"
+        self._decoder = Decoder(model, search)
+        self._transcripts = speech.transcripts
+        self._space = space
+        self._decodings = 0
+        self._expected = trials * len(speech.transcripts)
+        self._frames = {}
+        stored = Archive(speech.features.cache)
+        with new_archive(space.folder / "posteriors.cache") as cache:
+            for name in speech.transcripts:
+                features = read_features(stored, name)[0]
+                write_features(cache, name, model.log_posteriors(features))
+                self._frames[name] = len(features) if features.any() else 0
+        self._scores = Archive(space.folder / "posteriors.cache")
 
-def _dev_job(decoding: Decoding, space: Workspace) -> Job:
-    """Runs the network once, and returns the job that searches its log posteriors."""
-    system, lexicon = space.folder.parent, space.folder / "lexicon.xml"
-    if decoding.kind == "ctc":
-        shutil.copyfile(system / "data/lexicon.xml", lexicon)
-    else:
-        hmm = tied_by("../tying/cart.xml") if decoding.kind == "triphone" else HMM
-        files = {"LEXICON": "../data/lexicon.xml", "TYING_DUMP": "state-tying.txt"}
-        space.run(space.write_config("state-tying", files, hmm))
-        classes = stored_result(system / decoding.model)["classes"]
-        tying = space.folder / files["TYING_DUMP"]
-        write_state_lexicon(system / "data/lexicon.xml", tying, classes, lexicon)
-    model, features = (
-        trained_model(system / decoding.model),
-        system / "dev-features/features.bundle",
-    )
-    data = {"class": "RasrCacheDataset", "features": str(features)}
-    forward(model, data, space.folder / "posteriors.cache", repeat=decoding.kind != "ctc")
-    variables = {
-        "CORPUS": "../data/dev.corpus.xml",
-        "FEATURES": "posteriors.cache",
-        "LM": "../data/lm.arpa",
-        "PRIOR": f"../{decoding.model}/prior.xml",
-    }
-    return _write_config(decoding, variables, decoding.default_scales, space)
+    def count_errors(self, settings: Sequence[Mapping[str, float]]) -> list[ErrorCounts]:
+        totals = []
+        with ThreadPoolExecutor(self._space.jobs) as pool:
+            for scales in settings:
+                totals.append(ErrorCounts())
+                for counts in pool.map(partial(self._errors_in, Scales(**scales)), self._frames):
+                    totals[-1] += counts
+                    self._decodings += 1
+                    self._space.show(min(self._decodings / self._expected, 0.99))
+        return totals
 
-
-def _write_config(
-    decoding: Decoding, variables: dict[str, str], scales: dict[str, float], space: Workspace
-) -> Job:
-    mode = "recognize-ctc-cache" if decoding.kind == "ctc" else "recognize-states"
-    settings = {
-        "*.lm.scale": scales["lm"],
-        "*.priori-scale": scales["prior"],
-        "*.prior-file": variables["PRIOR"],
-    }
-    return space.write_config(mode, variables | {"LEXICON": "lexicon.xml"}, settings)
+    def _errors_in(self, scales: Scales, name: str) -> ErrorCounts:
+        scores = read_features(self._scores, name)[0][: self._frames[name]]
+        beam = default_beam(self.topology, scales.lm)
+        words = self._decoder.decode(scores, self._frames[name], scales, beam)[0]
+        spoken = " ".join(without_markers(self._transcripts[name]))
+        errors = WordErrors()
+        errors.add(spoken.split(), " ".join(word.text for word in words).split(), speaker=None)
+        return errors.total

@@ -5,7 +5,7 @@ import itertools
 import re
 import statistics
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sprint_bridge.audio.front_end import FRAMES_PER_SECOND
@@ -15,7 +15,7 @@ from sprint_bridge.corpus.problems import Problems
 from sprint_bridge.corpus.sources import read_utterances
 from sprint_bridge.corpus.utterances import Utterance
 from sprint_bridge.errors import some_of
-from sprint_bridge.formats.tying_size import STATES_PER_PHONE
+from sprint_bridge.formats.cart import STATES_PER_PHONE
 from sprint_bridge.language.arpa import (
     SENTENCE_BEGIN,
     SENTENCE_END,
@@ -74,8 +74,7 @@ class Task:
     train: Part
     dev: Part
     words: dict[str, list[tuple[str, ...]]]
-    training_words: set[str]
-    lm: NgramModel
+    lm: NgramModel = field(compare=False)
     # What the language model sees of each word that can be recognised: no, one or several tokens.
     tokens: dict[str, tuple[str, ...]]
 
@@ -124,7 +123,6 @@ def read_task(sources: Sources, by_characters: bool, skip_unknown: bool) -> Task
         train=train_part,
         dev=dev_part,
         words=lexicon.words,
-        training_words=set(itertools.chain(*train_part.transcripts)),
         lm=lm or _unigram_model(train_part, tokens),
         tokens=tokens,
     )

@@ -1,41 +1,23 @@
 """Audio to words, with a system that `build` made."""
 
-import json
 import os
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from pathlib import Path
-
-import numpy as np
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.audio.files import resampled
-from sprint_bridge.corpus.checks import measured
+from sprint_bridge.corpus.checks import with_samples
 from sprint_bridge.corpus.problems import Problems
-from sprint_bridge.corpus.sources import read_utterances
+from sprint_bridge.corpus.sources import read_all_utterances
 from sprint_bridge.corpus.utterances import Utterance
-from sprint_bridge.data.frame_rate import at_input_rate
+from sprint_bridge.data.segment import Segment
 from sprint_bridge.errors import ConfigError, DataError
-from sprint_bridge.formats.flow_cache import FRAME_SECONDS
-from sprint_bridge.language.spelling import is_marker
-from sprint_bridge.rasr.label_search import LabelSearch
-from sprint_bridge.rasr.search_files import Found
-from sprint_bridge.recipe.features import log_mel
-from sprint_bridge.recipe.training import trained_model
-
-FOLDER, DESCRIPTION = "recogniser", "recogniser.json"
-_FORMAT = 1
-_BATCH_SCORES = 2**24
-
-
-@dataclass(frozen=True)
-class Description:
-    """The content of recogniser.json. The search takes one step for `frame_step` frames."""
-
-    topology: str
-    sample_rate: int
-    frame_step: int
-    format: int = _FORMAT
+from sprint_bridge.formats.ctm import CtmWord
+from sprint_bridge.formats.system import COMPILED, SEARCH_CONFIG, open_system
+from sprint_bridge.scoring.model import AcousticModel
+from sprint_bridge.search.beam import BeamSearch
+from sprint_bridge.search.config import SearchConfig
+from sprint_bridge.search.decoder import Decoder, Word
 
 
 @dataclass(frozen=True)
@@ -47,6 +29,7 @@ class Transcript:
     words: list[str]
     times: list[tuple[float, float]]
     n_best: list[str]  # the best texts, starting with `text`
+    ctm: list[CtmWord] = field(repr=False)
 
     @property
     def text(self) -> str:
@@ -57,26 +40,29 @@ class Transcript:
 
 
 class Recogniser:
-    """Transcribes audio.
+    """Transcribes audio. It keeps the system that it opened, and threads and forks may share it.
 
     >>> Recogniser("system").transcribe("hello.wav").text
 
     Args:
         system: the folder that `build` wrote, or a copy of its subfolder `recogniser`.
-        use_librasr: whether to search by librasr, if it is installed, instead of flf-tool.
+        trust_code: whether the system's own Python may run, if its network needs that.
     """
 
-    def __init__(self, system: str | os.PathLike[str], *, use_librasr: bool = True) -> None:
-        folder = Path(system).absolute()
-        folder = folder if (folder / DESCRIPTION).exists() else folder / FOLDER
-        self._description = _description_in(folder, system)
-        self._search = LabelSearch(folder, use_librasr)
-        self._model = trained_model(folder)
-
-    @property
-    def search(self) -> str:
-        """`librasr`, `librasr in a child` or `flf-tool`."""
-        return self._search.name
+    def __init__(self, system: str | os.PathLike[str], *, trust_code: bool = False) -> None:
+        folder = open_system(system).path
+        opened = folder.stat()
+        self._config = config = SearchConfig.read(folder / SEARCH_CONFIG)
+        model = AcousticModel(
+            folder, options={"prior_file": str(config.prior)}, trust_code=trust_code
+        )
+        if model.front_end is None:
+            raise DataError(f"{model} has no front end, so it is no system's. Run `build` again.")
+        self._front_end = model.front_end
+        self._scorer = model.scorer
+        self._decoder = Decoder(model, BeamSearch(config.lexicon, config.lm, folder / COMPILED))
+        if not os.path.samestat(opened, folder.stat()):
+            raise DataError(f"{folder} was rebuilt while it was being opened. Try again.")
 
     def transcribe(self, audio: str | os.PathLike[str], *, n_best: int = 1) -> Transcript:
         """Takes one audio file."""
@@ -93,54 +79,41 @@ class Recogniser:
         audio_dir: str | os.PathLike[str] = "",
         n_best: int = 1,
     ) -> Iterator[Transcript]:
-        """Takes audio files, Kaldi data folders and Bliss corpora, and keeps their order."""
+        """Takes audio files, Kaldi data folders and Bliss corpora, and keeps their order.
+
+        What cannot be read is left out, and raises one error after all the rest.
+        """
         if n_best < 1:
             raise ConfigError(f"`n_best` is {n_best}, but must be at least 1.")
-        problems, utterances = Problems(), list[Utterance]()
-        for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
-            listed = read_utterances(os.fspath(path), os.fspath(audio_dir), problems, False)
-            utterances += measured(listed, problems)
+        problems = Problems()
+        names = [paths] if isinstance(paths, str | os.PathLike) else paths
+        utterances = read_all_utterances(names, os.fspath(audio_dir), problems)
+        for utterance, samples in with_samples(utterances, problems):
+            yield _transcript(utterance, self._recognise(utterance, samples, n_best))
         problems.raise_any()
-        batch, scores, size = list[Utterance](), list[Array](), 0
-        for utterance in utterances:
-            batch.append(utterance)
-            scores.append(self._log_posteriors(utterance))
-            if (size := size + scores[-1].size) > _BATCH_SCORES or utterance is utterances[-1]:
-                yield from map(self._transcript, batch, self._search.search(scores, n_best))
-                batch, scores, size = [], [], 0
 
-    def _log_posteriors(self, utterance: Utterance) -> Array:
-        rate = self._description.sample_rate
-        features = log_mel(32768 * resampled(utterance.samples(), utterance.rate, rate), rate)
+    def _recognise(self, utterance: Utterance, samples: Array, n_best: int) -> list[Sequence[Word]]:
+        samples = resampled(samples, utterance.rate, self._front_end.sample_rate)
+        features = self._front_end.features(samples)
         if not features.any():  # There is no sound, or less than two frames of it.
-            return np.zeros((0, 0))
-        scores = self._model.log_posteriors(features)
-        return (
-            scores if self._description.topology == "ctc" else at_input_rate(scores, len(features))
-        )
-
-    def _transcript(self, utterance: Utterance, found: Found) -> Transcript:
-        words, times, start = [], [], utterance.start
-        for lemma, frame in found.traceback:
-            seconds = frame * self._description.frame_step * FRAME_SECONDS
-            end = min(utterance.start + seconds, utterance.end)
-            if not is_marker(lemma):
-                words.append(lemma)
-                times.append((round(start, 3), round(end, 3)))
-            start = end
-        return Transcript(utterance.name, utterance.recording, words, times, found.n_best)
+            return [[]]
+        scores = self._scorer.log_posteriors(Segment(utterance.name, features))
+        config = self._config
+        return self._decoder.decode(scores, len(features), config.scales, config.beam, n_best)
 
 
-def _description_in(folder: Path, system: object) -> Description:
-    path = folder / DESCRIPTION
-    if not path.is_file():
-        raise ConfigError(f"{system} is no finished system. Give the --output of `build`.")
-    try:
-        stored = json.loads(path.read_bytes())
-        if stored["format"] > _FORMAT:
-            raise DataError(f"{path} is of a newer release. Upgrade sprint_bridge.")
-        return Description(**stored)
-    except (ValueError, TypeError, KeyError) as error:
-        raise DataError(
-            f"{path} is damaged ({error}). Remove it, and run `build` again."
-        ) from error
+def _transcript(utterance: Utterance, found: list[Sequence[Word]]) -> Transcript:
+    def in_recording(seconds: float) -> float:
+        return round(min(utterance.start + seconds, utterance.end), 3)
+
+    best = [
+        utterance.ctm_word(w.text, in_recording(w.start), in_recording(w.end)) for w in found[0]
+    ]
+    return Transcript(
+        name=utterance.name,
+        recording=utterance.recording,
+        words=[word.word for word in best],
+        times=[(word.start, word.end) for word in best],
+        n_best=[" ".join(word.text for word in words) for words in found],
+        ctm=best,
+    )

@@ -7,7 +7,8 @@ from pathlib import Path
 from sprint_bridge.config.options import parse_option_string
 from sprint_bridge.errors import ConfigError, did_you_mean
 from sprint_bridge.formats.atomic import write_file
-from sprint_bridge.formats.tying_size import STATES_PER_PHONE, type_and_classes
+from sprint_bridge.formats.cart import STATES_PER_PHONE
+from sprint_bridge.formats.state_tying import type_and_classes
 from sprint_bridge.graph.stages import NetworkStages
 from sprint_bridge.language.lexicon import Lexicon, read_lexicon
 from sprint_bridge.rasr.filterbank import filter_width

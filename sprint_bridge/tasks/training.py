@@ -4,8 +4,10 @@ import contextlib
 from collections.abc import Mapping
 from dataclasses import replace
 
+from sprint_bridge.config.data import Order
 from sprint_bridge.config.datasets import ChildSource
 from sprint_bridge.config.settings import ConfigSource, Settings
+from sprint_bridge.data.dataset import Dataset
 from sprint_bridge.engine.session import TrainingSession
 from sprint_bridge.engine.source import DataSource
 from sprint_bridge.errors import ConfigError
@@ -50,6 +52,10 @@ def train(
         evaluation_sets={} if dev is None else {"dev": open_data(dev, "dev", settings)},
     )
     order = settings.order_of(data) if isinstance(data, Mapping) else settings.order
+    return train_on(dataset, settings, source, order)
+
+
+def train_on(dataset: Dataset, settings: Settings, source: DataSource, order: Order) -> History:
     session = TrainingSession(settings, source, open_dataset, Pool)
     try:
         schedule = replace(session.schedule, order=dataset.training_order(order))

@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+from sprint_bridge.rasr.label_search import LabelSearch
 
 from sprint_bridge import api
 from sprint_bridge.cli.main import main
 from sprint_bridge.demo.speech import write_speech
 from sprint_bridge.formats.archive import Archive
 from sprint_bridge.formats.flow_cache import read_features, segment_names
-from sprint_bridge.rasr.label_search import LabelSearch
 from sprint_bridge.rasr.transcripts import edit_distance
 from sprint_bridge.recipe.features import log_mel
 from tests.support import blocks, needs_rasr, page, python, shell

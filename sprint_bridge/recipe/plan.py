@@ -1,0 +1,152 @@
+"""Runs a build's stages, each in a folder of its own, and skips those that are up to date."""
+
+import contextlib
+import fcntl
+import itertools
+import shutil
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sprint_bridge.errors import ConfigError, some_of
+from sprint_bridge.recipe.progress import BuildProgress, build_log, details_in
+from sprint_bridge.recipe.stage import RECORD, SCRATCH, FileState, Record, Result, Stage, Workspace
+from sprint_bridge.search.word_errors import ErrorCounts
+
+_LOCK = "build.lock"
+_EARLIER = "earlier"
+
+
+@dataclass(frozen=True)
+class StageReport:
+    """A row of the table that `build` ends with. `dev` is set if the stage recognises that set."""
+
+    name: str
+    seconds: float
+    summary: str
+    dev: ErrorCounts | None
+
+
+class Plan:
+    """The stages of one system, in order.
+
+    A stage is made beside its folder and then takes that one's place, so that a failure leaves
+    the old result. Whatever took training or a user's work is moved to `earlier`, never removed.
+    """
+
+    def __init__(self, system: Path, jobs: int) -> None:
+        self._system = system
+        self._jobs = jobs
+        self._stages: dict[str, Stage[Any]] = {}
+
+    def add(self, name: str, stage: Stage[Result]) -> Result:
+        self._stages[name] = stage
+        return stage.result(self._system / name)
+
+    def run(self) -> list[StageReport]:
+        progress = BuildProgress(self._stages)
+        reports = []
+        with self._claimed():
+            for name in self._stages:
+                record = self._bring_up_to_date(name, progress)
+                assert record.outcome is not None
+                for warning in record.outcome.warnings:
+                    build_log.warning("%s: %s", name, warning)
+                outcome = record.outcome
+                reports.append(StageReport(name, record.seconds, outcome.summary, outcome.dev))
+        return reports
+
+    @contextlib.contextmanager
+    def _claimed(self) -> Iterator[None]:
+        system = self._system
+        is_free = not system.exists() or (system.is_dir() and not any(system.iterdir()))
+        if not is_free and not (system / _LOCK).exists():
+            raise ConfigError(
+                f"{system} is neither empty nor a system. Give --output a new folder."
+            )
+        system.mkdir(parents=True, exist_ok=True)
+        with (system / _LOCK).open("a") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise ConfigError(f"Another build is writing {system}. Wait for it.") from None
+            yield
+
+    def _bring_up_to_date(self, name: str, progress: BuildProgress) -> Record:
+        stage = self._stages[name]
+        folder = self._system / name
+        fingerprint = stage.fingerprint()
+        old = Record.read(folder)
+        if old.fingerprint == fingerprint and old.is_whole(folder):
+            progress.skip(name, "up to date")
+            return old
+        new = self._working_folder(name, fingerprint)
+        record = Record.read(new)
+        if record.is_whole(new):
+            progress.skip(name, "made earlier")
+        else:
+            Record(fingerprint).write(new)
+            start = time.monotonic()
+            with progress.running(name), details_in(new / "stage.log"):
+                outcome = stage.make(Workspace(new, self._jobs, progress.show, old.edited(folder)))
+            made = (path for path in new.iterdir() if path.is_file() and path.name != RECORD)
+            files = {path.name: FileState.of(path) for path in made}
+            record = Record(fingerprint, files, round(time.monotonic() - start, 1), outcome)
+            record.write(new)
+        self._swap(name, new)
+        return record
+
+    def _working_folder(self, name: str, fingerprint: str) -> Path:
+        """It holds what a killed run, or an earlier run with the same inputs, has trained."""
+        new = self._system / f"{name}.unfinished"
+        record = Record.read(new)
+        is_training = self._stages[name].kind == "training"
+        if record.fingerprint == fingerprint and (is_training or record.is_whole(new)):
+            return new
+        if is_training and new.exists():
+            self._set_aside(name, new, "the unfinished training with other inputs")
+        shutil.rmtree(new, ignore_errors=True)
+        for kept in sorted((self._system / _EARLIER).glob(f"{name}.*")) if is_training else ():
+            if Record.read(kept).fingerprint == fingerprint:
+                return kept.rename(new)
+        return new
+
+    def _swap(self, name: str, new: Path) -> None:
+        folder = self._system / name
+        if not folder.exists():
+            new.rename(folder)
+            return
+        old = Record.read(folder)
+        edited = [path.name for path in old.edited(folder)]
+        others = [path for path in folder.iterdir() if path.name not in (*old.files, *SCRATCH)]
+        own = [path for path in others if not (new / path.name).exists()]
+        edited += [path.name for path in others if path not in own and path.name != RECORD]
+        is_training = self._stages[name].kind == "training"
+        kept = self._free_name(name)
+        folder.rename(kept)
+        try:
+            new.rename(folder)
+        except BaseException:
+            kept.rename(folder)
+            raise
+        for path in own:
+            (kept / path.name).rename(path)
+        if edited or is_training:
+            what = f"its earlier {some_of(edited)}" if edited else "the earlier training"
+            build_log.info("%s: %s can be found in %s.", name, what, kept)
+        else:
+            shutil.rmtree(kept)
+            with contextlib.suppress(OSError):  # It holds others.
+                kept.parent.rmdir()
+
+    def _set_aside(self, name: str, folder: Path, what: str) -> None:
+        build_log.info(
+            "%s: %s can be found in %s.", name, what, folder.rename(self._free_name(name))
+        )
+
+    def _free_name(self, name: str) -> Path:
+        (self._system / _EARLIER).mkdir(exist_ok=True)
+        names = (self._system / _EARLIER / f"{name}.{number}" for number in itertools.count(1))
+        return next(path for path in names if not path.exists())

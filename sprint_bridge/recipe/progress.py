@@ -1,0 +1,75 @@
+"""Tells how far a build has come, and how long the rest will take at the speed seen so far."""
+
+import contextlib
+import logging
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from sprint_bridge.log import log, printable
+from sprint_bridge.recipe.stage import Stage
+
+build_log = log.getChild("build")
+
+_SECONDS_BETWEEN_LINES = 30
+_SECONDS_TO_JUDGE = 10  # Before that, a stage's start-up hides its speed.
+
+
+class BuildProgress:
+    """Turns the stages' costs into seconds by the speed of the latest stage of each kind."""
+
+    def __init__(self, stages: Mapping[str, Stage[Any]]) -> None:
+        self._names = list(stages)
+        self._left = dict(stages)
+        self._seconds_per_cost: dict[str, float] = {}
+        self._start = self._last_line = time.monotonic()
+
+    def skip(self, name: str, reason: str) -> None:
+        build_log.info("%s: %s.", self._title(name), reason)
+        del self._left[name]
+
+    @contextlib.contextmanager
+    def running(self, name: str) -> Iterator[None]:
+        build_log.info("%s.", self._title(name))
+        self._start = self._last_line = time.monotonic()
+        self._first: tuple[float, float] | None = None
+        yield
+        stage = self._left.pop(name)
+        if (seconds := time.monotonic() - self._start) >= _SECONDS_TO_JUDGE:
+            self._seconds_per_cost[stage.kind] = seconds / stage.cost()
+
+    def show(self, done: float) -> None:
+        """Takes the share of the running stage that is done. A resumed one starts above zero."""
+        now = time.monotonic()
+        self._first = first_time, first_done = self._first or (now, done)
+        if now - self._last_line < _SECONDS_BETWEEN_LINES or done <= first_done:
+            return
+        self._last_line = now
+        (name, stage), *later = self._left.items()
+        whole = (now - first_time) / (done - first_done)
+        speeds = self._seconds_per_cost | {stage.kind: whole / stage.cost()}
+        rest = sum(other.cost() * speeds.get(other.kind, speeds[stage.kind]) for _, other in later)
+        minutes = max((whole * (1 - done) + rest) / 60, 1)
+        title = self._title(name)
+        build_log.info("%s: %.0f %%, about %.0f min left in all.", title, 100 * done, minutes)
+
+    def _title(self, name: str) -> str:
+        return f"Stage {self._names.index(name) + 1} of {len(self._names)}, {name}"
+
+
+@contextlib.contextmanager
+def details_in(path: Path) -> Iterator[None]:
+    """Sends what training and scoring log to a file. Their warnings are shown as well."""
+
+    def divert(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.INFO:
+            with path.open("a", encoding="utf-8") as file:
+                print(printable(record.getMessage()), file=file)
+        return record.levelno >= logging.WARNING
+
+    log.addFilter(divert)
+    try:
+        yield
+    finally:
+        log.removeFilter(divert)

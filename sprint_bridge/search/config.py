@@ -1,0 +1,48 @@
+"""A system's search.config, which names the search's files, its scales and its beam."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from sprint_bridge.errors import ConfigError
+from sprint_bridge.formats.rasr_config import BEAM_KEYS, SCALE_KEYS, RasrConfig
+from sprint_bridge.formats.system import LEXICON, LM, PRIOR
+from sprint_bridge.search.scales import Beam, Scales
+
+_FILE_KEYS = {LEXICON: "lexicon.file", LM: "lm.file", PRIOR: "prior-file"}
+_HEADER = "# How this system searches, in RASR's syntax. A rebuild keeps an edited beam.\n[*]\n"
+
+
+@dataclass(frozen=True)
+class SearchConfig:
+    """What the file says."""
+
+    lexicon: Path
+    lm: Path
+    prior: Path
+    scales: Scales
+    beam: Beam
+
+    @classmethod
+    def read(cls, path: Path) -> "SearchConfig":
+        config = RasrConfig.read(path)
+
+        def number(key: str, least: float, default: float = -1) -> float:
+            if not least <= (value := config.number(key, default)) < float("inf"):
+                raise ConfigError(f"In {path}, {key} must be a number of at least {least:g}.")
+            return value
+
+        files = {name: path.parent / (config.get(key) or name) for name, key in _FILE_KEYS.items()}
+        scales = Scales(
+            lm=number(SCALE_KEYS["lm"], 0),
+            prior=number(SCALE_KEYS["prior"], 0),
+            word_penalty=number(SCALE_KEYS["word_penalty"], -1000, default=0),
+        )
+        beam = Beam(number(BEAM_KEYS["threshold"], 0), int(number(BEAM_KEYS["size"], 1)))
+        return cls(files[LEXICON], files[LM], files[PRIOR], scales, beam)
+
+
+def write_search_config(path: Path, scales: Scales, beam: Beam) -> None:
+    values: dict[str, object] = {key: name for name, key in _FILE_KEYS.items()}
+    values |= {SCALE_KEYS[name]: value for name, value in asdict(scales).items()}
+    values |= {BEAM_KEYS[name]: value for name, value in asdict(beam).items()}
+    RasrConfig(_HEADER + "".join(f"{key} = {value}\n" for key, value in values.items())).write(path)
