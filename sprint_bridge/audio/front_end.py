@@ -44,6 +44,6 @@ def front_end_from(description: Mapping[str, Any]) -> FrontEnd:
     if kind not in kinds:
         raise ConfigError(f"The class of `front_end` is {kind!r}, but must be in {sorted(kinds)}.")
     try:
-        return kinds[kind](**options)  # type: ignore[abstract]
+        return kinds[kind](**options)
     except TypeError as error:
         raise ConfigError(f"`front_end` has wrong options: {error}.") from error

@@ -58,7 +58,8 @@ class LogMel(FrontEnd):
         filters = _filters(self.sample_rate, size, self.bands)
         blocks = np.split(frames, range(_FRAMES_AT_ONCE, len(frames), _FRAMES_AT_ONCE))
         spectra = (np.abs(np.fft.rfft(block * window, size)) for block in blocks)
-        return np.log10(np.concatenate([spectrum @ filters for spectrum in spectra]) + 1)
+        bands = np.concatenate([spectrum @ filters for spectrum in spectra])
+        return np.asarray(np.log10(bands + 1))
 
 
 def _background(sound: Array, speech_level: float, count: int) -> Array:

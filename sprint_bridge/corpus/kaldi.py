@@ -115,6 +115,7 @@ class KaldiFolder:
         """Kaldi reads a relative path from the working folder; the data's own is the fallback."""
         if audio[:1] in ("'", '"') and audio.endswith(audio[0]):
             audio = audio[1:-1]
-        audio = os.path.join(self._audio_dir, file_name(audio))
-        beside = os.path.join(self._folder, audio)
-        return beside if not os.path.exists(audio) and os.path.exists(beside) else audio
+        name = file_name(audio)
+        audio = os.path.join(self._audio_dir, name)
+        places = (audio, os.path.join(self._folder, audio), os.path.join(self._folder, name))
+        return next(filter(os.path.exists, places), audio)

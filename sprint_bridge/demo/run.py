@@ -88,7 +88,7 @@ def _new_folder(output: str | None) -> Path:
 def _in_rasr(tools: Mapping[str, Path]) -> list[list[str]]:
     for mode, tool in tools.items():
         print(f"Running {printable(str(tool))} --config={mode}.config", flush=True)
-        command = [tool, f"--config={mode}.config"]
+        command = [str(tool), f"--config={mode}.config"]
         with open(f"{mode}.log", "wb") as log, started(command, stdout=log) as child:
             status = child.wait()
         if status:

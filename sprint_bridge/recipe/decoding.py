@@ -59,8 +59,9 @@ class DevStage(Stage[TunedSearch]):
             tuning = grid(dev.count_errors, {name: [value] for name, value in start.items()})
         best = Scales(**tuning.best.scales)
         write_search_config(result.config, best, default_beam(dev.topology, best.lm))
-        rows = [[*trial.scales.values(), trial.counts.errors] for trial in tuning.trials]
-        lines = ("\t".join(map(str, row)) + "\n" for row in ([*start, "errors"], *rows))
+        rows = [[*start, "errors"]]
+        rows += [list(map(str, [*t.scales.values(), t.counts.errors])) for t in tuning.trials]
+        lines = ("\t".join(row) + "\n" for row in rows)
         write_file(space.folder / "trials.txt", "".join(lines).encode())
         summary = (
             f"LM scale {best.lm:g}, prior scale {best.prior:g}, word penalty "

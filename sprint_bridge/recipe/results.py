@@ -60,10 +60,12 @@ class Labelling:
         lexicon = read_lexicon(self.lexicon)
         if "blank" in lexicon.special_phonemes:
             return CtcTopology(lexicon)
-        return HmmTopology(lexicon, self.cart and read_cart(self.cart))
+        return HmmTopology(lexicon, read_cart(self.cart) if self.cart else None)
 
     def hmm(self) -> HmmTopology:
-        return HmmTopology(read_lexicon(self.lexicon), self.cart and read_cart(self.cart))
+        topology = self.topology()
+        assert isinstance(topology, HmmTopology)
+        return topology
 
 
 @dataclass(frozen=True)

@@ -1,38 +1,53 @@
-"""Whole systems from synthetic audio, in real RASR."""
+"""Whole systems from synthetic audio, on a machine without RASR."""
 
 import contextlib
-import importlib.util
-import json
 import os
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
-from sprint_bridge.rasr.label_search import LabelSearch
 
 from sprint_bridge import api
 from sprint_bridge.cli.main import main
 from sprint_bridge.demo.speech import write_speech
 from sprint_bridge.formats.archive import Archive
-from sprint_bridge.formats.flow_cache import read_features, segment_names
-from sprint_bridge.rasr.transcripts import edit_distance
-from sprint_bridge.recipe.features import log_mel
-from tests.support import blocks, needs_rasr, page, python, shell
+from sprint_bridge.formats.flow_cache import read_alignment, segment_names
+from sprint_bridge.rasr.tools import find_tool
+from sprint_bridge.recipe.model_config import check_own_network
+from sprint_bridge.recipe.networks import Sizes
+from tests.support import blocks, needs_rasr, page, run
 
-pytestmark = needs_rasr
-needs_librasr = pytest.mark.skipif(
-    not importlib.util.find_spec("librasr"), reason="librasr is not on PYTHONPATH"
-)
-ODD_WORDS = {"yes": "R&D", "no": "<no>", "go": "$(HOME)", "stop": "#1", "left": "naïve's"}
+ODD_WORDS = {"yes": "R&D", "no": "<no", "go": "$(HOME)", "stop": "#1", "left": "naïve's"}
+OWN_NETWORK = """#!returnn
+import keras
+open("ran", "w").close()
+
+class Hidden(keras.layers.Dense):
+    def __init__(self, n_out):
+        super().__init__(n_out, "relu")
+
+network = {
+    "patterns": {"class": "conv", "filter_size": (9,), "strides": 3, "padding": "same", "n_out": 64,
+                 "activation": "relu"},
+    "hidden": {"class": HIDDEN, "from": "patterns"},
+    "output": {"class": "softmax", "from": "hidden", "n_out": 9001},
+}
+learning_rate = 0.01
+"""
 
 
 @contextlib.contextmanager
-def working_in(folder):
+def working_without_rasr(folder):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
+        patch.delenv("RASR_BIN", raising=False)
+        patch.setenv(
+            "PATH", os.pathsep.join([str(Path(sys.executable).parent), "/usr/bin", "/bin"])
+        )
         yield
 
 
@@ -41,28 +56,27 @@ def hybrid(tmp_path_factory):
     """The folder in which First steps was followed, with what it printed in `stdout`."""
     folder = tmp_path_factory.mktemp("steps") / "a $(b) #'c"
     folder.mkdir()
-    with working_in(folder):
-        Path("stdout").write_text(shell("\n".join(blocks(page("first-steps.md"), "sh"))))
+    with working_without_rasr(folder):
+        script = "\n".join(blocks(page("first-steps.md"), "sh"))
+        Path("stdout").write_text(run("bash", "-euc", script).stdout)
     return folder
 
 
-@pytest.fixture(scope="module")
-def ctc(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("ctc")
-    write_speech(folder / "data", train_segments=45)
-    for path in [folder / "data/words.dic", *folder.glob("data/[td]*/*")]:
-        text = re.sub(r"(?m)^(?=train-|dev-)", "#&<$(id)/", path.read_text())
-        lines = [line.split() for line in text.splitlines()]
-        path.write_text(
-            "".join(f"{' '.join(ODD_WORDS.get(w, w) for w in line)}\n" for line in lines)
-        )
-    with working_in(folder):
-        api.build("data/train", "data/dev", "data/words.dic", "system", topology="ctc", jobs=2)
-    return folder
+def spoken(folder, part="dev"):
+    lines = (folder / "data" / part / "text").read_text().splitlines()
+    return dict(line.split(None, 1) for line in lines)
 
 
-def spoken(folder):
-    return dict(line.split(None, 1) for line in (folder / "data/dev/text").read_text().splitlines())
+def copy_of(folder):
+    for name in ("system", "data"):
+        shutil.copytree(folder / name, name)
+
+
+def rebuilt(capsys, **options):
+    """Returns the stages that were redone, and the log."""
+    stages = api.build("data/train", "data/dev", "data/words.dic", "system", jobs=1, **options)
+    log = capsys.readouterr().err
+    return [stage.name for stage in stages if f", {stage.name}: up to date" not in log], log
 
 
 def test_first_steps(hybrid):
@@ -72,6 +86,7 @@ def test_first_steps(hybrid):
     assert blocks(page("first-steps.md"), "text")[1] in printed
     for stage in ("alignment", "realignment"):
         assert "degenerate" not in (hybrid / "system" / stage / "report.txt").read_text()
+    assert not list(hybrid.glob("system/**/*.wav"))
 
 
 def test_word_times_are_where_the_audio_is_loud(hybrid):
@@ -86,86 +101,128 @@ def test_word_times_are_where_the_audio_is_loud(hybrid):
         np.testing.assert_allclose(found, expected, atol=0.07)
 
 
-def test_the_numpy_features_equal_rasrs(hybrid):
-    folder = hybrid / "system/dev-features"
-    cache = Archive(folder / "features.bundle")
-    for name in segment_names(cache):
-        samples, rate = soundfile.read(folder / f"audio/0/{int(name[8:10])}-1.0.wav", dtype="int16")
-        np.testing.assert_allclose(log_mel(samples, rate), read_features(cache, name)[0], atol=1e-3)
+@pytest.mark.parametrize("level", [0, 0.002], ids=["zeros", "background"])
+def test_long_pauses_change_no_word(hybrid, level):
+    recogniser = api.Recogniser(hybrid / "system")
+    for name, text in spoken(hybrid).items():
+        samples, rate = soundfile.read(hybrid / f"data/wav/{name}.wav")
+        pause = np.random.default_rng(0).normal(0, level, 5 * rate)
+        soundfile.write("padded.wav", np.concatenate([pause, samples, pause]), rate)
+        assert recogniser.transcribe("padded.wav").text == text
 
 
 def test_a_moved_system_works_and_a_new_word_repeats_no_training(hybrid, capsys):
-    for name in ("system", "data"):
-        shutil.copytree(hybrid / name, name)
+    copy_of(hybrid)
     with open("data/words.dic", "a") as file:
         file.write("toe t ow\n")
-    stages = api.build("data/train", "data/dev", "data/words.dic", "system", jobs=1)
-    log = capsys.readouterr().err
-    redone = [stage.name for stage in stages if f", {stage.name}: up to date" not in log]
-    assert redone == ["flat-start-dev", "training-dev", "tuning", "recogniser"]
+    assert rebuilt(capsys)[0] == ["data", "flat-start-dev", "training-dev", "tuning", "recogniser"]
+    assert not Path("system/earlier").exists()
     Path("system/recogniser").rename("alone")
     shutil.rmtree("system")
     Path("data/dev/text").unlink()
-    results = api.Recogniser("alone", use_librasr=False).transcribe_all("data/dev")
+    results = api.Recogniser("alone").transcribe_all("data/dev")
     assert {result.name: result.text for result in results} == spoken(hybrid)
 
 
-def test_ctc_keeps_odd_names_and_words_as_text(ctc, capsys):
-    """So little audio leaves a few errors."""
-    assert main(["transcribe", str(ctc / "system"), str(ctc / "data/train")]) == 0
-    found = [line.split() for line in capsys.readouterr().out.splitlines()]
-    expected = [line.split() for line in (ctc / "data/train/text").read_text().splitlines()]
-    assert [line[0] for line in found] == [line[0] for line in expected]
-    assert sum(map(edit_distance, expected, found)) < 0.2 * sum(len(line) - 1 for line in expected)
-    assert {word for line in found for word in line} >= set(ODD_WORDS.values())
+def test_a_rebuild_keeps_the_users_files_and_beam_and_an_open_recogniser(hybrid, capsys):
+    copy_of(hybrid)
+    config = Path("system/recogniser/search.config")
+    config.write_text(re.sub(r"max-beam-size = \d+", "max-beam-size = 777", config.read_text()))
+    own = Path("system/recogniser/mine.arpa")
+    own.write_text("\\data\\\nngram 1=3\n\n\\1-grams:\n-99 <s>\n-1 </s>\n-1 note\n\n\\end\\\n")
+    opened = api.Recogniser("system")
+    log = rebuilt(capsys, lm=own)[1]
+    assert own.exists()
+    assert "max-beam-size = 777" in config.read_text()
+    assert re.search(r"'search.config' can be found in \S.*earlier/recogniser.1", log)
+    assert {result.name: result.text for result in opened.transcribe_all("data/dev")} == spoken(
+        hybrid
+    )
+    words = {
+        w for result in api.Recogniser("system").transcribe_all("data/dev") for w in result.words
+    }
+    assert words <= {"note"}
 
 
-def test_tune_takes_the_config_of_a_ctc_system(ctc):
-    with working_in(ctc / "system/tuning"):
-        tuning = api.tune("recognize-ctc-cache.config", lm_scales=[1, 300])
-    assert tuning.trials[0].counts.rate < 0.3 < tuning.trials[1].counts.rate
+@needs_rasr
+def test_rasr_aligns_as_we_do_with_the_systems_own_files(hybrid):
+    copy_of(hybrid)
+    api.rasr_config(
+        "align",
+        "align.config",
+        model="system/training/model.h5",
+        corpus="system/data/train.corpus.xml",
+        lexicon="system/data/train.lexicon.xml",
+        state_tying="system/tying/cart.xml",
+        features="system/train-features/features.cache",
+        alignment="theirs.cache",
+    )
+    within_words = "--*.acoustic-model.hmm.across-word-model=false"
+    run(find_tool("acoustic-model-trainer"), "--config=align.config", within_words)
+    names = segment_names(Archive("theirs.cache"))
+
+    def states(path):
+        alignments = [read_alignment(Archive(path), name) for name in names]
+        return np.array([(a.symbols[x], x) for a in alignments for x in a.labels.tolist()])
+
+    assert len(names) == 60
+    same = states("theirs.cache") == states("system/realignment/alignment.cache")
+    assert same.all(axis=1).mean() > 0.99
 
 
-def test_audio_without_sound_has_no_words(hybrid):
-    soundfile.write("none.wav", np.zeros(0), 16000)
-    soundfile.write("mute.flac", np.zeros((900, 2)), 44100)
-    recogniser = api.Recogniser(hybrid / "system", use_librasr=False)
-    results = recogniser.transcribe_all(["none.wav", hybrid / "data/wav/dev-00.wav", "mute.flac"])
-    assert [result.text for result in results] == ["", spoken(hybrid)["dev-00"], ""]
+def build_from_odd_words(*arguments):
+    write_speech(Path("data"), train_segments=45)
+    for path in [Path("data/words.dic"), *Path().glob("data/[td]*/*")]:
+        text = re.sub(r"(?m)^(?=train-|dev-)", "#&<$(id)/", path.read_text())
+        lines = [[ODD_WORDS.get(w, w) for w in line.split()] for line in text.splitlines()]
+        path.write_text("".join(f"{' '.join(line)}\n" for line in lines))
+    command = "build --train data/train --dev data/dev --output system --topology ctc".split()
+    with working_without_rasr("."):
+        assert main([*command, *arguments]) == 0
 
 
-def test_what_would_end_rasr_is_refused_before(hybrid):
-    shutil.copytree(hybrid / "system/recogniser", "r")
-    with pytest.raises(api.BridgeError, match=r"shape \(5, 3\), but the search has \d+ classes"):
-        LabelSearch(Path("r"), False).search([np.zeros((5, 3))], 1)
-    os.remove("r/lm.arpa")
-    with pytest.raises(api.BridgeError, match=r"lm\.arpa, the search's `lm\.file`, is missing"):
-        api.Recogniser("r")
+def heard(*flags):
+    """Returns the error rate on the training set, and all words in the output."""
+    assert main(["transcribe", "system", "data/train", "--output", "heard", *flags]) == 0
+    rows = [line.split() for line in Path("heard").read_text().splitlines()]
+    assert [row[0] for row in rows] == list(spoken(Path(), "train"))
+    return api.wer(["data/train/text", "heard"]).total.rate, {w for row in rows for w in row[1:]}
 
 
-@needs_librasr
-def test_librasr_equals_flf_tool_for_two_systems_in_one_program(hybrid, ctc):
-    code = f"""
-import librasr, json, numpy
-from pathlib import Path
-from sprint_bridge import api
-from sprint_bridge.formats.archive import Archive
-from sprint_bridge.formats.flow_cache import read_features
-from sprint_bridge.rasr.label_search import LabelSearch
-hybrid, ctc = Path({str(hybrid)!r}), Path({str(ctc)!r})
-runs = []
-for folder, use in ((hybrid, True), (ctc, True), (hybrid, True), (hybrid, False), (ctc, False)):
-    recogniser = api.Recogniser(folder / "system", use_librasr=use)
-    results = recogniser.transcribe_all(folder / "data/dev", n_best=3)
-    runs.append([recogniser.search, [[r.words, r.times, r.n_best] for r in results]])
-scores = read_features(Archive(hybrid / "system/tuning/posteriors.cache"), "dev/dev-00-1.0/1")[0]
-forms = [scores, numpy.asfortranarray(scores), scores.astype(float), scores[:0]]
-found = LabelSearch(hybrid / "system/recogniser", True).search(forms, 1)
-print(json.dumps([runs, [one.n_best[0] for one in found]]))
-"""
-    runs, texts = json.loads(python(code).stdout)
-    names, results = zip(*runs, strict=True)
-    assert names == ("librasr", "librasr in a child", "librasr", "flf-tool", "flf-tool")
-    assert (results[0], results[2], results[1]) == (results[3], results[3], results[4])
-    assert any(len(n_best) > 1 for _, _, n_best in results[0] + results[1])
-    assert texts == [spoken(hybrid)["dev-00"]] * 3 + [""]
+def test_ctc_with_a_users_code_keeps_odd_words_and_runs_the_code_only_on_request(capsys):
+    Path("own.config").write_text(OWN_NETWORK.replace("HIDDEN", '"config.Hidden", "n_out": 96'))
+    build_from_odd_words("--lexicon", "data/words.dic", "--model", "own.config")
+    os.remove("ran")
+    assert main(["transcribe", "system", "data/dev"]) == 2
+    assert "--trust-code" in capsys.readouterr().err
+    assert not Path("ran").exists()
+    rate, words = heard("--trust-code")
+    assert rate < 0.2
+    assert words >= set(ODD_WORDS.values())
+
+
+def test_characters_need_no_lexicon_and_a_network_without_code_leaves_none():
+    Path("own.config").write_text(OWN_NETWORK.replace("HIDDEN", '"rec", "n_out": 48'))
+    write_speech(Path("data"), train_segments=45)
+    with working_without_rasr("."):
+        options = {"topology": "ctc", "labels": "characters", "model": "own.config"}
+        api.build("data/train", "data/dev", **options)
+    assert not Path("system/recogniser/model.config").exists()
+    assert api.AcousticModel("system").labels[:3] == ["e", "e#", "f"]
+    assert heard()[0] < 0.2
+
+
+def test_a_users_network_is_tried_before_any_training():
+    Path("own.config").write_text(OWN_NETWORK.replace("HIDDEN", '"lstn"'))
+    with pytest.raises(api.BridgeError, match=r"--model own.config .*`lstn`"):
+        check_own_network(Path("own.config"), Sizes(1).cross_entropy(1), 40)
+
+
+def test_sizes_grow_with_the_data_within_bounds():
+    sizes = [Sizes(hours) for hours in (0.01, 0.6, 100, 10000)]
+    found = [(size.levels, size.units, size.most_states) for size in sizes[1::2]]
+    assert found == [(2, 128, 400), (6, 512, 9001)]
+    for size in sizes:
+        for regimen in (size.flat_start(), size.cross_entropy(0.25)):
+            assert regimen.epochs >= 2
+            assert size.hours / regimen.parts <= 2

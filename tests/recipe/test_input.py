@@ -17,7 +17,8 @@ from sprint_bridge.corpus.problems import InputError
 from sprint_bridge.demo.speech import write_speech
 from sprint_bridge.demo.task import LEXICON
 from sprint_bridge.language.lexicon import read_lexicon
-from sprint_bridge.recipe.data_files import write_data_files
+from sprint_bridge.recipe.data_files import DataStage
+from sprint_bridge.recipe.stage import Workspace
 from sprint_bridge.recipe.task import Sources, read_task
 
 ARPA = "\\data\\\nngram 1=4\n\n\\1-grams:\n-1 <s>\n-1 </s>\n-1 YES\n-1 Go\n\n\\end\\\n"
@@ -31,6 +32,18 @@ def data():
 def task(train="d/train", lexicon="d/words.dic", lm=None, audio_dir="", **options):
     sources = Sources(Path(train), Path("d/dev"), lexicon and Path(lexicon), lm, audio_dir)
     return read_task(sources, **{"by_characters": False, "skip_unknown": False, **options})
+
+
+def write_data_files(found):
+    DataStage(found, None, is_ctc=False).make(Workspace(Path("out"), 1, print))
+    return read_lexicon(Path("out/train.lexicon.xml")).inventory
+
+
+def test_an_audio_folder_for_training_leaves_the_dev_sets_own_audio_alone():
+    shutil.copytree("d/wav", "elsewhere", ignore=shutil.ignore_patterns("dev-*"))
+    edit("d/train/wav.scp", lambda text: text.replace("../wav/", ""))
+    found = task(audio_dir=str(Path("elsewhere").absolute()))
+    assert (len(found.train.utterances), len(found.dev.utterances)) == (9, 2)
 
 
 def edit(name, change):
@@ -114,7 +127,7 @@ def test_a_bliss_corpus_with_its_audio_elsewhere_and_syntax_in_its_names():
     )
     lemmas = [f"<lemma><orth>{orth}</orth><phon>{{ @</phon></lemma>" for orth in (word, "yes")]
     Path("l.xml").write_text(f"<lexicon>{''.join(lemmas)}</lexicon>")
-    inventory = write_data_files(Path("out"), task("c.xml", "l.xml", audio_dir="d/wav"), False)
+    inventory = write_data_files(task("c.xml", "l.xml", audio_dir="d/wav"))
     (segment,) = read_corpus("out/train.corpus.xml")
     assert (segment.name, segment.orthography) == (
         "train/c%2Fa%20b%26<$(X)%23%2F1-1.0/1",
@@ -152,7 +165,9 @@ def test_a_language_model_in_another_case_and_with_fewer_words(capsys):
 
 def test_characters_need_no_lexicon():
     found = task(lexicon=None, by_characters=True)
-    assert found.words == {word: [tuple(word)] for word in found.training_words}
+    assert found.words == {
+        word: [tuple(word)] for words in found.train.transcripts for word in words
+    }
 
 
 def test_characters_keep_words_apart_and_leave_punctuation_out():
@@ -196,19 +211,17 @@ def test_the_language_model_sees_a_bliss_lemma_as_its_synt_says(lm):
     ]
     Path("l.xml").write_text(f"<lexicon>{''.join(lemmas)}</lexicon>")
     Path("lm").write_text(ARPA)
-    write_data_files(Path("out"), task(lexicon="l.xml", lm=lm), False)
+    write_data_files(task(lexicon="l.xml", lm=lm))
     written = read_lexicon(Path("out/lexicon.xml"))
     assert [written.tokens_of(word) for word in syntax] == [("YES",), (), ("Go", "YES")]
     assert {"YES", "Go"} <= set(Path("out/lm.arpa").read_text().split())
 
 
-def test_without_rasr_one_message_names_the_tools(monkeypatch, capsys):
-    monkeypatch.setenv("PATH", "")
-    monkeypatch.setenv("RASR_BIN", "")
-    arguments = "build --train d/train --dev d/dev --lexicon d/words.dic --output s"
-    assert main(arguments.split()) == 2
-    (line,) = capsys.readouterr().err.splitlines()
-    assert "allophone-tool, feature-extraction, flf-tool, nn-trainer" in line
+def test_without_the_native_library_a_build_is_refused_at_once(monkeypatch, capsys):
+    monkeypatch.setenv("SPRINT_BRIDGE_KERNELS", "none")
+    command = "build --train d/train --dev d/dev --lexicon d/words.dic --output s"
+    assert main(command.split()) == 2
+    assert "no C compiler was found" in capsys.readouterr().err
     assert not Path("s").exists()
 
 
