@@ -14,7 +14,7 @@ from sprint_bridge.errors import DataError
 from sprint_bridge.limits import MAX_TEXT_BYTES, MAX_TEXT_LINES
 
 _BLOCK_BYTES = 2**16
-_AS_WINDOWS_LATIN = "sprint_bridge.cp1252"
+_AS_WINDOWS_LATIN = "as_windows_latin"
 
 
 def _as_windows_latin(error: UnicodeError) -> tuple[str, int]:
