@@ -6,7 +6,7 @@ from typing import Annotated, TypedDict
 from cyclopts import Parameter
 
 from sprint_bridge import api
-from sprint_bridge.cli.arguments import Force, Options, Positive, Scale, about, command
+from sprint_bridge.cli.arguments import Force, Options, Positive, Scale, TrustCode, about, command
 from sprint_bridge.log import printable
 from sprint_bridge.rasr.templates import MODES
 
@@ -15,7 +15,7 @@ from sprint_bridge.rasr.templates import MODES
 class _Flags(TypedDict, total=False):
     """The keywords of `api.rasr_config`, which has their defaults."""
 
-    model: Annotated[str, about("the config or checkpoint that the plugin gets")]
+    model: Annotated[str, about("the config, checkpoint or system that the plugin gets")]
     options: Options
     corpus: Annotated[str, about("the Bliss corpus")]
     lexicon: Annotated[str, about("the Bliss lexicon")]
@@ -28,13 +28,14 @@ class _Flags(TypedDict, total=False):
     tying_dump: Annotated[str, about("what the mode state-tying writes")]
     audio_dir: Annotated[str, about("the folder of the corpus's audio")]
     lattices: Annotated[str, about("the archive's name, before its parts' endings")]
-    lm_scale: Annotated[Scale, about("of the language model")]
-    prior_scale: Annotated[Scale, about("of the prior")]
-    transition_scale: Annotated[Scale, about("of the HMM's transition costs")]
-    beam: Annotated[Scale, about("the search's pruning threshold")]
+    lm_scale: Annotated[Scale, TrustCode, about("of the language model")]
+    prior_scale: Annotated[Scale, TrustCode, about("of the prior")]
+    transition_scale: Annotated[Scale, TrustCode, about("of the HMM's transition costs")]
+    beam: Annotated[Scale, TrustCode, about("the search's pruning threshold")]
     sample_rate: Annotated[Positive, about("for the mode features (default: 16000)")]
     input_dim: Annotated[Positive, about("if the model does not give it")]
     classes: Annotated[Positive, about("if the model does not give it")]
+    trust_code: TrustCode
     force: Force
 
 

@@ -5,7 +5,16 @@ from typing import TYPE_CHECKING, Annotated, TypedDict
 from cyclopts import Parameter
 
 from sprint_bridge import api
-from sprint_bridge.cli.arguments import Force, Jobs, Scale, TopConfusions, about, command
+from sprint_bridge.cli.arguments import (
+    AudioDir,
+    Force,
+    Jobs,
+    Scale,
+    TopConfusions,
+    TrustCode,
+    about,
+    command,
+)
 from sprint_bridge.cli.printing import print_table
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.log import printable
@@ -29,10 +38,17 @@ class _Flags(TypedDict, total=False):
     force: Force
 
 
-@command("wer recognize.log")
-def wer(logs: list[str], /, *, top: TopConfusions = 10) -> None:
-    """Count the word errors in RASR's logs of one run, or of its parts."""
-    result = api.wer(logs)
+@command("wer system dev")
+def wer(
+    files: Annotated[list[str], about("SYSTEM DATA, or REFERENCE RECOGNISED, or RASR's logs")],
+    /,
+    *,
+    audio_dir: AudioDir = "",
+    trust_code: TrustCode = False,
+    top: TopConfusions = 10,
+) -> None:
+    """Count the word errors of a system, between two text or CTM files, or in RASR's logs."""
+    result = api.wer(files, audio_dir=audio_dir, trust_code=trust_code)
     total = result.total
     low, high = result.confidence_interval()
     print(f"Word error rate: {rate_with_counts(total)}")

@@ -176,7 +176,8 @@ def _pretrain(options: Options) -> Pretrain | None:
     algorithm = section.get("construction_algo")
     if not callable(algorithm):
         algorithm = section.choice("construction_algo", _CONSTRUCTIONS, "from_output")
-    repetitions, exceptions = section.items("repetitions") or [1], {}
+    repetitions = section.items("repetitions") or [1]
+    exceptions = {}
     if isinstance(repetitions[0], Mapping):
         by_stage = Options({str(k): v for k, v in repetitions[0].items()}, "`repetitions`")
         repetitions = [by_stage.integer("default", 1, 0)]

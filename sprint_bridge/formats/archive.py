@@ -15,7 +15,8 @@ from sprint_bridge.limits import MAX_ENTRY_BYTES, MAX_SMALL_TEXT_BYTES
 from sprint_bridge.text import content_lines, file_name, read_bytes, read_text
 
 _MAGIC = b"SP_ARC1\0"
-_ENTRY_START, _ENTRY_END = 0xAA55AA55, 0x55AA55AA
+_ENTRY_START = 0xAA55AA55
+_ENTRY_END = 0x55AA55AA
 _SIZES = struct.Struct("<III")  # plain size, compressed size (0 if stored plain), checksum
 
 
@@ -33,7 +34,7 @@ class Archive:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
-        members = _bundle_members(self.path) if self.path.suffix == ".bundle" else [self.path]
+        members = bundle_members(self.path) if self.path.suffix == ".bundle" else [self.path]
         self._entries: dict[str, _Entry] = {}
         for member in members:
             self._entries.update(_index(member))
@@ -53,7 +54,8 @@ class Archive:
     def read(self, name: str) -> bytes:
         if name not in self._entries:
             raise DataError(f"{self.path} has no entry {name!r}. Is it this corpus's cache?")
-        entry, where = self._entries[name], self.where(name)
+        entry = self._entries[name]
+        where = self.where(name)
         if entry.position is None:
             return read_bytes(entry.file, "archive entry")
         _check_size(where, max(entry.size, entry.compressed_size))
@@ -84,7 +86,8 @@ class ArchiveWriter:
     """Appends entries to an open file. `finish` adds the table."""
 
     def __init__(self, file: BinaryIO, compress: bool = False) -> None:
-        self._file, self._compress = file, compress
+        self._file = file
+        self._compress = compress
         self._table: dict[str, bytes] = {}
         file.write(_MAGIC + b"\0")
 
@@ -98,7 +101,8 @@ class ArchiveWriter:
         _check_size(f"Entry {name!r}", size)
         file = self._file
         file.write(struct.pack("<I", _ENTRY_START) + pack_string(name))
-        position, compressed_size = file.tell(), 0
+        position = file.tell()
+        compressed_size = 0
         file.write(_SIZES.pack(size, 0, 0))
         if self._compress:
             deflater = zlib.compressobj(wbits=31)
@@ -128,7 +132,7 @@ def _check_size(where: str, size: int) -> None:
         )
 
 
-def _bundle_members(bundle: Path) -> list[Path]:
+def bundle_members(bundle: Path) -> list[Path]:
     def locate(name: str) -> Path:
         # RASR reads a relative name from the working folder. Beside the bundle is the fallback.
         beside = bundle.parent / (name := file_name(name))
@@ -174,7 +178,8 @@ def _read_table(file: BinaryIO, path: Path, size: int) -> dict[str, _Entry]:
     reader = Reader(file.read(gaps - table), f"The table of the archive {path}")
     entries = {}
     for _ in range(reader.u32()):
-        name, (position, plain, compressed) = reader.string(), reader.unpack("QII")
+        name = reader.string()
+        position, plain, compressed = reader.unpack("QII")
         if position + (compressed or plain) > table:
             raise reader.damaged(f"entry {name!r} lies outside the file")
         entries[name] = _Entry(path, position, plain, compressed)

@@ -10,7 +10,8 @@ class Reader:
     """A cursor over bytes that never reads past their end. `where` names them in errors."""
 
     def __init__(self, content: bytes, where: str, position: int = 0) -> None:
-        self._content, self._where = content, where
+        self._content = content
+        self._where = where
         self.position = position
 
     @property

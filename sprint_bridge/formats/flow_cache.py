@@ -14,8 +14,11 @@ from sprint_bridge.formats.binary import Reader, pack_string, pack_varint
 from sprint_bridge.limits import MAX_ENTRY_BYTES, MAX_SEGMENT_FRAMES
 
 FRAME_SECONDS = 0.01
-_FEATURES, _ALIGNMENT = "vector-f32", "flow-alignment"
-_WITH_ALPHABET, _STATES, _EMISSIONS = b"AALPHRLE", b"ALIGNRLE", b"ALIGNEMI"
+_FEATURES = "vector-f32"
+_ALIGNMENT = "flow-alignment"
+_WITH_ALPHABET = b"AALPHRLE"
+_STATES = b"ALIGNRLE"
+_EMISSIONS = b"ALIGNEMI"
 _WEIGHTED = 2**31
 _BLOCK_BYTES = 2**22
 
@@ -78,7 +81,8 @@ def read_alignment(archive: Archive, name: str) -> Alignment:
     reader = Reader(archive.read(name), archive.where(name))
     if (count := _block_header(reader, _ALIGNMENT, archive.where(name))) != 1:
         raise reader.damaged(f"it holds {count} alignments instead of one")
-    magic, size = reader.take(8), reader.u32()
+    magic = reader.take(8)
+    size = reader.u32()
     if magic not in (_WITH_ALPHABET, _STATES, _EMISSIONS):
         raise reader.damaged(f"its alignment type {magic!r} is unknown")
     items = _weighted_items(reader, size - _WEIGHTED) if size >= _WEIGHTED else _runs(reader, size)
@@ -116,7 +120,8 @@ def _packets(features: Array, times: Array) -> Iterator[bytes]:
     for start in range(0, len(features), step):
         values = features[start : start + step]
         packets = np.empty(len(values), packet)
-        packets["dimension"], packets["values"] = features.shape[1], values
+        packets["dimension"] = features.shape[1]
+        packets["values"] = values
         packets["times"] = times[start : start + step]
         yield packets.tobytes()
 
@@ -173,7 +178,8 @@ def _weighted_items(reader: Reader, version: int) -> list[tuple[int, int, float]
         raise reader.damaged(f"its weighted alignment has the unknown version {version}")
     layout, full_weight = ("H", 65535) if version == 1 else ("f", 1)
     items: list[tuple[int, int, float]] = []
-    frame, total = -1, reader.varint()
+    frame = -1
+    total = reader.varint()
     while len(items) < total:
         header = reader.varint()
         frame = reader.varint() if header % 2 else frame + 1

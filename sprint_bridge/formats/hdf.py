@@ -73,7 +73,8 @@ class HdfReader(SequenceFile):
         self._names = {"data": "inputs"} if "inputs" in file else {}
         if "targets/data" in file:
             self._names |= {key: f"targets/data/{key}" for key in sorted(file["targets/data"])}
-        tags, table = file["seqTags"][()], np.asarray(file["seqLengths"][()], np.int64)
+        tags = file["seqTags"][()]
+        table = np.asarray(file["seqLengths"][()], np.int64)
         table = table[:, None] if table.ndim == 1 else table
         if table.shape[1] == 1:  # The old layout has one length for all keys.
             table = np.repeat(table, len(self._names), axis=1)
@@ -158,7 +159,8 @@ class HdfWriter:
         self._raw.raise_failure()
 
     def finish(self) -> None:
-        file, dimension = self._file, self._file["inputs"].shape[1]
+        file = self._file
+        dimension = self._file["inputs"].shape[1]
         file["seqLengths"] = np.array([[length, 0] for length in self._lengths], np.int32)
         file.create_dataset("seqTags", data=self._tags, dtype=h5py.string_dtype())
         if "times" in file and len(file["times"]) != len(file["inputs"]):

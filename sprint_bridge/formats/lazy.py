@@ -47,7 +47,8 @@ class OpenFile:
     """A file that stays open as long as its lazy arrays exist, so it may be removed meanwhile."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self.content = path, path.open("rb")
+        self._path = path
+        self.content = path.open("rb")
         weakref.finalize(self, self.content.close)
         self._modified = self._modification_time()
 
@@ -64,7 +65,8 @@ class OpenFile:
         missing = array.data.cast("B")
         try:
             while missing and (count := os.preadv(self.content.fileno(), [missing], offset)):
-                missing, offset = missing[count:], offset + count
+                missing = missing[count:]
+                offset = offset + count
             if missing or self._modification_time() != self._modified:
                 raise DataError(f"The checkpoint {self._path} changed while it was in use.")
         except OSError as error:

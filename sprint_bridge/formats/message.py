@@ -48,7 +48,8 @@ def read_message(read: Callable[[int], bytes]) -> Any:
     def restore(value: dict[str, Any]) -> Any:
         if _ARRAY not in value:
             return value
-        dtype, shape = np.dtype(value[_ARRAY][0]), value[_ARRAY][1]
+        dtype = np.dtype(value[_ARRAY][0])
+        shape = value[_ARRAY][1]
         return np.frombuffer(exactly(math.prod(shape) * dtype.itemsize), dtype).reshape(shape)
 
     try:

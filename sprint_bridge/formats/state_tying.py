@@ -65,7 +65,8 @@ def tied_classes(
         raise DataError(f"{where} holds allophone states. Give `state_tying` (--state-tying).")
 
     def tied(label: int) -> int:
-        allophone, state = label % (1 << _STATE_SHIFT), label >> _STATE_SHIFT
+        allophone = label % (1 << _STATE_SHIFT)
+        state = label >> _STATE_SHIFT
         if label in alignment.symbols:
             symbol = alignment.symbols[label]
         elif allophones is not None and allophone < len(allophones):

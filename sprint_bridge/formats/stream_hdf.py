@@ -20,7 +20,8 @@ class StreamHdfReader(SequenceFile):
 
     @override
     def _index(self, file: Any) -> tuple[Array, dict[str, Array]]:
-        streams, tags = file["streams"], file["seq_names"][()]
+        streams = file["streams"]
+        tags = file["seq_names"][()]
         if self._input_stream not in streams:
             raise ValueError(
                 f"it has the streams {', '.join(streams)}, but `input_stream_name` is "

@@ -36,7 +36,8 @@ def open_tf_checkpoint(prefix: Path) -> LazyWeights:
         for _, handle in _block(index, footer, where)
         for name, value in _block(index, Reader(handle, where), where)
     }
-    shards, open_file = entries.pop("", {}).get(1, 1), functools.cache(OpenFile)
+    shards = entries.pop("", {}).get(1, 1)
+    open_file = functools.cache(OpenFile)
     return {
         name: _variable(prefix, name, entry, shards, open_file)
         for name, entry in entries.items()
@@ -55,9 +56,12 @@ def _block(index: bytes, handle: Reader, where: str) -> Iterator[tuple[bytes, by
     if outer.u32() != masked_checksum(content) or content[-1] != 0:
         raise outer.damaged("a checksum is wrong")
     restarts = int.from_bytes(content[-5:-1], "little")
-    reader, key = Reader(content[: -5 - 4 * restarts], where), b""
+    reader = Reader(content[: -5 - 4 * restarts], where)
+    key = b""
     while reader.remaining:
-        shared, unshared, value_size = reader.varint(), reader.varint(), reader.varint()
+        shared = reader.varint()
+        unshared = reader.varint()
+        value_size = reader.varint()
         key = key[:shared] + reader.take(unshared)
         yield key, reader.take(value_size)
 
@@ -86,7 +90,8 @@ def _variable(
     if _SLICES in entry:
         raise DataError(f"{where} is stored in slices, which is not supported.")
     try:
-        file, offset = open_file(path), entry.get(_OFFSET, 0)
+        file = open_file(path)
+        offset = entry.get(_OFFSET, 0)
         file.content.seek(offset)
         content = file.content.read(entry.get(_SIZE, 0))
     except OSError as error:

@@ -24,8 +24,10 @@ def files_of(prefix: Path) -> list[Path]:
 
 
 def write_tf_checkpoint(prefix: Path, variables: Weights, retry_seconds: float = 0.0) -> None:
-    one_shard, first_version = _number(1, 1), _message(3, _number(1, 1))
-    entries, data = {b"": one_shard + first_version}, bytearray()
+    one_shard = _number(1, 1)
+    first_version = _message(3, _number(1, 1))
+    entries = {b"": one_shard + first_version}
+    data = bytearray()
     for name in sorted(variables, key=str.encode):
         content = variables[name].tobytes()
         entries[name.encode()] = _entry(variables[name], len(data), content)
@@ -71,7 +73,8 @@ def _table(entries: dict[bytes, bytes]) -> bytes:
             b"\0" + pack_varint(len(k)) + pack_varint(len(v)) + k + v for k, v in items.items()
         )
         block = b"".join(sizes) + struct.pack("<II", 0, 1)
-        handle, uncompressed = pack_varint(len(table)) + pack_varint(len(block)), b"\0"
+        handle = pack_varint(len(table)) + pack_varint(len(block))
+        uncompressed = b"\0"
         table.extend(
             block + uncompressed + struct.pack("<I", masked_checksum(block + uncompressed))
         )

@@ -5,24 +5,22 @@ from typing import Any
 import numpy as np
 
 from sprint_bridge.arrays import Array
-from sprint_bridge.audio.front_end import FRAMES_PER_SECOND, FrontEnd
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.data.frame_rate import at_input_rate
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.errors import ConfigError, SegmentError
 from sprint_bridge.limits import MAX_SEGMENT_FRAMES
 from sprint_bridge.plugin.boundary import callback, one_message
+from sprint_bridge.scoring.fed_frames import FedFrames
 from sprint_bridge.scoring.loading import find_model
 from sprint_bridge.scoring.scorer import Scorer, costs_of_posteriors, scaled_log_prior
 
 _WHOLE_SEGMENTS = -1
-_FULL_SCALE = 32768  # RASR's samples are on the scale of 16 bits.
 
 
 class PythonFeatureScorer:
     """Collects a segment's frames, scores them at once, and hands out one row of costs a frame.
 
-    With `rasr_input:samples`, a frame is 10 ms of samples, for the model's own front end.
     A subclass, named `SprintInterfacePythonFeatureScorer` in the config, may override
     `get_features`, `get_posteriors` and `get_segment_name`. It passes its keywords on.
     """
@@ -30,7 +28,6 @@ class PythonFeatureScorer:
     def __init__(self, settings: Settings, callback: Any = None, **_: Any) -> None:
         self.callback = callback
         self._settings = settings
-        self._front_end: FrontEnd | None = None
         self.input_dim = self.output_dim = 0
         self._features: list[Array] = []
         self._costs: Array = np.zeros((0, 0), np.float32)
@@ -43,10 +40,7 @@ class PythonFeatureScorer:
         # A subclass may make features of another dimension than RASR's.
         given = 0 if takes_samples or self._overrides("get_features") else input_dim
         model = find_model(self._settings, given, output_dim)
-        if takes_samples:
-            self._front_end = model.graph.front_end
-            if self._front_end is None:
-                raise ConfigError(f"`rasr_input` is samples, but {model} has no `front_end`.")
+        self._fed = FedFrames(model, input_dim)
         self._scorer = Scorer(model)
         is_own = self._overrides("get_posteriors")
         self._scorer.check_dimensions(given, 0 if is_own else output_dim, "mixture set")
@@ -86,12 +80,11 @@ class PythonFeatureScorer:
             return
         segment = self._segment(num_frames)
         costs = self._scorer.costs(segment, self._prior)
-        # A front end's window ends a frame or two before the samples do.
-        self._costs = at_input_rate(costs, segment.frames if self._front_end else num_frames)
+        self._costs = self._fed.one_row_each(costs, num_frames, segment.frames)
 
     def get_scores(self, time: int) -> Array:
         """Returns the costs [C] of one frame. They stay available until `reset`."""
-        row: Array = self._costs[min(time, len(self._costs) - 1)]
+        row: Array = self._costs[time]
         return row
 
     def exit(self) -> None:
@@ -99,10 +92,7 @@ class PythonFeatureScorer:
 
     def get_features(self, num_frames: int | None = None) -> Array:
         """Returns (dimension, time)."""
-        frames = self._features[:num_frames]
-        if self._front_end is None:
-            return np.array(frames, np.float32).T
-        return self._front_end.features(_samples(frames, self._front_end)).T
+        return self._fed.features(np.array(self._features[:num_frames], np.float32)).T
 
     def get_posteriors(self, num_frames: int | None = None) -> Array:
         """Returns probabilities (classes, time)."""
@@ -119,13 +109,3 @@ class PythonFeatureScorer:
 
     def _overrides(self, method: str) -> bool:
         return getattr(type(self), method) is not getattr(PythonFeatureScorer, method)
-
-
-def _samples(frames: list[Array], front_end: FrontEnd) -> Array:
-    """Joins frames of 10 ms, whose length tells their rate. The last may be shorter."""
-    if len(frames) > 1 and len(frames[0]) != front_end.frame_samples:
-        raise SegmentError(
-            f"RASR sends {len(frames[0]) * FRAMES_PER_SECOND} samples a second, but the model "
-            f"takes {front_end.sample_rate}. Convert the audio to one channel at that rate."
-        )
-    return np.concatenate(frames, dtype=np.float32) / _FULL_SCALE

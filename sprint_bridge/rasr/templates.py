@@ -2,7 +2,6 @@
 
 import re
 import sys
-from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
 
@@ -29,57 +28,42 @@ MODES = {
     ),
     **dict.fromkeys(("lattices-merge", "mmi", "smbr"), "lattice-processor"),
 }
-# Those, and the ones that only `build` writes.
-TOOLS = {
-    **MODES,
-    **dict.fromkeys(("align-trainer", "cart-examples", "cart"), "acoustic-model-trainer"),
-    "automata-ctc": "nn-trainer",
-    "recognize-states": "flf-tool",
-}
 
 
-def variables_of(mode: str) -> list[str]:
-    return list(dict.fromkeys(re.findall(r"\$\(([A-Z_]+)\)", _template(mode).text())))
+class Template:
+    """A shipped config, whose upper-case variables get `values`."""
 
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.config = RasrConfig.read(TEMPLATES / f"{name}.config", {"*.CONFIGS": "."})
+        self.config.drop_overridden()
+        self.variables = list(dict.fromkeys(re.findall(r"\$\(([A-Z_]+)\)", self.config.text())))
+        self.values: dict[str, object] = {}
+        self._files: dict[Path, bytes] = {}
 
-def keys_of(mode: str) -> set[str]:
-    return set(_template(mode).settings)
+    @property
+    def unset(self) -> list[str]:
+        return [name for name in self.variables if name not in self.values]
 
+    def add_file(self, variable: str, path: Path, content: bytes) -> None:
+        self.values[variable] = path
+        self._files[path] = content
 
-def render(
-    mode: str, path: Path, given: Mapping[str, object], settings: Mapping[str, object]
-) -> tuple[dict[Path, bytes], list[str]]:
-    """Returns the config for `path` with the files beside it, and the variables still unset.
-
-    Args:
-        given: the values of variables. CONFIGS is how RASR will reach the folder of `path`.
-        settings: values by their full key, which replace the template's or are added to them.
-    """
-    folder = path.absolute().parent
-    config = _template(mode)
-    used = variables_of(mode)
-    flows = re.findall(r"[\w-]+\.flow", config.text())
-    files = {folder / name: (TEMPLATES / name).read_bytes() for name in flows}
-    values = {"PYTHON": sys.executable, "CONFIGS": folder, **{k: v for k, v in given.items() if v}}
-    if "MIXTURES" in used:
-        if not {"INPUT_DIM", "CLASSES"} <= values.keys():
-            raise ConfigError(
-                "The mixture set needs the sizes. Give --model, or --input-dim and --classes."
-            )
-        sizes = [int(str(values[name])) for name in ("INPUT_DIM", "CLASSES")]
-        mixtures = "placeholder.{}x{}.mix".format(*sizes)
-        values["MIXTURES"] = f"{values['CONFIGS']}/{mixtures}"
-        files[folder / mixtures] = placeholder_mixture_set(*sizes)
-    for key, value in settings.items():
-        config.set(key, value)
-    title, *rest = config.text().splitlines()
-    unset = [name for name in used if name not in values]
-    lines = [f"{name} = {literal(name, values[name])}" for name in used if name in values]
-    lines += [f"# Set {name} here, or give --*.{name}=..." for name in unset]
-    return files | {path: "\n".join([title, "[*]", *lines, "", *rest, ""]).encode()}, unset
-
-
-def _template(mode: str) -> RasrConfig:
-    config = RasrConfig.read(TEMPLATES / f"{mode}.config", {"*.CONFIGS": "."})
-    config.drop_overridden()
-    return config
+    def files(self, path: Path) -> dict[Path, bytes]:
+        """Returns the config for an absolute `path`, and the files that go beside it."""
+        self.values |= {"PYTHON": sys.executable, "CONFIGS": path.parent}
+        if "MIXTURES" in self.variables:
+            if not {"INPUT_DIM", "CLASSES"} <= self.values.keys():
+                raise ConfigError(
+                    "The mixture set needs the sizes. Give --model, or --input-dim and --classes."
+                )
+            sizes = [int(str(self.values[name])) for name in ("INPUT_DIM", "CLASSES")]
+            mixtures = path.with_name("placeholder.{}x{}.mix".format(*sizes))
+            self.add_file("MIXTURES", mixtures, placeholder_mixture_set(*sizes))
+        title, _, body = self.config.text().partition("\n")
+        known = [name for name in self.variables if name in self.values]
+        lines = [f"{name} = {literal(name, self.values[name])}" for name in known]
+        lines += [f"# Set {name} here, or give --*.{name}=..." for name in self.unset]
+        names = re.findall(r"[\w-]+\.flow", body)
+        flows = {path.with_name(name): (TEMPLATES / name).read_bytes() for name in names}
+        return self._files | flows | {path: "\n".join([title, "[*]", *lines, "", body]).encode()}

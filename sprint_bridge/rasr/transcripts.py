@@ -31,7 +31,8 @@ def logged_segments(log: str) -> Iterator[LoggedSegment]:
     for text in parts or [part for part in re.findall(unnamed, log, re.S) if "<orth" in part]:
         name = re.search(r'full-name="([^"]*)"', text)
         speaker = re.search(r'<speaker\b[^>]*\bname="([^"]*)"', text)
-        reference, recognised = logged_words(text, "reference"), logged_words(text)
+        reference = logged_words(text, "reference")
+        recognised = logged_words(text)
         yield LoggedSegment(
             _attribute(name[1]) if name else "",
             _attribute(speaker[1]) if speaker else None,

@@ -31,7 +31,8 @@ def may_have_gpu() -> bool:
 
 
 def open_backend(model: ModelSource, rasr_gpu: int = -1) -> Backend:
-    scorer, device = model.settings.scorer, model.settings.device
+    scorer = model.settings.scorer
+    device = model.settings.device
     try:
         computation = Computation(model.graph, training=False)
         problem = obstacle(computation) if instruction_set() else WHY_MISSING

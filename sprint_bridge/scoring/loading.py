@@ -19,6 +19,7 @@ from sprint_bridge.formats.rasr_config import SCALE_KEYS, RasrConfig
 from sprint_bridge.formats.system import (
     MODEL,
     MODEL_CONFIG,
+    PRIOR,
     SEARCH_CONFIG,
     SystemFolder,
     open_system,
@@ -39,7 +40,6 @@ from sprint_bridge.graph.weights import (
 from sprint_bridge.log import log
 
 _DEFAULT_PRIOR_SCALE = 0.7
-_SYSTEM_PRIOR = "prior.xml"
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class ModelSource:
     def prior_file(self) -> str:
         """The one that the settings name, or a system's if it is of this output."""
         if self.system and self._has_trained_target and not self.settings.scorer.prior_file:
-            return str(self.system.path / _SYSTEM_PRIOR)
+            return str(self.system.path / (self._search_config.get("prior-file") or PRIOR))
         return self.settings.scorer.prior_file
 
     @property
@@ -68,10 +68,7 @@ class ModelSource:
         """The one that the settings give, or else the one that a system was tuned to."""
         if self.settings.scorer.prior_scale is not None:
             return self.settings.scorer.prior_scale
-        if self.system is None:
-            return _DEFAULT_PRIOR_SCALE
-        search = RasrConfig.read(self.system.path / SEARCH_CONFIG)
-        return search.number(SCALE_KEYS["prior"], _DEFAULT_PRIOR_SCALE)
+        return self._search_config.number(SCALE_KEYS["prior"], _DEFAULT_PRIOR_SCALE)
 
     def log_prior(self, classes: int) -> Array | None:
         """Returns the floored prior [C] of `prior_file`, or else the stored one."""
@@ -87,6 +84,10 @@ class ModelSource:
         return floored(stored, f"The prior in {self}")
 
     @property
+    def _search_config(self) -> RasrConfig:
+        return RasrConfig.read(self.system.path / SEARCH_CONFIG) if self.system else RasrConfig()
+
+    @property
     def _has_trained_target(self) -> bool:
         graphs = [graph for graph in (stored_graph(self.checkpoint), self.graph) if graph]
         return len({graph.target_of(graph.output) for graph in graphs} - {""}) < 2
@@ -99,7 +100,8 @@ class ModelSource:
 
     def weights(self, computation: Computation) -> LazyWeights:
         """Returns the values of its parameters."""
-        loading, shapes = self.settings.loading, computation.weight_shapes
+        loading = self.settings.loading
+        shapes = computation.weight_shapes
         weights = lazily_in_our_layout(self.checkpoint, self.graph) if self.checkpoint else {}
         if self.checkpoint is None and loading.allow_random:
             weights = as_lazy(_random_weights(shapes, self.settings.seed))
@@ -209,7 +211,8 @@ def _chosen_checkpoint(loading: LoadSettings) -> tuple[Path | None, str]:
 
 def _random_weights(shapes: Shapes, seed: int) -> Weights:
     log.warning("Scoring with random weights, as `allow_random_model_init` permits.")
-    random, weights = np.random.default_rng(seed), {}
+    random = np.random.default_rng(seed)
+    weights = {}
     for name, shape in sorted(shapes.items()):
         if len(shape) < 2:
             is_factor = name.endswith(("/variance", "/gamma", "/scale"))

@@ -17,7 +17,8 @@ from sprint_bridge.server.limits import (
     Refusal,
 )
 
-_VALUES_IN_JSON_PIECE, _BYTES_IN_NPY_PIECE = 2**13, 2**18
+_VALUES_IN_JSON_PIECE = 2**13
+_BYTES_IN_NPY_PIECE = 2**18
 _LONGEST_NPY_HEADER = 2**14
 
 
@@ -33,7 +34,8 @@ def from_json(body: bytearray, most_frames: int) -> Any:
 
 def from_npy(body: bytearray) -> Array:
     """Believes the header's shape only as far as the body bears it out, and never unpickles."""
-    file, formats = io.BytesIO(body[:_LONGEST_NPY_HEADER]), np.lib.format
+    file = io.BytesIO(body[:_LONGEST_NPY_HEADER])
+    formats = np.lib.format
     try:
         is_first = formats.read_magic(file) == (1, 0)
         read_header = formats.read_array_header_1_0 if is_first else formats.read_array_header_2_0

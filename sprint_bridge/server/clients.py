@@ -76,10 +76,13 @@ class Uploads:
     """Receives request bodies, of which only so many bytes may be under way at once."""
 
     def __init__(self, limits: ServerLimits) -> None:
-        self._limits, self._bytes = limits, 0
+        self._limits = limits
+        self._bytes = 0
 
     async def receive(self, request: web.Request) -> bytearray:
-        limits, body, patience = self._limits, bytearray(), _Patience(self._limits.client_seconds)
+        limits = self._limits
+        body = bytearray()
+        patience = _Patience(self._limits.client_seconds)
         try:
             self._check_size(request.content_length or 0)
             while not request.content.at_eof():
@@ -106,7 +109,8 @@ class Download:
     """A response that is made piece by piece, no faster than the client reads it."""
 
     def __init__(self, request: web.Request, content_type: str, limits: ServerLimits) -> None:
-        self._request, self._patience = request, _Patience(limits.client_seconds)
+        self._request = request
+        self._patience = _Patience(limits.client_seconds)
         self.response = web.StreamResponse(headers={"Content-Type": content_type})
 
     async def send(self, pieces: Iterable[bytes]) -> None:

@@ -40,7 +40,8 @@ class Jobs:
     """Used from the event loop alone; one other thread scores."""
 
     def __init__(self, scorer: Scorer, limits: ServerLimits) -> None:
-        self._scorer, self._limits = scorer, limits
+        self._scorer = scorer
+        self._limits = limits
         self._executor = ThreadPoolExecutor(1)
         self._jobs: dict[str, _Job] = {}
         self._expiries: dict[str, asyncio.TimerHandle] = {}
@@ -48,7 +49,8 @@ class Jobs:
         self._bytes = self.waiting = 0
 
     def submit(self, segment: Segment) -> str:
-        limits, graph = self._limits, self._scorer.graph
+        limits = self._limits
+        graph = self._scorer.graph
         size = segment.frames * self._scorer.output_dim * 4 + len(segment.name or "") + 2048
         if segment.frames > limits.frames or size > limits.result_bytes:
             most = min(limits.frames, limits.result_bytes // (self._scorer.output_dim * 4))
@@ -68,7 +70,8 @@ class Jobs:
         key = secrets.token_hex(16)
         outcome = asyncio.get_running_loop().run_in_executor(self._executor, self._score, segment)
         self._jobs[key] = _Job(segment.name, outcome, size)
-        self._bytes, self.waiting = self._bytes + size, self.waiting + 1
+        self._bytes = self._bytes + size
+        self.waiting = self.waiting + 1
         outcome.add_done_callback(lambda _: self._note_finished(key))
         return key
 

@@ -4,7 +4,9 @@ import ipaddress
 from dataclasses import dataclass
 
 BODIES_AT_ONCE = 4
-LONGEST_WAIT_SECONDS, LONGEST_NAME, LONGEST_RPC_BATCH = 60.0, 4096, 32
+LONGEST_WAIT_SECONDS = 60.0
+LONGEST_NAME = 4096
+LONGEST_RPC_BATCH = 32
 
 
 @dataclass(frozen=True)

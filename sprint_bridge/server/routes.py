@@ -12,7 +12,8 @@ from sprint_bridge.server.clients import Download, Uploads
 from sprint_bridge.server.jobs import Jobs, Result
 from sprint_bridge.server.limits import LONGEST_RPC_BATCH, Refusal, ServerLimits
 
-_NPY, _JSON = "application/x-npy", "application/json; charset=utf-8"
+_NPY = "application/x-npy"
+_JSON = "application/json; charset=utf-8"
 
 
 class Routes:

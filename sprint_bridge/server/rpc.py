@@ -8,8 +8,11 @@ from sprint_bridge.server.bodies import as_seconds, as_segment
 from sprint_bridge.server.jobs import Jobs
 from sprint_bridge.server.limits import LONGEST_NAME, Refusal
 
-PARSE_ERROR, _INVALID_REQUEST, _NO_METHOD = -32700, -32600, -32601
-_INVALID_PARAMS, _REFUSED = -32602, -32000
+PARSE_ERROR = -32700
+_INVALID_REQUEST = -32600
+_NO_METHOD = -32601
+_INVALID_PARAMS = -32602
+_REFUSED = -32000
 _PARAMETERS = {"classify": ("data", "name"), "result": ("id", "wait")}
 
 
@@ -31,7 +34,8 @@ def begin(call: Any, jobs: Jobs) -> bytes | ResultCall | None:
     if not isinstance(call, dict) or not isinstance(call.get("method"), str) or not has_plain_id:
         refusal = Refusal(400, "A call needs a `method`, and its `id` must be short.")
         return failure(None, refusal, _INVALID_REQUEST)
-    names, given = _PARAMETERS.get(call["method"], ()), call.get("params", {})
+    names = _PARAMETERS.get(call["method"], ())
+    given = call.get("params", {})
     given = dict(zip(names, given, strict=False)) if isinstance(given, list) else given
     answer: bytes | ResultCall
     try:

@@ -11,7 +11,8 @@ from sprint_bridge.language.vocabulary import is_alphabet
 from sprint_bridge.log import log
 from sprint_bridge.scoring.model import AcousticModel
 
-_SPACES, _SPACE_LEMMA = (" ", "<space>"), "[SPACE]"
+_SPACES = (" ", "<space>")
+_SPACE_LEMMA = "[SPACE]"
 
 
 def ctc_lexicon(model: AcousticModel | None, lexicon: Path | None, lm: Path | None) -> bytes | None:

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from rapidfuzz.distance import Levenshtein
 
-from sprint_bridge.arrays import Array
 from sprint_bridge.engine.sprint_loss import frame_errors
-from sprint_bridge.kernels.full_sum import Automaton, full_sum
-from sprint_bridge.rasr.transcripts import edit_distance
+from sprint_bridge.kernels.full_sum import full_sum
 from sprint_bridge.scoring.model import AcousticModel
+from sprint_bridge.search.transcript_graph import ctc_graph
 from sprint_bridge.tasks.inputs import Data
 from sprint_bridge.tasks.scored_data import ScoredData, chosen_data
 
@@ -49,8 +49,9 @@ def evaluate(model: AcousticModel, data: Data | None = None) -> Evaluation:
     scores = []
     for segment, values, labels in scored.with_references():
         if model.blank is not None:
-            loss = full_sum(_ctc_automaton(labels, model.blank), values)[0]
-            errors = edit_distance(labels.tolist(), model.best_classes(values).tolist())
+            graph = ctc_graph([[labels.tolist()]] if len(labels) else [], model.blank)
+            loss = full_sum(graph.automaton, values)[0]
+            errors = Levenshtein.distance(labels.tolist(), model.best_classes(values).tolist())
         else:
             picked = labels * values if labels.ndim == 2 else values[np.arange(len(values)), labels]
             loss = -picked.sum(dtype=np.float64)
@@ -64,15 +65,3 @@ def classify(model: AcousticModel, data: Data) -> Iterator[tuple[str, list[str]]
     """Yields each segment's name and best labels."""
     for segment, values in ScoredData(model, data, "Classifying").outputs(as_log=False):
         yield segment.name or "", [model.labels[label] for label in model.best_classes(values)]
-
-
-def _ctc_automaton(labels: Array, blank: int) -> Automaton:
-    """State s + 1 means that the latest frame was symbol s of blank, label, blank, and so on."""
-    symbols = [blank, *(symbol for label in labels.tolist() for symbol in (label, blank))]
-    edges = []
-    for index, symbol in enumerate(symbols):
-        can_skip = index == 1 or (index > 1 and symbol != symbols[index - 2])
-        for origin in (index + 1, index, *[index - 1] * can_skip):
-            ends = (index + 1, *[len(symbols) + 1] * (index >= len(symbols) - 2))
-            edges += [(origin, end, symbol) for end in ends]
-    return Automaton(np.array(edges, np.int32).T, np.zeros(len(edges), np.float32))

@@ -71,10 +71,12 @@ def export(
 def _largest_difference(
     live: Scorer, exported: _Scoring, path: Path, repeat: bool = False
 ) -> float:
-    random, largest = np.random.default_rng(0), 0.0
+    random = np.random.default_rng(0)
+    largest = 0.0
     for frames in _CHECKED_LENGTHS:
         segment = _random_segment(live.computation, frames, random)
-        expected, actual = _scores(live, segment), exported(segment)
+        expected = _scores(live, segment)
+        actual = exported(segment)
         expected = at_input_rate(expected, frames) if repeat else expected
         same_shape = actual.shape == expected.shape
         difference = float(np.abs(actual - expected).max()) if same_shape else np.inf

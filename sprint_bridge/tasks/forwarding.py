@@ -1,17 +1,16 @@
 """A model's outputs on some data, streamed into a file."""
 
-import contextlib
 import math
 import os
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from contextlib import closing
 
 import numpy as np
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.data.frame_rate import at_input_rate
 from sprint_bridge.data.segment import Segment
-from sprint_bridge.formats.archive import ArchiveWriter
+from sprint_bridge.formats.archive import new_archive
 from sprint_bridge.formats.atomic import written_aside
 from sprint_bridge.formats.flow_cache import most_frames_in_entry, write_features
 from sprint_bridge.formats.hdf import HdfWriter
@@ -51,14 +50,15 @@ def forward(
     if repeat:
         outputs = ((segment, at_input_rate(values, segment.frames)) for segment, values in outputs)
     results = _timed(outputs)
-    with written_aside(path) as aside:
-        if is_cache:
-            _write_cache(aside, results, compress)
-            return
-        with contextlib.closing(HdfWriter(aside, model.labels, compress)) as writer:
+    if is_cache:
+        with new_archive(path, compress) as cache:
             for result in results:
-                writer.add(*result)
-            writer.finish()
+                write_features(cache, *result)
+        return
+    with written_aside(path) as aside, closing(HdfWriter(aside, model.labels, compress)) as writer:
+        for result in results:
+            writer.add(*result)
+        writer.finish()
 
 
 def _timed(results: Iterable[tuple[Segment, Array]]) -> Iterator[tuple[str, Array, Array | None]]:
@@ -69,13 +69,3 @@ def _timed(results: Iterable[tuple[Segment, Array]]) -> Iterator[tuple[str, Arra
             cuts = np.arange(len(values) + 1) * len(times) // max(len(values), 1)
             times = np.stack([times[cuts[:-1], 0], times[cuts[1:] - 1, 1]], axis=1)
         yield segment.name or "", values, times
-
-
-def _write_cache(
-    path: Path, results: Iterable[tuple[str, Array, Array | None]], compress: bool
-) -> None:
-    with path.open("wb") as file:
-        writer = ArchiveWriter(file, compress)
-        for result in results:
-            write_features(writer, *result)
-        writer.finish()

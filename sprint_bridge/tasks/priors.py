@@ -53,7 +53,8 @@ def priors(
 
 def _estimate(model: AcousticModel, data: Data, method: str) -> Array:
     scored = ScoredData(model, data, "Estimating")
-    total, frames = np.zeros(model.classes), 0
+    total = np.zeros(model.classes)
+    frames = 0
     if method != "counts":
         for _, values in scored.outputs(as_log=True):
             if method == "mean":

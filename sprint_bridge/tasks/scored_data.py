@@ -43,9 +43,12 @@ class ScoredData:
 
     def __init__(self, model: AcousticModel, data: Data, title: str) -> None:
         settings = model.settings
-        self._dataset, self._title = open_data(data, "data", settings), title
-        self._model, self._may_skip = model, settings.task.skip_bad_segments
-        self._skips, self._count = Counter[str](), 0
+        self._dataset = open_data(data, "data", settings)
+        self._title = title
+        self._model = model
+        self._may_skip = settings.task.skip_bad_segments
+        self._skips = Counter[str]()
+        self._count = 0
 
     def outputs(
         self, as_log: bool, most_frames: float = math.inf

@@ -13,9 +13,10 @@ from sprint_bridge.errors import ConfigError
 from sprint_bridge.extras import require_extra
 from sprint_bridge.formats.atomic import write_file
 from sprint_bridge.log import ensure_logging
+from sprint_bridge.rasr.recognition_config import RecognitionConfig
 from sprint_bridge.search.tuning import Tuning, descend, grid
 from sprint_bridge.tasks.inputs import new_output
-from sprint_bridge.tasks.stored_recognition import StoredRecognition, errors_in_rasr
+from sprint_bridge.tasks.stored_scores import StoredScores
 
 
 def tune(
@@ -45,19 +46,19 @@ def tune(
     given = {"lm": lm_scales, "prior": prior_scales, "transition": transition_scales}
     lists = {name: values for name, values in given.items() if values}
     with tempfile.TemporaryDirectory(prefix="sprint-bridge-tune-") as scratch:
-        recognition = StoredRecognition(Path(config), settings or {}, Path(scratch))
-        start = recognition.scales
+        stored = StoredScores(RecognitionConfig(Path(config), settings or {}), Path(scratch))
+        start = stored.scales
         if absent := lists.keys() - start.keys():
             raise ConfigError(f"{config} has no {min(absent)} scale. Leave its list out.")
-        job = recognition.prepare()
-        count = functools.partial(errors_in_rasr, job, recognition.keys, jobs or cpu_threads())
+        stored.store()
+        count = functools.partial(stored.count_errors, at_once=jobs or cpu_threads())
         if lists:
             tuning = grid(count, {name: lists.get(name, [value]) for name, value in start.items()})
         else:
             tuning = descend(count, start)
     if plot is not None:
         write_file(Path(plot), _picture(tuning))
-    return replace(tuning, keys=recognition.original_keys)
+    return replace(tuning, keys=stored.keys)
 
 
 def _picture(tuning: Tuning) -> bytes:

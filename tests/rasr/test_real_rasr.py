@@ -9,7 +9,7 @@ import pytest
 
 from sprint_bridge import api
 from sprint_bridge.corpus.bliss import read_corpus
-from sprint_bridge.rasr.templates import MODES, TOOLS
+from sprint_bridge.rasr.templates import MODES
 from sprint_bridge.rasr.transcripts import logged_words
 from sprint_bridge.tasks.inputs import all_segments
 from tests.support import (
@@ -42,8 +42,11 @@ def test_every_shipped_config_is_run_here():
     included = re.findall(
         r"/([\w-]+)\.config", "".join(p.read_text() for p in shipped.glob("*.config"))
     )
-    assert {path.stem for path in shipped.glob("*.config")} == {*TOOLS, *included}
-    # The tests of `build` run those that are no modes.
+    assert {path.stem for path in shipped.glob("*.config")} == {
+        *MODES,
+        *included,
+        "recognize-system",
+    }
     assert [mode for mode in MODES if f'"{mode}"' not in source] == []
 
 

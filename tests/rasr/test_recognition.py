@@ -1,6 +1,7 @@
 """State tyings, tuning, CTC and low frame rates in real RASR, on the synthetic task."""
 
 import math
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -62,15 +63,18 @@ def test_tune_equals_rasrs_own_runs_and_scores_once(mode, rasr, trained, monkeyp
     given = {"model": trained, "prior": "prior.xml", "transition_scale": 0.2, "prior_scale": 0.3}
     Path("own.log").write_text(rasr.run(mode, "dev", lm_scale=150, **given).stdout)
     rasr.write(mode, "dev", more="[*]\nlog.channel = own.log", corpus=None, **given)
-    files, calls, stream = sorted(Path().rglob("*")), [], Scorer.stream
-    monkeypatch.setattr(Scorer, "stream", lambda *given: calls.append(1) or stream(*given))
+    files, calls, score = sorted(Path().rglob("*")), [], Scorer.log_posteriors
+    monkeypatch.setattr(
+        Scorer, "log_posteriors", lambda *given: calls.append(given[1].name) or score(*given)
+    )
     corpus = f"*.CORPUS={task.source(rasr.folder, 'dev').corpus}"
     assert main(["tune", f"{mode}.config", "--set", corpus, "--lm-scales", "10", "150"]) == 0
     rows = [line.split() for line in capsys.readouterr().out.splitlines()]
     own = api.wer("own.log").total
     assert rows[1][:3] + rows[1][4:7] == ["10", "0.3", "0.2", "0", "0", "0"]
     assert rows[2][3:7] == [str(count) for count in vars(own).values()]
-    assert (own.errors > 0, calls, sorted(Path().rglob("*"))) == (True, [1], files)
+    assert (own.errors > 0, sorted(Path().rglob("*"))) == (True, files)
+    assert calls == [segment.name for segment in read_corpus(corpus.partition("=")[2])]
 
 
 def test_tune_finds_its_way_from_a_bad_scale_and_draws(rasr, trained):
@@ -151,3 +155,27 @@ def test_counting_a_prior_needs_neither_checkpoint_nor_tensorflow(dev_set):
     )
     labels = np.concatenate([s.targets["classes"] for s in all_segments(dev_set, "")])
     assert np.loadtxt("p")[task.SILENCE] == pytest.approx(math.log(np.mean(labels == task.SILENCE)))
+
+
+def test_tune_on_onnx_in_a_flow_with_a_subnetwork_and_a_relative_bundle(rasr, trained, dev_set):
+    model = api.AcousticModel(trained)
+    api.priors(model, output="prior.xml")
+    api.export(model, "am.onnx")
+    Path("parts").mkdir()
+    shutil.copy(dev_set["features"], "parts/1.cache")
+    Path("parts/all.bundle").write_text("1.cache\n")
+    given = {"model": trained, "prior": "prior.xml", "onnx": "am.onnx", "lm_scale": 150}
+    own = rasr.run("recognize-onnx", "dev", features="parts/all.bundle", **given).stdout
+    Path("own.log").write_text(own)
+    flow = Path("onnx.flow").read_text()
+    Path("onnx.flow").write_text(flow.replace('filter="onnx-forward"', 'filter="inner"'))
+    inner = flow.replace('<node name="features" filter="generic-cache" id="$(id)"/>', "")
+    inner = inner.replace("<out ", '<in name="in"/><out ').replace(
+        'from="features"', 'from="net:in"'
+    )
+    Path("inner.flow").write_text(inner)
+    config = Path("recognize-onnx.config")
+    config.write_text(config.read_text().replace("\nmodel.", "\nmodel.model."))
+    good, bad = api.tune(config, lm_scales=[10, 150]).trials
+    assert (good.counts.errors, bad.counts) == (0, api.wer("own.log").total)
+    assert bad.counts.errors > 0

@@ -87,3 +87,26 @@ def test_a_config_that_is_changed_keeps_its_other_lines():
     assert Path("new").read_text().startswith("# Mine.\n[*.lm]\nscale = 3.5  # tuned\n")
     expected = {"*.lm.scale": "3.5", "other.beam": "1", "*.lm.file": "a", "*.prior-file": "'it's'"}
     assert RasrConfig.read(Path("new")).settings == expected
+
+
+def test_two_text_files():
+    Path("text").write_text("a one <NOISE> two\nb\nc three <UNK>\n")
+    Path("found").write_text("c\tTHREE\nb\tOH\na\tONE [noise] TOO\n")
+    errors = api.wer("text", "found")
+    assert errors.total.words == 3
+    assert errors.confusions == {("TWO", "TOO"): 1, ("", "OH"): 1}
+    Path("found").write_text("a One two\nb\nc three\n")
+    assert api.wer(["text", "found"]).confusions == {("one", "One"): 1}
+    for text, message in (("a x\nb y\n", "Only one of .* has 'c'"), ("a x\na y\n", "two lines")):
+        Path("found").write_text(text)
+        with pytest.raises(api.BridgeError, match=message):
+            api.wer("text", "found")
+
+
+def test_two_ctm_files_go_by_channel_and_time():
+    Path("spoken").write_text(";; comment\nf A 0.5 0.2 two\nf A 0.1 0.2 one\nf B 0.0 0.3 yes\n")
+    Path("found").write_text("f A 0.12 0.2 one 0.9\nf A 0.5 0.2 two 0.8\n")
+    assert api.wer("spoken", "found").confusions == {("yes", ""): 1}
+    Path("found").write_text("f 1 0.1 0.2 one\n")
+    with pytest.raises(api.BridgeError, match=r"Only one of .* has 'f 1'"):
+        api.wer("spoken", "found")

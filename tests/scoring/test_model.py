@@ -102,14 +102,14 @@ def test_a_systems_code_runs_only_on_request():
 
 def test_rasr_feeds_samples_to_a_systems_front_end():
     write_system()
-    samples = np.random.default_rng(0).normal(0, 1000, 80 * 31 + 7).astype(np.float32)
+    samples = np.random.default_rng(0).normal(0, 1000, 80 * 31).astype(np.float32)
     frames = np.split(samples, range(80, len(samples), 80))
     model = api.AcousticModel("system")
     expected = 0.5 * PRIOR - model.log_posteriors(LogMel(8000).features(samples / 32768))
     costs = fed("load:system,rasr_input:samples", frames)
     assert len(costs) == len(frames)
     np.testing.assert_allclose(costs[:30:3], expected, atol=1e-5)
-    with pytest.raises(BridgeError, match="16000 samples a second, but the model takes 8000"):
+    with pytest.raises(BridgeError, match=r"frames of 160 samples, but .* takes 80"):
         fed("load:system,rasr_input:samples", np.ones((9, 160), np.float32))
 
 

@@ -1,0 +1,93 @@
+"""What `rasr-config recognize` takes from a system, so that RASR decodes audio as we do."""
+
+import hashlib
+from pathlib import Path
+
+import soundfile
+
+from sprint_bridge.audio.files import audio_size
+from sprint_bridge.audio.headers import can_read_in_place
+from sprint_bridge.corpus.bliss import read_corpus
+from sprint_bridge.corpus.problems import Problems
+from sprint_bridge.errors import ConfigError
+from sprint_bridge.formats.rasr_config import SCALE_KEYS
+from sprint_bridge.formats.system import SEARCH_CONFIG
+from sprint_bridge.limits import MAX_TEXT_BYTES
+from sprint_bridge.rasr.templates import Template
+from sprint_bridge.scoring.model import AcousticModel
+from sprint_bridge.search.config import SearchConfig
+from sprint_bridge.text import read_blocks
+
+# RASR's reader for each of libsndfile's formats. It takes any other file for raw samples.
+_READERS = {"WAV": "wav", "WAVEX": "wav", "FLAC": "flac"}
+
+
+def system_template(model: AcousticModel, paths: dict[str, Path], output: Path) -> Template:
+    """`paths` has the corpus, and may have `audio_dir` and another `lm`."""
+    system = model.source.system
+    if system is None or model.front_end is None or "corpus" not in paths:
+        raise ConfigError("A system decodes audio, whose form must be known. Give --corpus.")
+    search = SearchConfig.read(system.path / SEARCH_CONFIG)
+    lm = paths.get("lm", search.lm)
+    # CTC takes one step of the search for each output, and an HMM one for each 10 ms.
+    frame_samples = model.front_end.frame_samples * (1 if model.blank is None else model.frame_step)
+    template = Template("recognize-system")
+    template.values |= {
+        "LEXICON": search.lexicon,
+        "LM": lm,
+        "LM_IMAGE": output.with_name(f"lm.{_digest(lm, search.lexicon)}.image"),
+        "INPUT_DIM": frame_samples,
+        "FRAME_SECONDS": frame_samples / model.front_end.sample_rate,
+        "CLASSES": model.classes,
+    }
+    audio_dir = str(paths.get("audio_dir", ""))
+    reader = _audio_reader(paths["corpus"], audio_dir, model.front_end.sample_rate)
+    config = template.config
+    config.set("*.AUDIO_TYPE", reader)
+    if audio_dir:
+        config.set("*.corpus.audio-dir", audio_dir)
+    config.set(f"*.{SCALE_KEYS['lm']}", search.scales.lm)
+    config.set(f"*.{SCALE_KEYS['word_penalty']}", search.scales.word_penalty)
+    # RASR multiplies it by the LM scale.
+    config.set("*.beam-pruning", round(search.beam.threshold / (search.scales.lm or 1), 1))
+    if model.blank is not None:
+        config.set("*.tree-builder-type", "ctc")
+        config.set("*.allow-label-loop", "false")  # The transition model has the loops.
+        config.set("*.allow-blank-loop", "false")
+    return template
+
+
+def _audio_reader(corpus: Path, audio_dir: str, rate: int) -> str:
+    """Returns the one of RASR's readers that gives the right samples for the whole corpus."""
+    problems = Problems()
+    readers: dict[str, str] = {}
+    for name in dict.fromkeys(segment.audio for segment in read_corpus(corpus, audio_dir)):
+        with problems.caught("Unreadable audio"):
+            size = audio_size(Path(name))
+            if size.rate == rate and (reader := _reader_of(Path(name))):
+                readers.setdefault(reader, name)
+            else:
+                remedy = f"Convert it to 16-bit WAV at {rate} Hz, or use `transcribe`."
+                problems.add("Audio that RASR would misread", name, remedy)
+    if len(readers) > 1:
+        remedy = "RASR reads one kind in a run. Convert the other, or split the corpus."
+        problems.add("Both WAV and FLAC", " and ".join(readers.values()), remedy)
+    problems.raise_any()
+    return next(iter(readers), "wav")
+
+
+def _reader_of(path: Path) -> str | None:
+    if not can_read_in_place(path):
+        return None
+    with path.open("rb") as file:
+        info = soundfile.info(file)
+    return _READERS.get(info.format) if (info.subtype, info.endian) == ("PCM_16", "FILE") else None
+
+
+def _digest(*files: Path) -> str:
+    """RASR takes any image that exists, however old."""
+    digest = hashlib.sha256()
+    for path in files:
+        for block in read_blocks(path, "file", MAX_TEXT_BYTES):
+            digest.update(block)
+    return digest.hexdigest()[:12]

@@ -1,0 +1,139 @@
+"""A system in real RASR, and its word errors. Each of its classes is a tone."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+
+from sprint_bridge import api
+from sprint_bridge.audio.log_mel import LogMel
+from sprint_bridge.corpus.bliss import CorpusSegment, write_corpus
+from sprint_bridge.formats.checkpoint import write_checkpoint
+from sprint_bridge.formats.prior import write_log_prior
+from sprint_bridge.language.arpa import unigram_model, write_arpa
+from sprint_bridge.language.lexicon import BLANK, SILENCE, bliss_lexicon
+from sprint_bridge.rasr.tools import find_tool
+from sprint_bridge.rasr.transcripts import logged_words
+from sprint_bridge.search.config import write_search_config
+from sprint_bridge.search.scales import Beam, Scales
+from tests.support import needs_rasr, run
+
+RATE = 8000
+HERTZ = {"1": 500, "2": 1200, "3": 2500}  # Class 0 is the pause.
+WORDS = {"UP": "1 2 3", "DOWN": "3 2 1", "HOP": "1 3", "KNOCK": "2 2", "HUM": "2"}
+SPOKEN = [["UP", "HOP", "DOWN"], ["HOP", "KNOCK", "UP"], ["DOWN", "HUM", "HOP"]]
+
+
+def tone(label, seconds=0.12):
+    return 0.3 * np.sin(2 * np.pi * HERTZ.get(label, 0) * np.arange(int(seconds * RATE)) / RATE)
+
+
+def speech(words):
+    parts = [tone("0", 0.2)]
+    for word in words:
+        labels = WORDS[word].replace("2 2", "2 0 2").split()
+        parts += [*map(tone, labels), tone("0", 0.205)]
+    samples = np.concatenate(parts)
+    return samples + np.random.default_rng(0).normal(0, 0.01, len(samples))
+
+
+def write_data(suffix="wav", rate=RATE, subtype="PCM_16"):
+    """Each recording has another's speech in track 0, and its own in track 1."""
+    segments = []
+    Path("audio").mkdir()
+    for index, words in enumerate(SPOKEN):
+        own = speech(words)
+        tracks = np.stack([np.resize(speech(SPOKEN[index - 1]), len(own)), own], axis=1)
+        soundfile.write(f"audio/{index}.{suffix}", tracks, rate, subtype)
+        text = " ".join(words).lower()
+        segments.append(
+            CorpusSegment(f"c/{index}/1", f"{index}.{suffix}", 0.1, track=1, orthography=text)
+        )
+    write_corpus(Path("dev.xml"), segments)
+
+
+def write_system(topology, word_penalty=0.0):
+    folder = Path("system")
+    folder.mkdir()
+    network = {"slow": {"class": "pool", "mode": "avg", "pool_size": (3,), "padding": "same"}}
+    network["output"] = {"class": "softmax", "loss": "ce", "from": "slow"}
+    config = {"network": network, "num_inputs": 40, "num_outputs": 4}
+    config |= {"front_end": LogMel(RATE).describe(), "blank": 0 if topology == "ctc" else None}
+    checkpoint = api.AcousticModel(config | {"allow_random_model_init": True}).as_checkpoint()
+    checkpoint.weights["output/W"] = weights = np.zeros((40, 4), np.float32)
+    for label in HERTZ:
+        features = LogMel(RATE).features(np.concatenate([tone(label), tone("123".strip(label)[0])]))
+        weights[features[3].argmax(), int(label)] = 10
+    checkpoint.weights["output/b"] = np.float32([3, 0, 0, 0])
+    write_checkpoint(folder / "model.h5", checkpoint)
+    write_log_prior(folder / "prior.xml", np.log([0.4, 0.2, 0.2, 0.2]))
+    words = {word: [tuple(labels.split())] for word, labels in WORDS.items()}
+    pause = (BLANK if topology == "ctc" else SILENCE, "0")
+    (folder / "lexicon.xml").write_bytes(bliss_lexicon(list("0123"), words, {}, pause))
+    write_arpa(folder / "lm.arpa", unigram_model(dict(zip(WORDS, (3, 3, 3, 2, 3), strict=True)), 3))
+    write_search_config(folder / "search.config", Scales(2, 0.3, word_penalty), Beam(400, 500))
+    (folder / "recogniser.json").write_text(json.dumps({"format": 2, "topology": topology}))
+
+
+def configure(**given):
+    given = {"model": "system", "corpus": "dev.xml", "audio_dir": "audio", "force": True} | given
+    return api.rasr_config("recognize", "r.config", **given)
+
+
+@needs_rasr
+@pytest.mark.parametrize(
+    ("topology", "suffix", "word_penalty"),
+    [("hmm", "wav", 0), ("hmm", "flac", 150), ("ctc", "flac", 0), ("ctc", "wav", 45)],
+)
+def test_rasr_hears_what_we_hear(topology, suffix, word_penalty):
+    write_system(topology, word_penalty)
+    write_data(suffix)
+    assert configure() == []
+    Path("log").write_text(run(find_tool("speech-recognizer"), "--config=r.config").stdout)
+    ours = [t.words for t in api.Recogniser("system").transcribe_all("dev.xml", audio_dir="audio")]
+    assert logged_words(Path("log").read_text()) == ours
+    errors = api.wer("system", "dev.xml", audio_dir="audio").total
+    assert errors == api.wer("log").total
+    if word_penalty:
+        assert 0 < errors.deletions < 9
+    elif topology == "ctc":
+        assert ours == SPOKEN
+    assert len(list(Path().glob("lm.*.image"))) == 1
+    assert api.tune("r.config", lm_scales=[2]).best.counts == errors
+
+
+@pytest.mark.parametrize(
+    "form", [{"rate": 16000}, {"subtype": "PCM_24"}, {"subtype": "FLOAT"}, {"suffix": "aiff"}]
+)
+def test_audio_that_rasr_would_misread_is_refused(form):
+    write_system("hmm")
+    write_data(**form)
+    with pytest.raises(api.BridgeError, match=r"would misread \(3\).* 16-bit WAV at 8000 Hz"):
+        configure()
+    assert not Path("r.config").exists()
+
+
+def test_mixed_kinds_are_refused_and_a_new_lm_gets_a_new_image():
+    write_system("hmm")
+    write_data()
+    images = set()
+    for count in (1, 2):
+        write_arpa(Path("system/lm.arpa"), unigram_model(dict.fromkeys(WORDS, count), 3))
+        configure()
+        images |= {line for line in Path("r.config").read_text().split("\n") if "IMAGE =" in line}
+    assert len(images) == 2
+    soundfile.write("audio/1.wav", tone("1"), RATE, format="FLAC")
+    with pytest.raises(api.BridgeError, match="Both WAV and FLAC"):
+        configure()
+    with pytest.raises(api.BridgeError, match="Give --corpus"):
+        configure(corpus=None)
+
+
+def test_the_word_errors_of_a_system():
+    write_system("ctc")
+    write_data()
+    Path("dev.xml").write_text(Path("dev.xml").read_text().replace("knock up", "[cough] Hum, up."))
+    errors = api.wer("system", "dev.xml", audio_dir="audio")
+    assert (errors.total.words, dict(errors.confusions)) == (9, {("HUM", "KNOCK"): 1})
