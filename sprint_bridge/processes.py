@@ -37,12 +37,15 @@ def started(
 
 
 def run(
-    command: Sequence[str], timeout: float | None = None, **options: Any
+    command: Sequence[str],
+    timeout: float | None = None,
+    stdout: Any = subprocess.PIPE,
+    **options: Any,
 ) -> "subprocess.CompletedProcess[bytes]":
     """Runs a child to its end, and returns what it printed."""
-    with started(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options) as process:
-        stdout, stderr = process.communicate(timeout=timeout)
-        return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
+    with started(command, stdout=stdout, stderr=subprocess.PIPE, **options) as process:
+        output, errors = process.communicate(timeout=timeout)
+        return subprocess.CompletedProcess(command, process.returncode, output, errors)
 
 
 @contextlib.contextmanager

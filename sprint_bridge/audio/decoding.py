@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import subprocess
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from typing import IO, TypeAlias
 
 import soundfile
 
+from sprint_bridge import processes
 from sprint_bridge.arrays import Array
 from sprint_bridge.audio.headers import (
     CUT_OFF,
@@ -134,7 +134,7 @@ def _by_ffmpeg(path: Path) -> Blocks:
     command += ["-format_whitelist", _FFMPEG_FORMATS, "-i", f"file:{path}"]
     command += ["-map", "0:a:0", "-map_metadata", "-1", "-c:a", "pcm_f32be", "-f", "au", "-"]
     with tempfile.TemporaryFile() as output:
-        done = subprocess.run(command, stdout=output, stderr=subprocess.PIPE)
+        done = processes.run(command, stdout=output)
         said = done.stderr.decode(errors="replace").strip()
         # After some kinds of cut it only complains.
         if done.returncode or re.search("partial file|ended prematurely", said):

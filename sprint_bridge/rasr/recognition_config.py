@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.formats.rasr_config import RasrConfig
-from sprint_bridge.rasr.tools import require_tools
+from sprint_bridge.rasr.tools import require_tool
 
 _CLASSIC = "speech-recognizer"
 _FLF = "flf-lattice-tool"
@@ -85,7 +85,7 @@ def _command(
     for key, value in changes.items():
         config.set(key, value)
     config.write(path)
-    return [require_tools([tool], "`tune`")[tool], f"--config={path}"]
+    return [require_tool(tool, "`tune`"), f"--config={path}"]
 
 
 def _recogniser_node(config: RasrConfig) -> tuple[str, str]:

@@ -2,7 +2,6 @@
 
 import glob
 import os
-from collections.abc import Iterable
 from pathlib import Path
 
 from sprint_bridge.errors import ConfigError
@@ -25,15 +24,13 @@ def find_tool(name: str, folder: str | Path | None = None) -> Path | None:
     return None
 
 
-def require_tools(names: Iterable[str], user: str) -> dict[str, str]:
-    """Returns each tool's path, or names all that are missing in one error."""
-    paths = {name: find_tool(name) for name in sorted(set(names))}
-    if missing := [name for name, path in paths.items() if path is None]:
+def require_tool(name: str, user: str) -> str:
+    if (path := find_tool(name)) is None:
         raise ConfigError(
-            f"{user} needs RASR's {', '.join(missing)}. Build RASR (github.com/rwth-i6/rasr) with "
-            "its Python module, and put its programs on the PATH or name their folder in RASR_BIN."
+            f"{user} needs RASR's {name}. Build RASR (github.com/rwth-i6/rasr) with its Python "
+            "module, and put its programs on the PATH or name their folder in RASR_BIN."
         )
-    return {name: str(path) for name, path in paths.items()}
+    return str(path)
 
 
 def log_tail(path: Path) -> str:

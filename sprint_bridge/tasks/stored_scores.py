@@ -16,7 +16,7 @@ from sprint_bridge.formats.archive import new_archive
 from sprint_bridge.formats.flow_cache import write_features
 from sprint_bridge.formats.prior import write_log_prior
 from sprint_bridge.formats.rasr_config import SCALE_KEYS
-from sprint_bridge.rasr.processes import Job, run_jobs
+from sprint_bridge.rasr.jobs import Job, run_jobs
 from sprint_bridge.rasr.recognition_config import RecognitionConfig
 from sprint_bridge.rasr.templates import TEMPLATES
 from sprint_bridge.scoring.fed_frames import FedFrames
@@ -82,7 +82,7 @@ class StoredScores:
     def _job(self, name: str, changes: dict[str, object]) -> Job:
         path = self._scratch / f"search-{name}.config"
         command = self._recognition.search_command(path, self._changes | changes)
-        return Job(command, Path(), path.with_suffix(".log"))
+        return Job(command, path.with_suffix(".log"))
 
     def _write(self, scores: Iterable[tuple[str, Array]]) -> None:
         with new_archive(self._cache) as cache:

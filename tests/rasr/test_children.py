@@ -12,6 +12,7 @@ import pytest
 from sprint_bridge import api
 from sprint_bridge.errors import ConfigError, TrainingError
 from sprint_bridge.processes import run, started
+from sprint_bridge.rasr.jobs import Job, run_jobs
 from tests.support import write_config
 
 
@@ -73,6 +74,36 @@ def test_a_child_ends_with_its_block_and_leaves_no_descriptor():
     with pytest.raises(FileNotFoundError):
         run(["./absent"])
     assert (process.returncode, os.listdir("/proc/self/fd")) == (-9, before)
+
+
+def test_jobs_take_turns_and_keep_their_logs():
+    jobs = [Job(["sh", "-c", f"echo {n}; echo two >&2"], Path(f"{n}.log")) for n in range(5)]
+    Path("0.log").write_text("of an earlier run")
+    run_jobs(jobs, 2)
+    assert [job.log.read_text() for job in jobs] == [f"{n}\ntwo\n" for n in range(5)]
+
+
+def test_a_failing_job_ends_the_others_and_is_quoted():
+    commands = [
+        "echo $$ > new; mv new pid; exec sleep 100",
+        "until [ -e pid ]; do sleep 0.01; done\n"
+        "echo '<critical-error a=\"b\">\n no lexicon </critical-error>'; exit 3",
+    ]
+    jobs = [Job(["sh", "-c", line], Path(f"{n}.log")) for n, line in enumerate(commands)]
+    with pytest.raises(TrainingError, match=r"sh ended with status 3: no lexicon \(see 1.log\)"):
+        run_jobs(jobs, 2)
+    assert not Path("/proc", Path("pid").read_text().strip()).exists()
+
+
+def test_a_silent_job_is_given_up(monkeypatch):
+    monkeypatch.setattr("sprint_bridge.rasr.jobs._STALL_SECONDS", 0.1)
+    with pytest.raises(TrainingError, match="was silent"):
+        run_jobs([Job(["sleep", "100"], Path("log"))])
+
+
+def test_a_jobs_full_log_is_named():
+    with pytest.raises(api.BridgeError, match="Cannot write /dev/full: No space"):
+        run_jobs([Job(["echo", "words"], Path("/dev/full"))])
 
 
 def wait_until_gone(pid):
