@@ -3,7 +3,7 @@
 HONOURED = frozenset(
     """
     action configfile task maxSegmentLength log log_verbosity device mixed_precision distributed
-    worker_timeout
+    worker_timeout tensor_float_32
 
     network get_network initialize_from_json initialize_from_model dump_json behavior_version
     num_inputs num_outputs extern_data target target_vocab loss window context_window
@@ -49,6 +49,16 @@ BY_STAGE = frozenset(
     optimizer adam nadam adadelta adagrad rmsprop momentum optimizer_epsilon gradient_clip
     gradient_clip_global_norm gradient_noise accum_grad_multiple_step learning_rate
     dynamic_learning_rate
+    """.split()
+)
+
+# What may differ between the workers of one run: their machine's devices, files and logs.
+BY_WORKER = frozenset(
+    """
+    action configfile task log log_verbosity device distributed worker_timeout buffer_megabytes
+    train dev eval eval_datasets sprint_trainer_exec_path target_vocab prior_file model load
+    import_model_train_epoch1 preload_from_files initialize_from_json learning_rate_file
+    ctc_prior_file tensorboard_dir dump_json network
     """.split()
 )
 

@@ -16,6 +16,7 @@ from sprint_bridge.config.returnn_names import stand_in_modules
 from sprint_bridge.errors import BridgeError, ConfigError
 
 SOURCE = "__source__"
+VIEW = "__config__"  # `config` again, as i6_core's configs assign to that name
 ASKED_KEYS = "__asked__"
 
 
@@ -32,6 +33,11 @@ class ConfigView:
     def _read(self, method: Callable[..., Any], key: str, default: Any) -> Any:
         options = self._options(key)
         return method(options, key, default) if options.has(key) else default
+
+    def mapped(self, change: Callable[[Any], Any]) -> "ConfigView":
+        """Returns a view in which `change` has been applied to each value."""
+        values = {key: change(value) for key, value in self.typed_dict.items()}
+        return ConfigView(values, self._given, self._path)
 
     def has(self, key: str) -> builtins.bool:
         return self._options(key).has(key)
@@ -67,7 +73,8 @@ class ConfigView:
 def run_python_config(text: str, path: str, given: Mapping[str, Any]) -> dict[str, Any]:
     namespace: dict[str, Any] = {"__file__": path, "__name__": "__returnn_config__"}
     view = ConfigView(namespace, given, path)
-    namespace |= {"config": view, "task": given.get("task"), SOURCE: text, ASKED_KEYS: set()}
+    namespace["config"] = namespace[VIEW] = view
+    namespace |= {"task": given.get("task"), SOURCE: text, ASKED_KEYS: set()}
     namespace["__builtins__"] = {
         **vars(builtins),
         "__import__": _importer(view, Path(path).absolute().parent),

@@ -14,7 +14,8 @@ class DeviceSettings:
     kind: str = "auto"  # auto, cpu or gpu
     indices: tuple[int, ...] | None = ()  # empty for one device, None for all
     mixed_precision: bool = False
-    distributed: bool = True
+    tensor_float_32: bool = False
+    distributed: bool | None = None  # None joins only the cluster that TF_CONFIG describes
     worker_timeout_seconds: float = 30.0
 
     @classmethod
@@ -27,11 +28,12 @@ class DeviceSettings:
             raise options.wrong("device", "`cpu`, `gpu`, `gpu:1`, `gpu:0,gpu:1` or `gpu:all`")
         indices = tuple(dict.fromkeys(int(index) for _, index in devices if index.isdigit()))
         return cls(
-            devices[0][0],
-            None if any(index in ("all", "*") for _, index in devices) else indices,
-            options.flag("mixed_precision"),
-            options.flag("distributed", True),
-            options.number("worker_timeout", cls.worker_timeout_seconds, 1, 1e6),
+            kind=devices[0][0],
+            indices=None if any(index in ("all", "*") for _, index in devices) else indices,
+            mixed_precision=options.flag("mixed_precision"),
+            tensor_float_32=options.flag("tensor_float_32"),
+            distributed=options.flag("distributed") if options.has("distributed") else None,
+            worker_timeout_seconds=options.number("worker_timeout", 30, 1, 1e6),
         )
 
 

@@ -15,7 +15,7 @@ from sprint_bridge.config.datasets import DatasetSpec
 from sprint_bridge.config.files import read_config
 from sprint_bridge.config.network import NetworkSettings, Stream
 from sprint_bridge.config.options import Options, Text, parse_option_string
-from sprint_bridge.config.python_config import ASKED_KEYS, user_code
+from sprint_bridge.config.python_config import ASKED_KEYS, SOURCE, user_code
 from sprint_bridge.config.runtime import DeviceSettings, ScorerSettings
 from sprint_bridge.config.tasks import EvalReport, TaskSettings
 from sprint_bridge.config.update import RateSettings, UpdateSettings
@@ -87,12 +87,12 @@ class Settings:
             log.warning("%s", warning)
 
     def misspellings(self) -> list[str]:
-        # Only a warning: every global of a Python config is an option, helpers included.
+        """Describes the unknown keys that are close to an option which is not set."""
         unknown = sorted(str(key) for key in self._options.values if key not in keys.KNOWN)
         unused = keys.HONOURED - self._options.values.keys()
         hints = {key: did_you_mean(key, unused, _MISSPELLING_CUTOFF) for key in unknown}
         return [
-            f"`{key}` in {self._options.origin} is no option and is ignored.{hint}"
+            f"`{key}` in {self._options.origin} is no option.{hint}"
             for key, hint in hints.items()
             if hint and not key.startswith("_")
         ]
@@ -100,8 +100,15 @@ class Settings:
     def check_for_training(self) -> None:
         """Raises now for whatever would stop training later."""
         self._refuse(keys.REFUSED_IN_TRAINING)
+        if SOURCE not in self._options.values and (misspelt := self.misspellings()):
+            raise ConfigError(misspelt[0])  # Only Python has helper variables.
         for group in ("network", "loading", "saving", "data", "order", "update", "rates", "device"):
             getattr(self, group)
+
+    def common_to_workers(self) -> dict[str, Any]:
+        """Returns the options that all workers of one run have alike, but for the network."""
+        common = {key: self._options.structure(key) for key in keys.HONOURED - keys.BY_WORKER}
+        return common | {"model": self.loading.model and os.path.realpath(self.loading.model)}
 
     def for_stage(self, overrides: Mapping[str, Any]) -> "Settings":
         """Returns the training settings with what a network's `#config` sets."""

@@ -20,7 +20,7 @@ class Cursor:
     checksum: int | None = None  # of the segments that lie behind, to tell a changed corpus
 
     def to_state(self) -> dict[str, Any]:
-        """The checksum stands apart, so that release 0.1.0 can still read the rest."""
+        """Checkpoint format 1 holds the checksum beside the other fields."""
         fields = dict(vars(self))
         return {"checksum": fields.pop("checksum"), "cursor": fields}
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from sprint_bridge.arrays import Weights
-from sprint_bridge.backends.tensorflow.devices import Placement, choose, set_up
+from sprint_bridge.backends.tensorflow.devices import Placement, choose, set_up_training
 from sprint_bridge.backends.tensorflow.network import Network
 from sprint_bridge.config.runtime import DeviceSettings
 from sprint_bridge.config.settings import Settings
@@ -23,12 +23,11 @@ from sprint_bridge.engine.metrics import Metrics
 from sprint_bridge.engine.replicas import Replicas
 from sprint_bridge.engine.step import Step
 from sprint_bridge.engine.worker_rank import WorkerRank
-from sprint_bridge.errors import ConfigError
 from sprint_bridge.formats.checkpoint import Checkpoint, Position, read_checkpoint, write_checkpoint
 from sprint_bridge.graph.stages import NetworkStages
 from sprint_bridge.kernels.full_sum import Automaton
 
-# Relative differences. In float32 a GPU multiplies with ten bits of mantissa (TensorFloat-32).
+# Relative differences
 _TOLERANCES = {"float32": 0.01, "float16": 0.05}
 _INPUTS, _CLASSES, _WIDTH, _ROWS = 16, 24, 32, 8
 _TIMED_STEPS = 5
@@ -185,9 +184,7 @@ def _largest_difference(before: Weights, expected: Weights, found: Weights) -> f
 
 def main(device: str) -> None:
     settings = Settings({"device": device}).device
-    placement = set_up(settings)
-    if settings.kind == "gpu" and placement.kind != "GPU":
-        raise ConfigError("TensorFlow finds no GPU to check.")
+    placement = set_up_training(settings, -1, None)
     print("ok", placement, flush=True)
     for name in NETWORKS:
         for comparison in compare(name, placement):

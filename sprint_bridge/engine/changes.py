@@ -1,13 +1,18 @@
-"""Finds what has changed between a checkpoint and the run that goes on from it."""
+"""Finds what has changed between a checkpoint and the run that goes on from it, and what differs
+between workers."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.engine.start_point import StartPoint
 from sprint_bridge.errors import ConfigError, some_of
+from sprint_bridge.graph.graph import as_plain
 from sprint_bridge.graph.stages import NetworkStages
 from sprint_bridge.log import log
+
+_NOT_COMPARED = ("sprint_opts", "function")
 
 
 def order_options(settings: Settings) -> dict[str, Any]:
@@ -25,13 +30,31 @@ def check_unchanged(settings: Settings, start: StartPoint, stages: NetworkStages
         return
     graph = stages.graph(start.checkpoint.position.epoch)
     changes = _network_changes(start.checkpoint.description, graph.describe())
-    # Release 0.1.0 stored no options, and may have described the same network in other words.
     if "order_options" in start.state:
         changes += _option_changes(start.state["order_options"], order_options(settings))
         if changes:
             raise changed_in_mid_epoch(start.epoch, "; ".join(changes))
     elif changes:
         log.warning("Since %s was saved, %s.", start.path, "; ".join(changes))
+
+
+def describe_run(settings: Settings, start: StartPoint, stages: NetworkStages) -> bytes:
+    """Returns what a worker tells the others, for `check_same_run`."""
+    described = {f"`{key}`": value for key, value in settings.common_to_workers().items()}
+    described["`network`"] = stages.graph(start.epoch).describe()
+    described["the checkpoint to start from"] = start.checkpoint and vars(start.checkpoint.position)
+    return json.dumps(_comparable(as_plain(described))).encode()
+
+
+def check_same_run(descriptions: Sequence[bytes]) -> None:
+    """Refuses to sum the gradients of different runs, such as those of a sweep."""
+    first, *others = map(json.loads, descriptions)
+    for index, other in enumerate(others, 1):
+        if different := sorted(key for key in first if first[key] != other.get(key)):
+            raise ConfigError(
+                f"Worker {index} differs from worker 0 in {', '.join(different)}. Give all workers "
+                "one config and one `model`, or set `distributed = False` to keep them apart."
+            )
 
 
 def changed_in_mid_epoch(epoch: int, change: str) -> ConfigError:
@@ -43,7 +66,7 @@ def changed_in_mid_epoch(epoch: int, change: str) -> ConfigError:
 
 def _network_changes(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
     changes = _option_changes(then["frontend"], now["frontend"])
-    layers_then, layers_now = _without_rasr(then["layers"]), _without_rasr(now["layers"])
+    layers_then, layers_now = _comparable(then["layers"]), _comparable(now["layers"])
     names = layers_then | layers_now
     if changed := [name for name in names if layers_then.get(name) != layers_now.get(name)]:
         changes.append(f"`network` has changed in {some_of(changed)}")
@@ -61,8 +84,9 @@ def _option_changes(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str
     ]
 
 
-def _without_rasr(options: Any) -> Any:
-    """Leaves out how RASR is started, as its paths may differ from one machine to the next."""
+def _comparable(options: Any) -> Any:
+    """Leaves out how RASR is started, whose paths differ between machines, and the code that
+    augments, which a checkpoint only names."""
     if not isinstance(options, Mapping):
         return options
-    return {key: _without_rasr(value) for key, value in options.items() if key != "sprint_opts"}
+    return {key: _comparable(value) for key, value in options.items() if key not in _NOT_COMPARED}

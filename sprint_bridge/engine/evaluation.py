@@ -11,6 +11,7 @@ from sprint_bridge.data.segment import Segment
 from sprint_bridge.engine.metrics import Metrics
 from sprint_bridge.engine.model import StagedModel
 from sprint_bridge.engine.replicas import Replicas
+from sprint_bridge.errors import TrainingError
 from sprint_bridge.formats.message import decode, encode, read_message
 from sprint_bridge.log import log
 
@@ -55,6 +56,11 @@ class Evaluator:
         while batcher.has_batch():
             step.score(batcher.pop(), metrics)
         total = sum_over_workers(metrics, self._replicas)
+        if not total.frames and name == "dev" and model.settings.rates.control != "constant":
+            raise TrainingError(
+                "No segment of `dev` was scored, so it cannot steer the learning rate; skipped: "
+                f"{total.listed_skips() or 'none'}. Check it, or `dev_fraction`."
+            )
         if not total.frames:
             log.warning("No segment of `%s` was scored. Check it, or `dev_fraction`.", name)
         return total

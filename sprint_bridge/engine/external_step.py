@@ -151,6 +151,8 @@ class ExternalStep(Step):
                 self._reject([row], "loss", pending.metrics)
             else:
                 labels = row.targets.get("classes", answer.labels)
+                if labels is None and pending.tape is not None:
+                    self.loss.refuse_smoothing(row.title)
                 gradient[index, : len(logits)] = self.loss.gradient(logits, answer, labels)
                 frames = len(logits) if row.weights is None else row.weights.sum()
                 errors = np.nan if labels is None else frame_errors(logits, labels)

@@ -3,6 +3,7 @@
 import statistics
 
 from sprint_bridge.config.update import RateSettings
+from sprint_bridge.errors import ConfigError
 from sprint_bridge.formats.learning_rates import History
 from sprint_bridge.log import log
 
@@ -31,20 +32,24 @@ def learning_rate(settings: RateSettings, history: History, epoch: int, pretrain
     return rate
 
 
-def report_unknown_measure(settings: RateSettings, scores: dict[str, float]) -> None:
-    """Warns if the control goes by another score than it was told to, as RETURNN's would."""
+def check_measure(settings: RateSettings, scores: dict[str, float]) -> None:
+    """Refuses a measure whose set or kind is never scored. One of a layer that is not there yet, or
+    any more, is left to RETURNN's rule, on which published configs rely."""
     measure, used = settings.error_measure, error_key(settings, scores)
     is_found = used and used.removesuffix("_output") == measure.removesuffix("_output")
     if measure and settings.control != "constant" and not is_found:
-        log.warning(
-            "`learning_rate_control_error_measure` is `%s`, but the scores are %s. Using `%s`.",
-            *(measure, ", ".join(scores), used),
+        problem = (
+            f"`learning_rate_control_error_measure` is `{measure}`, but the scores are "
+            f"{', '.join(scores)}."
         )
+        if not any(key.split("_")[:2] == measure.split("_")[:2] for key in scores):
+            raise ConfigError(f"{problem} Name one of them; this epoch's training is kept.")
+        log.warning("%s Using `%s`.", problem, used)
 
 
 def error_key(settings: RateSettings, scores: dict[str, float]) -> str | None:
     wanted = [settings.error_measure, f"{settings.error_measure}_output"]
-    wanted += ["dev_score", "dev_score_output"]
+    wanted += [settings.error_measure.removesuffix("_output"), "dev_score", "dev_score_output"]
     for prefix in ("dev_score", "dev_"):
         wanted += sorted(key for key in scores if key.startswith(prefix))
     wanted += ["train_score", "train_score_output"]

@@ -10,9 +10,10 @@ import numpy as np
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.backends.tensorflow.devices import Placement
-from sprint_bridge.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.backends.tensorflow.framework import Tensor, expand_hostlist, tf
+from sprint_bridge.config.runtime import DeviceSettings
 from sprint_bridge.engine.watchdog import Watchdog
-from sprint_bridge.engine.worker_rank import WorkerRank
+from sprint_bridge.engine.worker_rank import WorkerRank, find_worker_rank, slurm_tasks_by_node
 from sprint_bridge.errors import TrainingError
 
 
@@ -141,14 +142,17 @@ def cluster_resolver() -> Any:
     resolvers = tf.distribute.cluster_resolver
     if os.environ.get("TF_CONFIG"):
         return resolvers.TFConfigClusterResolver()
-    # Ports differ by job, so that two jobs can share a node. SLURM has chosen the GPUs already.
+    # Ports differ by job, so that two jobs can share a node.
     port = 20000 + int(os.environ.get("SLURM_JOB_ID", "0")) % 600 * 16
-    ample = {"gpus_per_node": 4096, "gpus_per_task": 1}  # It insists on sharing some out.
-    slurm = resolvers.SlurmClusterResolver(port_base=port, auto_set_gpu=False, **ample)
+    # TensorFlow's own resolver for SLURM sorts the nodes as text: gpu10 before gpu9.
+    nodes = zip(
+        expand_hostlist(os.environ["SLURM_STEP_NODELIST"]), slurm_tasks_by_node(), strict=True
+    )
+    addresses = [f"{node}:{port + local}" for node, tasks in nodes for local in range(tasks)]
     return resolvers.SimpleClusterResolver(
-        slurm.cluster_spec(),
-        task_type=slurm.task_type,
-        task_id=slurm.task_id,
+        tf.train.ClusterSpec({"worker": addresses}),
+        task_type="worker",
+        task_id=find_worker_rank(DeviceSettings(distributed=True)).index,
         num_accelerators={"GPU": len(tf.config.get_visible_devices("GPU"))},
         rpc_layer="grpc",
     )

@@ -14,7 +14,7 @@ from sprint_bridge.data.dataset import Dataset
 from sprint_bridge.data.frame_order import FrameOrderCheck
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.data.targets import load_vocabularies
-from sprint_bridge.engine.changes import check_unchanged
+from sprint_bridge.engine.changes import check_same_run, check_unchanged, describe_run
 from sprint_bridge.engine.criterion import CriterionPool
 from sprint_bridge.engine.schedule import Schedule
 from sprint_bridge.engine.source import DataSource
@@ -159,16 +159,18 @@ class TrainingSession:
         stages, evaluation_sets = self._checked_stages(start), self._evaluation_sets()
 
         # Imported only now, so that a mistake in the config need not wait for TensorFlow.
-        from sprint_bridge.backends.tensorflow.devices import set_up
+        from sprint_bridge.backends.tensorflow.devices import set_up_training
         from sprint_bridge.backends.tensorflow.probe import probe
         from sprint_bridge.engine.lock_step import LockStepTrainer
         from sprint_bridge.engine.replicas import Replicas
         from sprint_bridge.engine.trainer import Trainer, TrainerInputs
 
-        placement = set_up(settings.device, source.gpu)
+        placement = set_up_training(settings.device, source.gpu, rank.local)
         self._replicas = Replicas(placement, rank, settings.device.worker_timeout_seconds)
         self._resources.callback(self._replicas.close)
         self._stop_on_signals()  # Again, as TensorFlow takes SIGTERM when it joins a cluster.
+        if rank.count > 1:
+            check_same_run(self._replicas.gather(describe_run(settings, start, stages)))
         source.check_streams(settings, check_stages(stages, settings, start.epoch, probe))
         worker = f" as worker {rank.index} of {rank.count}" if rank.count > 1 else ""
         log.info("Training%s: %s.", worker, placement)

@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.data.dataset import Dataset
 from sprint_bridge.data.preprocessing import check_input_dim
-from sprint_bridge.errors import ConfigError
+from sprint_bridge.errors import ConfigError, some_of
 from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.graph import Graph
-from sprint_bridge.log import log
 
 _STREAMS_OF_RASR = ("data", "classes", "orth", "speaker_name", "speaker_gender")
 
@@ -37,7 +36,10 @@ class DataSource:
             )
         for limits in (settings.data.train_batches, settings.data.eval_batches):
             for key in limits.max_lengths.keys() - {"", "data", "classes", *graph.streams}:
-                log.warning("`max_seq_length` names `%s`, which is no input or target.", key)
+                raise ConfigError(
+                    f"`max_seq_length` names `{key}`, which is no input or target. Name one of "
+                    f"{some_of(graph.streams)}."
+                )
 
     def check_streams(self, settings: Settings, computation: Computation) -> None:
         """Refuses at `init` an input that a RASR host cannot send, or an output it cannot take."""

@@ -65,6 +65,14 @@ class SprintLoss:
             )
         return scores - np.float32(self.prior_scale) * self._log_prior
 
+    def refuse_smoothing(self, title: str) -> None:
+        """Is called for a training segment without labels."""
+        if self._ce_smoothing and self.alignments is None:
+            raise ConfigError(
+                f"{title} has no alignment, which `ce_smoothing` needs. Give `alignment` and "
+                "`state_tying` in `loss_opts`, or set `ce_smoothing` to 0."
+            )
+
     def gradient(self, logits: Array, given: ExternalGradient, labels: Array | None) -> Array:
         """Returns the gradient at `logits` [T, C], smoothed with cross-entropy on `labels`."""
         gradient = self._error_scale * given.gradient.astype(np.float64)

@@ -67,8 +67,13 @@ def _from_other_model(settings: LoadSettings) -> StartPoint:
     if settings.import_for_first_epoch:
         path = named_checkpoint(settings.import_for_first_epoch, _IMPORT)
         return StartPoint(1, open_checkpoint(path, training_state=False), path, _IMPORT)
+    if not settings.load and settings.start_epoch > 1:
+        raise ConfigError(
+            f"`start_epoch` is {settings.start_epoch}, but there is no checkpoint of the epoch "
+            "before. Check `model`, or leave `start_epoch` out."
+        )
     if not settings.load:
-        return StartPoint(settings.start_epoch or 1)
+        return StartPoint()
     path = named_checkpoint(settings.load, "load")
     checkpoint = open_checkpoint(path)
     if settings.start_epoch:

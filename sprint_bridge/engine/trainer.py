@@ -15,7 +15,7 @@ from sprint_bridge.data.dataset import Dataset
 from sprint_bridge.engine.changes import order_options
 from sprint_bridge.engine.criterion import CriterionPool
 from sprint_bridge.engine.evaluation import Evaluator, sum_over_workers
-from sprint_bridge.engine.learning_rate import learning_rate, report_unknown_measure
+from sprint_bridge.engine.learning_rate import check_measure, learning_rate
 from sprint_bridge.engine.metrics import Metrics
 from sprint_bridge.engine.model import StagedModel
 from sprint_bridge.engine.replicas import Replicas
@@ -179,7 +179,7 @@ class Trainer:
                 pass
             with self._changing_weights():
                 self._step.settle()
-        if self._evaluator.set_names:
+        if self._evaluator.set_names or self._settings.rates.error_measure:
             self._save_progress()  # A failure in evaluation then costs no training.
         with self._changing_weights():
             checkpoint = self._score_and_save(end)
@@ -205,7 +205,7 @@ class Trainer:
         self._history[self._epoch] = record = EpochRecord(self._rate)
         for name, metrics in self._metrics.items():
             record.scores |= metrics.scores(name)
-        report_unknown_measure(self._settings.rates, record.scores)
+        check_measure(self._settings.rates, record.scores)
         self._model.estimate_prior(trained.posterior_sum)
         checkpoint = self._checkpoint(self._epoch, True, end.next_cursor.to_state())
         if self._writer:

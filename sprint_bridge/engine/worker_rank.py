@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 from dataclasses import dataclass
+from typing import Any
 
 from sprint_bridge.config.runtime import DeviceSettings
 from sprint_bridge.errors import ConfigError
@@ -14,6 +16,7 @@ class WorkerRank:
 
     index: int = 0
     count: int = 1
+    local: int | None = None  # its place among the workers of its machine
 
     @property
     def is_chief(self) -> bool:
@@ -21,19 +24,37 @@ class WorkerRank:
 
 
 def find_worker_rank(settings: DeviceSettings) -> WorkerRank:
-    if not settings.distributed:
-        return WorkerRank()
     try:
-        if described := json.loads(os.environ.get("TF_CONFIG") or "{}"):
-            cluster, task = described["cluster"], described["task"]
-            if others := cluster.keys() - {"chief", "worker"}:
-                raise ValueError(f"the role {min(others)!r} is not used here")
-            roles = [(r, i) for r in ("chief", "worker") for i in range(len(cluster.get(r, [])))]
-            return WorkerRank(roles.index((task["type"], int(task["index"]))), len(roles))
-        count = int(os.environ.get("SLURM_STEP_NUM_TASKS", "1"))
-        return WorkerRank(int(os.environ["SLURM_PROCID"]), count) if count > 1 else WorkerRank()
+        if os.environ.get("TF_CONFIG") and settings.distributed is not False:
+            return _rank_in_tf_config(json.loads(os.environ["TF_CONFIG"]))
+        if settings.distributed and int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1:
+            # SLURM's own rank follows the nodes' order only if tasks are dealt out in blocks.
+            tasks = slurm_tasks_by_node()
+            local = int(os.environ["SLURM_LOCALID"])
+            return WorkerRank(
+                sum(tasks[: int(os.environ["SLURM_NODEID"])]) + local, sum(tasks), local
+            )
+        return WorkerRank()
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise ConfigError(
             f"TF_CONFIG or SLURM's variables do not describe a cluster with this task in it "
             f"({error!r}). See docs/distributed.md, or set `distributed = False`."
         ) from error
+
+
+def slurm_tasks_by_node() -> list[int]:
+    """SLURM writes [2, 2, 1] as `2(x2),1`."""
+    runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ["SLURM_STEP_TASKS_PER_NODE"])
+    return [int(tasks) for tasks, nodes in runs for _ in range(int(nodes or 1))]
+
+
+def _rank_in_tf_config(described: dict[str, Any]) -> WorkerRank:
+    if not described:
+        return WorkerRank()
+    cluster = described["cluster"]
+    if others := cluster.keys() - {"chief", "worker"}:
+        raise ValueError(f"the role {min(others)!r} is not used here")
+    tasks = [(role, i) for role in ("chief", "worker") for i in range(len(cluster.get(role, [])))]
+    index = tasks.index((described["task"]["type"], int(described["task"]["index"])))
+    hosts = [cluster[role][i].rpartition(":")[0] for role, i in tasks]
+    return WorkerRank(index, len(tasks), hosts[:index].count(hosts[index]))

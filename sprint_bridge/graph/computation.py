@@ -47,7 +47,7 @@ class Computation:
         self.parameters: dict[str, Parameter] = {}
         for name in graph.order(self.outputs, training):
             try:
-                self._add(self._node(name, training, probe))
+                self._add(self._node(name, probe))
             except NeedsTensorFlow:
                 raise NeedsTensorFlow(f"layer `{name}` is the config's own code") from None
             except ConfigError as error:
@@ -94,7 +94,7 @@ class Computation:
                 "too long",
             )
 
-    def _node(self, name: str, training: bool, probe: Probe) -> Node:
+    def _node(self, name: str, probe: Probe) -> Node:
         graph, layer = self.graph, self.graph.layers[name]
         for source in sources_of(layer):
             if source not in self.shapes:
@@ -102,16 +102,17 @@ class Computation:
         if LAYER_CLASSES.get(layer["class"]) is Linear and layer.get("n_out") is None:
             layer = layer | {"n_out": self._size_from_target(layer, probe)}
         context = LayerContext(
-            layer["class"],
-            tuple(self.shapes[source] for source in sources_of(layer)),
-            layer["out_type"] if isinstance(layer.get("out_type"), Mapping) else {},
-            self.shapes,
-            self.segment_timing,
-            graph.behavior_version,
-            graph.namespace,
-            probe,
+            kind=layer["class"],
+            sources=tuple(self.shapes[source] for source in sources_of(layer)),
+            out_type=layer["out_type"] if isinstance(layer.get("out_type"), Mapping) else {},
+            shapes=self.shapes,
+            segment_timing=self.segment_timing,
+            behavior_version=graph.behavior_version,
+            namespace=graph.namespace,
+            probe=probe,
+            training=self._training,
         )
-        return read_node(name, layer, context, with_loss=training)
+        return read_node(name, layer, context)
 
     def _add(self, node: Node) -> None:
         for name, parameter in node.parameters().items():

@@ -102,7 +102,7 @@ class Graph:
         described |= {"frontend": vars(self.preprocessing), "vocabularies": self.vocabularies}
         described["front_end"] = self.front_end and self.front_end.describe()
         described |= {"labels": self.labels, "blank": self.blank}
-        return dict(_plain(described))
+        return dict(as_plain(described))
 
     @classmethod
     def from_description(cls, described: Mapping[str, Any]) -> "Graph":
@@ -125,11 +125,12 @@ class Graph:
             raise ConfigError(f"{user} names `{name}`, which is no layer of `network`.{hint}")
 
 
-def _plain(value: Any) -> Any:
+def as_plain(value: Any) -> Any:
+    """Returns what JSON can hold, with names in place of code."""
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): as_plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [as_plain(item) for item in value]
     if value is None or isinstance(value, str | int | float):
         return value
     return {CODE: getattr(value, "__name__", type(value).__name__)}

@@ -58,7 +58,7 @@ def layer_error(name: str, kind: str, problem: object) -> ConfigError:
     return ConfigError(f"Layer `{name}` (class `{kind}`): {problem}")
 
 
-def read_node(name: str, layer: Mapping[str, Any], context: LayerContext, with_loss: bool) -> Node:
+def read_node(name: str, layer: Mapping[str, Any], context: LayerContext) -> Node:
     common = LayerOptions(layer, context)
     kind = USER_LAYER if context.kind.startswith(USER_LAYER) else context.kind
     if (spec_class := LAYER_CLASSES.get(kind)) is None:
@@ -93,7 +93,7 @@ def read_node(name: str, layer: Mapping[str, Any], context: LayerContext, with_l
         common.flag("trainable", True),
         batch_norm,
         common.text("reuse_params", name),
-        Loss.read(common) if with_loss and common.has("loss") else None,
+        Loss.read(common) if context.training and common.has("loss") else None,
     )
 
 

@@ -105,6 +105,7 @@ class LayerContext:
     behavior_version: int
     namespace: Mapping[str, Any]
     probe: Probe
+    training: bool
 
 
 class LayerOptions(Options):

@@ -16,7 +16,6 @@ from sprint_bridge.graph.graph import Graph
 from sprint_bridge.graph.pretraining import pretrain_epochs
 from sprint_bridge.graph.rewriting import Layers
 from sprint_bridge.graph.specaugment import as_specaugment
-from sprint_bridge.log import log
 
 _SCHEDULED = ("am_scale", "tdp_scale", "prior_scale", "ce_smoothing")
 _BYTE_VALUES = 256
@@ -59,7 +58,6 @@ class NetworkStages:
             **{key: Stream(len(symbols), True) for key, symbols in self._vocabularies.items()},
             **settings.streams,
         }
-        self._warned = False
 
     @property
     def pretrain_epoch_count(self) -> int:
@@ -171,15 +169,7 @@ class NetworkStages:
             scales = (key for key in _SCHEDULED if key in options)
             return {**options, **{k: rewriting.scheduled(options[k], epoch) for k in scales}}
 
-        if replacement := as_specaugment(layer, self._settings.namespace):
-            layer = replacement
-            if not self._warned:
-                log.warning(
-                    "Layer `%s` calls the config's SpecAugment, which needs RETURNN. Our "
-                    "`specaugment` layer replaces it, with its own mask sizes.",
-                    name,
-                )
-            self._warned = True
+        layer = as_specaugment(layer, self._settings.namespace) or layer
         if (layer.get("loss") or name == "output") and layer.get("target") is None:
             layer["target"] = self._settings.default_target
         if isinstance(layer.get("loss_opts"), Mapping):

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from sprint_bridge.arrays import Array, Weights
 from sprint_bridge.config.checkpoints import Preload
-from sprint_bridge.errors import DataError, some_of
+from sprint_bridge.errors import ConfigError, DataError, some_of
 from sprint_bridge.formats.checkpoint import Checkpoint, Position, read_checkpoint
 from sprint_bridge.formats.lazy import LazyArray, LazyWeights, read_all
 from sprint_bridge.formats.model_files import epoch_in_name, named_checkpoint
@@ -94,6 +94,11 @@ def preloaded(preload: Preload, graph: Graph, shapes: Shapes) -> LazyWeights:
     """Returns what one entry of `preload_from_files` supplies of the weights in `shapes`."""
     path = named_checkpoint(preload.file, "preload_from_files")
     source = f"{path} (`preload_from_files`)"
+    if not any(preload.prefix in name for name in shapes):
+        raise ConfigError(
+            f"The `prefix` {preload.prefix!r} of {source} matches no weight of the network, which "
+            f"has {some_of(shapes)}. Correct it."
+        )
     stored = lazily_in_our_layout(open_checkpoint(path, False, lazily=True), graph, preload.prefix)
     renamed = {
         our_name(new, graph.layers): our_name(old, graph.layers)
@@ -103,11 +108,14 @@ def preloaded(preload: Preload, graph: Graph, shapes: Shapes) -> LazyWeights:
     prefixes = tuple(prefix.replace("/rec/", "/") for prefix in preload.ignored_prefixes)
     names_there = {name: name.replace(preload.prefix, "") for name in shapes}
     known = [*names_there, *names_there.values(), *stored]
-    idle = sorted((renamed.keys() | ignored).difference(known))
+    idle = sorted((renamed.keys() | ignored).difference(known, ["global_step"]))
     idle += [prefix for prefix in prefixes if not any(name.startswith(prefix) for name in known)]
-    if idle:
-        log.warning(
-            "No weight has the name %s, which the options of %s give.", some_of(idle), source
+    # Layers that do not run, as losses in scoring, have no weights here that could be compared.
+    resting = graph.layers.keys() - {name.rpartition("/")[0] for name in shapes}
+    if idle := [name for name in idle if name.rpartition("/")[0] not in resting]:
+        raise ConfigError(
+            f"No weight has the name {some_of(idle)}, which the options of {source} give. Correct "
+            "or remove it."
         )
     wanted, found = {}, {}
     for name, there in names_there.items():

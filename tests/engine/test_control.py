@@ -14,7 +14,7 @@ from sprint_bridge.backends.tensorflow.framework import tf
 from sprint_bridge.config.checkpoints import Cleanup
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.engine.cleanup import epochs_to_keep
-from sprint_bridge.engine.learning_rate import learning_rate, report_unknown_measure
+from sprint_bridge.engine.learning_rate import learning_rate
 from sprint_bridge.engine.metrics import Metrics
 from sprint_bridge.engine.optimizer import Optimizer
 from sprint_bridge.errors import ConfigError, DataError
@@ -27,6 +27,7 @@ from tests.support import (
     BLSTM,
     FEED_FORWARD,
     REFERENCE,
+    TASK_OPTIONS,
     assert_same_weights,
     learner_of,
     python,
@@ -68,11 +69,43 @@ def test_the_list_of_rates_can_hold_in_pretraining():
         assert [learning_rate(settings, {}, epoch, pretrain=1) for epoch in (1, 2, 3)] == expected
 
 
-@pytest.mark.parametrize(("measure", "warns"), [("dev_score_output", False), ("dev_eror", True)])
-def test_an_error_measure_that_names_nothing(measure, warns, capsys):
-    options = {"learning_rate_control": "newbob", "learning_rate_control_error_measure": measure}
-    report_unknown_measure(Settings(options).rates, {"dev_score": 1, "dev_error": 1})
-    assert ("Using `dev_score`" in capsys.readouterr().err) == warns
+def test_an_error_measure_that_names_nothing_is_refused_and_the_epoch_is_kept(dev_set):
+    config = write_config(train=dev_set, learning_rate_control="newbob", num_epochs=1)
+    with pytest.raises(ConfigError, match="`train_eror`, but the scores are train_score"):
+        api.train(config, options="learning_rate_control_error_measure:train_eror")
+    assert Path("models/am.resume.h5").exists()
+    assert api.train(config, options="learning_rate_control_error_measure:train_error_output")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"device": "gpu"}, "asks for a GPU, but TensorFlow finds none"),
+        ({"start_epoch": 2}, "no checkpoint of the epoch before"),
+        ({"max_seq_length": {"clases": 9}}, "names `clases`, which is no input or target"),
+        ({"gradient_clipp": 1}, "Did you mean `gradient_clip`"),
+        ({"dev_fraction": 1e-9, "learning_rate_control": "newbob"}, "cannot steer"),
+    ],
+)
+def test_training_refuses_what_it_would_not_honour(options, message, dev_set, monkeypatch):
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: [])
+    with pytest.raises(api.BridgeError, match=message):
+        api.train(TASK_OPTIONS | {"network": FEED_FORWARD} | options, data=dev_set)
+    assert not Path("models/am.001.h5").exists()
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"prefix": "encoder_"}, "`prefix` 'encoder_' of .* matches no weight"),
+        ({"ignore_params": ["outptu/W"]}, "No weight has the name 'outptu/W'"),
+    ],
+)
+def test_a_preload_that_names_nothing_is_refused(given, message):
+    preload = {"filename": str(REFERENCE / "returnn.003"), **given}
+    config = {"network": cases.NETWORKS["nativelstm2"], "num_inputs": 6, "num_outputs": 5}
+    with pytest.raises(ConfigError, match=message):
+        api.AcousticModel(config | {"preload_from_files": {"a": preload}}).outputs(np.ones((3, 6)))
 
 
 @pytest.mark.parametrize("options", [{"optimizer": {"class": "nadam"}}, {"nadam": True}])
@@ -155,6 +188,20 @@ def test_set_up_hides_other_gpus_grows_memory_and_limits_the_pools(monkeypatch):
     assert calls == [(["b"], "GPU"), ("b", True), (1,), (1,)]
     with pytest.raises(ConfigError, match="GPU 2 is asked for, but TensorFlow sees 2"):
         devices.set_up(Settings({"device": "gpu:2"}).device)
+
+
+@pytest.mark.parametrize(("gpus", "local_rank", "expected"), [(4, 2, 2), (1, 2, 0), (4, None, 3)])
+@pytest.mark.parametrize("tf32", [False, True])
+def test_a_worker_takes_the_gpu_of_its_local_rank_and_tf32_only_if_asked(
+    gpus, local_rank, expected, tf32, monkeypatch
+):
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: ["gpu"] * gpus)
+    monkeypatch.setattr(devices, "_configure", lambda *_: None)
+    settings = Settings({"tensor_float_32": True} if tf32 else {}).device
+    placement = devices.set_up_training(settings, 3, local_rank)
+    assert placement.indices == (expected,)
+    assert tf.config.experimental.tensor_float_32_execution_enabled() == tf32
+    assert ("with TF32" in str(placement)) == tf32
 
 
 def test_cleanup_keeps_last_best_and_the_default_pattern():

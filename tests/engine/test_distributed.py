@@ -12,12 +12,17 @@ import pytest
 from benchmarks.jobs import two_worker_variables
 from sprint_bridge import api
 from sprint_bridge.config.runtime import DeviceSettings
+from sprint_bridge.config.settings import Settings
+from sprint_bridge.engine.changes import check_same_run, describe_run
+from sprint_bridge.engine.start_point import StartPoint
 from sprint_bridge.engine.worker_rank import WorkerRank, find_worker_rank
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.formats.checkpoint import read_checkpoint
+from sprint_bridge.graph.stages import NetworkStages
 from tests.support import (
     BLSTM,
     FEED_FORWARD,
+    TASK_OPTIONS,
     assert_same_weights,
     run,
     scores,
@@ -48,17 +53,22 @@ def finish(workers):
             worker.kill()
 
 
+def set_slurm(monkeypatch, **variables):
+    for name, value in variables.items():
+        monkeypatch.setenv(f"SLURM_{name}", str(value))
+
+
 def test_worker_rank(monkeypatch):
-    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
-    monkeypatch.setenv("SLURM_PROCID", "3")
-    assert find_worker_rank(DeviceSettings()) == WorkerRank(3, 4)
-    assert find_worker_rank(DeviceSettings(distributed=False)) == WorkerRank(0, 1)
+    set_slurm(monkeypatch, STEP_NUM_TASKS=5, STEP_TASKS_PER_NODE="2(x2),1", NODEID=1, LOCALID=1)
+    assert find_worker_rank(DeviceSettings(distributed=True)) == WorkerRank(3, 5, local=1)
+    assert find_worker_rank(Settings({}).device) == WorkerRank(0, 1)
     described = {
         "cluster": {"chief": ["a:1"], "worker": ["b:1"]},
         "task": {"type": "worker", "index": 0},
     }
     monkeypatch.setenv("TF_CONFIG", json.dumps(described))
-    assert find_worker_rank(DeviceSettings()) == WorkerRank(1, 2)
+    assert find_worker_rank(DeviceSettings()) == WorkerRank(1, 2, local=0)
+    assert find_worker_rank(DeviceSettings(distributed=False)) == WorkerRank(0, 1)
     monkeypatch.setenv("TF_CONFIG", "{bad")
     with pytest.raises(ConfigError, match="TF_CONFIG"):
         find_worker_rank(DeviceSettings())
@@ -67,18 +77,29 @@ def test_worker_rank(monkeypatch):
 def test_slurms_variables_give_a_cluster(monkeypatch):
     from sprint_bridge.engine.replicas import cluster_resolver
 
-    given = {
-        "STEP_NUM_TASKS": 3,
-        "PROCID": 2,
-        "STEP_NODELIST": "n[1-2]",
-        "STEP_TASKS_PER_NODE": "2,1",
-        "JOB_ID": 601,
-    }
-    for name, value in given.items():
-        monkeypatch.setenv(f"SLURM_{name}", str(value))
+    set_slurm(monkeypatch, STEP_NUM_TASKS=3, STEP_TASKS_PER_NODE="2,1", STEP_NODELIST="n[9-10]")
+    set_slurm(monkeypatch, JOB_ID=601, NODEID=1, LOCALID=0)
     resolver = cluster_resolver()
-    assert resolver.cluster_spec().as_dict() == {"worker": ["n1:20016", "n1:20017", "n2:20016"]}
+    assert resolver.cluster_spec().as_dict() == {"worker": ["n9:20016", "n9:20017", "n10:20016"]}
     assert resolver.task_id == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "difference"),
+    [
+        ({"model": "other"}, "`model`"),
+        ({"learning_rate": 0.5, "random_seed": 2}, "`learning_rate`, `random_seed`"),
+        ({"network": FEED_FORWARD}, "`network`"),
+    ],
+)
+def test_workers_refuse_a_peer_of_another_run(options, difference):
+    def described(**changes):
+        settings = Settings(TASK_OPTIONS | changes)
+        return describe_run(settings, StartPoint(), NetworkStages(settings.network))
+
+    check_same_run([described(), described(log="own.log", device="gpu:1", model="./models/am")])
+    with pytest.raises(ConfigError, match=f"Worker 2 differs from worker 0 in {difference}\\."):
+        check_same_run([described(), described(), described(**options)])
 
 
 def test_two_devices_take_the_steps_of_one_on_the_joined_batches(dev_set):

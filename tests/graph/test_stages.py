@@ -1,4 +1,4 @@
-"""Which network an epoch has, and which functions of a config count as SpecAugment."""
+"""Which network an epoch has."""
 
 import shutil
 from pathlib import Path
@@ -22,18 +22,9 @@ from tests.support import (
     write_config,
 )
 
-CALL = "self.network.get_config().typed_value('transform')(source(0), network=self.network)"
-MASKING = "x = network.cond_on_train(lambda: random_mask(x, axis=1), lambda: x)"
-
 
 def stages_of(**options):
     return NetworkStages(settings_of(**options).network)
-
-
-def transform_config(*lines, call=CALL):
-    code = "\n  ".join(["def transform(x, network):", *lines])
-    network = chain(of("eval", eval=call))
-    return write_config(network=network, code=code, allow_random_model_init=True)
 
 
 @pytest.mark.parametrize("name", cases.PRETRAININGS)
@@ -109,46 +100,3 @@ def test_a_checkpoint_without_an_epoch_gets_the_last_stage_and_unused_weights_ar
     assert "Set `load_epoch` for another" in capsys.readouterr().err
     api.AcousticModel("average", config=config | {"load_epoch": 2}).outputs(features)
     assert "(`load`) holds weights that `network` does not use: 'bw/" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize(
-    "lines",
-    [
-        ["x = tf.clip_by_value(x, -3.0, 3.0)", MASKING, "return x"],
-        [
-            "y = tf.clip_by_value(x.placeholder, -3, 3)",
-            "def masked():\n    z = y\n    z = random_mask(z, axis=2)\n    return z",
-            "return network.cond_on_train(masked, lambda: y)",
-        ],
-    ],
-)
-def test_a_configs_specaugment_becomes_our_layer_and_keeps_its_clipping(lines, capsys):
-    features = np.linspace(-9, 9, 32).reshape(2, 16)
-    outputs = api.AcousticModel(transform_config(*lines), layer="l0").outputs(features)
-    np.testing.assert_allclose(outputs, features.clip(-3, 3), rtol=1e-6)
-    assert "`specaugment` layer replaces it" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize(
-    "lines",
-    [
-        ["x = x * 2", MASKING, "return x"],
-        ["x *= 2", MASKING, "return x"],
-        ["if network:\n    x = x * 2", MASKING, "return x"],
-        ["y = x * 2", "return network.cond_on_train(lambda: random_mask(y), lambda: y)"],
-        [MASKING, "return x * 2"],
-        [MASKING, "return tf.clip_by_value(x, 1, 2)"],
-        ["return network.cond_on_train(lambda: x + noise(x), lambda: x)"],
-        ["return network.cond_on_train(lambda: random_mask(x), lambda: x / 2)"],
-        ["return network.cond_on_train(lambda: random_mask(x), lambda: random_mask(x))"],
-    ],
-)
-def test_a_step_that_the_replacement_would_lose_is_refused(lines):
-    with pytest.raises(ConfigError, match="in the function `transform` is no part of a SpecAug"):
-        graph_of(Settings(transform_config(*lines)))
-
-
-@pytest.mark.parametrize(("body", "call"), [("x * 6", CALL), ("x * 2", f"3 * {CALL}")])
-def test_any_other_transform_is_applied(body, call):
-    model = api.AcousticModel(transform_config(f"return {body}", call=call), layer="l0")
-    np.testing.assert_array_equal(model.outputs(np.ones((2, 16))), np.full((2, 16), 6))

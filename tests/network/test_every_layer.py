@@ -16,7 +16,7 @@ from sprint_bridge.formats.lazy import read_all
 from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.returnn_weights import to_returnn
 from sprint_bridge.graph.spec import LAYER_CLASSES
-from sprint_bridge.scoring.loading import Model
+from sprint_bridge.scoring.loading import ModelSource
 from tests.reference import cases
 from tests.support import (
     graph_of,
@@ -32,7 +32,7 @@ FEATURES = reference_arrays()["features"]
 
 def returnn_model(case):
     settings = settings_of(network=cases.NETWORKS[case])
-    return Model(settings, graph_of(settings), returnn_checkpoint(case), None)
+    return ModelSource(settings, graph_of(settings), returnn_checkpoint(case), None)
 
 
 def specs_in(names):
@@ -101,7 +101,7 @@ def test_every_spec_is_covered():
     }
     # RETURNN has no twin of these, or needs RASR for it; other tests run them.
     others = {spec.__name__ for spec in ARITHMETIC.keys() - specs_in(cases.NETWORKS)}
-    assert others == {"SpecAugment", "KerasLayer", "FreeEval", "FastBw"}
+    assert others == {"SpecAugment", "ConfigAugment", "KerasLayer", "FreeEval", "FastBw"}
     # The native back end runs an LSTM as part of its level.
     lacking = {spec.__name__ for spec in ARITHMETIC.keys() - native.ARITHMETIC.keys()}
     assert lacking == {"KerasLayer", "FreeEval", "FastBw", "Lstm"}

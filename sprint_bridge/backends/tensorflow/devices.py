@@ -20,6 +20,7 @@ class Placement:
     kind: str  # CPU or GPU
     indices: tuple[int, ...]  # among the machine's devices of that kind
     compute: ComputeOptions
+    tensor_float_32: bool = False  # whether float32 products keep only ten bits of mantissa
     visible: tuple[int, ...] = ()  # the indices that TensorFlow sees, if it sees others too
 
     @property
@@ -36,34 +37,47 @@ class Placement:
             "native": f"native ({instruction_set()})",
             "keras": f"Keras, because {WHY_MISSING}",
         }[self.compute.lstm]
-        return f"TensorFlow on {names}{threads} in {self.compute.dtype}; LSTM kernel: {kernel}"
+        precision = self.compute.dtype + (" with TF32" if self.tensor_float_32 else "")
+        return f"TensorFlow on {names}{threads} in {precision}; LSTM kernel: {kernel}"
 
 
-def choose(settings: DeviceSettings, gpu_count: int, rasr_gpu: int = -1) -> Placement:
-    """`rasr_gpu` is the GPU that RASR itself runs on, or negative."""
+def choose(settings: DeviceSettings, gpu_count: int, default_gpu: int = -1) -> Placement:
+    """`default_gpu` serves where `device` gives no number. If it is negative, the first does."""
     if settings.kind == "cpu" or not gpu_count:
-        if settings.kind == "gpu":
-            log.warning("`device` asks for a GPU, but TensorFlow finds none. Using the CPU.")
         count = len(settings.indices or [0]) if settings.kind == "cpu" else 1
         lstm = "native" if instruction_set() else "keras"
         threads = max(cpu_threads() // count, 1)
         return Placement("CPU", tuple(range(count)), ComputeOptions(lstm, "float32", threads))
     indices = tuple(range(gpu_count)) if settings.indices is None else settings.indices
-    indices = indices or (max(rasr_gpu, 0),)
+    indices = indices or (max(default_gpu, 0),)
     if max(indices) >= gpu_count:
         raise ConfigError(
             f"GPU {max(indices)} is asked for, but TensorFlow sees {gpu_count}, numbered from 0. "
             "Change `device` or CUDA_VISIBLE_DEVICES."
         )
     dtype = "float16" if settings.mixed_precision else "float32"
-    return Placement("GPU", indices, ComputeOptions("cudnn", dtype, cpu_threads()))
+    compute = ComputeOptions("cudnn", dtype, cpu_threads())
+    return Placement("GPU", indices, compute, settings.tensor_float_32)
 
 
-def set_up(settings: DeviceSettings, rasr_gpu: int = -1) -> Placement:
+def set_up_training(settings: DeviceSettings, rasr_gpu: int, local_rank: int | None) -> Placement:
+    """`local_rank` is a worker's place among those of its machine, which share out the GPUs."""
+    count = len(tf.config.list_physical_devices("GPU"))
+    if settings.kind == "gpu" and not count:
+        raise ConfigError(
+            "`device` asks for a GPU, but TensorFlow finds none; TF_CPP_MIN_LOG_LEVEL=0 shows why. "
+            'To train on the CPU, set `device = "cpu"`.'
+        )
+    return set_up(settings, rasr_gpu if local_rank is None else local_rank % max(count, 1))
+
+
+def set_up(settings: DeviceSettings, default_gpu: int = -1) -> Placement:
     gpus = tf.config.list_physical_devices("GPU")
-    placement = choose(settings, len(gpus), rasr_gpu)
+    placement = choose(settings, len(gpus), default_gpu)
     if placement.kind == "CPU":
         keep_freed_memory()
+    else:
+        tf.config.experimental.enable_tensor_float_32_execution(placement.tensor_float_32)
     try:
         _configure(placement, gpus)
     except RuntimeError:

@@ -12,7 +12,8 @@ os.environ["KERAS_BACKEND"] = "tensorflow"
 with matching_the_host(), without_notices():
     import keras
     import tensorflow as tf
+    from tensorflow.python.distribute.cluster_resolver.slurm_cluster_resolver import expand_hostlist
 
 Tensor: TypeAlias = Any
 
-__all__ = ["Tensor", "keras", "tf"]
+__all__ = ["Tensor", "expand_hostlist", "keras", "tf"]

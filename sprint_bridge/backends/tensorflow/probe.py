@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from sprint_bridge.arrays import Array
+from sprint_bridge.backends.tensorflow.eval_code import run_eval_code
 from sprint_bridge.backends.tensorflow.framework import Tensor, tf
-from sprint_bridge.backends.tensorflow.layers.combination import run_free_eval
 from sprint_bridge.backends.tensorflow.layers.user import built_layer, call_layer, named_variables
 from sprint_bridge.backends.tensorflow.value import expanded
 from sprint_bridge.config.python_config import user_code
+from sprint_bridge.graph.layers.augmentation import ConfigAugment
 from sprint_bridge.graph.layers.combination import FreeEval
 from sprint_bridge.graph.layers.user import KerasLayer
 from sprint_bridge.graph.shape import Content, LayerError, Shape
@@ -22,26 +23,30 @@ _FRAMES = 240
 
 def probe(spec: LayerSpec, sources: tuple[Shape, ...]) -> Observation:
     if isinstance(spec, FreeEval):
-        return _probe_eval(spec, sources)
+        inputs = [expanded(_ones(shape), shape, spec.shape) for shape in sources]
+        return _observed(run_eval_code(spec.code, inputs, spec.shape.time_axis), spec.shape)
+    if isinstance(spec, ConfigAugment) and spec.code:
+        seed = tf.zeros(2, tf.int64)
+        (x,) = sources
+        return _observed(run_eval_code(spec.code, [_ones(x)], x.time_axis, seed, seed[1]), x)
     assert isinstance(spec, KerasLayer)
     with user_code("its Keras layer"):
         return _probe_layer(built_layer(spec, sources[0]), sources[0])
 
 
-def _probe_eval(spec: FreeEval, sources: tuple[Shape, ...]) -> Observation:
-    def ones(shape: Shape) -> Tensor:
-        sizes = [1, *(_FRAMES if size is None else size for size in shape.sizes)]
-        return expanded(
-            tf.ones(sizes, tf.int32 if shape.classes else tf.float32), shape, spec.shape
-        )
+def _ones(shape: Shape) -> Tensor:
+    sizes = [1, *(_FRAMES if size is None else size for size in shape.sizes)]
+    return tf.ones(sizes, tf.int32 if shape.classes else tf.float32)
 
-    sizes = run_free_eval(spec, [ones(shape) for shape in sources]).shape.as_list()[1:]
-    time_axis = spec.shape.time_axis
-    if len(sizes) != len(spec.shape.sizes) or (time_axis and sizes[time_axis - 1] != _FRAMES):
+
+def _observed(result: Tensor, shape: Shape) -> Observation:
+    sizes = result.shape.as_list()[1:]
+    time_axis = shape.time_axis
+    if len(sizes) != len(shape.sizes) or (time_axis and sizes[time_axis - 1] != _FRAMES):
         raise LayerError("`eval` must keep the axes. Use `reduce` or `split_dims`.")
     if time_axis:
         sizes[time_axis - 1] = None
-    return Observation(spec.shape.with_sizes(sizes), True, {})
+    return Observation(shape.with_sizes(sizes), True, {})
 
 
 def _probe_layer(layer: Any, x: Shape) -> Observation:

@@ -33,7 +33,7 @@ class Pass:
 
     batch: Mapping[str, Tensor]
     training: bool
-    seed: Tensor  # int64 [2]; all randomness of the step follows from it
+    seed: Tensor  # int64 [2], the second being the step's number; all randomness follows from it
     usable_rows: Tensor  # bool [B]
     values: dict[str, Value] = field(default_factory=dict)
     joined: dict[Any, Value] = field(default_factory=dict)  # layers' inputs, by their sources
@@ -96,13 +96,17 @@ class Scope:
         if self.training and self.node.trainable:
             self.run.updates[self.node.path(name)] = tf.stop_gradient(value)
 
-    def uniform(self, shape: Any, salt: object, same_on_replicas: bool = False) -> Tensor:
-        """Returns numbers in [0, 1) that depend only on the step's seed and `salt`."""
+    def seed(self, salt: object, same_on_replicas: bool = False) -> Tensor:
+        """Returns a seed [2] that depends only on the step's seed and `salt`."""
         offset = tf.constant(zlib.crc32(repr(salt).encode()), tf.int64)
         context = tf.distribute.get_replica_context()
         if context is not None and not same_on_replicas:
             offset += tf.cast(context.replica_id_in_sync_group, tf.int64) * 2**32
-        return tf.random.stateless_uniform(shape, self.run.seed + tf.stack([offset, 0]))
+        return self.run.seed + tf.stack([offset, 0])
+
+    def uniform(self, shape: Any, salt: object, same_on_replicas: bool = False) -> Tensor:
+        """Returns numbers in [0, 1) from that seed."""
+        return tf.random.stateless_uniform(shape, self.seed(salt, same_on_replicas))
 
     def dropout(self, tensor: Tensor, rate: float, salt: object, elementwise: bool) -> Tensor:
         """As in RETURNN, one mask of features serves all frames and rows unless `elementwise`."""

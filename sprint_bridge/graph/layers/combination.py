@@ -2,15 +2,15 @@
 
 import ast
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from typing_extensions import Self
 
-from sprint_bridge.config.python_config import SOURCE
+from sprint_bridge.graph.eval_code import EvalCode
 from sprint_bridge.graph.expression import Expression, count_axes_from_the_end, is_plain
-from sprint_bridge.graph.shape import Content, LayerError, Shape, broadcast
+from sprint_bridge.graph.shape import Content, Shape, broadcast
 from sprint_bridge.graph.spec import ActivationName, LayerOptions, LayerSpec, Parameter, layer_class
 
 _KINDS = ("add", "average", "sub", "mul", "truediv", "maximum", "minimum", "squared_difference")
@@ -71,12 +71,9 @@ class Eval(Elementwise):
         tree = _parsed(str(code), options)
         names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
         used = {name: given[name] for name in names & given.keys()}
-        if not is_plain(tree, given) and SOURCE not in options.context.namespace:
-            raise LayerError(
-                "`eval` is more than arithmetic, and such code only runs from a Python config. "
-                "Give that config (`configfile`, --config)."
-            )
-        if not is_plain(tree, given) or not all(map(_is_numeric, used.values())):
+        if not is_plain(tree, given):
+            return FreeEval.of(ast.unparse(tree), options)
+        if not all(map(_is_numeric, used.values())):
             return FreeEval.of(tree, options)
         expression = Expression(tree, used)
         try:
@@ -101,15 +98,18 @@ class FreeEval(Elementwise):
 
     mixes_frames = True
 
-    code: ast.Expression | Callable[..., Any]
-    local_values: Mapping[str, Any]
-    config: Any  # what `self.network.get_config()` gives that code
+    code: EvalCode
 
     @classmethod
-    def of(cls, code: ast.Expression | Callable[..., Any], options: LayerOptions) -> Self:
-        context, values = options.context, options.section("eval_locals").values
-        config, shape = context.namespace.get("config"), broadcast(context.sources)
-        spec = options.fill(cls, shape=shape, code=code, local_values=values, config=config)
+    def of(cls, given: str | ast.Expression | Callable[..., Any], options: LayerOptions) -> Self:
+        """Takes a function, any text, or the tree of an expression that is known to be plain."""
+        context = options.context
+        values = options.section("eval_locals").values
+        if isinstance(given, ast.Expression):
+            code = EvalCode(given, values, None)
+        else:
+            code = EvalCode.of({"eval": given, "eval_locals": values}, context.namespace)
+        spec = options.fill(cls, shape=broadcast(context.sources), code=code)
         shape = context.probe(spec, context.sources).shape
         return replace(spec, shape=replace(shape, classes=_classes(options, context.sources)))
 

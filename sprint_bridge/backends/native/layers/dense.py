@@ -1,11 +1,13 @@
 """Layers that treat each frame alone."""
 
+from typing import Any
+
 import numpy as np
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.backends.native.elementwise import FUNCTIONS
 from sprint_bridge.backends.native.operation import Call, Loader, Operation, computes
-from sprint_bridge.graph.layers.augmentation import SpecAugment
+from sprint_bridge.graph.layers.augmentation import ConfigAugment, SpecAugment
 from sprint_bridge.graph.layers.dense import Activation, Copy, Gating, Linear
 from sprint_bridge.kernels import rows
 from sprint_bridge.kernels.epilogue import ACTIVATIONS
@@ -44,6 +46,7 @@ def gating(spec: Gating, loader: Loader) -> Operation:
     return run
 
 
+@computes(ConfigAugment)
 @computes(SpecAugment)
-def specaugment(spec: SpecAugment, loader: Loader) -> Operation:
+def specaugment(spec: Any, loader: Loader) -> Operation:
     return lambda x, _: np.clip(x, *spec.clip) if spec.clip else x

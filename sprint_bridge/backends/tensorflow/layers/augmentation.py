@@ -1,12 +1,28 @@
 """SpecAugment: masks stretches of time and of features in training."""
 
+from sprint_bridge.backends.tensorflow.eval_code import run_eval_code
 from sprint_bridge.backends.tensorflow.framework import Tensor, tf
 from sprint_bridge.backends.tensorflow.layers.registry import computes
 from sprint_bridge.backends.tensorflow.scope import Scope
 from sprint_bridge.backends.tensorflow.value import Value
-from sprint_bridge.graph.layers.augmentation import SpecAugment
+from sprint_bridge.graph.layers.augmentation import ConfigAugment, SpecAugment
 
 _FRAMES_PER_MASK = 100
+
+
+@computes(ConfigAugment)
+def config_augment(scope: Scope, spec: ConfigAugment, x: Value) -> Value:
+    code = spec.code
+    if code is None or not scope.training:
+        return x.with_tensor(tf.clip_by_value(x.tensor, *spec.clip) if spec.clip else x.tensor)
+    features = tf.cast(x.masked(), tf.float32)
+    seed = scope.seed(scope.node.name)
+    augmented = tf.cond(
+        tf.reduce_any(scope.run.usable_rows),  # An idle replica's empty batch is none of its cases.
+        lambda: run_eval_code(code, [features], x.time_axis, seed, step=scope.run.seed[1]),
+        lambda: features,
+    )
+    return scope.output(tf.cast(augmented, x.tensor.dtype))
 
 
 @computes(SpecAugment)
