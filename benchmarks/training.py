@@ -30,7 +30,7 @@ def our_step(config: Mapping[str, Any], lstm: str, features: Array, labels: Arra
     from sprint_bridge.data.segment import Segment
     from sprint_bridge.engine.metrics import Metrics
     from sprint_bridge.engine.replicas import Replicas
-    from sprint_bridge.engine.step import Step
+    from sprint_bridge.engine.step import TrainingStep
     from sprint_bridge.engine.worker_rank import WorkerRank
     from sprint_bridge.graph.stages import NetworkStages
 
@@ -38,7 +38,7 @@ def our_step(config: Mapping[str, Any], lstm: str, features: Array, labels: Arra
     placement = set_up(settings.device)
     placement = replace(placement, compute=replace(placement.compute, lstm=lstm))
     network = Network(NetworkStages(settings.network).graph(1), placement.compute, True)
-    step = Step(settings, network, Replicas(placement, WorkerRank(), 1))
+    step = TrainingStep(settings, network, Replicas(placement, WorkerRank(), 1))
     step.begin_epoch(1, 1e-3)
     batch = [
         Segment("", x, {"classes": y.astype(np.int32)})

@@ -98,13 +98,13 @@ class Learner:
         from sprint_bridge.backends.tensorflow.network import Network
         from sprint_bridge.engine.preparation import Preparation
         from sprint_bridge.engine.replicas import Replicas
-        from sprint_bridge.engine.step import Step
+        from sprint_bridge.engine.step import TrainingStep
 
         placement = choose(settings.device, 0)
         placement = replace(placement, compute=replace(placement.compute, **compute))
         self.settings, self.replicas = settings, Replicas(placement, WorkerRank(), 1)
         self.network = Network(graph_of(settings), placement.compute, True, settings.seed)
-        self.step, self.rate = Step(settings, self.network, self.replicas), 0.0
+        self.step, self.rate = TrainingStep(settings, self.network, self.replicas), 0.0
         self.layout, self.evaluate = self.step.layout, self.step.score
         self._preparation = Preparation(settings, self.network.computation, [])
 

@@ -137,22 +137,26 @@ def _sprint_cache(options: Options, _: Options) -> Source:
     data_map = {"data": ("data", "data")}
     for key in streams.values:
         stream = streams.section(key)
-        labeling, path = stream.section("allophone_labeling"), stream.text("filename")
+        labeling = stream.section("allophone_labeling")
+        path = stream.text("filename")
         if not path:
             raise stream.wrong("filename", "a cache or a bundle")
         default = "align" if key == "classes" or labeling.values else "feat"
         kinds = ("feat",) if key == "data" else ("feat", "align")
         if stream.choice("data_type", kinds, default) == "align":
-            tying, allophones = labeling.text("state_tying_file"), labeling.text("allophone_file")
+            tying = labeling.text("state_tying_file")
+            allophones = labeling.text("allophone_file")
             if labeling.has("phoneme_file") and not tying:
                 raise labeling.wrong(
                     "state_tying_file", "given; `phoneme_file` does not replace it"
                 )
             aligned = replace(features, alignment=path, state_tying=tying, allophones=allophones)
             member = "data" if key == "classes" else key
-            members[member], data_map[key] = aligned, (member, "classes")
+            members[member] = aligned
+            data_map[key] = (member, "classes")
         elif key != "data":
-            members[key], data_map[key] = CacheSource(path), (key, "data")
+            members[key] = CacheSource(path)
+            data_map[key] = (key, "data")
         labeling.refuse_unread(harmless=("silence_phone", "phoneme_file", "verbose_out"))
         stream.refuse_unread()
     return JoinedSource(members, data_map, "data") if len(members) > 1 else members["data"]

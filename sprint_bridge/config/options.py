@@ -13,7 +13,8 @@ from sprint_bridge.errors import ConfigError, did_you_mean
 from sprint_bridge.limits import MAX_CONFIG_NESTING
 from sprint_bridge.text import file_name
 
-_TRUE, _FALSE = ("true", "yes", "on"), ("false", "no", "off")
+_TRUE = ("true", "yes", "on")
+_FALSE = ("false", "no", "off")
 
 
 class Text(str):
@@ -26,7 +27,8 @@ class Options:
     def __init__(self, values: Mapping[str, Any], origin: str) -> None:
         if not isinstance(values, Mapping):
             raise ConfigError(f"{origin} must be a dictionary, but is {values!r:.80}.")
-        self.values, self.origin = values, origin
+        self.values = values
+        self.origin = origin
         self._read: set[str] = set()
 
     def wrong(self, key: str, expected: str) -> ConfigError:
@@ -142,7 +144,8 @@ def parse_option_string(text: str) -> dict[str, Text]:
     for piece in filter(None, map(str.strip, text.split(","))):
         key, colon, value = map(str.strip, piece.partition(":"))
         if not colon and not pairs and "=" not in piece:
-            key, value = "configfile", piece
+            key = "configfile"
+            value = piece
         elif not colon or not key:
             raise ConfigError(
                 f"{piece!r} in the option string (`pymod-config`) is not `key:value`. "
@@ -155,7 +158,8 @@ def parse_option_string(text: str) -> dict[str, Text]:
 
 def parse_override_arguments(words: Sequence[str]) -> dict[str, Any]:
     """Reads `++key value` pairs. A value that is a Python literal has its type; none is run."""
-    keys, values = words[::2], words[1::2]
+    keys = words[::2]
+    values = words[1::2]
     if len(keys) != len(values) or not all(key.startswith("++") for key in keys):
         raise ConfigError(f"After the config come pairs `++key value`, not {' '.join(words)!r}.")
     return {key[2:]: _literal(value) for key, value in zip(keys, values, strict=True)}

@@ -24,7 +24,9 @@ class ConfigView:
     """The `config` object of a Python config, with the methods that RETURNN's has."""
 
     def __init__(self, namespace: dict[str, Any], given: Mapping[str, Any], path: str) -> None:
-        self.typed_dict, self._given, self._path = namespace, given, path
+        self.typed_dict = namespace
+        self._given = given
+        self._path = path
 
     def _options(self, key: str) -> Options:
         self.typed_dict[ASKED_KEYS].add(key)

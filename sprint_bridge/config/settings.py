@@ -42,7 +42,8 @@ class Settings:
         overrides = dict(overrides or {})
         self.overrides = overrides
         if config is None or isinstance(config, Mapping):
-            values, origin = dict(config or {}), "the options"
+            values = dict(config or {})
+            origin = "the options"
         else:
             origin = os.fspath(config)
             values = read_config(origin, overrides | {"task": task})
@@ -168,7 +169,8 @@ class Settings:
     @cached_property
     def order(self) -> Order:
         """The training order. A dataset's own options win over the top-level ones."""
-        options, train = self._options, self._options.structure("train")
+        options = self._options
+        train = self._options.structure("train")
         partitions = options.integer("partition_epoch", 1, 1)
         order = Order.parse(options.text("batching", "default"), partitions)
         if train:

@@ -74,7 +74,8 @@ def _dynamic_rate(options: Options) -> Callable[..., Any] | None:
     if not value or callable(value):
         return value or None
     cycle = options.section("dynamic_learning_rate")
-    interval, decay = cycle.integer("interval", 0, 1), cycle.number("decay", 0, 0)
+    interval = cycle.integer("interval", 0, 1)
+    decay = cycle.number("decay", 0, 0)
     cycle.refuse_unread()
     if not (interval and decay):
         raise options.wrong("dynamic_learning_rate", "a function, or give `interval` and `decay`")

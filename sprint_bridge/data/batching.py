@@ -36,7 +36,10 @@ class Batcher:
     def __init__(
         self, limits: BatchLimits, layout: BatchLayout, seed: int = 0, epoch: int = 1
     ) -> None:
-        self._limits, self._layout, self._seed, self._epoch = limits, layout, seed, epoch
+        self._limits = limits
+        self._layout = layout
+        self._seed = seed
+        self._epoch = epoch
         self._chunking = None if layout.whole_segments else limits.chunking
         for need in layout.needs:
             if self._chunking and self._chunking.step_frames % need.stride:
@@ -102,7 +105,9 @@ class Batcher:
         self._draws = state["draws"]
 
     def _start_batch(self, rows: Batch) -> None:
-        self._open, self._open_frames, self._open_longest = [], 0, 0
+        self._open = []
+        self._open_frames = 0
+        self._open_longest = 0
         for row in rows:
             self._append(row)
 

@@ -50,7 +50,9 @@ class SelectedDataset(Dataset):
     """Applies a dataset's `seq_list_filter_file`, and a dev set's `partition_epoch`."""
 
     def __init__(self, dataset: Dataset, list_path: str, epoch_part: Order | None) -> None:
-        self._dataset, self._path, self._epoch_part = dataset, list_path, epoch_part
+        self._dataset = dataset
+        self._path = list_path
+        self._epoch_part = epoch_part
         self._listed = frozenset(read_segment_list(list_path)) if list_path else None
         self._has_compared = False
 
@@ -98,7 +100,9 @@ class _EpochPart(Dataset):
     """The partition of a dataset that belongs to one epoch."""
 
     def __init__(self, dataset: Dataset, order: Order, epoch: int) -> None:
-        self._dataset, self._order, self._epoch = dataset, order, epoch
+        self._dataset = dataset
+        self._order = order
+        self._epoch = epoch
 
     @override
     def read(self, choose: Choice = everything, seed: int = 1) -> Reading:

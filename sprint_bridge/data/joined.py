@@ -20,7 +20,8 @@ class JoinedDataset(Dataset):
     """The leading member gives the names and lengths; the others are read in step with it."""
 
     def __init__(self, source: JoinedSource, members: Mapping[str, Dataset]) -> None:
-        self._source, self._members = source, members
+        self._source = source
+        self._members = members
         self._listed = read_segment_list(source.list_path) if source.list_path else None
         if source.idle_keys:
             log.warning(
@@ -77,7 +78,8 @@ class JoinedDataset(Dataset):
     def _joined(self, name: str, parts: Mapping[str, Segment | None], uniform: set[str]) -> Segment:
         """`uniform` names the members whose segments are equally long, as i-vectors are."""
         arrays: dict[str, Array] = {}
-        texts, missing = {}, {}
+        texts = {}
+        missing = {}
         for key, (member, stream) in self._source.data_map.items():
             part = parts[member]
             if part is None or stream in part.missing:
@@ -102,13 +104,15 @@ class _Follower:
         self._names = names
         self._places: list[int] = []
         self._reading = dataset.read(self._choose)
-        self._place, self._segment = -1, Segment(None, np.zeros((0, 0)))
+        self._place = -1
+        self._segment = Segment(None, np.zeros((0, 0)))
         self.is_uniform = False
 
     def at(self, place: int) -> Segment | None:
         """Returns the segment at that place of `names`, if the member has it. Places only rise."""
         while self._place < place and (item := next(self._reading, None)):
-            self._place, self._segment = self._places[item[0]], item[1]
+            self._place = self._places[item[0]]
+            self._segment = item[1]
         return self._segment if self._place == place else None
 
     def close(self) -> None:

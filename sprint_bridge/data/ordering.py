@@ -32,7 +32,8 @@ def worker_share(
     """Returns one of `workers` disjoint shares, of about equal total length, in the given order."""
     if lengths is None or workers == 1:
         return list(indices[worker::workers])
-    loads, own = np.zeros(workers), set()
+    loads = np.zeros(workers)
+    own = set()
     # By place, as `repeat_epoch` makes an index occur several times.
     for place in sorted(range(len(indices)), key=lambda place: -lengths[indices[place]]):
         lightest = int(loads.argmin())

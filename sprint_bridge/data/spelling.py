@@ -6,7 +6,8 @@ from sprint_bridge.errors import ConfigError, SegmentError
 from sprint_bridge.language.vocabulary import is_alphabet
 from sprint_bridge.log import log
 
-_SPACES, _UNKNOWN = (" ", "<space>"), ("<unk>", "<UNK>", "[UNKNOWN]")
+_SPACES = (" ", "<space>")
+_UNKNOWN = ("<unk>", "<UNK>", "[UNKNOWN]")
 _SYMBOLS_TO_JUDGE = 200
 
 

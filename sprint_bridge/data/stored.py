@@ -142,7 +142,9 @@ class CacheDataset(Dataset):
         return list(self.corpus) or flow_cache.segment_names(self._features)
 
     def segment(self, name: str) -> Segment:
-        features, times, missing = _NO_FEATURES, None, {}
+        features = _NO_FEATURES
+        times = None
+        missing = {}
         if name in self._features:
             features, times = flow_cache.read_features(self._features, name)
         else:

@@ -58,7 +58,9 @@ class TargetMaker:
         subsample: bool = False,
     ) -> None:
         """Without a vocabulary, speakers are numbered as they are appended to `speakers`."""
-        self._needs, self._speakers, self._subsample = needs, speakers, subsample
+        self._needs = needs
+        self._speakers = speakers
+        self._subsample = subsample
         self._spellers = {
             key: Speller(key, symbols)
             for key, symbols in {"speaker_gender": list(GENDERS), **vocabularies}.items()

@@ -21,7 +21,7 @@ from sprint_bridge.config.settings import Settings
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.engine.metrics import Metrics
 from sprint_bridge.engine.replicas import Replicas
-from sprint_bridge.engine.step import Step
+from sprint_bridge.engine.step import TrainingStep
 from sprint_bridge.engine.worker_rank import WorkerRank
 from sprint_bridge.formats.checkpoint import Checkpoint, Position, read_checkpoint, write_checkpoint
 from sprint_bridge.graph.stages import NetworkStages
@@ -108,7 +108,7 @@ class _Trial:
             self.network = Network(
                 NetworkStages(settings.network).graph(1), placement.compute, True
             )
-        self._step = Step(settings, self.network, replicas)
+        self._step = TrainingStep(settings, self.network, replicas)
 
     def train(self, rows: list[Segment], rate: float, steps: int = 1) -> float:
         """Returns the loss."""

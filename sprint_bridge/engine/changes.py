@@ -66,7 +66,8 @@ def changed_in_mid_epoch(epoch: int, change: str) -> ConfigError:
 
 def _network_changes(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
     changes = _option_changes(then["frontend"], now["frontend"])
-    layers_then, layers_now = _comparable(then["layers"]), _comparable(now["layers"])
+    layers_then = _comparable(then["layers"])
+    layers_now = _comparable(now["layers"])
     names = layers_then | layers_now
     if changed := [name for name in names if layers_then.get(name) != layers_now.get(name)]:
         changes.append(f"`network` has changed in {some_of(changed)}")

@@ -39,7 +39,8 @@ class PoolCriterion:
     """The criterion of the children that `sprint_opts` describes."""
 
     def __init__(self, pool: CriterionPool, loss: SprintLoss) -> None:
-        self._pool, self._loss = pool, loss
+        self._pool = pool
+        self._loss = loss
 
     def submit(self, rows: Sequence[Segment], logits: Sequence[Array]) -> AwaitedGradients:
         wait = self._pool.submit(rows, [self._loss.scores(values) for values in logits])

@@ -14,7 +14,8 @@ class Curves:
     """Adds each epoch to whichever curves the config asks for."""
 
     def __init__(self, settings: SaveSettings, files: ModelFiles | None) -> None:
-        self._folder, self._retry_seconds = settings.tensorboard_folder, settings.retry_seconds
+        self._folder = settings.tensorboard_folder
+        self._retry_seconds = settings.retry_seconds
         self._picture = files.beside("curves.png") if files and settings.plot_curves else None
         self._writer: Any = None
         if self._picture:

@@ -32,7 +32,8 @@ class Evaluator:
         check_stop: Callable[[], None],
     ) -> None:
         self._datasets = datasets
-        self._replicas, self._check_stop = replicas, check_stop
+        self._replicas = replicas
+        self._check_stop = check_stop
         self.set_names = [*datasets, "dev"] if settings.dev_fraction else [*datasets]
         self._held_out = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 - see close
         self._held_out_count = 0
@@ -43,7 +44,8 @@ class Evaluator:
 
     def score(self, model: StagedModel, name: str, epoch: int, metrics: Metrics) -> Metrics:
         """Adds this worker's share of a set to `metrics`, and returns the sum over all workers."""
-        step, preparation = model.step, model.preparation
+        step = model.step
+        preparation = model.preparation
         batcher = Batcher(model.settings.data.eval_batches, step.layout)
         is_stored = name in self._datasets
         for segment in self._own_share(name, epoch) if is_stored else self._take_held_out():

@@ -25,7 +25,7 @@ from sprint_bridge.engine.metrics import Metrics
 from sprint_bridge.engine.objective import Gradients, Objective, Traced, objective
 from sprint_bridge.engine.replicas import Replicas
 from sprint_bridge.engine.sprint_loss import SprintLoss, frame_errors
-from sprint_bridge.engine.step import DeviceBatch, Step
+from sprint_bridge.engine.step import DeviceBatch, TrainingStep
 from sprint_bridge.errors import ConfigError
 
 # Overlapping batches are all finished this often, so that a checkpoint has a clean place.
@@ -47,7 +47,7 @@ class _Pending:
     wait: AwaitedGradients
 
 
-class ExternalStep(Step):
+class ExternalStep(TrainingStep):
     """Sends the outputs of `loss`'s layer to a criterion, and trains on what comes back."""
 
     def __init__(
@@ -61,7 +61,8 @@ class ExternalStep(Step):
         super().__init__(settings, network, replicas, pool)
         if replicas.count > 1:
             raise ConfigError("The loss `sprint` trains on one device and worker. Change `device`.")
-        self.loss, self._overlaps = loss, settings.overlaps_criterion
+        self.loss = loss
+        self._overlaps = settings.overlaps_criterion
         self._pending: deque[_Pending] = deque()
         self._traced_forward = {
             training: Traced(partial(self._forward, training), replicas.device)
@@ -95,7 +96,8 @@ class ExternalStep(Step):
         self, batch: DeviceBatch, metrics: Metrics, criterion: ExternalCriterion, training: bool
     ) -> None:
         """Runs the forward pass and submits it to `criterion`. `settle` does the rest."""
-        (tensors,), seed = batch.tensors, self._step_seed()
+        (tensors,) = batch.tensors
+        seed = self._step_seed()
         with tf.GradientTape(watch_accessed_variables=training) as tape:
             others, statistics, padded, lengths = self._traced_forward[training](tensors, seed)
         logits = [row[:length] for row, length in zip(padded.numpy(), lengths.numpy(), strict=True)]
@@ -142,7 +144,8 @@ class ExternalStep(Step):
 
     def _collect(self, pending: _Pending) -> tuple[Array, Array]:
         """Returns the gradient [B, T, C], and the loss, frames and maybe errors that count."""
-        gradient, sums = np.zeros(pending.padded_logits.shape, np.float32), np.zeros(3)
+        gradient = np.zeros(pending.padded_logits.shape, np.float32)
+        sums = np.zeros(3)
         answers = zip(pending.rows, pending.logits, pending.wait(), strict=True)
         for index, (row, logits, answer) in enumerate(answers):
             if answer is None:

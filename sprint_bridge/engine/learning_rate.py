@@ -20,7 +20,8 @@ def learning_rate(settings: RateSettings, history: History, epoch: int, pretrain
     earlier = sorted(e for e in rates if e < epoch)
     if not earlier:
         return settings.initial
-    rate, wait = rates[earlier[-1]], settings.min_epochs_per_rate
+    rate = rates[earlier[-1]]
+    wait = settings.min_epochs_per_rate
     is_held = wait > 1 and (len(earlier) < wait or len({rates[e] for e in earlier[-wait:]}) > 1)
     change = None if is_held else _change(settings, history, earlier, epoch)
     if change is None:
@@ -35,7 +36,8 @@ def learning_rate(settings: RateSettings, history: History, epoch: int, pretrain
 def check_measure(settings: RateSettings, scores: dict[str, float]) -> None:
     """Refuses a measure whose set or kind is never scored. One of a layer that is not there yet, or
     any more, is left to RETURNN's rule, on which published configs rely."""
-    measure, used = settings.error_measure, error_key(settings, scores)
+    measure = settings.error_measure
+    used = error_key(settings, scores)
     is_found = used and used.removesuffix("_output") == measure.removesuffix("_output")
     if measure and settings.control != "constant" and not is_found:
         problem = (

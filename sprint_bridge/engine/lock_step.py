@@ -41,7 +41,8 @@ class LockStepTrainer(Trainer):
 
     def finish(self, gradient: ExternalGradient | None, name: str | None = None) -> None:
         """`name` is for a host that names a segment only after it has been scored."""
-        criterion, self._criterion = self._criterion, None
+        criterion = self._criterion
+        self._criterion = None
         if criterion is None:
             return
         if gradient is not None:

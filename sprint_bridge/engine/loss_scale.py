@@ -4,7 +4,9 @@ import numpy as np
 
 from sprint_bridge.arrays import Weights
 
-_FIRST, _LEAST, _STEPS_BETWEEN_DOUBLINGS = 256.0, 2.0**-12, 2000
+_FIRST = 256.0
+_LEAST = 2.0**-12
+_STEPS_BETWEEN_DOUBLINGS = 2000
 
 
 class LossScale:

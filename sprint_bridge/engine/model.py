@@ -13,7 +13,7 @@ from sprint_bridge.engine.preparation import Preparation
 from sprint_bridge.engine.replicas import Replicas
 from sprint_bridge.engine.sprint_loss import SprintLoss
 from sprint_bridge.engine.start_point import StartPoint
-from sprint_bridge.engine.step import Step
+from sprint_bridge.engine.step import TrainingStep
 from sprint_bridge.errors import some_of
 from sprint_bridge.formats.checkpoint import Checkpoint, Position
 from sprint_bridge.formats.lazy import read_all
@@ -41,8 +41,11 @@ class StagedModel:
         replicas: Replicas,
         open_pool: Callable[[PoolSettings], CriterionPool] | None,
     ) -> None:
-        self._settings, self._stages, self._replicas = settings, stages, replicas
-        self._open_pool, self._speakers = open_pool, start.speakers
+        self._settings = settings
+        self._stages = stages
+        self._replicas = replicas
+        self._open_pool = open_pool
+        self._speakers = start.speakers
         self._log_prior = start.checkpoint.log_prior if start.checkpoint else None
         self._pool: CriterionPool | None = None
         self._build(start.epoch)
@@ -94,13 +97,14 @@ class StagedModel:
         replicas = self._replicas
         with replicas.scope():
             network = Network(self._stages.graph(epoch), replicas.compute, True, settings.seed)
-        self._network, self._is_prior_fixed = network, False
+        self._network = network
+        self._is_prior_fixed = False
         if (options := pool_options(network.computation)) and self._open_pool and not self._pool:
             self._pool = self._open_pool(PoolSettings.read(options))
         if loss := self._sprint_loss():
-            self.step: Step = ExternalStep(settings, network, replicas, self._pool, loss)
+            self.step: TrainingStep = ExternalStep(settings, network, replicas, self._pool, loss)
         else:
-            self.step = Step(settings, network, replicas, self._pool)
+            self.step = TrainingStep(settings, network, replicas, self._pool)
         self.preparation = Preparation(
             settings,
             network.computation,
@@ -122,7 +126,8 @@ class StagedModel:
         return None
 
     def _load(self, start: StartPoint) -> None:
-        network, checkpoint = self._network, start.checkpoint
+        network = self._network
+        checkpoint = start.checkpoint
         if checkpoint is not None:
             weights = in_our_layout(checkpoint, network.graph)
             # A model that was trained without the full sum has no running prior yet.
@@ -142,7 +147,8 @@ class StagedModel:
 
     def _carry_over(self, last: Checkpoint, epoch: int) -> None:
         """Keeps what `copy_param_mode` says, and reports the rest."""
-        network, mode = self._network, self._stages.copy_mode(epoch)
+        network = self._network
+        mode = self._stages.copy_mode(epoch)
         trained = {} if mode == "reset" else in_our_layout(last, network.graph)
         fitting = {n: w for n, w in trained.items() if network.shapes.get(n) == w.shape}
         resized = {}

@@ -58,7 +58,8 @@ def objective(network: Network, run: Pass, replica_count: int) -> Objective:
     def usable(values: Tensor) -> Tensor:
         return tf.where(run.usable_rows, values, 0.0)
 
-    value, sums = network.l2_penalty() / replica_count, {}
+    value = network.l2_penalty() / replica_count
+    sums = {}
     row_losses = tf.zeros_like(run.usable_rows, tf.float32)
     for name, loss, terms in all_terms:
         parts = [terms.loss, terms.count, *([] if terms.errors is None else [terms.errors])]
@@ -101,7 +102,8 @@ class Traced:
     """A function of a batch, traced once for each kind of batch whatever its rows and frames."""
 
     def __init__(self, function: Callable[..., Any], device: str | None = None) -> None:
-        self._function, self._device = function, device
+        self._function = function
+        self._device = device
         self._traces: dict[Any, Any] = {}
 
     def __call__(self, batch: Any, *others: Any) -> Any:

@@ -32,10 +32,12 @@ _NOISE_SALT = 2**40
 
 
 class Optimizer:
-    """Changes a network's weights by the gradients that its `Step` has found finite."""
+    """Changes a network's weights by the gradients that its `TrainingStep` has found finite."""
 
     def __init__(self, settings: UpdateSettings, network: Network, replicas: Replicas) -> None:
-        self._settings, self._network, self._replicas = settings, network, replicas
+        self._settings = settings
+        self._network = network
+        self._replicas = replicas
         slots = list(_SLOTS[settings.rule])
         if settings.accumulate_steps > 1:
             slots.append(_SUM)
@@ -51,14 +53,18 @@ class Optimizer:
                 for slot in slots
                 for name in network.trainable
             }
-        self._updates, self._momentum_product = 0, 1.0
+        self._updates = 0
+        self._momentum_product = 1.0
 
     def factors(self, rate: float, step: int) -> Array:
         """Returns whether batch number `step` ends a sum of gradients, its rate, and the terms of
         the rule that depend only on the number of updates."""
-        terms, given, number = [], self._settings.parameters, self._updates + 1
+        terms = []
+        given = self._settings.parameters
+        number = self._updates + 1
         if self._settings.rule == "kerasnadam":
-            now, then = self._momentum(number), self._momentum(number + 1)
+            now = self._momentum(number)
+            then = self._momentum(number + 1)
             product = self._momentum_product * now
             terms = [(1 - now) / (1 - product), then / (1 - product * then)]
             terms.append(1 - given["beta2"] ** number)
@@ -145,7 +151,8 @@ class Optimizer:
         seed: Tensor,
         is_due: bool,
     ) -> None:
-        settings, copies = self._settings, self._replicas.copies
+        settings = self._settings
+        copies = self._replicas.copies
         limit = settings.clip_global_norm
         shrink = limit / tf.maximum(norm, limit) if limit else None
         for index, (name, gradient) in enumerate(
@@ -177,7 +184,9 @@ class Optimizer:
     def _apply_rule(
         self, variables: Sequence[Any], gradient: Tensor, rate: Tensor, *terms: Tensor
     ) -> None:
-        rule, given, ops = self._settings.rule, self._settings.parameters, tf.raw_ops
+        rule = self._settings.rule
+        given = self._settings.parameters
+        ops = tf.raw_ops
         weight, *slots = (variable.handle for variable in variables)
         common = {"var": weight, "lr": rate, "grad": gradient}
         if rule == "gradientdescent":

@@ -27,7 +27,9 @@ class Preparation:
         speakers: list[str] | None,
         alignments: AlignmentCache | None = None,
     ) -> None:
-        self._settings, self._computation, self._alignments = settings, computation, alignments
+        self._settings = settings
+        self._computation = computation
+        self._alignments = alignments
         layout = batch_layout(computation)
         self._takes_whole_segments = layout.whole_segments
         self._make_targets = TargetMaker(
@@ -39,7 +41,8 @@ class Preparation:
 
     def prepare(self, segment: Segment, metrics: Metrics, training: bool = True) -> Segment | None:
         """Returns None for a segment that is skipped and counted."""
-        graph, transform = self._computation.graph, self._settings.transform
+        graph = self._computation.graph
+        transform = self._settings.transform
         try:
             segment = preprocessed(segment, graph.preprocessing, transform, graph.input_dim)
             self._computation.check_length(self._longest_row(segment, training), segment.title)

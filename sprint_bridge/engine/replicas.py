@@ -24,7 +24,8 @@ class Replicas:
     """
 
     def __init__(self, placement: Placement, rank: WorkerRank, timeout_seconds: float) -> None:
-        self.compute, self.rank = placement.compute, rank
+        self.compute = placement.compute
+        self.rank = rank
         self._watchdog: Watchdog | None = None
         if rank.count > 1:
             resolver = cluster_resolver()

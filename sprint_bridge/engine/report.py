@@ -15,7 +15,9 @@ class EpochReport:
 
     def __init__(self, epoch: int, cursor: Cursor, metrics: Metrics, source: str) -> None:
         """`source` names what training waits for when it is not computing."""
-        self._epoch, self._source, self._first_frames = epoch, source, metrics.frames
+        self._epoch = epoch
+        self._source = source
+        self._first_frames = metrics.frames
         self._progress = Progress(f"Epoch {epoch}", cursor.total, cursor.done)
         self._start = self._end = time.monotonic()
         self._waited_seconds = 0.0

@@ -76,7 +76,8 @@ class Schedule:
 
     def read(self, dataset: Dataset, epoch: int) -> Generator[Item, None, None]:
         """Yields what is left of an epoch of stored data, and then its end."""
-        is_first, order = epoch == self.epochs.start, EpochOrder([], [])
+        is_first = epoch == self.epochs.start
+        order = EpochOrder([], [])
         done = self.cursor.done if is_first else 0
 
         def choose(names: Sequence[str], lengths: Sequence[float] | None) -> list[int]:

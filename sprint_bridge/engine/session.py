@@ -34,7 +34,8 @@ if TYPE_CHECKING:
     from sprint_bridge.engine.lock_step import LockStepTrainer
     from sprint_bridge.engine.trainer import Trainer
 
-_SECONDS_TO_ABORT, _SECONDS_TO_WAKE = 60.0, 0.05
+_SECONDS_TO_ABORT = 60.0
+_SECONDS_TO_WAKE = 0.05
 
 
 class TrainingSession:
@@ -53,8 +54,10 @@ class TrainingSession:
         open_pool: Callable[[PoolSettings], CriterionPool],
     ) -> None:
         settings.check_for_training()
-        self._settings, self._source = settings, source
-        self._open_dataset, self._open_pool = open_dataset, open_pool
+        self._settings = settings
+        self._source = source
+        self._open_dataset = open_dataset
+        self._open_pool = open_pool
         self._trainer: Trainer | None = None  # None if all epochs are trained already
         self._queue = SprintDataset(settings.data.buffer_bytes)
         self._thread: threading.Thread | None = None
@@ -110,7 +113,8 @@ class TrainingSession:
 
     def abort(self) -> None:
         """Saves what has been trained as an unfinished epoch, and lets go of everything."""
-        trainer, self._trainer = self._trainer, None
+        trainer = self._trainer
+        self._trainer = None
         with self._resources:
             self._queue.fail(TrainingError("Training was aborted."))
             if self._thread is not None:
@@ -122,14 +126,17 @@ class TrainingSession:
                     log.error("%s", error)
 
     def _start(self) -> None:
-        settings, resources = self._settings, self._resources
+        settings = self._settings
+        resources = self._resources
         print_stacks_on_sigusr1()
         self._stop_on_signals()
-        rank, writer = find_worker_rank(settings.device), None
+        rank = find_worker_rank(settings.device)
+        writer = None
         if rank.is_chief:
             writer = resources.enter_context(contextlib.closing(ModelWriter(settings)))
         start = find_start_point(settings.loading, rank)
-        self.schedule, self.history = Schedule.of(settings, start), known_history(settings, start)
+        self.schedule = Schedule.of(settings, start)
+        self.history = known_history(settings, start)
         if writer and start.checkpoint and start.continues:
             writer.save_records(start.checkpoint, self.history)
             if start.option == "model":
@@ -155,8 +162,11 @@ class TrainingSession:
         self._resources.enter_context(on_stop_signals(lambda _: self._stop.set()))
 
     def _make_trainer(self, start: StartPoint, writer: ModelWriter | None) -> "Trainer":
-        settings, source, rank = self._settings, self._source, self.schedule.rank
-        stages, evaluation_sets = self._checked_stages(start), self._evaluation_sets()
+        settings = self._settings
+        source = self._source
+        rank = self.schedule.rank
+        stages = self._checked_stages(start)
+        evaluation_sets = self._evaluation_sets()
 
         # Imported only now, so that a mistake in the config need not wait for TensorFlow.
         from sprint_bridge.backends.tensorflow.devices import set_up_training
@@ -194,7 +204,8 @@ class TrainingSession:
         return trainer
 
     def _checked_stages(self, start: StartPoint) -> NetworkStages:
-        settings, source = self._settings, self._source
+        settings = self._settings
+        source = self._source
         stored = stored_graph(start.checkpoint)
         if start.takes_what_fits and not settings.network.from_checkpoint:
             stored = None
@@ -208,7 +219,8 @@ class TrainingSession:
         return stages
 
     def _evaluation_sets(self) -> dict[str, Dataset]:
-        given, specs = self._source.evaluation_sets, self._settings.evaluation_sets()
+        given = self._source.evaluation_sets
+        specs = self._settings.evaluation_sets()
         if "dev" in (*given, *specs) and self._settings.data.dev_fraction:
             raise ConfigError("`dev` and `dev_fraction` both give a dev set. Remove one.")
         opened = {n: self._open_dataset(spec) for n, spec in specs.items() if n not in given}

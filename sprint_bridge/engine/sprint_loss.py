@@ -31,7 +31,9 @@ class SprintLoss:
     """The options and formulas of that loss. Without a softmax, "logits" are the layer's output."""
 
     def __init__(self, layer: str, loss: Loss, is_softmax: bool) -> None:
-        self.layer, self._loss, self._is_softmax = layer, loss, is_softmax
+        self.layer = layer
+        self._loss = loss
+        self._is_softmax = is_softmax
         options = loss.options
         self.prior_scale: float = options["prior_scale"]
         self._ce_smoothing: float = options["ce_smoothing"]

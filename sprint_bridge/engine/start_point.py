@@ -84,7 +84,8 @@ def _from_other_model(settings: LoadSettings) -> StartPoint:
 
 def _from_model(settings: LoadSettings, rank: WorkerRank) -> StartPoint:
     """Takes the newest checkpoint of `model` that can be used."""
-    files, start = ModelFiles(Path(settings.model)), StartPoint(option="model")
+    files = ModelFiles(Path(settings.model))
+    start = StartPoint(option="model")
     paths = [path for epoch, path in files.epochs().items() if 0 < epoch <= settings.last_epoch]
     if settings.start_epoch:
         if settings.start_epoch == 1 or not paths or settings.load:
@@ -92,7 +93,8 @@ def _from_model(settings: LoadSettings, rank: WorkerRank) -> StartPoint:
         paths = [files.existing(settings.start_epoch - 1)]
     for path in reversed(paths):
         if checkpoint := _unless_damaged(path, start.passed_over):
-            start.path, start.checkpoint = path, checkpoint
+            start.path = path
+            start.checkpoint = checkpoint
             start.epoch = checkpoint.position.epoch + 1
             break
     path = files.resume_path
@@ -101,7 +103,9 @@ def _from_model(settings: LoadSettings, rank: WorkerRank) -> StartPoint:
         if newer and (reason := _reason_to_pass_over(newer, settings, rank)):
             start.passed_over[path] = f"{path} {reason}."
         elif newer and newer.position.epoch >= start.epoch:
-            start.path, start.checkpoint, start.epoch = path, newer, newer.position.next_epoch
+            start.path = path
+            start.checkpoint = newer
+            start.epoch = newer.position.next_epoch
     if paths and start.checkpoint is None:
         raise DataError(
             f"No checkpoint of {files.prefix} can be read. {start.passed_over[paths[-1]]} "

@@ -42,7 +42,7 @@ class DeviceBatch:
     tensors: list[dict[str, Tensor]]
 
 
-class Step:
+class TrainingStep:
     """Updates or scores one network on the batches that the `Trainer` gives it.
 
     An update runs in the background, so that the trainer can `collate` the next batch meanwhile.
@@ -56,15 +56,20 @@ class Step:
         replicas: Replicas,
         pool: CriterionPool | None = None,
     ) -> None:
-        self._network, self._replicas, self._pool = network, replicas, pool
-        self._seed, self._skips_non_finite = settings.seed, settings.data.skip_non_finite
+        self._network = network
+        self._replicas = replicas
+        self._pool = pool
+        self._seed = settings.seed
+        self._skips_non_finite = settings.data.skip_non_finite
         self.layout = batch_layout(network.computation)
         self.needs_automata = needs_automata(network.computation)
         self._optimizer = Optimizer(settings.update, network, replicas)
         self._loss_scale = LossScale(network.compute.dtype)
         self._traced_update = Traced(self._update, replicas.device)
         self._traced_score = Traced(self._score, replicas.device)
-        self.number, self._epoch, self._rate = 0, 0, 0.0
+        self.number = 0
+        self._epoch = 0
+        self._rate = 0.0
         self._background = BackgroundThread()
         self._running: tuple[DeviceBatch, Metrics] | None = None
 
@@ -85,7 +90,8 @@ class Step:
         self._background.close()
 
     def begin_epoch(self, epoch: int, learning_rate: float) -> None:
-        self._epoch, self._rate = epoch, learning_rate
+        self._epoch = epoch
+        self._rate = learning_rate
 
     def state(self) -> Weights:
         """Returns what a checkpoint needs besides the weights to go on as if unbroken."""
@@ -99,7 +105,8 @@ class Step:
 
     def collate(self, rows: Batch) -> DeviceBatch:
         """Shares the rows out among the replicas. It need not wait for the update that runs."""
-        rows, count = self._with_automata(rows), self._replicas.local_count
+        rows = self._with_automata(rows)
+        count = self._replicas.local_count
         shards = [rows[index::count] for index in range(count)]
         arrays = [self._arrays(shard) for shard in shards]
         return DeviceBatch(rows, shards, self._replicas.to_devices(arrays))
@@ -115,7 +122,8 @@ class Step:
     def wait(self) -> None:
         """Waits for the update that runs. One that was not finite is repeated or rejected."""
         while self._running is not None:
-            (batch, metrics), self._running = self._running, None
+            batch, metrics = self._running
+            self._running = None
             with self._replicas.naming_lost_workers():
                 totals, flags, is_finite = self._background.result()
             if totals.non_finite_rows:

@@ -21,7 +21,7 @@ from sprint_bridge.engine.model import StagedModel
 from sprint_bridge.engine.replicas import Replicas
 from sprint_bridge.engine.report import EpochReport
 from sprint_bridge.engine.start_point import StartPoint
-from sprint_bridge.engine.step import Step
+from sprint_bridge.engine.step import TrainingStep
 from sprint_bridge.engine.writer import ModelWriter
 from sprint_bridge.errors import Stopped, TrainingError
 from sprint_bridge.formats.checkpoint import Checkpoint
@@ -53,17 +53,21 @@ class _Votes(NamedTuple):
 
 
 class Trainer:
-    """Gathers the segments that it is given into batches for its `Step`, and ends each epoch
+    """Gathers its segments into batches for its `TrainingStep`, and ends each epoch
     with evaluation and a checkpoint. The session calls `consume` for one item after another."""
 
-    _step: Step
+    _step: TrainingStep
     _batcher: Batcher
     _metrics: dict[str, Metrics]  # by set
 
     def __init__(self, settings: Settings, start: StartPoint, inputs: TrainerInputs) -> None:
-        self._settings, self._inputs = settings, inputs
-        self._stages, self._replicas, self._writer = inputs.stages, inputs.replicas, inputs.writer
-        self._epoch, self._history = start.epoch, inputs.history
+        self._settings = settings
+        self._inputs = inputs
+        self._stages = inputs.stages
+        self._replicas = inputs.replicas
+        self._writer = inputs.writer
+        self._epoch = start.epoch
+        self._history = inputs.history
         self._model = StagedModel(settings, start, inputs.stages, inputs.replicas, inputs.open_pool)
         self._evaluator = Evaluator(
             settings.data, inputs.evaluation_sets, inputs.replicas, self._check_stop
@@ -153,12 +157,14 @@ class Trainer:
 
     def _begin_epoch(self, cursor: Cursor, state: Mapping[str, Any]) -> None:
         """`state` is what `_save_progress` stored, if the epoch was interrupted."""
-        settings, pretrain_epochs = self._model.settings, self._stages.pretrain_epoch_count
+        settings = self._model.settings
+        pretrain_epochs = self._stages.pretrain_epoch_count
         if "learning_rate" in self._stages.overrides(self._epoch):
             self._rate = settings.rates.initial
         else:
             self._rate = learning_rate(settings.rates, self._history, self._epoch, pretrain_epochs)
-        self._step, self._preparation = self._model.step, self._model.preparation
+        self._step = self._model.step
+        self._preparation = self._model.preparation
         self._step.begin_epoch(self._epoch, self._rate)
         self._cursor = cursor
         limits = settings.data.train_batches
@@ -169,7 +175,8 @@ class Trainer:
             self._metrics = {name: Metrics.from_message(m) for name, m in state["boards"].items()}
         source = self._inputs.source_name
         self._report = EpochReport(self._epoch, cursor, self._metrics["train"], source)
-        self._saved_at, self._saved_step = time.monotonic(), self._step.number
+        self._saved_at = time.monotonic()
+        self._saved_step = self._step.number
         settings.call_epoch_hook(epoch=self._epoch, learning_rate=self._rate)
 
     def _end_epoch(self, end: EpochEnd) -> None:
@@ -240,7 +247,8 @@ class Trainer:
         checkpoint = self._checkpoint(self._epoch, False, state)
         if self._writer:
             self._writer.save_progress(checkpoint)
-        self._saved_at, self._saved_step = time.monotonic(), self._step.number
+        self._saved_at = time.monotonic()
+        self._saved_step = self._step.number
 
     def _checkpoint(
         self, epoch: int, finished: bool, state: Mapping[str, Any] | None = None

@@ -28,7 +28,8 @@ class Watchdog:
     """Watches `peers`, given as worker index to address, each from a thread of its own."""
 
     def __init__(self, peers: Mapping[int, str], timeout_seconds: float) -> None:
-        self._peers, self._timeout = peers, timeout_seconds
+        self._peers = peers
+        self._timeout = timeout_seconds
         self._stopped = threading.Event()
         for index in peers:
             threading.Thread(target=self._watch, args=[index], name="watchdog", daemon=True).start()

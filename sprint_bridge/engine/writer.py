@@ -34,7 +34,8 @@ class ModelWriter:
     """Holds the lock on `model`, and writes checkpoints, scores, prior and curves."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._last_epoch = settings.saving, settings.loading.last_epoch
+        self._settings = settings.saving
+        self._last_epoch = settings.loading.last_epoch
         self._rate_file = settings.rates.file
         self._files = ModelFiles(Path(settings.loading.model)) if settings.loading.model else None
         self._curves = Curves(settings.saving, self._files)

@@ -21,7 +21,8 @@ def resized_weights(
 ) -> Weights:
     """Returns the `fresh` weights whose shape has changed, with the start of each of their blocks
     replaced by the start of that block in the `trained` weight."""
-    old_blocks, new_blocks = _all_blocks(old), _all_blocks(new)
+    old_blocks = _all_blocks(old)
+    new_blocks = _all_blocks(new)
     return {
         name: _pasted(trained[name], old_blocks[name], values, new_blocks[name])
         for name, values in fresh.items()
@@ -42,7 +43,8 @@ def _all_blocks(computation: Computation) -> dict[str, Blocks]:
 
 
 def _blocks(node: Node, computation: Computation) -> dict[str, Blocks]:
-    spec, sources = node.spec, [computation.shapes[source].dim for source in node.sources]
+    spec = node.spec
+    sources = [computation.shapes[source].dim for source in node.sources]
     if isinstance(spec, Linear):
         return {"W": [sources, [spec.n_out]]}
     if isinstance(spec, Lstm):
@@ -67,7 +69,8 @@ def _pasted(old: Array, old_blocks: Blocks, fresh: Array, new_blocks: Blocks) ->
 def _matching(old: Sequence[int], new: Sequence[int]) -> tuple[list[int], list[int]]:
     """Returns the indices along one axis that carry over, in the old weight and in the new."""
     if len(old) != len(new):
-        old, new = [sum(old)], [sum(new)]
+        old = [sum(old)]
+        new = [sum(new)]
     sizes = list(map(min, old, new))
 
     def indices(blocks: Sequence[int]) -> list[int]:

@@ -36,7 +36,8 @@ class Computation:
     """
 
     def __init__(self, graph: Graph, training: bool, probe: Probe = _no_probe) -> None:
-        self.graph, self.outputs = graph, graph.outputs(training)
+        self.graph = graph
+        self.outputs = graph.outputs(training)
         self.segment_timing = Timing().then(
             LengthRule(offset=1 - graph.preprocessing.context_window)
         )
@@ -95,7 +96,8 @@ class Computation:
             )
 
     def _node(self, name: str, probe: Probe) -> Node:
-        graph, layer = self.graph, self.graph.layers[name]
+        graph = self.graph
+        layer = self.graph.layers[name]
         for source in sources_of(layer):
             if source not in self.shapes:
                 self.shapes[source] = self.inputs[input_key(source)] = self._input_shape(source)

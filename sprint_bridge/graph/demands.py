@@ -80,7 +80,8 @@ def _require_one_rate(node: Node, need: TargetNeed, others: list[TargetNeed]) ->
 
 
 def _target_need(computation: Computation, node: Node, loss: Loss) -> TargetNeed | None:
-    dim, stride = node.shape.dim, max(int(node.shape.timing.stride), 1)
+    dim = node.shape.dim
+    stride = max(int(node.shape.timing.stride), 1)
     frames = functools.partial(computation.output_frames, node.name)
     if loss.kind == "sprint":
         return TargetNeed("classes", Stream(dim, True), frames, stride, is_optional=True)

@@ -55,4 +55,6 @@ def _parts(given: Any) -> tuple[str, list[Any], dict[str, Any]]:
     return ast.unparse(call.func), [ast.literal_eval(value) for value in call.args], keywords
 
 
-ZEROS, ONES, GLOROT = (parse_initializer(given) for given in (0.0, 1.0, "glorot"))
+ZEROS = parse_initializer(0.0)
+ONES = parse_initializer(1.0)
+GLOROT = parse_initializer("glorot")

@@ -68,7 +68,8 @@ def read_node(name: str, layer: Mapping[str, Any], context: LayerContext) -> Nod
     options = LayerOptions(_own_options(layer), context)
     spec = spec_class.read(options, x)
     options.refuse_unread(("n_out", *spec.harmless))
-    shape, batch_norm = spec.output(x), None
+    shape = spec.output(x)
+    batch_norm = None
     # Any layer may state its size, to have it checked. A user's layer takes it as a keyword.
     stated = None if isinstance(spec, KerasLayer) else common.optional_integer("n_out")
     if stated not in (None, shape.classes or shape.dim):

@@ -38,7 +38,8 @@ def _early_stages(network: Layers, algorithm: str | Callable[..., Any]) -> list[
     find_levels = _levels_from_output if algorithm == "from_output" else _levels_from_input
     stages: list[Layers] = []
     for level in find_levels(layers):
-        stage, before = _topped(layers, level), stages[-1] if stages else {}
+        stage = _topped(layers, level)
+        before = stages[-1] if stages else {}
         added = [layer for name, layer in stage.items() if name not in before and name != "output"]
         # A level that adds nothing to train is no stage of its own.
         if any(layer.get("trainable", True) and not layer.get("loss") for layer in added):
@@ -81,7 +82,8 @@ def _levels_from_input(network: Layers) -> list[list[str]]:
 
 def _topped(network: Layers, level: list[str]) -> Layers:
     """Puts the output on `level`, and leaves out the layers that are above that."""
-    kept, pending = {"output"}, list(level)
+    kept = {"output"}
+    pending = list(level)
     while pending:
         if (name := pending.pop()) in network and name not in kept:
             kept.add(name)

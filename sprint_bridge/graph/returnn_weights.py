@@ -17,7 +17,8 @@ from sprint_bridge.graph.node import Node
 from sprint_bridge.graph.rewriting import Layers
 
 # Where our gate blocks i, f, g, o stand in RETURNN's two layouts.
-_IN_NATIVE, _IN_CELL = (1, 2, 0, 3), (0, 2, 1, 3)
+_IN_NATIVE = (1, 2, 0, 3)
+_IN_CELL = (0, 2, 1, 3)
 _NATIVE = re.compile(r"(.+)/rec/W_re")
 _CELL = re.compile(r"(.+)/rec/(?:rnn/)?(?:basic_)?lstm_(?:fused_)?cell/(kernel|weights)")
 _OLD_NORMALISED_CELL = re.compile(r"(.+/rec/)rnn/((?:W|bias|gamma|beta)_\w+)")
@@ -27,15 +28,18 @@ _BATCH_NORM = re.compile(r"(.+/batch_norm/).*?(mean|variance|gamma|beta)")
 def from_returnn(given: LazyWeights, layers: Layers) -> LazyWeights:
     """Converts RETURNN's variables of any age. Their names tell the layout, and not the unit."""
     scopes = _changed_scopes(layers)
-    variables, weights = {_in_our_scope(name, scopes): array for name, array in given.items()}, {}
+    variables = {_in_our_scope(name, scopes): array for name, array in given.items()}
+    weights = {}
 
     def add_lstm(layer: str, parts: Sequence[LazyArray], is_cell: bool) -> None:
         order = _IN_CELL if is_cell else _IN_NATIVE
         kernel, recurrent = (_lazily_reordered(part, order) for part in parts[:2])
-        bias, units = _reordered(parts[2].read(), order), recurrent.shape[0]
+        bias = _reordered(parts[2].read(), order)
+        units = recurrent.shape[0]
         unit_options = layers.get(layer, {}).get("unit_opts") or {}
         bias[units : 2 * units] += float(unit_options.get("forget_bias", is_cell))
-        weights[f"{layer}/kernel"], weights[f"{layer}/bias"] = kernel, in_memory(bias)
+        weights[f"{layer}/kernel"] = kernel
+        weights[f"{layer}/bias"] = in_memory(bias)
         weights[f"{layer}/recurrent_kernel"] = recurrent
 
     for name in list(variables):

@@ -114,7 +114,8 @@ class Shape:
         found = groups.get(name, [])
         indexed = {"": [0, *others], "s": self.spatial_axes} | groups
         if match := re.fullmatch(r"(?:(\w+):)?(-?\d+)", name):
-            group, index = indexed.get(match[1] or "", []), int(match[2])
+            group = indexed.get(match[1] or "", [])
+            index = int(match[2])
             if match[1] == "dim":
                 found = [axis for axis in static if self.size(axis) == index]
             elif -len(group) <= index < len(group):

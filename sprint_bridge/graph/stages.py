@@ -71,7 +71,8 @@ class NetworkStages:
         return self._settings.network_by_epoch is not None or self.is_pretrain(epoch)
 
     def graph(self, epoch: int) -> Graph:
-        settings, epoch = self._settings, max(epoch, 1)
+        settings = self._settings
+        epoch = max(epoch, 1)
         if self._stored is not None:
             layers = self._with_output_loss(dict(self._stored.layers))
             output = settings.output_layer
@@ -113,9 +114,11 @@ class NetworkStages:
         return COPY_MODES[0] if self._stored else self._stage(epoch).copy_mode
 
     def _stage(self, epoch: int) -> _Stage:
-        settings, copy_mode = self._settings, COPY_MODES[0]
+        settings = self._settings
+        copy_mode = COPY_MODES[0]
         if settings.pretrain and self.is_pretrain(epoch):
-            network, copy_mode = self._pretrain_epochs[epoch - 1], settings.pretrain.copy_mode
+            network = self._pretrain_epochs[epoch - 1]
+            copy_mode = settings.pretrain.copy_mode
         else:
             network = self._full(epoch)
             if self._pretrain_epochs and settings.network_by_epoch is None:
@@ -157,7 +160,8 @@ class NetworkStages:
         return {"model": model, "output": output}
 
     def _with_output_loss(self, layers: Layers) -> Layers:
-        loss, output = self._settings.output_loss, layers.get("output")
+        loss = self._settings.output_loss
+        output = layers.get("output")
         if loss and output and output.get("loss") != loss:
             # The options of the loss that is replaced do not fit the new one.
             options = {} if output.get("loss") else output.get("loss_opts")

@@ -117,7 +117,8 @@ def preloaded(preload: Preload, graph: Graph, shapes: Shapes) -> LazyWeights:
             f"No weight has the name {some_of(idle)}, which the options of {source} give. Correct "
             "or remove it."
         )
-    wanted, found = {}, {}
+    wanted = {}
+    found = {}
     for name, there in names_there.items():
         is_ignored = {name, there} & ignored or any(n.startswith(prefixes) for n in (name, there))
         if preload.prefix in name and not is_ignored:

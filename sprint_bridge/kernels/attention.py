@@ -36,8 +36,10 @@ def attend(
     `positions` [2 * clipping + 1, K] is added to a key, by how far it is ahead of the query.
     """
     frames, heads, width = projected.shape
-    value_dim, clipping = width - 2 * key_dim, 0 if positions is None else len(positions) // 2
-    projected, out = contiguous(projected), aligned_empty([frames, heads, value_dim])
+    value_dim = width - 2 * key_dim
+    clipping = 0 if positions is None else len(positions) // 2
+    projected = contiguous(projected)
+    out = aligned_empty([frames, heads, value_dim])
     attention = _Attention(
         *(frames, heads, key_dim, value_dim, clipping, is_causal),
         *(projected.ctypes.data, address(positions, [2 * clipping + 1, key_dim]), out.ctypes.data),

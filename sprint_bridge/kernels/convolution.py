@@ -46,7 +46,8 @@ def convolve(
     """Returns [*counts, N], for filters [*sizes, channels, N] that were packed as a matrix."""
     if filters.rows != math.prod(slide.size for slide in slides) * image.shape[-1]:
         raise ValueError(f"Filters of {filters.rows} rows do not fit {image.shape} and {slides}.")
-    image, out = contiguous(image), _output(slides, filters.columns)
+    image = contiguous(image)
+    out = _output(slides, filters.columns)
     status = library().sb_convolve(
         *(pool.handle, filters.handle, _window(image, slides), image.ctypes.data),
         *(epilogue.handle(out.shape), out.ctypes.data),
@@ -63,7 +64,8 @@ def convolve_depthwise(
     pool: ThreadPool = ONE_THREAD,
 ) -> Array:
     """Returns [*counts, channels], for filters [*sizes, channels]."""
-    image, out = contiguous(image), _output(slides, image.shape[-1])
+    image = contiguous(image)
+    out = _output(slides, image.shape[-1])
     taps = address(filters, [*(slide.size for slide in slides), image.shape[-1]])
     status = library().sb_convolve_depthwise(
         *(isa_number(), pool.handle, taps, _window(image, slides), image.ctypes.data),
@@ -77,7 +79,8 @@ def pool_windows(
     image: Array, pooling: str, slides: Sequence[Slide], pool: ThreadPool = ONE_THREAD
 ) -> Array:
     """Returns each window's `max` or `mean`, [*counts, channels]. Padding does not count."""
-    image, out = contiguous(image), _output(slides, image.shape[-1])
+    image = contiguous(image)
+    out = _output(slides, image.shape[-1])
     status = library().sb_pool_window(
         *(isa_number(), pool.handle, POOLINGS.index(pooling), _window(image, slides)),
         *(image.ctypes.data, out.ctypes.data),

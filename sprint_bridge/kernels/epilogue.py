@@ -33,7 +33,8 @@ class Epilogue:
 
     def handle(self, shape: Sequence[int]) -> Any:
         """Returns the kernels' argument for a result of that shape."""
-        bias, residual = address(self.bias, shape[-1:]), address(self.residual, shape)
+        bias = address(self.bias, shape[-1:])
+        residual = address(self.residual, shape)
         activation = ACTIVATIONS.index(self.activation)
         return ctypes.byref(_Epilogue(bias, activation, self.scale, residual))
 

@@ -53,7 +53,8 @@ def full_sum(automaton: Automaton, scores: Array) -> tuple[float, Array]:
     edges = np.ascontiguousarray(automaton.edges, np.int32)
     costs = np.ascontiguousarray(automaton.costs, np.float32)
     scores = np.ascontiguousarray(scores, np.float32)
-    (frames, classes), count = scores.shape, len(costs)
+    frames, classes = scores.shape
+    count = len(costs)
     occupancies = np.zeros_like(scores)
     if not count:
         return np.inf, occupancies

@@ -23,7 +23,10 @@ WHY_MISSING = (
 )
 
 _HUGE_PAGE_BYTES = 2**21
-_POINTER, _I32, _I64, _FLOAT = ctypes.c_void_p, ctypes.c_int32, ctypes.c_int64, ctypes.c_float
+_POINTER = ctypes.c_void_p
+_I32 = ctypes.c_int32
+_I64 = ctypes.c_int64
+_FLOAT = ctypes.c_float
 _ROWS = [_I32, _POINTER, _POINTER, _I64, _I64]  # instruction set, pool, input and its shape
 _SIGNATURES = {
     "sb_supports": (_I32, [_I32]),
@@ -62,7 +65,8 @@ def library() -> ctypes.CDLL:
     loaded = ctypes.CDLL(library_path())
     for name, (result, arguments) in _SIGNATURES.items():
         function = getattr(loaded, name)
-        function.restype, function.argtypes = result, arguments
+        function.restype = result
+        function.argtypes = arguments
     return loaded
 
 
@@ -75,7 +79,8 @@ def supported_instruction_sets() -> tuple[str, ...]:
 
 def instruction_set() -> str | None:
     """Returns the widest set that this CPU has, or the forced one; None without kernels."""
-    supported, forced = supported_instruction_sets(), os.environ.get(ISA_VARIABLE, "")
+    supported = supported_instruction_sets()
+    forced = os.environ.get(ISA_VARIABLE, "")
     if not forced:
         return supported[-1] if supported else None
     if forced not in (*supported, "none"):

@@ -20,7 +20,8 @@ class PackedLstm:
     ) -> None:
         self._kernel = PackedMatrix(kernel, precision)
         self._recurrent = PackedMatrix(recurrent, precision, is_hot=True)
-        self._bias, self._reverse = np.ascontiguousarray(bias, np.float32), reverse
+        self._bias = np.ascontiguousarray(bias, np.float32)
+        self._reverse = reverse
 
     def apply(self, inputs: Array, threads: int = 1, out: Array | None = None) -> Array:
         """Maps one segment [T, D] to [T, H]. `out` may be some columns of a wider array."""

@@ -46,7 +46,8 @@ def layer_norm(inputs: Array, epsilon: float) -> Array:
 
 def windows(image: Array, slides: Sequence[Slide], padding: float) -> Array:
     """Unfolds [*axes, C] to [*counts, taps, C], of which convolution and pooling are sums."""
-    counts, taps = [s.count for s in slides], [*np.ndindex(*(s.size for s in slides))]
+    counts = [s.count for s in slides]
+    taps = [*np.ndindex(*(s.size for s in slides))]
     result = np.full([*counts, len(taps), image.shape[-1]], padding)
     for position, (index, tap) in itertools.product(np.ndindex(*counts), enumerate(taps)):
         axes = zip(slides, position, tap, strict=True)
@@ -61,7 +62,8 @@ def attend(projected: Array, key_dim: int, positions: Array | None, is_causal: b
     by_head = projected.astype(np.float64).swapaxes(0, 1)
     queries, keys, values = np.split(by_head, [key_dim, 2 * key_dim], -1)
     frames = np.arange(len(projected))
-    ahead, energies = frames - frames[:, None], queries @ keys.swapaxes(1, 2)
+    ahead = frames - frames[:, None]
+    energies = queries @ keys.swapaxes(1, 2)
     if positions is not None:
         distance = np.clip(ahead + len(positions) // 2, 0, len(positions) - 1)
         energies += (queries @ positions.T)[:, frames[:, None], distance]
@@ -84,7 +86,8 @@ def lstm(inputs: Array, kernel: Array, recurrent: Array, bias: Array, reverse: b
 
 def full_sum(edges: Array, costs: Array, scores: Array) -> tuple[float, Array]:
     """See `kernels.full_sum`."""
-    (origins, ends, labels), frames = edges, len(scores)
+    origins, ends, labels = edges
+    frames = len(scores)
     forward = np.full((frames + 1, edges[:2].max() + 1), -np.inf)
     forward[0, 0] = 0
     for t in range(frames):

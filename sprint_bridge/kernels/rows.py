@@ -23,7 +23,8 @@ def scale(
     inputs: Array, gain: Array | None, epilogue: Epilogue = PLAIN, pool: ThreadPool = ONE_THREAD
 ) -> Array:
     """Returns inputs times gain [N]. Without a gain, it only applies the epilogue."""
-    inputs, out = contiguous(inputs), aligned_empty(inputs.shape)
+    inputs = contiguous(inputs)
+    out = aligned_empty(inputs.shape)
     status = library().sb_scale(
         *(isa_number(), pool.handle, *_rows(inputs), address(gain, inputs.shape[-1:])),
         *(epilogue.handle(out.shape), out.ctypes.data),
@@ -40,7 +41,8 @@ def layer_norm(
     pool: ThreadPool = ONE_THREAD,
 ) -> Array:
     """Gives each row the mean 0 and the variance 1, and multiplies it by gain [N]."""
-    inputs, out = contiguous(inputs), aligned_empty(inputs.shape)
+    inputs = contiguous(inputs)
+    out = aligned_empty(inputs.shape)
     status = library().sb_layer_norm(
         *(isa_number(), pool.handle, *_rows(inputs), epsilon, address(gain, inputs.shape[-1:])),
         *(epilogue.handle(out.shape), out.ctypes.data),
@@ -54,7 +56,8 @@ def gate(
 ) -> Array:
     """Maps [..., 2N] to [..., N]: the activated first half times the activated second."""
     *leading, columns = inputs.shape
-    inputs, out = contiguous(inputs), aligned_empty([*leading, columns // 2])
+    inputs = contiguous(inputs)
+    out = aligned_empty([*leading, columns // 2])
     status = library().sb_gate(
         *(isa_number(), pool.handle, address(inputs, [*leading, 2 * out.shape[-1]])),
         *(math.prod(leading), out.shape[-1]),

@@ -10,9 +10,11 @@ import numpy as np
 from sprint_bridge.arrays import Array
 from sprint_bridge.kernels.library import address, aligned_empty, check_status, isa_number, library
 
-_I64, _POINTER = ctypes.c_int64, ctypes.c_void_p
+_I64 = ctypes.c_int64
+_POINTER = ctypes.c_void_p
 # A tape's last number says what it holds.
-_GATES, _GRADIENTS = 1.0, 2.0
+_GATES = 1.0
+_GRADIENTS = 2.0
 
 
 class _Lstm(ctypes.Structure):
@@ -77,13 +79,16 @@ class Stack:
     ) -> None:
         if any(below.outputs != above.inputs for below, above in itertools.pairwise(levels)):
             raise ValueError(f"These levels do not fit each other: {levels}.")
-        self._levels, self._weights = levels, weights
+        self._levels = levels
+        self._weights = weights
         self._starts, self._places, self._padding = _real_frames(lengths, frames)
         self._native_levels = (_Level * len(levels))()
         self._lstms: list[_Lstm] = []
         for native, level in zip(self._native_levels, levels, strict=True):
             lstms = (_Lstm * len(level.reverse))(*map(_Lstm, level.reverse))
-            native.inputs, native.units, native.count = level.inputs, level.units, len(lstms)
+            native.inputs = level.inputs
+            native.units = level.units
+            native.count = len(lstms)
             native.lstms = lstms
             self._lstms += lstms
         self._shapes = [shape for level in levels for shape in level.shapes]
@@ -146,7 +151,8 @@ class Stack:
 
 def _real_frames(lengths: Array, frames: int) -> tuple[Array, Array, Array]:
     """Returns the `starts` and `places` of kernels.h, and where the padding is, [B, T]."""
-    padding, rows = np.arange(frames) >= lengths[:, None], np.argsort(-lengths, kind="stable")
+    padding = np.arange(frames) >= lengths[:, None]
+    rows = np.argsort(-lengths, kind="stable")
     steps, ranks = np.nonzero(~padding[rows].T)
     starts = np.append(np.flatnonzero(ranks == 0), len(ranks))
     return starts.astype(np.int64), (rows[ranks] * frames + steps).astype(np.int64), padding

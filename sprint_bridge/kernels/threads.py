@@ -30,7 +30,8 @@ class ThreadPool:
         return self
 
     def __exit__(self, *_: object) -> None:
-        handle, self.handle = self.handle, None
+        handle = self.handle
+        self.handle = None
         library().sb_close_pool(handle)
 
 

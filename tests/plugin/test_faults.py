@@ -16,7 +16,7 @@ from sprint_bridge.demo import task
 from sprint_bridge.engine.evaluation import Evaluator
 from sprint_bridge.engine.optimizer import Optimizer
 from sprint_bridge.engine.preparation import Preparation
-from sprint_bridge.engine.step import Step
+from sprint_bridge.engine.step import TrainingStep
 from sprint_bridge.errors import BridgeError, ConfigError, DataError, Stopped, TrainingError
 from sprint_bridge.formats.model_files import ModelFiles, ModelLock
 from sprint_bridge.tasks.inputs import all_segments
@@ -145,7 +145,7 @@ def test_wrong_dimensions_are_refused_at_init(sizes, message):
 
 
 def test_system_exit_in_the_train_thread_reaches_the_host_through_a_full_buffer(host, monkeypatch):
-    at_call(monkeypatch, Step, "update", {2}, raising(SystemExit(0)))
+    at_call(monkeypatch, TrainingStep, "update", {2}, raising(SystemExit(0)))
     with pytest.raises(RuntimeError, match="train thread failed: SystemExit"):
         host.train(write_config(buffer_megabytes=0))
     assert not list(Path("models").glob("*.h5"))

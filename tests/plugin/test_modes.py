@@ -195,11 +195,11 @@ def test_one_hot_soft_alignments_train_as_hard_ones(dev_set):
 
 
 def test_mini_batches_lose_no_frame(host, train_set, monkeypatch):
-    from sprint_bridge.engine.step import Step
+    from sprint_bridge.engine.step import TrainingStep
 
-    frames, train = [], Step.update
+    frames, train = [], TrainingStep.update
     monkeypatch.setattr(
-        Step,
+        TrainingStep,
         "update",
         lambda self, batch, board: (
             frames.extend(r.frames for r in batch.rows),

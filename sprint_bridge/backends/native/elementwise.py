@@ -10,7 +10,8 @@ from sprint_bridge.graph.shape import Shape
 from sprint_bridge.kernels import reference, rows
 from sprint_bridge.kernels.epilogue import ACTIVATIONS, Epilogue
 
-_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+_SELU_ALPHA = 1.6732632423543772
+_SELU_SCALE = 1.0507009873554805
 
 
 def _kernel(activation: str) -> Callable[[Array], Array]:

@@ -40,7 +40,9 @@ class NativeBackend:
     def __init__(
         self, computation: Computation, load_weights: WeightLoader, precision: str, threads: int
     ) -> None:
-        self.computation, self._precision, self._threads = computation, precision, threads
+        self.computation = computation
+        self._precision = precision
+        self._threads = threads
         self._steps = steps = plan(computation)
         self._spent = last_reads(steps)
         output = computation.output_shape(computation.graph.output)
@@ -83,7 +85,8 @@ class NativeBackend:
 
     def _scores(self, output: Array, features: Array) -> Array:
         """Returns [T', C] in an array that the scorer may change."""
-        name, time_axis = self.computation.graph.output, self._steps[-1].shape.time_axis
+        name = self.computation.graph.output
+        time_axis = self._steps[-1].shape.time_axis
         output = output[None] if time_axis is None else np.moveaxis(output, time_axis - 1, 0)
         output = output[: self.computation.output_frames(name, len(features))]
         output = output.reshape(len(output), math.prod(output.shape[1:]))

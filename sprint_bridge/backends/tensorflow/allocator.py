@@ -3,7 +3,9 @@
 import ctypes
 import os
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # mallopt's numbers
+# The numbers of mallopt's parameters
+_TRIM_THRESHOLD = -1
+_MMAP_THRESHOLD = -3
 _KEPT_BYTES = 2**28
 _LARGEST_REUSED_BLOCK = 2**25  # the most that glibc allows
 

@@ -22,11 +22,13 @@ def fused_loss(logits: Tensor, frames: Tensor, labels: Tensor, counts: Tensor) -
 
 def loss_on_device(logits: Tensor, frames: Tensor, labels: Tensor, counts: Tensor) -> Tensor:
     """The same by operations that a GPU has. `tf.nn.ctc_loss` would need memory [B, T, L, C]."""
-    log_posteriors, labels = tf.nn.log_softmax(logits), tf.cast(labels, tf.int64)
+    log_posteriors = tf.nn.log_softmax(logits)
+    labels = tf.cast(labels, tf.int64)
     # The S = 2 L + 1 states are blank, label, blank, and so on.
     blanks = tf.zeros_like(labels) + (logits.shape[-1] - 1)
     pairs = tf.reshape(tf.stack([blanks, labels], 2), [tf.shape(labels)[0], -1])
-    symbols, states = tf.concat([pairs, blanks[:, :1]], 1), 2 * counts + 1
+    symbols = tf.concat([pairs, blanks[:, :1]], 1)
+    states = 2 * counts + 1
     scores = tf.gather(tf.stop_gradient(log_posteriors), symbols, axis=2, batch_dims=1)
 
     def reverse(values: Tensor) -> Tensor:
@@ -51,7 +53,8 @@ def loss_on_device(logits: Tensor, frames: Tensor, labels: Tensor, counts: Tenso
 
 def best_path_errors(logits: Tensor, frames: Tensor, labels: Tensor, counts: Tensor) -> Tensor:
     """Returns edit distances [B]. Only the best labels leave the device."""
-    best, blank = tf.argmax(logits, -1), logits.shape[-1] - 1
+    best = tf.argmax(logits, -1)
+    blank = logits.shape[-1] - 1
     before = tf.concat([tf.zeros_like(best[:, :1]) + blank, best[:, :-1]], 1)
     is_new = (best != blank) & (best != before) & tf.sequence_mask(frames, tf.shape(best)[1])
     spoken = _sparse(tf.cast(labels, tf.int64), tf.sequence_mask(counts, tf.shape(labels)[1]))
@@ -67,7 +70,8 @@ def _forward(scores: Tensor, symbols: Tensor) -> Tensor:
     skip_scores = tf.where(symbols != shifted(symbols, 2, -1.0), 0.0, _IMPOSSIBLE)
 
     def advance(earlier: Tensor, frame_scores: Tensor) -> Tensor:
-        moved, skipped = shifted(earlier, 1, _IMPOSSIBLE), shifted(earlier, 2, _IMPOSSIBLE)
+        moved = shifted(earlier, 1, _IMPOSSIBLE)
+        skipped = shifted(earlier, 2, _IMPOSSIBLE)
         ways = tf.stack([earlier, moved, skipped + skip_scores])
         return tf.ensure_shape(tf.reduce_logsumexp(ways, 0) + frame_scores, earlier.shape)
 

@@ -20,7 +20,8 @@ from sprint_bridge.errors import ConfigError
 from sprint_bridge.graph.layers.recurrent import LSTM_WEIGHTS
 
 # Old enough for the ONNX Runtime that RASR builds link; newer ones abort it.
-_OPSET, _IR_VERSION = 17, 8
+_OPSET = 17
+_IR_VERSION = 8
 _ONNX_GATES = (0, 3, 1, 2)  # ONNX orders them i, o, f, g.
 
 
@@ -63,7 +64,8 @@ def _inputs(features: Array) -> dict[str, Array]:
 
 
 def _whole_model(network: Network, repeat: bool) -> Any:
-    preprocessing, dim = network.graph.preprocessing, network.graph.input_dim
+    preprocessing = network.graph.preprocessing
+    dim = network.graph.input_dim
     network.computation.require_only_features("an export takes only the features")
     timing = network.computation.shapes[network.graph.output].timing
     keeps_rate = timing.matches(network.computation.segment_timing)
@@ -71,7 +73,8 @@ def _whole_model(network: Network, repeat: bool) -> Any:
     def score(data: Tensor, data_len: Tensor) -> dict[str, Tensor]:
         features = Value(data / preprocessing.input_stddev, data_len, 1).masked()
         if (size := preprocessing.window) > 1:
-            frames, padded = tf.shape(data)[1], pad_axis(features, 1, size // 2, size // 2)
+            frames = tf.shape(data)[1]
+            padded = pad_axis(features, 1, size // 2, size // 2)
             stacked = tf.concat([padded[:, first : first + frames] for first in range(size)], -1)
             features = Value(stacked, data_len, 1).masked()
         context = preprocessing.context_window
@@ -114,7 +117,8 @@ def _replace_stand_ins(model: Any, weights: Weights) -> None:
             nodes.append(node)
             continue
         token = next(attribute.s for attribute in node.attribute if attribute.name == "token")
-        (_, reverse, layer), at = token.decode().split(" ", 2), node.name
+        _, reverse, layer = token.decode().split(" ", 2)
+        at = node.name
         kernel, recurrent, bias = (
             np.concatenate(
                 [np.split(weights[f"{layer}/{part}"].T, 4)[gate] for gate in _ONNX_GATES]

@@ -35,7 +35,8 @@ def without_notices() -> Iterator[None]:
 @contextlib.contextmanager
 def matching_the_host() -> Iterator[None]:
     """Explains the failure in a RASR that is linked to another TensorFlow than the installed."""
-    host, linked = ctypes.CDLL(None), None
+    host = ctypes.CDLL(None)
+    linked = None
     if hasattr(host, "TF_Version"):
         host.TF_Version.restype = ctypes.c_char_p
         linked = host.TF_Version().decode()

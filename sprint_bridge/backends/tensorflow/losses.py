@@ -88,7 +88,8 @@ def loss_terms(scope: Scope, output: Value, loss: Loss) -> Terms:
 
 
 def _cross_entropy(x: _Input, focal_loss_factor: float, label_smoothing: float) -> Terms:
-    logits, targets = logits_of(x.output), x.frame_targets
+    logits = logits_of(x.output)
+    targets = x.frame_targets
     best = tf.argmax(logits, -1, tf.int32)
     if len(targets.shape) == 3:
         if focal_loss_factor or label_smoothing:
@@ -97,7 +98,8 @@ def _cross_entropy(x: _Input, focal_loss_factor: float, label_smoothing: float) 
         return x.summed(losses, best != tf.argmax(targets, -1, tf.int32))
     losses = surprise = _surprise(logits, targets, best)
     if label_smoothing:
-        on, off = 1 - label_smoothing, label_smoothing / (x.output.dim - 1)
+        on = 1 - label_smoothing
+        off = label_smoothing / (x.output.dim - 1)
         entropy = -(on * math.log(on) + label_smoothing * math.log(off))
         all_classes = -tf.reduce_sum(tf.nn.log_softmax(logits), -1)
         losses = (on - off) * surprise + off * all_classes - entropy
@@ -147,10 +149,13 @@ def _as_is(x: _Input) -> Terms:
 
 def _ctc(x: _Input) -> Terms:
     """The error is that of the best path."""
-    batch, frames = x.scope.run.batch, tf.maximum(x.output.lengths, 1)
-    labels, counts = batch[x.key or ""], batch[f"{x.key}:lengths"]
+    batch = x.scope.run.batch
+    frames = tf.maximum(x.output.lengths, 1)
+    labels = batch[x.key or ""]
+    counts = batch[f"{x.key}:lengths"]
     loss = ctc.loss_on_device if x.scope.compute.is_for_gpu else ctc.fused_loss
-    logits, weights = logits_of(x.output), x.row_weights
+    logits = logits_of(x.output)
+    weights = x.row_weights
     classes = logits.shape[-1]
     blank = x.scope.computation.graph.blank_of(x.scope.node.name, classes)
     if blank != classes - 1:  # Targets count the classes without the blank.

@@ -28,9 +28,11 @@ class Network:
         self, graph: Graph, compute: ComputeOptions, training: bool, seed: int = 0
     ) -> None:
         """With `training`, the layers that only the losses need are built too."""
-        self.graph, self.compute = graph, compute
+        self.graph = graph
+        self.compute = compute
         self.computation = computation = Computation(graph, training, probe)
-        self.nodes, self.shapes = computation.nodes, computation.weight_shapes
+        self.nodes = computation.nodes
+        self.shapes = computation.weight_shapes
         self.variables, self._keras_layers = make_variables(computation, compute, seed)
         self.trainable = [name for name, p in computation.parameters.items() if p.is_trained]
 
@@ -62,7 +64,8 @@ class Network:
 
         Probabilities and their logarithms come with `logits`, and nothing else does.
         """
-        value, shape = run.values[layer], self.computation.shapes[layer]
+        value = run.values[layer]
+        shape = self.computation.shapes[layer]
         flat = self.computation.output_shape(layer)
         frames = self.computation.segment_timing.frames(run.batch["data:lengths"], tf)
         time_axis = shape.time_axis or 1
@@ -79,7 +82,8 @@ class Network:
                 tensor = tf.slice(tensor, [0, 0, 0], [-1, kept, flat.dim])
             return tf.cast(tensor, tf.float32)
 
-        tensor, logits = flattened(value.tensor), None
+        tensor = flattened(value.tensor)
+        logits = None
         if flat.is_distribution and value.logits is not None:
             logits = flattened(value.logits)
             if shape.timing.rules and flat.content is Content.PROBABILITIES:
@@ -124,7 +128,8 @@ class Network:
 
     def _input(self, run: Pass, key: str) -> Value:
         """A batch holds labels as [B, T], and what is given once for a segment as one frame."""
-        shape, tensor = self.computation.inputs[key], run.batch[key]
+        shape = self.computation.inputs[key]
+        tensor = run.batch[key]
         if shape.classes and len(tensor.shape) > 2:
             raise ConfigError(f"The network reads `{key}` as labels, but the data holds vectors.")
         tensor = tensor[..., None] if shape.classes else tf.cast(tensor, self.compute.dtype)

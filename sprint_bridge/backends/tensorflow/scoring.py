@@ -32,10 +32,8 @@ class TensorFlowBackend:
         self.computation = self._network.computation
         signature = {f"{FEATURES}:lengths": tf.TensorSpec([None], tf.int32)}
         for key, shape in self.computation.inputs.items():
-            labels, vectors = (
-                tf.TensorSpec([None, None], tf.int32),
-                tf.TensorSpec([None, None, shape.dim]),
-            )
+            labels = tf.TensorSpec([None, None], tf.int32)
+            vectors = tf.TensorSpec([None, None, shape.dim])
             signature[key] = labels if shape.classes else vectors
         self.function = tf.function(self._forward, [signature], autograph=False)
 
@@ -43,7 +41,8 @@ class TensorFlowBackend:
         return str(self._placement)
 
     def run(self, batch: Sequence[Mapping[str, Array]]) -> list[Array]:
-        context, arrays = self.computation.graph.preprocessing.context_window, {}
+        context = self.computation.graph.preprocessing.context_window
+        arrays = {}
         features = [pad_context(row[FEATURES], context) for row in batch]
         arrays[FEATURES], arrays[f"{FEATURES}:lengths"] = pad_rows(features)
         for key in self.computation.inputs.keys() - {FEATURES}:

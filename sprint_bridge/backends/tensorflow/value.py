@@ -45,7 +45,8 @@ class Value:
         if self.time_axis is None:
             return tf.ones([1] * self.rank, tf.bool)
         shape = [1] * self.rank
-        shape[0], shape[self.time_axis] = tf.shape(self.lengths)[0], self.padded_frames
+        shape[0] = tf.shape(self.lengths)[0]
+        shape[self.time_axis] = self.padded_frames
         return tf.reshape(tf.sequence_mask(self.lengths, self.padded_frames), shape)
 
     def masked(self, fill: float = 0.0) -> Tensor:
@@ -74,9 +75,11 @@ def take_frames(tensor: Tensor, axis: int, positions: Tensor) -> Tensor:
     """Picks frames `positions` [B, N] from each row; those out of range repeat the edge."""
     clipped = tf.clip_by_value(positions, 0, tf.shape(tensor)[axis] - 1)
     swap = list(range(len(tensor.shape)))
-    swap[1], swap[axis] = axis, 1
+    swap[1] = axis
+    swap[axis] = 1
     moved = tf.transpose(tensor, swap)
-    batch, frames = tf.shape(moved)[0], tf.shape(moved)[1]
+    batch = tf.shape(moved)[0]
+    frames = tf.shape(moved)[1]
     # A flat gather has a plain gradient, and converts to ONNX.
     rows = tf.reshape(moved, [-1, *moved.shape[2:]])
     return tf.transpose(tf.gather(rows, clipped + frames * tf.range(batch)[:, None]), swap)

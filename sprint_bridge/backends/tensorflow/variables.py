@@ -44,7 +44,8 @@ def make_variables(
 def _initial(node: Node, name: str, parameter: Parameter, seed: int) -> Array:
     """Depends on the name and not on the order, so that adding a layer changes no other."""
     given = parameter.initializer
-    make, keywords = getattr(keras.initializers, given.name), dict(given.keywords)
+    make = getattr(keras.initializers, given.name)
+    keywords = dict(given.keywords)
     if "seed" in inspect.signature(make).parameters:
         keywords["seed"] = zlib.crc32(f"{seed} {name}".encode()) % 2**31
     try:

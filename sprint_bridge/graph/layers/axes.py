@@ -21,7 +21,8 @@ class SplitDims(LayerSpec):
 
     @classmethod
     def read(cls, options: LayerOptions, x: Shape) -> Self:
-        axis, dims = options.axis("axis", x), options.items("dims")
+        axis = options.axis("axis", x)
+        dims = options.items("dims")
         if not dims or dims.count(-1) > 1 or 0 in options.integers("dims", len(dims), low=-1):
             raise options.wrong("dims", "sizes, of which one may be -1")
         if axis == x.time_axis:
@@ -57,7 +58,8 @@ class MergeDims(LayerSpec):
 
     @classmethod
     def read(cls, options: LayerOptions, x: Shape) -> Self:
-        merged, features = options.axes("axes", x), x.rank - 1
+        merged = options.axes("axes", x)
+        features = x.rank - 1
         if not options.flag(
             "keep_order", options.context.behavior_version >= _ORDER_KEPT_FROM_VERSION
         ):
@@ -73,7 +75,8 @@ class MergeDims(LayerSpec):
     def output(self, x: Shape) -> Shape:
         size = math.prod(x.size(axis) for axis in self.merged if axis != x.time_axis)
         kept = [axis for axis in self.order[1:] if axis not in self.merged[1:]]
-        sizes, place = [x.sizes[axis - 1] for axis in kept], kept.index(self.merged[0])
+        sizes = [x.sizes[axis - 1] for axis in kept]
+        place = kept.index(self.merged[0])
         if x.time_axis in self.merged:
             return x.with_sizes(sizes).resized(place + 1, LengthRule(size))
         return x.with_sizes([*sizes[:place], size, *sizes[place + 1 :]])
@@ -94,7 +97,8 @@ class SwapAxes(LayerSpec):
         order = list(range(x.rank))
         # These two swaps change only RETURNN's memory layout; each axis keeps its role.
         if first != 0 and (first, second) != (x.time_axis, x.rank - 1):
-            order[first], order[second] = second, first
+            order[first] = second
+            order[second] = first
         return cls(tuple(order))
 
     def output(self, x: Shape) -> Shape:

@@ -65,7 +65,8 @@ class Eval(Elementwise):
 
     @classmethod
     def read(cls, options: LayerOptions, x: Shape) -> LayerSpec:
-        code, given = options.required("eval"), options.section("eval_locals").values
+        code = options.required("eval")
+        given = options.section("eval_locals").values
         if callable(code):
             return FreeEval.of(code, options)
         tree = _parsed(str(code), options)

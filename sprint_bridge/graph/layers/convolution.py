@@ -87,8 +87,10 @@ class Conv(LayerSpec):
     def read(cls, options: LayerOptions, x: Shape) -> Self:
         if adds_channel := options.flag("input_add_feature_dim"):
             x = x.with_sizes([*x.sizes, 1])
-        sizes, strides = _per_axis(options, "filter_size", x), _per_axis(options, "strides", x, 1)
-        dilations, same = _per_axis(options, "dilation_rate", x, 1), _is_same(options, "")
+        sizes = _per_axis(options, "filter_size", x)
+        strides = _per_axis(options, "strides", x, 1)
+        dilations = _per_axis(options, "dilation_rate", x, 1)
+        same = _is_same(options, "")
         slidings = tuple(map(Sliding, sizes, strides, [same] * len(sizes), dilations))
         has_bias = options.context.behavior_version >= _BIAS_BY_DEFAULT_FROM_VERSION
         with_bias = options.flag("with_bias", has_bias)
@@ -130,7 +132,8 @@ class TransposedConv(LayerSpec):
     def read(cls, options: LayerOptions, x: Shape) -> Self:
         sizes = _per_axis(options, "filter_size", x)
         strides = _per_axis(options, "strides", x) if options.has("strides") else sizes
-        removed, crops = options.integers("remove_padding", len(sizes), 0, low=0), []
+        removed = options.integers("remove_padding", len(sizes), 0, low=0)
+        crops = []
         for size, stride, cut in zip(sizes, strides, removed, strict=True):
             overhang = max(size - stride, 0) if _is_same(options, "same") else 0
             crops.append((cut + overhang // 2, cut + overhang - overhang // 2))
@@ -186,7 +189,8 @@ class Window(LayerSpec):
     def read(cls, options: LayerOptions, x: Shape) -> Self:
         if x.axis(options.get("axis", "T")) != x.time_axis:
             raise LayerError("it slides along time only.")
-        size, stride = options.size("window_size"), options.integer("stride", 1, 1)
+        size = options.size("window_size")
+        stride = options.integer("stride", 1, 1)
         right = options.integer("window_right", size // 2, 0)
         left = options.integer("window_left", size - 1 - right, 0)
         if not 0 <= left < size:
@@ -195,6 +199,7 @@ class Window(LayerSpec):
         return cls(size, stride, left, size - 1 - left) if is_same else cls(size, stride, 0, 0)
 
     def output(self, x: Shape) -> Shape:
-        time, lost = x.axis("T"), self.size - 1 - self.left - self.right
+        time = x.axis("T")
+        lost = self.size - 1 - self.left - self.right
         widened = x.with_sizes([*x.sizes[:time], self.size, *x.sizes[time:]])
         return widened.resized(time, LengthRule.strided(self.stride, lost))

@@ -22,7 +22,8 @@ class Slice(LayerSpec):
 
     @classmethod
     def read(cls, options: LayerOptions, x: Shape) -> Self:
-        axis, step = options.axis("axis", x), options.integer("slice_step", 1) or 1
+        axis = options.axis("axis", x)
+        step = options.integer("slice_step", 1) or 1
         start, end = map(options.optional_integer, ("slice_start", "slice_end"))
         if axis == x.time_axis and step < 0:
             raise options.wrong("slice_step", "positive in time")
@@ -34,7 +35,8 @@ class Slice(LayerSpec):
         if self.axis != x.time_axis:
             size = len(range(x.size(self.axis))[self.start : self.end : self.step])
             return x.resized(self.axis, LengthRule(offset=size - x.size(self.axis)))
-        start, from_end = self.start or 0, max(-(self.end or 0), 0)
+        start = self.start or 0
+        from_end = max(-(self.end or 0), 0)
         if start < 0:
             rule = LengthRule.strided(self.step, from_end, most=-start)
         else:
@@ -54,7 +56,8 @@ class Pad(LayerSpec):
 
     @classmethod
     def read(cls, options: LayerOptions, x: Shape) -> Self:
-        axes, value = options.axes("axes", x), options.number("value", 0.0)
+        axes = options.axes("axes", x)
+        value = options.number("value", 0.0)
         try:
             pairs = np.broadcast_to(options.required("padding"), (len(axes), 2))
             if pairs.dtype.kind != "i" or pairs.min() < 0:
@@ -113,7 +116,8 @@ class SliceNd(LayerSpec):
     @classmethod
     def read(cls, options: LayerOptions, x: Shape) -> LayerSpec:
         axis = options.axis("axis", x) if options.has("axis") else x.axis("T")
-        start, size = options.integer("start", 0, 0), options.get("size")
+        start = options.integer("start", 0, 0)
+        size = options.get("size")
         if axis == x.time_axis and size == "T" and not start:
             return ReinterpretData.like_targets(options, x)
         if size is None:

@@ -82,7 +82,8 @@ class NormalisedLstm(LayerSpec):
         return "rec/bias_ff_re" if self.joins_weights else "rec/bias_ff"
 
     def parameters(self, x: Shape) -> dict[str, Parameter]:
-        units, gates = self.n_out, 4 * self.n_out
+        units = self.n_out
+        gates = 4 * self.n_out
         rows = {"ff_re": x.dim + units} if self.joins_weights else {"ff": x.dim, "re": units}
         found = {f"rec/W_{k}": Parameter((n, gates), self.weights_init) for k, n in rows.items()}
         if self.bias_name:

@@ -117,7 +117,8 @@ def _product(
     shapes: Sequence[Shape], summed: Sequence[list[int]], free: Sequence[list[int]], adds_axis: bool
 ) -> Dot:
     """The result has the axes that the sources share, and then the free ones of each."""
-    letters, sizes = iter(string.ascii_lowercase), dict[str, int | None]()
+    letters = iter(string.ascii_lowercase)
+    sizes = dict[str, int | None]()
     subscripts: list[dict[int, str]] = [{}, {}]
     shared = [
         [axis for axis in range(1, shape.rank) if axis not in (*gone, *own)]

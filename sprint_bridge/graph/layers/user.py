@@ -25,7 +25,9 @@ class KerasLayer(LayerSpec):
     @classmethod
     def read(cls, options: LayerOptions, x: Shape) -> Self:
         x.require_sequence()
-        context, make, outputs = options.context, options.get("model"), None
+        context = options.context
+        make = options.get("model")
+        outputs = None
         if is_model := context.kind == "keras":
             outputs = options.optional_integer("outputs")
             if callable(make):

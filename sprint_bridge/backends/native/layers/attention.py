@@ -15,7 +15,8 @@ def relative_positional_encoding(spec: RelativePositionalEncoding, loader: Loade
 
 @computes(SelfAttention)
 def self_attention(spec: SelfAttention, loader: Loader) -> Operation:
-    matrix, norm = loader.packed(loader.weight("QKV")), loader.input_norm()
+    matrix = loader.packed(loader.weight("QKV"))
+    norm = loader.input_norm()
 
     def run(x: Array, call: Call) -> Array:
         projected = matrix.apply(x, pool=call.pool, norm=norm)

@@ -102,7 +102,8 @@ def reinterpret_data(spec: ReinterpretData, loader: Loader) -> Operation:
     def run(x: Array, call: Call) -> Array:
         if spec.timing is None:
             return x
-        time, frames = call.step.shape.axis("T"), int(spec.timing.frames(call.input_frames))
+        time = call.step.shape.axis("T")
+        frames = int(spec.timing.frames(call.input_frames))
         if (missing := frames - x.shape[time - 1]) > 0:
             return _padded(x, {time: (0, missing)})
         return _sliced(x, time, slice(frames))

@@ -13,14 +13,16 @@ from sprint_bridge.kernels.convolution import Slide, convolve, convolve_depthwis
 
 @computes(Conv)
 def conv(spec: Conv, loader: Loader) -> Operation:
-    filters, bias = loader.weight("W"), loader.weight("bias") if spec.with_bias else None
+    filters = loader.weight("W")
+    bias = loader.weight("bias") if spec.with_bias else None
     if spec.groups > 1 and filters.shape[-2] == 1:
         return _depthwise(spec, filters[..., 0, :], bias)
     matrices = [loader.packed(m) for m in np.hsplit(filters.reshape(-1, spec.n_out), spec.groups)]
 
     def run(x: Array, call: Call) -> Array:
         image = x[..., None] if spec.adds_channel else x
-        slides, epilogue = _slides(spec.slidings, image), call.epilogue(bias)
+        slides = _slides(spec.slidings, image)
+        epilogue = call.epilogue(bias)
         if spec.groups == 1:
             return convolve(image, matrices[0], slides, epilogue, call.pool)
         groups = zip(np.split(image, spec.groups, -1), matrices, strict=True)

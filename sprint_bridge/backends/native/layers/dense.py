@@ -19,7 +19,8 @@ def linear(spec: Linear, loader: Loader) -> Operation:
     if loader.step.node.input_shape.classes:
         table = loader.weight("W")
         return lambda x, call: rows.scale(table[x[..., 0]], None, call.epilogue(bias), call.pool)
-    matrix, norm = loader.packed(loader.weight("W")), loader.input_norm()
+    matrix = loader.packed(loader.weight("W"))
+    norm = loader.input_norm()
     return lambda x, call: matrix.apply(x, call.epilogue(bias), call.pool, norm)
 
 

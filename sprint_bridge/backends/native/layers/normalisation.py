@@ -12,7 +12,8 @@ from sprint_bridge.kernels.library import contiguous
 
 @computes(LayerNorm)
 def layer_norm(spec: LayerNorm, loader: Loader) -> Operation:
-    gain, bias = loader.weight("scale"), loader.weight("bias")
+    gain = loader.weight("scale")
+    bias = loader.weight("bias")
     return lambda x, call: rows.layer_norm(x, spec.epsilon, gain, call.epilogue(bias), call.pool)
 
 

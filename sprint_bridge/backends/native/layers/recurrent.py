@@ -17,8 +17,10 @@ def lstm_level(spec: LstmLevel, loader: Loader) -> Operation:
     ends = np.cumsum([step.shape.dim for step in spec.lstms])
 
     def run(x: Array, call: Call) -> Array:
-        x, joined = contiguous(x), np.empty((len(x), ends[-1]), np.float32)
-        parts, threads = np.hsplit(joined, ends[:-1]), call.pool.threads
+        x = contiguous(x)
+        joined = np.empty((len(x), ends[-1]), np.float32)
+        parts = np.hsplit(joined, ends[:-1])
+        threads = call.pool.threads
         share = max(threads // len(lstms), 1)
         run_all(
             lambda index: lstms[index].apply(x, share, parts[index]), range(len(lstms)), threads

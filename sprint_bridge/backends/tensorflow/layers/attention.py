@@ -22,7 +22,8 @@ def relative_positional_encoding(scope: Scope, spec: RelativePositionalEncoding,
 
 @computes(SelfAttention)
 def self_attention(scope: Scope, spec: SelfAttention, x: Value) -> Value:
-    (batch, frames, _), parts = x.sizes(), [spec.key_dim, spec.key_dim, spec.value_dim]
+    batch, frames, _ = x.sizes()
+    parts = [spec.key_dim, spec.key_dim, spec.value_dim]
     by_head = tf.reshape(
         project(x, scope.parameter("QKV")), [batch, frames, spec.heads, sum(parts)]
     )
@@ -64,7 +65,8 @@ def _in_tiles(attend: Callable[[Tensor, Tensor], Tensor], queries: Tensor) -> Te
 
 def _position_energies(queries: Tensor, encoding: Value, ahead: Tensor) -> Tensor:
     """Scores queries [B, H, Q, K] against each distance once, then spreads that to [B, H, Q, T]."""
-    distances, shape = encoding.tensor.shape[1], tf.shape(queries)
+    distances = encoding.tensor.shape[1]
+    shape = tf.shape(queries)
     flat = tf.matmul(tf.reshape(queries, [-1, encoding.dim]), encoding.tensor[0], transpose_b=True)
     by_position = tf.transpose(tf.reshape(flat, [shape[0] * shape[1], -1]))
     clipped = tf.clip_by_value(ahead + distances // 2, 0, distances - 1)

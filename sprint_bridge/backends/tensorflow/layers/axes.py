@@ -42,7 +42,8 @@ def swap_axes(scope: Scope, spec: SwapAxes, x: Value) -> Value:
 
 @computes(Reduce)
 def reduce(scope: Scope, spec: Reduce, x: Value) -> Value:
-    dtype, in_time = x.tensor.dtype, x.time_axis in spec.axes
+    dtype = x.tensor.dtype
+    in_time = x.time_axis in spec.axes
     neutral = {"sum": 0.0, "mean": 0.0, "min": dtype.max, "max": dtype.min, "logsumexp": dtype.min}
     tensor = x.masked(float(neutral[spec.mode])) if in_time else x.tensor
     tensor = getattr(tf, f"reduce_{spec.mode}")(tensor, spec.axes, keepdims=True)

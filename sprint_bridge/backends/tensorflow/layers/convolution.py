@@ -35,7 +35,8 @@ def conv(scope: Scope, spec: Conv, x: Value) -> Value:
 
 @computes(TransposedConv)
 def transposed_conv(scope: Scope, spec: TransposedConv, x: Value) -> Value:
-    filters, is_flat = scope.parameter("W_native_transposed_conv"), len(spec.sizes) == 1
+    filters = scope.parameter("W_native_transposed_conv")
+    is_flat = len(spec.sizes) == 1
     image = x.with_tensor(x.masked()[:, :, None] if is_flat else x.masked())
     batch, *lengths, _ = image.sizes()
     strides = [*spec.strides, 1][:2]

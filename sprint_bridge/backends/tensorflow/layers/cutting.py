@@ -36,7 +36,8 @@ def pad(scope: Scope, spec: Pad, x: Value) -> Value:
 def reinterpret_data(scope: Scope, spec: ReinterpretData, x: Value) -> Value:
     if spec.timing is None:
         return x
-    time, frames = scope.node.shape.axis("T"), scope.run.padded_frames(spec.timing)
+    time = scope.node.shape.axis("T")
+    frames = scope.run.padded_frames(spec.timing)
     return scope.output(with_frames(x.masked(), time, frames))
 
 

@@ -60,7 +60,8 @@ def activation(scope: Scope, spec: Activation, x: Value) -> Value:
 @computes(Gating)
 def gating(scope: Scope, spec: Gating, x: Value) -> Value:
     content, gate = (x.with_tensor(half) for half in tf.split(x.tensor, 2, axis=-1))
-    content, gate = activated(content, spec.activation), activated(gate, spec.gate_activation)
+    content = activated(content, spec.activation)
+    gate = activated(gate, spec.gate_activation)
     return x.with_tensor(content.tensor * gate.tensor)
 
 

@@ -22,7 +22,8 @@ def baum_welch(scope: Scope, scores: Value, tdp_scale: float) -> tuple[Tensor, T
 
     The sum is taken on the host, which only gets the K classes that each automaton uses.
     """
-    batch, classes = scope.run.batch, scores.dim
+    batch = scope.run.batch
+    classes = scores.dim
     counts = batch["edges:lengths"]
     columns, edges = tf.numpy_function(
         partial(_renumbered, classes), [batch["edges"], counts], [tf.int64, tf.int32], False
@@ -44,7 +45,8 @@ def baum_welch(scope: Scope, scores: Value, tdp_scale: float) -> tuple[Tensor, T
 
 def _renumbered(classes: int, edges: Array, counts: Array) -> tuple[Array, Array]:
     """Returns each row's classes [B, K], and edges [B, E, 3] that refer to places among them."""
-    edges, used = edges.copy(), []
+    edges = edges.copy()
+    used = []
     for row, count in zip(edges, counts, strict=True):
         check_classes(row[:count].T, classes)
         columns, row[:count, 2] = np.unique(row[:count, 2], return_inverse=True)

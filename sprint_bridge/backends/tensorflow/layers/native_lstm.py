@@ -38,7 +38,8 @@ def apply_stack(scopes: Sequence[Sequence[Scope]]) -> dict[str, Value]:
 
 def _operation(levels: list[Level], x: Value, weights: list[Tensor], threads: int) -> Tensor:
     """Maps x [B, T, D] to the last level's outputs side by side."""
-    shared, depth = [x.lengths, x.padded_frames], len(levels)
+    shared = [x.lengths, x.padded_frames]
+    depth = len(levels)
 
     def call(part: Callable[..., Any], weights: Any, given: list[Tensor], results: int) -> Any:
         count = len(weights)

@@ -40,7 +40,8 @@ def batch_norm(scope: Scope, spec: BatchNorm, x: Value) -> Value:
             "batch_norm/variance", _masked_mean(scope, x, tf.square(wide - own_mean))
         )
     else:
-        mean, variance = scope.state("batch_norm/mean"), scope.state("batch_norm/variance")
+        mean = scope.state("batch_norm/mean")
+        variance = scope.state("batch_norm/variance")
     result = tf.cast((wide - mean) * tf.math.rsqrt(variance + spec.epsilon), x.tensor.dtype)
     if spec.gamma_init:
         result *= scope.parameter("batch_norm/gamma")
@@ -56,5 +57,6 @@ def _masked_mean(scope: Scope, x: Value, tensor: Tensor) -> Tensor:
     axes = list(range(0 if scope.training else 1, x.rank - 1))
     total, count = (tf.reduce_sum(part, axes, keepdims=True) for part in (tensor * mask, mask))
     if scope.training:
-        total, count = sum_over_replicas(total), sum_over_replicas(count)
+        total = sum_over_replicas(total)
+        count = sum_over_replicas(count)
     return total / tf.maximum(count, 1.0)

@@ -16,7 +16,8 @@ def normalised_lstm(scope: Scope, spec: NormalisedLstm, x: Value) -> Value:
     if spec.joins_weights:
         kernel, recurrent = tf.split(weights["rec/W_ff_re"], [x.dim, spec.n_out])
     else:
-        kernel, recurrent = weights["rec/W_ff"], weights["rec/W_re"]
+        kernel = weights["rec/W_ff"]
+        recurrent = weights["rec/W_re"]
     ones = tf.ones([tf.shape(x.tensor)[0], spec.n_out], x.tensor.dtype)
     kept_state = scope.dropout(ones, spec.state_dropout, (scope.node.name, "h"), elementwise=True)
     kept_candidate = scope.dropout(ones, spec.candidate_dropout, scope.node.name, elementwise=True)

@@ -17,7 +17,8 @@ ONNX_STAND_IN = "sprint_bridge_lstm"
 def lstm(scope: Scope, spec: Lstm, x: Value) -> Value:
     owner = scope.node.owner
     if scope.compute.lstm == "onnx":
-        inputs, token = [x.tensor, x.lengths], f"{ONNX_STAND_IN} {int(spec.reverse)} {owner}"
+        inputs = [x.tensor, x.lengths]
+        token = f"{ONNX_STAND_IN} {int(spec.reverse)} {owner}"
         (hidden,) = tf.raw_ops.PyFuncStateless(input=inputs, token=token, Tout=[tf.float32])
         return x.with_tensor(tf.ensure_shape(hidden, [None, None, spec.n_out]))
     return x.with_tensor(in_direction(scope.keras_layers[owner], x, spec.reverse))

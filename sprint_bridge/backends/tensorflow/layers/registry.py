@@ -41,7 +41,8 @@ def with_batch_norm(scope: Scope, value: Value) -> Value:
 
 def joined_input(scope: Scope) -> Value:
     """Returns a layer's sources side by side, after dropout."""
-    node, known = scope.node, scope.run.joined
+    node = scope.node
+    known = scope.run.joined
     if node.sources not in known:
         known[node.sources] = _side_by_side(scope)
     value = known[node.sources]
@@ -63,7 +64,8 @@ def _dropout_key(node: Node) -> tuple[Any, ...]:
 
 
 def _side_by_side(scope: Scope) -> Value:
-    names, shape = scope.node.sources, scope.node.input_shape
+    names = scope.node.sources
+    shape = scope.node.input_shape
     if len(names) == 1:
         return scope.layer(names[0])
     shapes = [scope.computation.shapes[name] for name in names]
