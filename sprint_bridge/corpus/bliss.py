@@ -114,10 +114,10 @@ class _Section:
     def subsection(self, element: Element, folder: str) -> "_Section":
         audio = element.get("audio", "")
         return _Section(
-            self.full_name(element),
-            self.speakers.new_child(),
-            self.default_speaker,
-            audio and os.path.join(folder, file_name(audio)),
+            name=self.full_name(element),
+            speakers=self.speakers.new_child(),
+            default_speaker=self.default_speaker,
+            audio=audio and os.path.join(folder, file_name(audio)),
         )
 
     def speaker(self, element: Element) -> _Speaker:

@@ -49,7 +49,8 @@ def run_demo(output: str | None, rasr: str | None, use_rasr: bool = True) -> Non
     tools = {mode: tool for mode, tool in found.items() if tool}
     if rasr and len(tools) < 2:
         raise ConfigError(f"{rasr} lacks nn-trainer or speech-recognizer. Change --rasr.")
-    folder, start = _new_folder(output), os.getcwd()
+    folder = _new_folder(output)
+    start = os.getcwd()
     print("Writing a synthetic spoken-word task; no real speech is involved.", flush=True)
     task.write_task(folder)
     os.chdir(folder)  # The model config names its files relative to the task, as users' do.

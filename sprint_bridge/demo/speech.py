@@ -26,7 +26,8 @@ def write_speech(folder: Path, train_segments: int = 60, dev_segments: int = 12)
     for part, count in (("train", train_segments), ("dev", dev_segments)):
         tables: dict[str, list[str]] = {"wav.scp": [], "text": [], "utt2spk": []}
         for index in range(count):
-            speaker, name = list(_SPEAKERS)[index % len(_SPEAKERS)], f"{part}-{index:02d}"
+            speaker = list(_SPEAKERS)[index % len(_SPEAKERS)]
+            name = f"{part}-{index:02d}"
             words = random.choice(list(LEXICON), random.integers(1, 4)).tolist()
             samples = _spoken(words, speaker, random)
             write_wav(folder / "wav" / f"{name}.wav", samples, RATE)
@@ -42,7 +43,8 @@ def write_speech(folder: Path, train_segments: int = 60, dev_segments: int = 12)
 def _spoken(words: list[str], speaker: str, random: np.random.Generator) -> Array:
     """Returns samples [N] between -1 and 1, with a pause around each word."""
     pitch, shift = _SPEAKERS[speaker]
-    harmonics, parts = np.arange(pitch, RATE / 2, pitch), [np.zeros(RATE // 8)]
+    harmonics = np.arange(pitch, RATE / 2, pitch)
+    parts = [np.zeros(RATE // 8)]
     for word in words:
         for phoneme in LEXICON[word].split():
             times = np.arange(int(RATE * random.uniform(0.08, 0.14))) / RATE

@@ -29,7 +29,8 @@ LEXICON = {
     "note": "n ow t",
 }
 PHONEMES = sorted({phoneme for spelling in LEXICON.values() for phoneme in spelling.split()})
-DIMENSION, STATES = 16, 3
+DIMENSION = 16
+STATES = 3
 SILENCE = STATES * len(PHONEMES)  # RASR's monophone tying numbers the states in lexicon order.
 CLASSES = SILENCE + 1
 _SPEAKERS = {"low": ("male", -0.3), "middle": ("male", 0.0), "high": ("female", 0.3)}
@@ -38,7 +39,8 @@ _SILENCE_STATE = "si{#+#}@i@f.0"
 
 def word_states(word: str, before: str = "#", after: str = "#") -> dict[str, int]:
     """Maps the word's allophone states between two phonemes, in order, to their classes."""
-    phonemes, states = [before, *LEXICON[word].split(), after], {}
+    phonemes = [before, *LEXICON[word].split(), after]
+    states = {}
     for at, centre in enumerate(phonemes[1:-1], 1):
         allophone = f"{centre}{{{phonemes[at - 1]}+{phonemes[at + 1]}}}"
         allophone += "@i" * (at == 1) + "@f" * (at == len(phonemes) - 2)
@@ -91,7 +93,8 @@ def _write_part(
         new_archive(Path(files.alignment)) as alignments,
     ):
         for index in range(count):
-            speaker, name = list(_SPEAKERS)[index % len(_SPEAKERS)], f"{part}/{index:03d}/1"
+            speaker = list(_SPEAKERS)[index % len(_SPEAKERS)]
+            name = f"{part}/{index:03d}/1"
             words = random.choice(list(LEXICON), random.integers(1, 6)).tolist()
             states = [_SILENCE_STATE] * 6
             for word in words:

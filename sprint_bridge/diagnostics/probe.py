@@ -1,6 +1,5 @@
 """A plugin for `doctor`: it shows what RASR's own interpreter can load."""
 
-import os
 import sys
 from typing import Any
 
@@ -14,7 +13,7 @@ def init(**_: Any) -> None:
 
     print(SUCCESS, sys.version.split()[0], file=sys.stderr, flush=True)
     print(TENSORFLOW, _try_tensorflow(), file=sys.stderr, flush=True)
-    os._exit(0)  # RASR has no corpus to go on with.
+    raise RuntimeError("The probe is done.")  # RASR has no corpus to go on with.
 
 
 def _try_tensorflow() -> str:

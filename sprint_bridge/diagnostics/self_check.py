@@ -29,7 +29,10 @@ from sprint_bridge.kernels.full_sum import Automaton
 
 # Relative differences
 _TOLERANCES = {"float32": 0.01, "float16": 0.05}
-_INPUTS, _CLASSES, _WIDTH, _ROWS = 16, 24, 32, 8
+_INPUTS = 16
+_CLASSES = 24
+_WIDTH = 32
+_ROWS = 8
 _TIMED_STEPS = 5
 _MESSAGE_LENGTH = 600
 
@@ -146,21 +149,23 @@ def compare(name: str, placement: Placement) -> Iterator[Comparison]:
         seconds = (time.perf_counter() - start) / _TIMED_STEPS
         trial.close()
         yield Comparison(
-            name,
-            precision,
-            abs(trial_loss / loss - 1),
-            difference,
-            all(np.array_equal(before[key], returned[key]) for key in before),
-            sum(row.frames for row in rows) / seconds,
+            network=name,
+            precision=precision,
+            loss=abs(trial_loss / loss - 1),
+            gradients=difference,
+            keeps_checkpoint=all(np.array_equal(before[key], returned[key]) for key in before),
+            frames_per_second=sum(row.frames for row in rows) / seconds,
         )
 
 
 def _batch() -> list[Segment]:
     """Returns rows of unequal length, each with an alignment, its labels and their automaton."""
-    random, rows = np.random.default_rng(0), []
+    random = np.random.default_rng(0)
+    rows = []
     for index in range(_ROWS):
         labels = random.integers(0, _CLASSES, 5 + index, np.int32)
-        alignment, states = labels.repeat(6), np.arange(1, len(labels) + 1, dtype=np.int32)
+        alignment = labels.repeat(6)
+        states = np.arange(1, len(labels) + 1, dtype=np.int32)
         edges = np.hstack([[states - 1, states, labels], [states, states, labels]])
         features = random.standard_normal((len(alignment), _INPUTS), np.float32)
         segment = Segment(f"row {index}", features, {"classes": alignment, "orth": labels})

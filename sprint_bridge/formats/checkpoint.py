@@ -89,10 +89,10 @@ def read_checkpoint(path: Path, training_state: bool = True, lazily: bool = Fals
             _check_format(file, path)
             header = json.loads(_verified(file["header"]).tobytes())
             checkpoint = Checkpoint(
-                header["description"],
-                {} if lazily else _group(file, "weights"),
-                Position(**header["position"]),
-                _verified(file["log_prior"]) if "log_prior" in file else None,
+                description=header["description"],
+                weights={} if lazily else _group(file, "weights"),
+                position=Position(**header["position"]),
+                log_prior=_verified(file["log_prior"]) if "log_prior" in file else None,
                 history={int(e): EpochRecord(**record) for e, record in header["history"].items()},
             )
             if lazily:

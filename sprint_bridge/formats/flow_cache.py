@@ -93,7 +93,11 @@ def read_alignment(archive: Archive, name: str) -> Alignment:
         symbols = {reader.varint(): reader.string() for _ in range(reader.varint())}
     frames, labels, weights = np.array(items, np.float64).reshape(-1, 3).T
     return Alignment(
-        frames.astype(np.int64), labels.astype(np.int64), weights, symbols, magic == _EMISSIONS
+        frames=frames.astype(np.int64),
+        labels=labels.astype(np.int64),
+        weights=weights,
+        symbols=symbols,
+        labels_are_classes=magic == _EMISSIONS,
     )
 
 

@@ -37,11 +37,11 @@ def to_segment(
         labels = np.asarray(alignment)
         targets["classes"] = labels.astype(np.int32) if labels.dtype == np.uint32 else labels
     return Segment(
-        name or None,
-        np.asarray(features).T,
-        targets,
-        None if weights is None else np.asarray(weights, np.float32),
-        {key: _text(text) for key, text in texts.items() if text is not None},
+        name=name or None,
+        features=np.asarray(features).T,
+        targets=targets,
+        weights=None if weights is None else np.asarray(weights, np.float32),
+        texts={key: _text(text) for key, text in texts.items() if text is not None},
     )
 
 
@@ -70,7 +70,7 @@ def unnamed_frames_error(reason: str) -> ConfigError:
 def one_message(error: BridgeError) -> BridgeError:
     """Returns the error without the frames and causes that RASR would print before it."""
     error.args = (printable(str(error)),)
-    error.__cause__, error.__suppress_context__ = None, True
+    error.__cause__ = None  # This also hides its context.
     return error.with_traceback(None)
 
 

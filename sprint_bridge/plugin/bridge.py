@@ -39,8 +39,9 @@ class Handler(Enum):
     NOTHING = auto()
 
 
-_WITH_TARGETS = ("target-alignment", "target-generic", "target-segment-orth", "unsupervised")
-_STREAMED, _WITH_CRITERION = (*_WITH_TARGETS, "python-control"), ("criterion-by-sprint", "lattice")
+_WITH_TARGETS = ("target-alignment", "target-generic", "target-segment-orth")
+_STREAMED = (*_WITH_TARGETS, "unsupervised", "python-control")
+_WITH_CRITERION = ("criterion-by-sprint", "lattice")
 MODES = {
     **{("train", mode): Handler.TRAIN_THREAD for mode in _STREAMED},
     **{("train", mode): Handler.LOCK_STEP for mode in _WITH_CRITERION},
@@ -100,7 +101,8 @@ class Bridge:
         is_lock_step = handler is Handler.LOCK_STEP
         source = replace(source, output_dim=self._output_dim, computes_criterion=is_lock_step)
         if handler in (Handler.TRAIN_THREAD, Handler.LOCK_STEP):
-            self._session = session = TrainingSession(settings, source, open_dataset, Pool)
+            session = TrainingSession(settings, source, open_dataset, Pool)
+            self._session = session
             self._position = EpochPosition(session.schedule, session.put, is_lock_step)
             if self._order is not None:
                 with self._aborting_on_error():
@@ -172,7 +174,10 @@ class Bridge:
             raise
 
     def _forget_run(self) -> None:
-        self._started_as = self._order = self._forwarding = self._session = None
+        self._started_as = None
+        self._order = None
+        self._forwarding = None
+        self._session = None
 
     def _names_of(self, order: SegmentOrder) -> Iterator[str]:
         atexit.unregister(_fail_without_data)

@@ -27,12 +27,14 @@ class ChildBridge:
         self._role = role
         self._channel = Channel(socket.socket(fileno=int(os.environ[SOCKET_VARIABLE])))
         self._ask_rasr: Callable[..., Any] | None = None
-        self._version, self._is_serving = 0, False
+        self._version = 0
+        self._is_serving = False
         self._request: dict[str, Any] = {}
         self._answer: dict[str, Any] = {}
 
     def take_callback(self, ask_rasr: Callable[..., Any], version: int) -> None:
-        self._ask_rasr, self._version = ask_rasr, version
+        self._ask_rasr = ask_rasr
+        self._version = version
 
     def segment_order(
         self, names: Sequence[str], info: Mapping[str, Mapping[str, float]] | None, config: str
@@ -115,7 +117,8 @@ class ChildBridge:
         self._channel.send(version=self._version)
         while True:
             try:
-                self._request, self._answer = self._channel.receive(), {}
+                self._request = self._channel.receive()
+                self._answer = {}
             except (EOFError, ConnectionError):
                 return
             if "scores" in self._request:

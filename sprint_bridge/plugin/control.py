@@ -19,7 +19,9 @@ class CorpusControl:
     def __init__(
         self, bridge: Bridge | ChildBridge, config: str, ask_rasr: Callable[..., Any]
     ) -> None:
-        self._bridge, self._config, self._ask_rasr = bridge, config, ask_rasr
+        self._bridge = bridge
+        self._config = config
+        self._ask_rasr = ask_rasr
         self._automata = AutomatonCache()
 
     @callback
@@ -41,9 +43,8 @@ class CorpusControl:
         segment = to_segment(
             features,
             name,
-            None,
-            alignment,
-            soft_alignment,
+            alignment=alignment,
+            soft_alignment=soft_alignment,
             orth=orthography,
             speaker_name=speaker_name,
         )

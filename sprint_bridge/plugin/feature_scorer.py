@@ -13,7 +13,7 @@ from sprint_bridge.limits import MAX_SEGMENT_FRAMES
 from sprint_bridge.plugin.boundary import callback, one_message
 from sprint_bridge.scoring.fed_frames import FedFrames
 from sprint_bridge.scoring.loading import find_model
-from sprint_bridge.scoring.scorer import Scorer, costs_of_posteriors, scaled_log_prior
+from sprint_bridge.scoring.scorer import Scorer, scaled_log_prior
 
 _WHOLE_SEGMENTS = -1
 
@@ -28,7 +28,8 @@ class PythonFeatureScorer:
     def __init__(self, settings: Settings, callback: Any = None, **_: Any) -> None:
         self.callback = callback
         self._settings = settings
-        self.input_dim = self.output_dim = 0
+        self.input_dim = 0
+        self.output_dim = 0
         self._features: list[Array] = []
         self._costs: Array = np.zeros((0, 0), np.float32)
 
@@ -76,7 +77,8 @@ class PythonFeatureScorer:
                     f"`get_posteriors` gave shape {posteriors.T.shape}, but must give finite "
                     f"probabilities of shape ({self.output_dim}, {num_frames})."
                 )
-            self._costs = at_input_rate(costs_of_posteriors(posteriors, self._prior), num_frames)
+            costs = self._scorer.costs_of_posteriors(posteriors, self._prior)
+            self._costs = at_input_rate(costs, num_frames)
             return
         segment = self._segment(num_frames)
         costs = self._scorer.costs(segment, self._prior)

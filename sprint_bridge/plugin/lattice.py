@@ -17,9 +17,12 @@ class LatticeLayer:
     """Serves as both, because the loss comes to one and its gradient to the other."""
 
     def __init__(self, bridge: Bridge | ChildBridge, config: str) -> None:
-        self._bridge, self._config = bridge, config
-        self._input_dim = self._output_dim = 0
-        self._is_started = self.is_finalized = False
+        self._bridge = bridge
+        self._config = config
+        self._input_dim = 0
+        self._output_dim = 0
+        self._is_started = False
+        self.is_finalized = False
         self._name: str | None = None
         self._loss: float | None = None
 
@@ -64,7 +67,8 @@ class LatticeLayer:
 
     @callback
     def backpropagate(self, errorSignalIn: Array) -> tuple[Array]:
-        loss, self._loss = self._loss, None
+        loss = self._loss
+        self._loss = None
         if loss is None:
             raise ConfigError(
                 "RASR sent a gradient but no loss. Set `python-control-enabled = true`."

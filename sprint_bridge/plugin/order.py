@@ -22,10 +22,12 @@ class SegmentOrder:
         self, names: Sequence[str], lengths: Sequence[float] | None, schedule: Schedule | None
     ) -> None:
         """Without a schedule, each name is yielded once."""
-        self._names, self._lengths = names, lengths
+        self._names = names
+        self._lengths = lengths
         self._schedule = schedule
         self._end_epoch: Callable[[EpochEnd], None] | None = None
-        self._yields, self._last_arrival = 0, -1  # both count names since the start of the run
+        self._yields = 0  # names since the start of the run
+        self._last_arrival = -1  # in the same count
         self._period = 0  # RASR's `corpus.partition`, as far as the arrivals show it
         self._place: Cursor | None = None  # of the newest name; None if it is only a filler
         self._absent: dict[int, str] = {}  # names that have not arrived, by their number
@@ -44,7 +46,8 @@ class SegmentOrder:
         self._end_epoch = end_epoch
         schedule.check_resumed(self._names, self._lengths)
         if schedule != self._schedule:
-            self._schedule, self._place = schedule, None
+            self._schedule = schedule
+            self._place = None
         elif self._empty_epoch is not None:
             raise ConfigError(
                 f"Epoch {self._empty_epoch} has no data: RASR sent none of its segments. Its "
@@ -65,14 +68,17 @@ class SegmentOrder:
         return self._place and replace(self._place, period=self._period)
 
     def note_unnamed_frames(self) -> None:
-        self._is_unnamed, self._period = True, 1
+        self._is_unnamed = True
+        self._period = 1
 
     def __iter__(self) -> Iterator[str]:
         """Starts over whenever `init` changes the schedule."""
         done: set[str] = set()
         while (schedule := self._schedule) is not None:
             for name, place in self._places(schedule):
-                self._yields, self.current_name, self._place = self._yields + 1, name, place
+                self._yields += 1
+                self.current_name = name
+                self._place = place
                 if place is not None:
                     self._absent[self._yields] = name
                 yield name

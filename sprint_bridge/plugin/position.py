@@ -25,10 +25,13 @@ class EpochPosition:
         end_epoch: Callable[[EpochEnd], None],
         scores_held_out_at_once: bool,
     ) -> None:
-        self._schedule, self._on_epoch_end = schedule, end_epoch
+        self._schedule = schedule
+        self._on_epoch_end = end_epoch
         self._scores_held_out_at_once = scores_held_out_at_once
         self._order: SegmentOrder | None = None
-        self._epoch, self._arrivals, self._checksum = schedule.epochs.start, 0, 0
+        self._epoch = schedule.epochs.start
+        self._arrivals = 0
+        self._checksum = 0
         # Without names to leave out, what was trained is sent again and dropped by count.
         self._to_drop = schedule.cursor.done
 
@@ -83,5 +86,7 @@ class EpochPosition:
         if self._checksum and self._arrivals < self._to_drop:
             raise changed_in_mid_epoch(self._epoch, f"it has shrunk to {self._arrivals} segments")
         self._epoch += 1
-        self._arrivals = self._to_drop = self._checksum = 0
+        self._arrivals = 0
+        self._to_drop = 0
+        self._checksum = 0
         self._on_epoch_end(end)

@@ -5,18 +5,17 @@ one's results. The order is the only hook that every tool calls before it writes
 """
 
 import os
-import sys
 from typing import Any
 
+from sprint_bridge.errors import ConfigError
 from sprint_bridge.log import printable
 from sprint_bridge.text import file_name
 
 
 def getSegmentList(segmentList: list[str], config: str, **_: Any) -> list[str]:  # noqa: N802, N803
     if os.path.exists(file_name(config)):
-        message = (
-            f"{config} exists, and RASR would keep its old results. Remove it, or name a new one."
+        raise ConfigError(
+            f"{printable(config)} exists, and RASR would keep its old results. Remove it, or name "
+            "a new one."
         )
-        print(f"sprint_bridge: error: {printable(message)}", file=sys.stderr, flush=True)
-        os._exit(1)  # Nothing has been written, and an exception would bury the message.
     return segmentList

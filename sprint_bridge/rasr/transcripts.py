@@ -34,11 +34,13 @@ def logged_segments(log: str) -> Iterator[LoggedSegment]:
         reference = logged_words(text, "reference")
         recognised = logged_words(text)
         yield LoggedSegment(
-            _attribute(name[1]) if name else "",
-            _attribute(speaker[1]) if speaker else None,
-            reference[0] if reference else [],
-            recognised[-1] if recognised else None,
-            [(html.unescape(lemma), int(end)) for end, lemma in _TRACEBACK_ITEM.findall(text)],
+            name=_attribute(name[1]) if name else "",
+            speaker=_attribute(speaker[1]) if speaker else None,
+            reference=reference[0] if reference else [],
+            recognised=recognised[-1] if recognised else None,
+            traceback=[
+                (html.unescape(lemma), int(end)) for end, lemma in _TRACEBACK_ITEM.findall(text)
+            ],
         )
 
 

@@ -139,7 +139,7 @@ def find_model(settings: Settings, input_dim: int = 0, output_dim: int = 0) -> M
     )
     epoch = settings.loading.load_epoch or (checkpoint.position.epoch if checkpoint else 0)
     graph = stages.graph(epoch) if epoch else _graph_without_epoch(stages, settings, stored, path)
-    return ModelSource(settings, graph, checkpoint, path, setting, system)
+    return ModelSource(settings, graph, checkpoint, path, setting=setting, system=system)
 
 
 def needs_code(graph: Graph) -> bool:

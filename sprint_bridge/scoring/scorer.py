@@ -78,6 +78,10 @@ class Scorer:
         """Returns -log p(s|x) + scale * log p(s), as [T', C]."""
         return self._normalised(segment, self._run([segment])[0], -1.0, scaled_log_prior)
 
+    def costs_of_posteriors(self, posteriors: Array, scaled_log_prior: Array) -> Array:
+        """The same for probabilities [T, C] from a user's own code."""
+        return _logarithm(posteriors, -1.0, scaled_log_prior)
+
     def outputs(self, segment: Segment) -> Array:
         """Returns the layer's activations [T', C]. Probabilities are floored."""
         return self._activated(segment, self._run([segment])[0])
@@ -155,11 +159,6 @@ def scaled_log_prior(model: ModelSource, classes: int) -> Array:
     origin = model.prior_file or "stored in the checkpoint"
     log.info("sprint_bridge applies the prior %s at scale %g.", origin, scale)
     return np.asarray(scale * prior, np.float32)
-
-
-def costs_of_posteriors(posteriors: Array, scaled_log_prior: Array) -> Array:
-    """Does what `Scorer.costs` does, for probabilities [T, C] from a user's own code."""
-    return _logarithm(posteriors, -1.0, scaled_log_prior)
 
 
 def _logarithm(probabilities: Array, sign: float, offset: Array | None) -> Array:

@@ -46,7 +46,8 @@ class Jobs:
         self._jobs: dict[str, _Job] = {}
         self._expiries: dict[str, asyncio.TimerHandle] = {}
         self._delivered: list[str] = []
-        self._bytes = self.waiting = 0
+        self._bytes = 0
+        self.waiting = 0
 
     def submit(self, segment: Segment) -> str:
         limits = self._limits

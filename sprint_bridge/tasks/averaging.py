@@ -114,10 +114,10 @@ def _mean(paths: Sequence[Path], graph: Graph | None) -> Checkpoint:
     means = {name: np.asarray(s / len(paths), newest[name].dtype) for name, s in sums.items()}
     has_prior = len(priors) == len(paths)
     return Checkpoint(
-        last.description or (graph.describe() if graph else None),
-        dict(newest) | means,
-        replace(last.position, finished=True),
-        np.logaddexp.reduce(priors) - math.log(len(priors)) if has_prior else None,
+        description=last.description or (graph.describe() if graph else None),
+        weights=dict(newest) | means,
+        position=replace(last.position, finished=True),
+        log_prior=np.logaddexp.reduce(priors) - math.log(len(priors)) if has_prior else None,
     )
 
 

@@ -32,7 +32,8 @@ def open_data(data: Data, name: str = "data", settings: Settings | None = None) 
 
 def all_segments(data: Data, title: str) -> Iterator[Segment]:
     """Yields the data in its own order, and shows progress."""
-    total = count = 0
+    total = 0
+    count = 0
 
     def choose(names: Sequence[str], _: object) -> range:
         nonlocal total
