@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.jobs import Task, measure, start, two_worker_variables
 from sprint_bridge.corpus.bliss import read_corpus
 from sprint_bridge.demo.task import source
-from sprint_bridge.rasr.transcripts import edit_distance, logged_words
+from sprint_bridge.tasks.wer import wer
 
 # Added to the config: each worker notes the segments that it trains on, and its last weights.
 OBSERVER = """
@@ -75,12 +75,8 @@ def main() -> None:
     print(f"Identical weights after each of {len(weights[0])} epochs: {weights[0] == weights[1]}")
     print(f"Every segment once an epoch: {used == expected}")
     measure(task.command("recognize", "recognize", "model:am"), "recognize.log")
-    spoken, found = (
-        logged_words(Path("recognize.log").read_text(), s) for s in ("reference", "recognized")
-    )
-    errors = sum(map(edit_distance, spoken, found))
-    words = sum(map(len, spoken))
-    print(f"Word error rate: {100 * errors / words:.2f} % ({errors} of {words})")
+    total = wer("recognize.log").total
+    print(f"Word error rate: {100 * total.rate:.2f} % ({total.errors} of {total.words})")
 
 
 if __name__ == "__main__":

@@ -7,22 +7,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sprint_bridge.plugin.callbacks import (
-        SprintNnPythonLayer,
-        exit,
-        feedInput,
-        feedInputAndTarget,
-        feedInputAndTargetAlignment,
-        feedInputAndTargetSegmentOrth,
-        feedInputForwarding,
-        feedInputUnsupervised,
-        finishDiscard,
-        finishError,
-        getSegmentList,
-        init,
-    )
+    from sprint_bridge.plugin.callbacks import *  # noqa: F403
     from sprint_bridge.plugin.feature_scorer import PythonFeatureScorer
 
+# ruff: noqa: F405
 __all__ = [
     "PythonFeatureScorer",
     "SprintNnPythonLayer",

@@ -103,7 +103,7 @@ class Host(ReplayHost):
 
     def _seconds(self, segment: Segment) -> float:
         described = self._dataset.corpus.get(segment.name or "")
-        return described.seconds if described else segment.frames / 100
+        return described.end - described.start if described else segment.frames / 100
 
     def _buffered(self, segments: Iterator[Segment], options: HostOptions) -> Iterator[Segment]:
         size = options.mini_batch_frames

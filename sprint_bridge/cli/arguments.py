@@ -77,14 +77,7 @@ class Model:
     trust_code: TrustCode = False
 
     def open(self) -> "api.AcousticModel":
-        return api.AcousticModel(
-            self.model,
-            epoch=self.epoch,
-            config=self.config,
-            layer=self.layer,
-            options=self.options,
-            trust_code=self.trust_code,
-        )
+        return api.AcousticModel(**vars(self))
 
 
 @Parameter(name="*")

@@ -33,10 +33,6 @@ class CorpusSegment:
     gender: str | None = None
     is_transcribed: bool = True  # whether it has an <orth>, which may be empty
 
-    @property
-    def seconds(self) -> float:
-        return self.end - self.start
-
 
 def read_corpus(path: str | os.PathLike[str], audio_dir: str = "") -> Iterator[CorpusSegment]:
     """Yields the segments in file order, holding only one at a time."""

@@ -1,7 +1,7 @@
 """Faults in a user's data, which are collected so that one run reports them all."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from sprint_bridge.errors import DataError
 
@@ -17,20 +17,13 @@ class InputError(DataError):
 
 
 class Problems:
-    """Examples by the kind of fault and its remedy. `on_each` hears of each at once."""
+    """Examples by the kind of fault and its remedy."""
 
-    def __init__(self, on_each: Callable[[str], None] | None = None) -> None:
-        self._on_each = on_each
+    def __init__(self) -> None:
         self._examples: dict[tuple[str, str], dict[str, None]] = {}
 
     def add(self, kind: str, example: str, remedy: str = "") -> None:
-        examples = self._examples.setdefault((kind, remedy), {})
-        if self._on_each and example not in examples:
-            self._on_each(f"{kind}: {example}. {remedy}".strip())
-        examples[example] = None
-
-    def __len__(self) -> int:
-        return sum(map(len, self._examples.values()))
+        self._examples.setdefault((kind, remedy), {})[example] = None
 
     @contextlib.contextmanager
     def caught(self, kind: str) -> Iterator[None]:

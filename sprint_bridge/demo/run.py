@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import sprint_bridge
-from sprint_bridge.corpus.bliss import read_corpus
 from sprint_bridge.demo import task
 from sprint_bridge.demo.speech import write_speech
 from sprint_bridge.errors import ConfigError, TrainingError
@@ -17,11 +16,12 @@ from sprint_bridge.processes import started
 from sprint_bridge.rasr.replay import ReplayHost
 from sprint_bridge.rasr.templates import MODES
 from sprint_bridge.rasr.tools import find_tool
-from sprint_bridge.rasr.transcripts import edit_distance, logged_words
 from sprint_bridge.search.beam import BeamSearch
 from sprint_bridge.search.scales import Scales, default_beam
 from sprint_bridge.search.topology import HmmTopology
+from sprint_bridge.search.word_errors import WordErrors
 from sprint_bridge.tasks.rasr_config import rasr_config
+from sprint_bridge.tasks.wer import wer
 
 MODEL_CONFIG = f"""#!returnn
 num_inputs = {task.DIMENSION}
@@ -62,13 +62,11 @@ def run_demo(output: str | None, rasr: str | None, use_rasr: bool = True) -> Non
             rasr_config(
                 mode, f"{mode}.config", model=_MODEL, lexicon="lexicon.xml", lm="lm.arpa", **paths
             )
-        recognised = _in_rasr(tools) if len(tools) == 2 else _in_replay_host(folder)
+        total = (_in_rasr(tools) if len(tools) == 2 else _in_replay_host(folder)).total
     finally:
         os.chdir(start)
-    spoken = [s.orthography.split() for s in read_corpus(task.source(folder, "dev").corpus)]
-    errors = sum(edit_distance(*pair) for pair in zip(spoken, recognised, strict=True))
-    words = sum(map(len, spoken))
-    print(f"Word error rate: {100 * errors / words:.1f} % ({errors} errors in {words} words)")
+    counts = f"{total.errors} errors in {total.words} words"
+    print(f"Word error rate: {100 * total.rate:.1f} % ({counts})")
     print(f"The task, its RASR configs and the model are in {printable(str(folder))}")
 
 
@@ -86,7 +84,7 @@ def _new_folder(output: str | None) -> Path:
     return folder
 
 
-def _in_rasr(tools: Mapping[str, Path]) -> list[list[str]]:
+def _in_rasr(tools: Mapping[str, Path]) -> WordErrors:
     for mode, tool in tools.items():
         print(f"Running {printable(str(tool))} --config={mode}.config", flush=True)
         command = [str(tool), f"--config={mode}.config"]
@@ -97,10 +95,10 @@ def _in_rasr(tools: Mapping[str, Path]) -> list[list[str]]:
                 f"{tool} ended with status {status}. `sprint-bridge doctor` checks RASR, and "
                 "--no-rasr runs the demo without it."
             )
-    return logged_words(Path("recognize.log").read_text(encoding="utf-8"))
+    return wer("recognize.log")
 
 
-def _in_replay_host(folder: Path) -> list[list[str]]:
+def _in_replay_host(folder: Path) -> WordErrors:
     print("Training and scoring through RASR's callbacks, made by the replay host.", flush=True)
     ReplayHost(sprint_bridge, task.source(folder, "train"), task.CLASSES).train(_MODEL)
     spelt = folder / "search.lexicon.xml"
@@ -108,5 +106,8 @@ def _in_replay_host(folder: Path) -> list[list[str]]:
     search = BeamSearch(spelt, folder / "lm.arpa", folder / COMPILED)
     host = ReplayHost(sprint_bridge, task.source(folder, "dev"), task.CLASSES)
     beam = default_beam("hmm", _SCALES.lm)
-    best = (search.search(costs, _SCALES, beam)[0] for _, costs in host.score(_MODEL))
-    return [[span.word for span in found.words] for found in best]
+    errors = WordErrors()
+    for segment, costs in host.score(_MODEL):
+        best = search.search(costs, _SCALES, beam)[0]
+        errors.add(segment.texts["orth"].split(), [span.word for span in best.words], None)
+    return errors

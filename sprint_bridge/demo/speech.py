@@ -24,20 +24,18 @@ def write_speech(folder: Path, train_segments: int = 60, dev_segments: int = 12)
     (folder / "wav").mkdir(parents=True)
     (folder / "words.dic").write_text("".join(f"{w} {spoken}\n" for w, spoken in LEXICON.items()))
     for part, count in (("train", train_segments), ("dev", dev_segments)):
-        tables: dict[str, list[str]] = {"wav.scp": [], "text": [], "utt2spk": []}
+        tables = {"wav.scp": "", "text": "", "utt2spk": ""}
         for index in range(count):
             speaker = list(_SPEAKERS)[index % len(_SPEAKERS)]
             name = f"{part}-{index:02d}"
             words = random.choice(list(LEXICON), random.integers(1, 4)).tolist()
-            samples = _spoken(words, speaker, random)
-            write_wav(folder / "wav" / f"{name}.wav", samples, RATE)
-            for file, entry in zip(
-                tables, (f"../wav/{name}.wav", " ".join(words), speaker), strict=True
-            ):
-                tables[file].append(f"{name} {entry}\n")
+            write_wav(folder / "wav" / f"{name}.wav", _spoken(words, speaker, random), RATE)
+            tables["wav.scp"] += f"{name} ../wav/{name}.wav\n"
+            tables["text"] += f"{name} {' '.join(words)}\n"
+            tables["utt2spk"] += f"{name} {speaker}\n"
         (folder / part).mkdir()
-        for file, lines in tables.items():
-            (folder / part / file).write_text("".join(lines))
+        for file, text in tables.items():
+            (folder / part / file).write_text(text)
 
 
 def _spoken(words: list[str], speaker: str, random: np.random.Generator) -> Array:

@@ -66,7 +66,7 @@ class OpenFile:
         try:
             while missing and (count := os.preadv(self.content.fileno(), [missing], offset)):
                 missing = missing[count:]
-                offset = offset + count
+                offset += count
             if missing or self._modification_time() != self._modified:
                 raise DataError(f"The checkpoint {self._path} changed while it was in use.")
         except OSError as error:

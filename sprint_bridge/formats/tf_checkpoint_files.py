@@ -36,13 +36,9 @@ def write_tf_checkpoint(prefix: Path, variables: Weights, retry_seconds: float =
     write_files(dict(zip(files_of(prefix), contents, strict=True)), retry_seconds)
 
 
-def is_written_by_us(prefix: Path) -> bool:
-    meta = files_of(prefix)[0]
-    return meta.is_file() and meta.stat().st_size == len(_META) and meta.read_bytes() == _META
-
-
 def remove_if_ours(prefix: Path) -> None:
-    if is_written_by_us(prefix):
+    meta = files_of(prefix)[0]
+    if meta.is_file() and meta.stat().st_size == len(_META) and meta.read_bytes() == _META:
         for path in reversed(files_of(prefix)):
             path.unlink(missing_ok=True)
 
@@ -74,10 +70,8 @@ def _table(entries: dict[bytes, bytes]) -> bytes:
         )
         block = b"".join(sizes) + struct.pack("<II", 0, 1)
         handle = pack_varint(len(table)) + pack_varint(len(block))
-        uncompressed = b"\0"
-        table.extend(
-            block + uncompressed + struct.pack("<I", masked_checksum(block + uncompressed))
-        )
+        block += b"\0"  # It is not compressed.
+        table.extend(block + struct.pack("<I", masked_checksum(block)))
         return handle
 
     data_handle = add_block(entries)

@@ -41,11 +41,9 @@ class ChildBridge:
     ) -> Iterator[str]:
         if self._is_serving:  # RASR is listing the transcripts for one of our own callbacks.
             return iter(names)
-        return (
-            self._extracting(names, info)
-            if self._role == "dataset"
-            else self._rescoring(set(names))
-        )
+        if self._role == "dataset":
+            return self._extracting(names, info)
+        return self._rescoring(set(names))
 
     def start(
         self, config: str, mode: str, source: DataSource, allow_downsampling: bool = False

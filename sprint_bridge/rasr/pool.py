@@ -16,11 +16,11 @@ _CACHE_BYTES = 2**29
 
 
 class AutomatonCache:
-    """Keeps the most recently used automata, up to a size in bytes."""
+    """Keeps the most recently used automata, up to `_CACHE_BYTES`."""
 
-    def __init__(self, max_bytes: int = _CACHE_BYTES) -> None:
+    def __init__(self) -> None:
         self._automata: OrderedDict[str, Automaton] = OrderedDict()
-        self._room = max_bytes
+        self._room = _CACHE_BYTES
 
     def get(self, key: str) -> Automaton | None:
         if key in self._automata:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.formats.rasr_config import RasrConfig
-from sprint_bridge.rasr.tools import require_tool
+from sprint_bridge.rasr.tools import find_tool
 
 _CLASSIC = "speech-recognizer"
 _FLF = "flf-lattice-tool"
@@ -85,7 +85,12 @@ def _command(
     for key, value in changes.items():
         config.set(key, value)
     config.write(path)
-    return [require_tool(tool, "`tune`"), f"--config={path}"]
+    if (program := find_tool(tool)) is None:
+        raise ConfigError(
+            f"`tune` needs RASR's {tool}. Build RASR (github.com/rwth-i6/rasr) with its Python "
+            "module, and put its programs on the PATH or name their folder in RASR_BIN."
+        )
+    return [str(program), f"--config={path}"]
 
 
 def _recogniser_node(config: RasrConfig) -> tuple[str, str]:

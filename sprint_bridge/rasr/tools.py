@@ -4,8 +4,6 @@ import glob
 import os
 from pathlib import Path
 
-from sprint_bridge.errors import ConfigError
-
 _TAIL_BYTES = 16384
 
 
@@ -22,15 +20,6 @@ def find_tool(name: str, folder: str | Path | None = None) -> Path | None:
             if path.is_file() and os.access(path, os.X_OK):
                 return path.absolute()
     return None
-
-
-def require_tool(name: str, user: str) -> str:
-    if (path := find_tool(name)) is None:
-        raise ConfigError(
-            f"{user} needs RASR's {name}. Build RASR (github.com/rwth-i6/rasr) with its Python "
-            "module, and put its programs on the PATH or name their folder in RASR_BIN."
-        )
-    return str(path)
 
 
 def log_tail(path: Path) -> str:

@@ -2,14 +2,10 @@
 
 import html
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from rapidfuzz.distance import Levenshtein
-
 from sprint_bridge.language.spelling import without_markers
-
-_TRACEBACK_ITEM = re.compile(r"t=\s*(\d+)\s+s=\s*\S+ +(.*?) +/[^/\n]*/ +\S+$", re.M)
 
 
 @dataclass(frozen=True)
@@ -20,8 +16,6 @@ class LoggedSegment:
     speaker: str | None
     reference: list[str]
     recognised: list[str] | None
-    # Each lemma, silence and blank included, with the frame after its last.
-    traceback: list[tuple[str, int]]
 
 
 def logged_segments(log: str) -> Iterator[LoggedSegment]:
@@ -38,9 +32,6 @@ def logged_segments(log: str) -> Iterator[LoggedSegment]:
             speaker=_attribute(speaker[1]) if speaker else None,
             reference=reference[0] if reference else [],
             recognised=recognised[-1] if recognised else None,
-            traceback=[
-                (html.unescape(lemma), int(end)) for end, lemma in _TRACEBACK_ITEM.findall(text)
-            ],
         )
 
 
@@ -55,10 +46,6 @@ def logged_words(log: str, source: str = "recognized") -> list[list[str]]:
     """Returns each segment's words from `source`."""
     texts = re.findall(rf'<orth source="{source}"\s*(?:/>|>(.*?)</orth>)', log, re.S)
     return [without_markers(html.unescape(text).split()) for text in texts]
-
-
-def edit_distance(reference: Sequence[Hashable], hypothesis: Sequence[Hashable]) -> int:
-    return Levenshtein.distance(reference, hypothesis)
 
 
 def _attribute(text: str) -> str:

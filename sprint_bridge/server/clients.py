@@ -82,7 +82,7 @@ class Uploads:
     async def receive(self, request: web.Request) -> bytearray:
         limits = self._limits
         body = bytearray()
-        patience = _Patience(self._limits.client_seconds)
+        patience = _Patience(limits.client_seconds)
         try:
             self._check_size(request.content_length or 0)
             while not request.content.at_eof():

@@ -71,8 +71,8 @@ class Jobs:
         key = secrets.token_hex(16)
         outcome = asyncio.get_running_loop().run_in_executor(self._executor, self._score, segment)
         self._jobs[key] = _Job(segment.name, outcome, size)
-        self._bytes = self._bytes + size
-        self.waiting = self.waiting + 1
+        self._bytes += size
+        self.waiting += 1
         outcome.add_done_callback(lambda _: self._note_finished(key))
         return key
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -40,14 +41,11 @@ def all_segments(data: Data, title: str) -> Iterator[Segment]:
         total = len(names)
         return range(total)
 
-    progress = Progress(title)
-    try:
+    with closing(Progress(title)) as progress:
         for place, segment in open_data(data).read(choose):
             yield segment
             count += 1
             progress.show(place + 1, total)
-    finally:
-        progress.close()
     if not count:
         raise DataError("The data has no segments. Check --data.")
 

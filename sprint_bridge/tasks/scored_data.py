@@ -5,15 +5,18 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from sprint_bridge.arrays import Array
+from sprint_bridge.config.network import Stream
 from sprint_bridge.data.dataset import Dataset
 from sprint_bridge.data.segment import Segment
+from sprint_bridge.data.targets import TargetMaker, TargetNeed
 from sprint_bridge.errors import ConfigError, DataError, SegmentError
 from sprint_bridge.log import log
 from sprint_bridge.rasr.datasets import open_dataset
 from sprint_bridge.scoring.model import AcousticModel
 from sprint_bridge.tasks.inputs import Data, all_segments, open_data
-from sprint_bridge.tasks.references import References
 
 _WARNINGS_PER_REASON = 3
 
@@ -42,11 +45,12 @@ class ScoredData:
     """One pass over a dataset with a model. Under `on_bad_segment`, bad segments are counted."""
 
     def __init__(self, model: AcousticModel, data: Data, title: str) -> None:
-        settings = model.settings
-        self._dataset = open_data(data, "data", settings)
+        self._dataset = open_data(data, "data", model.settings)
         self._title = title
         self._model = model
-        self._may_skip = settings.task.skip_bad_segments
+        self._may_skip = model.settings.task.skip_bad_segments
+        self._key = model.target or "classes"
+        self._targets = TargetMaker([], model.graph.vocabularies, None, subsample=True)
         self._skips = Counter[str]()
         self._count = 0
 
@@ -59,20 +63,40 @@ class ScoredData:
 
     def with_references(self) -> Iterator[tuple[Segment, Array, Array]]:
         """Yields each segment with its log posteriors [T', C] and its reference."""
-        references = References(self._model)
         for segment, values in self._model.scorer.stream(self._segments(), as_log=True):
             with self._skipping():
-                yield segment, values, references.labels(segment, len(values))
+                yield segment, values, self._reference(segment, len(values))
         self._report()
 
     def references(self) -> Iterator[tuple[int, Array]]:
         """Yields each segment's number of output frames and its reference, without scoring."""
-        references = References(self._model)
         for segment in self._segments():
             with self._skipping():
-                frames = references.frames(segment)
-                yield frames, references.labels(segment, frames)
+                given = segment.targets.get(self._key)
+                is_by_frame = given is not None and given.ndim > 0 and self._model.blank is None
+                frames = len(segment.targets[self._key]) if is_by_frame else segment.frames
+                yield frames, self._reference(segment, frames)
         self._report()
+
+    def _reference(self, segment: Segment, frames: int) -> Array:
+        """Returns checked labels [N], or weights [N, C], for a segment with `frames` outputs."""
+        blank = self._model.blank
+        stream = Stream(self._model.classes if blank is None else self._model.classes - 1, True)
+        stride = max(round(segment.frames / max(frames, 1)), 1)
+        need = TargetNeed(self._key, stream, lambda _: frames, stride, blank is not None)
+        try:
+            labels = self._targets.target(segment, need)
+        except SegmentError as error:
+            if error.reason != "target missing":
+                raise
+            advice = "--corpus" if self._key != "classes" else "--alignment and --state-tying"
+            raise SegmentError(
+                f"{segment.title} has no `{self._key}`. With a cache, give {advice}.", error.reason
+            ) from None
+        assert labels is not None
+        if blank is not None:  # Targets count the classes without it.
+            labels = labels + (labels >= blank)
+        return np.full(frames, labels) if labels.ndim == 0 else labels
 
     def _segments(self, most_frames: float = math.inf) -> Iterator[Segment]:
         """Finds what is wrong with a segment before it joins others in a batch."""
@@ -83,10 +107,8 @@ class ScoredData:
                 for key in computation.inputs:
                     segment.check_not_missing(key)
                 checked = segment.checked()
-                if (
-                    computation.output_frames(computation.graph.output, segment.frames)
-                    > most_frames
-                ):
+                frames = computation.output_frames(computation.graph.output, segment.frames)
+                if frames > most_frames:
                     raise SegmentError(
                         f"{segment.title} gives more than the limit of {most_frames:.0f} frames "
                         "that a cache entry holds of these outputs. Split it, or write HDF.",

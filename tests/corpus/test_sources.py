@@ -10,7 +10,7 @@ import soundfile
 from sprint_bridge.corpus.bliss import CorpusSegment, read_corpus, write_corpus
 from sprint_bridge.corpus.checks import with_samples
 from sprint_bridge.corpus.kaldi_commands import audio_of_command
-from sprint_bridge.corpus.problems import Problems
+from sprint_bridge.corpus.problems import InputError, Problems
 from sprint_bridge.corpus.sources import read_all_utterances, read_utterances
 from sprint_bridge.errors import DataError
 from sprint_bridge.formats.ctm import CtmWord, ctm_lines, read_ctm
@@ -102,9 +102,15 @@ def test_a_bliss_corpus_gives_its_recordings_name_and_tracks_from_one():
     write({"c.xml": Path("c.xml").read_text("utf-8").replace("UTF-8", "utf8")})
     assert list(read_corpus("c.xml")) == segments
     assert heard("c.xml") == ["call 1 0.00 1.00 0.25", "call 2 0.50 0.50 0.5"]
-    reports = []
-    read_utterances("c.xml", "", Problems(reports.append), with_text=True)
-    assert reports == ["Segments without <orth> in c.xml: c/call/caller."]
+    problems = Problems()
+    read_utterances("c.xml", "", problems, with_text=True)
+    assert reports_of(problems) == ["Segments without <orth> in c.xml (1): c/call/caller."]
+
+
+def reports_of(problems):
+    with pytest.raises(InputError) as caught:
+        problems.raise_any()
+    return caught.value.problems
 
 
 def test_files_of_one_name_stay_apart_in_a_ctm():
@@ -114,12 +120,12 @@ def test_files_of_one_name_stay_apart_in_a_ctm():
 
 def test_an_unreadable_file_costs_only_itself():
     write({"a.wav": [0.25], "empty.wav": "", "z.wav": [0.5]})
-    reports = []
-    problems = Problems(reports.append)
+    problems = Problems()
     first, *others = read_all_utterances(["a.wav", "empty.wav", "no.xml", "z.wav"], "", problems)
     readable = with_samples([first, replace(first, track=1), *others], problems)
     assert [utterance.name for utterance, _ in readable] == ["a.wav", "z.wav"]
-    assert len(problems) == 3
+    reports = reports_of(problems)
+    assert all("(1):" in report for report in reports)
     for report, cause in zip(reports, ("no.xml", "a track", "empty.wav: it is empty"), strict=True):
         assert cause in report
 

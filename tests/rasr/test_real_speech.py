@@ -4,9 +4,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from rapidfuzz.distance import Levenshtein
 
 from sprint_bridge.rasr.tools import find_tool
-from sprint_bridge.rasr.transcripts import edit_distance, logged_words
+from sprint_bridge.rasr.transcripts import logged_words
 from tests.support import (
     BLSTM,
     FEED_FORWARD,
@@ -59,4 +60,4 @@ def test_returnns_model_makes_returnns_three_errors():
     options += f",prior_scale:0.7,prior_file:{folder}/prior.txt"
     log = rasr("speech-recognizer", SHARED / "digits/rasr/recognize.config", OPTIONS=options).stdout
     spoken, found = logged_words(log, "reference"), logged_words(log)
-    assert (len(found), sum(map(edit_distance, spoken, found))) == (65, 3)
+    assert (len(found), sum(map(Levenshtein.distance, spoken, found))) == (65, 3)

@@ -1,6 +1,7 @@
 """State tyings, tuning, CTC and low frame rates in real RASR, on the synthetic task."""
 
 import math
+import re
 import shutil
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from sprint_bridge.corpus.bliss import read_corpus
 from sprint_bridge.demo import task
 from sprint_bridge.formats.checkpoint import Checkpoint, Position, write_checkpoint
 from sprint_bridge.formats.state_tying import read_state_tying
-from sprint_bridge.rasr.transcripts import logged_segments, logged_words
+from sprint_bridge.rasr.transcripts import logged_words
 from sprint_bridge.scoring.scorer import Scorer
 from sprint_bridge.tasks.inputs import all_segments
 from tests.support import BLSTM, needs_rasr, python, with_output, write_config
@@ -104,7 +105,8 @@ def test_a_hybrid_that_shortens_time_on_all_four_paths(rasr, trained, dev_set):
     def word_ends(mode, **given):
         log = rasr.run(mode, "dev", prior="prior.xml", onnx="model.onnx", **given).stdout
         assert logged_words(log) == spoken(dev_set)
-        return [end for s in logged_segments(log) for word, end in s.traceback if word[0] != "["]
+        items = re.findall(r"t=\s*(\d+)\s+s=\s*\S+ +(.*?) +/[^/\n]*/ +\S+$", log, re.M)
+        return [int(end) for end, word in items if word[0] != "["]
 
     ends = [
         word_ends(m, model=config) for m in ("recognize", "recognize-trainer", "recognize-onnx")
