@@ -32,9 +32,9 @@ class Stopped(TrainingError):  # noqa: N818 - a stop on request is no fault
     """Training saved its state and ended on request."""
 
 
-def did_you_mean(word: str, choices: Iterable[str]) -> str:
+def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.7) -> str:
     """Returns a sentence that suggests the nearest choice, or nothing if none is near."""
-    nearest = difflib.get_close_matches(word, list(choices), n=1, cutoff=0.7)
+    nearest = difflib.get_close_matches(word, list(choices), n=1, cutoff=cutoff)
     return f" Did you mean `{nearest[0]}`?" if nearest else ""
 
 
