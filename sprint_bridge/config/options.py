@@ -156,6 +156,12 @@ def parse_option_string(text: str) -> dict[str, Text]:
     return pairs
 
 
+def split_option_string(text: str) -> tuple[str, dict[str, Text]]:
+    """Returns the config file that it names, if any, and its other options."""
+    pairs = parse_option_string(text)
+    return str(pairs.pop("configfile", "")), pairs
+
+
 def parse_override_arguments(words: Sequence[str]) -> dict[str, Any]:
     """Reads `++key value` pairs. A value that is a Python literal has its type; none is run."""
     keys = words[::2]

@@ -4,6 +4,7 @@ which only training reads cannot get in the way of recognition."""
 import inspect
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -52,6 +53,13 @@ class Settings:
             raise ConfigError(f"The option `{key}` is unknown.{did_you_mean(key, keys.KNOWN)}")
         self._options = Options(values | overrides, origin)
         self._refuse(keys.REFUSED)
+
+    @classmethod
+    def for_task(
+        cls, config: ConfigSource, overrides: Mapping[str, Any], default_task: str
+    ) -> "Settings":
+        """Lets `overrides` choose the task that a Python config sees."""
+        return cls(config, overrides, str(overrides.get("task", default_task)))
 
     @classmethod
     def from_option_string(cls, text: str, default_action: str) -> "Settings":
@@ -124,6 +132,8 @@ class Settings:
         origin = f"`#config` or {self._options.origin}"
         settings._options = Options({**self._options.values, **overrides}, origin)
         settings.check_for_training()
+        if "learning_rate" in overrides:
+            settings.rates = replace(settings.rates, is_fixed=True)
         return settings
 
     @cached_property
@@ -180,6 +190,20 @@ class Settings:
     def order_of(self, train: Mapping[str, Any]) -> Order:
         """The order for a dataset that replaces the config's `train`."""
         return read_order(dataset_options(train, "train", self._options), self.order, self._options)
+
+    @property
+    def order_options(self) -> dict[str, Any]:
+        """The options that choose an epoch's segments, for a checkpoint in mid-epoch."""
+        return {
+            "batching": self.order.kind,
+            "partition_epoch": self.order.partitions,
+            "dev_fraction": self.data.dev_fraction,
+        }
+
+    @property
+    def overrides_prior(self) -> bool:
+        """Whether the prior is set for this run, and not only in the config file."""
+        return bool(self.overrides.keys() & {"prior_file", "prior_scale"})
 
     @property
     def action(self) -> str:

@@ -119,6 +119,7 @@ class RateSettings:
     relative_to_rate: bool
     mean_over_epochs: int
     update_interval: int
+    is_fixed: bool = False  # A stage's own rate wins over file, schedule and control.
 
     @classmethod
     def read(cls, options: Options) -> "RateSettings":

@@ -15,15 +15,6 @@ from sprint_bridge.log import log
 _NOT_COMPARED = ("sprint_opts", "function")
 
 
-def order_options(settings: Settings) -> dict[str, Any]:
-    """Returns the options that choose an epoch's segments, for a checkpoint in mid-epoch."""
-    return {
-        "batching": settings.order.kind,
-        "partition_epoch": settings.order.partitions,
-        "dev_fraction": settings.data.dev_fraction,
-    }
-
-
 def check_unchanged(settings: Settings, start: StartPoint, stages: NetworkStages) -> None:
     """Refuses a change in mid-epoch, and warns of one between epochs."""
     if not (start.continues and start.checkpoint and start.checkpoint.description):
@@ -31,7 +22,7 @@ def check_unchanged(settings: Settings, start: StartPoint, stages: NetworkStages
     graph = stages.graph(start.checkpoint.position.epoch)
     changes = _network_changes(start.checkpoint.description, graph.describe())
     if "order_options" in start.state:
-        changes += _option_changes(start.state["order_options"], order_options(settings))
+        changes += _option_changes(start.state["order_options"], settings.order_options)
         if changes:
             raise changed_in_mid_epoch(start.epoch, "; ".join(changes))
     elif changes:

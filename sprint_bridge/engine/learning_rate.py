@@ -10,6 +10,8 @@ from sprint_bridge.log import log
 
 def learning_rate(settings: RateSettings, history: History, epoch: int, pretrain: int = 0) -> float:
     """`pretrain` is the number of pretrain epochs."""
+    if settings.is_fixed:
+        return settings.initial
     if epoch in history:
         return history[epoch].learning_rate
     if pretrain and settings.pretrain_rate is not None and epoch <= pretrain + 1:

@@ -12,7 +12,6 @@ from sprint_bridge.config.settings import Settings
 from sprint_bridge.data.batching import Batcher
 from sprint_bridge.data.buffer import Arrival, Cursor, EpochEnd, Item
 from sprint_bridge.data.dataset import Dataset
-from sprint_bridge.engine.changes import order_options
 from sprint_bridge.engine.criterion import CriterionPool
 from sprint_bridge.engine.evaluation import Evaluator, sum_over_workers
 from sprint_bridge.engine.learning_rate import check_measure, learning_rate
@@ -159,10 +158,7 @@ class Trainer:
         """`state` is what `_save_progress` stored, if the epoch was interrupted."""
         settings = self._model.settings
         pretrain_epochs = self._stages.pretrain_epoch_count
-        if "learning_rate" in self._stages.overrides(self._epoch):
-            self._rate = settings.rates.initial
-        else:
-            self._rate = learning_rate(settings.rates, self._history, self._epoch, pretrain_epochs)
+        self._rate = learning_rate(settings.rates, self._history, self._epoch, pretrain_epochs)
         self._step = self._model.step
         self._preparation = self._model.preparation
         self._step.begin_epoch(self._epoch, self._rate)
@@ -242,7 +238,7 @@ class Trainer:
         state = self._cursor.to_state() | {
             "batcher": self._batcher.state(),
             "boards": {name: metrics.to_message() for name, metrics in self._metrics.items()},
-            "order_options": order_options(self._settings),
+            "order_options": self._settings.order_options,
         }
         checkpoint = self._checkpoint(self._epoch, False, state)
         if self._writer:

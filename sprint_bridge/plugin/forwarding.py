@@ -25,7 +25,7 @@ class Forwarding:
         prior = settings.scorer
         has_own = prior.prior_scale or (prior.prior_file and prior.prior_scale is None)
         # A config file may also serve the feature scorer, but `pymod-config` is for this run.
-        if has_own and settings.overrides.keys() & {"prior_file", "prior_scale"}:
+        if has_own and settings.overrides_prior:
             raise ConfigError(
                 "`prior_scale` and `prior_file` in `pymod-config` are for the feature scorer. "
                 "On this path RASR applies the prior: set its `priori-scale` and `prior-file`."

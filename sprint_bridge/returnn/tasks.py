@@ -19,7 +19,7 @@ from sprint_bridge.tasks.training import train
 
 
 def run_task(config: str | os.PathLike[str], overrides: Mapping[str, Any]) -> None:
-    settings = Settings(config, overrides, str(overrides.get("task", "train")))
+    settings = Settings.for_task(config, overrides, "train")
     task = settings.task.name
     check_task(task)
     if task == "train":

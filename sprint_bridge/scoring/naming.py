@@ -28,7 +28,7 @@ def model_settings(
         if config is not None:
             raise ConfigError(f"{model} is no checkpoint, so there is no use for --config.")
         chosen = {} if epoch is None else {"epoch": epoch, "load": None}
-        return Settings(model, overrides | chosen, str(overrides.get("task", "forward")))
+        return Settings.for_task(model, overrides | chosen, "forward")
     if epoch is not None:
         raise ConfigError(f"{model} holds one epoch. Leave --epoch out, or give a config.")
     return Settings(config, overrides | {"load": Text(os.fspath(model)), "epoch": None}, "forward")

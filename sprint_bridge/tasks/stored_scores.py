@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from sprint_bridge.arrays import Array
-from sprint_bridge.config.options import parse_option_string
+from sprint_bridge.config.options import split_option_string
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.extras import require_extra
@@ -158,8 +158,8 @@ class StoredScores:
 def _python_model(recognition: RecognitionConfig) -> AcousticModel | None:
     if recognition.scorer_type not in (_PYTHON_SCORER, "nn-trainer-feature-scorer"):
         return None
-    options = dict(parse_option_string(recognition.of_scorer("pymod-config")))
-    model = AcousticModel(str(options.pop("configfile", "")) or {}, options=options)
+    config, options = split_option_string(recognition.of_scorer("pymod-config"))
+    model = AcousticModel(config or {}, options=options)
     if model.settings.scorer_class and recognition.scorer_type == _PYTHON_SCORER:
         raise ConfigError("`tune` cannot run your own `SprintInterfacePythonFeatureScorer`.")
     return model

@@ -1,3 +1,4 @@
+import ast
 import codecs
 import contextlib
 import re
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 from sprint_bridge.config import keys
 from sprint_bridge.config.data import Chunking
 from sprint_bridge.config.datasets import CacheSource, HdfSource
-from sprint_bridge.config.options import parse_option_string
+from sprint_bridge.config.options import Options, parse_option_string
 from sprint_bridge.config.runtime import cpu_threads
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.errors import BridgeError, ConfigError
@@ -186,3 +187,50 @@ def test_the_table_of_options_is_what_the_code_reads_and_the_docs_list():
     }
     assert not unread
     assert not keys.KNOWN - documented
+
+
+def looked_up_names(source):
+    """The constant keys that code asks any mapping for. Writing a config is not asking."""
+    keys_asked = []
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load):
+            keys_asked.append(node.slice)
+        elif isinstance(node, ast.Call) and getattr(node.func, "attr", "") in LOOKUPS:
+            keys_asked += node.args[:1]
+        elif isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.In | ast.NotIn):
+            keys_asked.append(node.left)
+        elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitAnd):
+            keys_asked += [*getattr(node.left, "elts", ()), *getattr(node.right, "elts", ())]
+    return {key.value for key in keys_asked if isinstance(key, ast.Constant)}
+
+
+LOOKUPS = {"pop", "setdefault", *vars(Options)}
+# By the start of a path: keys of sets, layers, stored files and TF_CONFIG, spelt like options.
+NAMESAKES = {
+    "": {"train", "dev", "eval", "loss", "target", "model", "labels", "blank", "momentum"},
+    "engine/changes.py": {"behavior_version"},
+    "engine/sprint_loss.py": {"prior_scale"},
+    "engine/worker_rank.py": {"task"},
+    "formats/learning_rates.py": {"learning_rate"},
+    "graph/graph.py": {"behavior_version", "front_end"},
+    # A build writes a config as a user would, and reads back what it has written.
+    "recipe/": {"network", "window", "learning_rate", "chunking"},
+}
+
+
+@pytest.mark.parametrize(
+    "code", ['x["load"]', 'x.get("load", 1)', 'x.text("load")', '"load" in x', 'x & {"load"}']
+)
+def test_every_form_of_look_up_is_seen(code):
+    assert looked_up_names(code) == {"load"}
+
+
+def test_only_the_config_folder_looks_options_up():
+    package = ROOT / "sprint_bridge"
+    found = {}
+    for path in set(package.rglob("*.py")) - set(package.glob("config/*.py")):
+        name = path.relative_to(package).as_posix()
+        allowed = (names for place, names in NAMESAKES.items() if name.startswith(place))
+        if names := (looked_up_names(path.read_text()) & keys.KNOWN).difference(*allowed):
+            found[name] = names
+    assert not found
