@@ -12,8 +12,8 @@ from sprint_bridge.corpus.problems import Problems
 from sprint_bridge.corpus.utterances import Utterance
 
 _AUDIO_SUFFIXES = (
-    ".aac .aif .aiff .amr .au .caf .flac .m4a .mkv .mov .mp3 .mp4 .oga .ogg .opus .sph .w64 .wav "
-    ".webm .wma"
+    ".3gp .aac .aif .aifc .aiff .amr .au .avi .caf .flac .m4a .m4b .m4v .mka .mkv .mov .mp3 .mp4 "
+    ".mpeg .mpg .nist .oga .ogg .opus .rf64 .snd .sph .w64 .wav .webm .wma .wmv"
 ).split()
 
 

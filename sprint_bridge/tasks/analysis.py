@@ -10,12 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from sprint_bridge.errors import ConfigError
-from sprint_bridge.extras import require_extra
 from sprint_bridge.formats.atomic import write_file, written_aside
 from sprint_bridge.formats.state_tying import class_phonemes, read_state_tying
 from sprint_bridge.log import printable
 from sprint_bridge.scoring.model import AcousticModel
-from sprint_bridge.tasks.inputs import Data, new_output
+from sprint_bridge.tasks.inputs import Data, new_output, new_picture
 from sprint_bridge.tasks.scored_data import ScoredData
 
 _MOST_PLOTTED = 64
@@ -52,9 +51,8 @@ def analyze(
         phonemes: a state tying, by which states are merged into their phonemes.
         table, plot: where to write the confusion matrix, as CSV and as PNG.
     """
-    table_path, plot_path = (new_output(path, force) if path else None for path in (table, plot))
-    if plot_path:
-        require_extra("plot", "The picture")
+    table_path = new_output(table, force) if table else None
+    plot_path = new_picture(plot, force) if plot else None
     counts = Counter[tuple[str, str]]()
     if model.blank is not None:
         raise ConfigError("A CTC model has no reference for each frame. Use `eval` or `classify`.")

@@ -41,7 +41,8 @@ def forward(
         force = force or task.replaces_output
     path = new_output(output, force)
     scored = ScoredData(model, chosen_data(model, data, ["eval"]), "Forwarding")
-    is_cache = ".cache" in path.suffixes
+    # RASR's parts are called NAME.cache.1, but NAME.cache.hdf is HDF.
+    is_cache = ".cache" in path.suffixes and path.suffix not in (".hdf", ".hdf5", ".h5")
     as_log = is_cache and model.scorer.gives_posteriors
     most_frames = most_frames_in_entry(model.classes) if is_cache else math.inf
     if repeat is None:

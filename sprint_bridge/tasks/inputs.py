@@ -13,6 +13,7 @@ from sprint_bridge.data.dataset import Dataset
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.data.stored import MemoryDataset
 from sprint_bridge.errors import ConfigError, DataError
+from sprint_bridge.extras import require_extra
 from sprint_bridge.log import Progress
 from sprint_bridge.rasr.datasets import open_dataset
 
@@ -57,6 +58,13 @@ def new_output(path: str | os.PathLike[str], force: bool) -> Path:
     if output.exists() and not force:
         raise ConfigError(f"{output} exists. Give --force to replace it.")
     return output
+
+
+def new_picture(path: str | os.PathLike[str], force: bool) -> Path:
+    require_extra("plot", "--plot")
+    if Path(path).suffix.lower() not in (".png", ""):
+        raise ConfigError(f"A picture is written as PNG, so {path} must end in .png.")
+    return new_output(path, force)
 
 
 def _as_segment(item: Any) -> Segment:

@@ -21,7 +21,7 @@ from sprint_bridge.scoring.model import AcousticModel
 from sprint_bridge.scoring.naming import is_checkpoint, model_settings
 from sprint_bridge.tasks.ctc_lexicon import ctc_lexicon
 from sprint_bridge.tasks.inputs import new_output
-from sprint_bridge.tasks.system_config import system_template
+from sprint_bridge.tasks.system_config import audio_reader, system_template
 
 _PATHS = (
     *("corpus", "lexicon", "features", "alignment", "lm", "prior", "onnx", "lattices"),
@@ -85,10 +85,16 @@ def rasr_config(
     _set(template, "--prior-scale", prior_scale, SCALE_KEYS["prior"])
     _set(template, "--transition-scale", transition_scale, SCALE_KEYS["transition"])
     _set(template, "--beam", beam, "beam-pruning", BEAM_KEYS["threshold"])
+    if mode == "features" and {"corpus", "audio_dir"} <= named.keys():
+        remedy = "if only its rate differs, give that as --sample-rate"
+        reader = audio_reader(named["corpus"], str(named["audio_dir"]), sample_rate, remedy)
+        template.config.set("*.AUDIO_TYPE", reader)
     if "ctc" in mode:
         network = AcousticModel(model, options=options) if model else None
         if lexicon := ctc_lexicon(network, named.get("lexicon"), named.get("lm")):
             template.add_file("LEXICON", target.with_suffix(".lexicon.xml"), lexicon)
+        if "prior" in named and prior_scale is None:
+            raise ConfigError("For CTC, --prior needs --prior-scale, whose default is 0.")
         if "prior" in named:
             template.config.set("*.prior-file", named["prior"])
         elif prior_scale:

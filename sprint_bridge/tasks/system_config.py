@@ -41,7 +41,8 @@ def system_template(model: AcousticModel, paths: dict[str, Path], output: Path) 
         "CLASSES": model.classes,
     }
     audio_dir = str(paths.get("audio_dir", ""))
-    reader = _audio_reader(paths["corpus"], audio_dir, model.front_end.sample_rate)
+    rate = model.front_end.sample_rate
+    reader = audio_reader(paths["corpus"], audio_dir, rate, "use `transcribe`")
     config = template.config
     config.set("*.AUDIO_TYPE", reader)
     if audio_dir:
@@ -57,7 +58,7 @@ def system_template(model: AcousticModel, paths: dict[str, Path], output: Path) 
     return template
 
 
-def _audio_reader(corpus: Path, audio_dir: str, rate: int) -> str:
+def audio_reader(corpus: Path, audio_dir: str, rate: int, other_remedy: str) -> str:
     """Returns the one of RASR's readers that gives the right samples for the whole corpus."""
     problems = Problems()
     readers: dict[str, str] = {}
@@ -67,7 +68,7 @@ def _audio_reader(corpus: Path, audio_dir: str, rate: int) -> str:
             if size.rate == rate and (reader := _reader_of(Path(name))):
                 readers.setdefault(reader, name)
             else:
-                remedy = f"Convert it to 16-bit WAV at {rate} Hz, or use `transcribe`."
+                remedy = f"Convert it to 16-bit WAV at {rate} Hz, or {other_remedy}."
                 problems.add("Audio that RASR would misread", name, remedy)
     if len(readers) > 1:
         remedy = "RASR reads one kind in a run. Convert the other, or split the corpus."

@@ -10,12 +10,11 @@ from pathlib import Path
 
 from sprint_bridge.config.runtime import cpu_threads
 from sprint_bridge.errors import ConfigError
-from sprint_bridge.extras import require_extra
 from sprint_bridge.formats.atomic import write_file
 from sprint_bridge.log import ensure_logging
 from sprint_bridge.rasr.recognition_config import RecognitionConfig
 from sprint_bridge.search.tuning import Tuning, descend, grid
-from sprint_bridge.tasks.inputs import new_output
+from sprint_bridge.tasks.inputs import new_picture
 from sprint_bridge.tasks.stored_scores import StoredScores
 
 
@@ -40,9 +39,7 @@ def tune(
         settings: what RASR would get as `--KEY=VALUE`, such as {"*.CORPUS": "dev.xml"}.
     """
     ensure_logging()
-    if plot is not None:
-        require_extra("plot", "--plot")
-        new_output(plot, force)
+    plot_path = None if plot is None else new_picture(plot, force)
     given = {"lm": lm_scales, "prior": prior_scales, "transition": transition_scales}
     lists = {name: values for name, values in given.items() if values}
     with tempfile.TemporaryDirectory(prefix="sprint-bridge-tune-") as scratch:
@@ -56,8 +53,8 @@ def tune(
             tuning = grid(count, {name: lists.get(name, [value]) for name, value in start.items()})
         else:
             tuning = descend(count, start)
-    if plot is not None:
-        write_file(Path(plot), _picture(tuning))
+    if plot_path:
+        write_file(plot_path, _picture(tuning))
     return replace(tuning, keys=stored.keys)
 
 

@@ -279,6 +279,18 @@ def test_eval_classify_and_analyze(command, trained, aligned, truth):
     assert Path("p.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_an_output_is_what_its_name_says(trained, dev_set):
+    model = api.AcousticModel(trained)
+    api.forward(model, dev_set, "dev.cache.hdf")
+    api.forward(model, dev_set, "dev.cache.1")
+    assert h5py.is_hdf5("dev.cache.hdf")
+    assert "dev/000/1" in Archive("dev.cache.1")
+    with pytest.raises(api.BridgeError, match=r"p.pdf must end in \.png"):
+        api.analyze(model, dev_set, plot="p.pdf")
+    with pytest.raises(api.BridgeError, match=r"p.svg must end in \.png"):
+        api.tune("recognize.config", plot="p.svg")
+
+
 def test_a_ctc_model_through_the_commands(command, dev_set):
     options = {"target_vocab": {"orth": list(task.LEXICON)}, "num_epochs": 1, "dev": dev_set}
     config = write_config(network=with_output(BLSTM, loss="ctc", target="orth"), **options)

@@ -118,6 +118,12 @@ def test_files_of_one_name_stay_apart_in_a_ctm():
     assert [line.split()[0] for line in heard("a", "b/x.wav")] == ["a/x.wav", "b/x.wav", "y.xml"]
 
 
+def test_a_folder_offers_its_rarer_audio_and_its_video():
+    names = ["a/x.aifc", "a/x.avi", "a/x.nist", "a/x.rf64"]
+    write(dict.fromkeys([*names, "a/x.txt"], ""))
+    assert [u.name for u in read_all_utterances(["a"], "", Problems())] == names
+
+
 def test_an_unreadable_file_costs_only_itself():
     write({"a.wav": [0.25], "empty.wav": "", "z.wav": [0.5]})
     problems = Problems()

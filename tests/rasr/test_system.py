@@ -10,7 +10,9 @@ import soundfile
 from sprint_bridge import api
 from sprint_bridge.audio.log_mel import LogMel
 from sprint_bridge.corpus.bliss import CorpusSegment, write_corpus
+from sprint_bridge.formats.archive import Archive
 from sprint_bridge.formats.checkpoint import write_checkpoint
+from sprint_bridge.formats.flow_cache import read_features
 from sprint_bridge.formats.prior import write_log_prior
 from sprint_bridge.language.arpa import unigram_model, write_arpa
 from sprint_bridge.language.lexicon import BLANK, SILENCE, bliss_lexicon
@@ -113,6 +115,40 @@ def test_audio_that_rasr_would_misread_is_refused(form):
     with pytest.raises(api.BridgeError, match=r"would misread \(3\).* 16-bit WAV at 8000 Hz"):
         configure()
     assert not Path("r.config").exists()
+
+
+def configure_features(**given):
+    files = {"corpus": "dev.xml", "audio_dir": "audio", "features": "f.cache"}
+    return api.rasr_config("features", "f.config", **files, **given)
+
+
+@pytest.mark.parametrize("form", [{"rate": RATE}, {"rate": 16000, "subtype": "PCM_24"}])
+def test_features_of_audio_that_rasr_would_misread_are_refused(form):
+    write_data(**form)
+    with pytest.raises(api.BridgeError, match=r"would misread \(3\).* 16000 Hz.* --sample-rate"):
+        configure_features()
+
+
+@needs_rasr
+@pytest.mark.parametrize("suffix", ["wav", "flac"])
+def test_rasrs_features_are_of_the_segments_track(suffix):
+    write_data(suffix)
+    assert configure_features(sample_rate=RATE) == []
+    run(find_tool("feature-extraction"), "--config=f.config")
+    theirs = read_features(Archive("f.cache"), "c/0/1")[0]
+    ours = LogMel(RATE).features(speech(SPOKEN[0])[RATE // 10 :])
+    assert (theirs.shape[1], abs(len(theirs) - len(ours)) < 3) == (40, True)
+    changes = [np.diff(features[:150], axis=0).ravel() for features in (theirs, ours)]
+    assert np.corrcoef(changes)[0, 1] > 0.9
+
+
+def test_a_ctc_prior_that_would_have_no_effect_is_refused():
+    write_system("ctc")
+    given = {"lexicon": "system/lexicon.xml", "prior": "system/prior.xml"}
+    with pytest.raises(api.BridgeError, match="--prior needs --prior-scale"):
+        api.rasr_config("recognize-ctc-cache", "c.config", **given)
+    api.rasr_config("recognize-ctc-cache", "c.config", prior_scale=0.3, **given)
+    assert "priori-scale = 0.3\n" in Path("c.config").read_text()
 
 
 def test_mixed_kinds_are_refused_and_a_new_lm_gets_a_new_image():
