@@ -59,9 +59,10 @@ class Order:
                 f"The order {text!r} (`batching`, `seq_ordering`) is unknown. It is one of "
                 f"{', '.join(_ORDERS)}, as in `laplace:.100`.{did_you_mean(kind, _ORDERS)}"
             )
+        order = cls(kind, passes_per_seed=int(passes), partitions=partitions)
         if bins.startswith("."):
-            return cls(kind, 2, int(bins[1:]), int(passes), partitions)
-        return cls(kind, int(bins), 0, int(passes), partitions)
+            return replace(order, segments_per_bin=int(bins[1:]))
+        return replace(order, bins=int(bins))
 
 
 @dataclass(frozen=True)
@@ -110,22 +111,22 @@ class BatchLimits:
     @classmethod
     def for_training(cls, options: Options) -> "BatchLimits":
         return cls(
-            _limit(options, "batch_size", 1),
-            _limit(options, "max_seqs", math.inf),
-            Chunking.read(options),
-            _max_lengths(options, "max_seq_length"),
-            options.number("inc_seq_length", 0.0),
-            options.number("seq_drop", 0.0, 0, 1),
-            options.flag("shuffle_batches"),
+            frames=_limit(options, "batch_size", 1),
+            rows=_limit(options, "max_seqs", math.inf),
+            chunking=Chunking.read(options),
+            max_lengths=_max_lengths(options, "max_seq_length"),
+            length_growth=options.number("inc_seq_length", 0.0),
+            drop_probability=options.number("seq_drop", 0.0, 0, 1),
+            shuffle=options.flag("shuffle_batches"),
         )
 
     @classmethod
     def for_evaluation(cls, options: Options) -> "BatchLimits":
         return cls(
-            _limit(options, "batch_size_eval", _limit(options, "batch_size", 1)),
-            _limit(options, "max_seqs_eval", _limit(options, "max_seqs", math.inf)),
-            Chunking.read(options) if options.flag("chunk_eval") else None,
-            _max_lengths(options, "max_seq_length_eval"),
+            frames=_limit(options, "batch_size_eval", _limit(options, "batch_size", 1)),
+            rows=_limit(options, "max_seqs_eval", _limit(options, "max_seqs", math.inf)),
+            chunking=Chunking.read(options) if options.flag("chunk_eval") else None,
+            max_lengths=_max_lengths(options, "max_seq_length_eval"),
         )
 
 
@@ -145,13 +146,13 @@ class DataSettings:
     def read(cls, options: Options) -> "DataSettings":
         skip = options.choice("on_bad_segment", ("stop", "skip"), "stop") == "skip"
         return cls(
-            BatchLimits.for_training(options),
-            BatchLimits.for_evaluation(options),
-            int(options.number("buffer_megabytes", 16, 0, 2**20) * 2**20),
-            options.number("dev_fraction", 0.0, 0, 0.9),
-            skip,
-            skip or not options.flag("stop_on_nonfinite_train_score", True),
-            options.flag("subsample_alignment"),
+            train_batches=BatchLimits.for_training(options),
+            eval_batches=BatchLimits.for_evaluation(options),
+            buffer_bytes=int(options.number("buffer_megabytes", 16, 0, 2**20) * 2**20),
+            dev_fraction=options.number("dev_fraction", 0.0, 0, 0.9),
+            skip_bad_segments=skip,
+            skip_non_finite=skip or not options.flag("stop_on_nonfinite_train_score", True),
+            subsample_alignment=options.flag("subsample_alignment"),
         )
 
 

@@ -89,8 +89,7 @@ def read_order(options: Options, default: Order, config: Options) -> Order:
 def read_dataset(options: Options, config: Options) -> DatasetSpec:
     kind = options.text("class")
     if kind not in _READERS:
-        expected = f"one of {', '.join(_READERS)}"
-        raise ConfigError(f"{options.wrong('class', expected)}{did_you_mean(kind, _READERS)}")
+        raise options.not_among("class", kind, _READERS)
     source = _READERS[kind](options, config)
     spec = DatasetSpec(source, _segment_list(options, "seq_list_filter_file"))
     if control := _control_dataset(options, config):
@@ -99,7 +98,7 @@ def read_dataset(options: Options, config: Options) -> DatasetSpec:
         spec = spec.parted_by(read_order(options, Order("sorted"), config))
     for key, advice in _REFUSED.items():
         if options.get(key) or (key == "chunking" and options.has(key)):
-            raise ConfigError(f"`{key}` in {options.origin} is not supported. {advice}")
+            raise options.unsupported(key, f" {advice}")
     options.refuse_unread(_HARMLESS + ORDER_KEYS)
     return spec
 
@@ -206,9 +205,8 @@ def _member(options: Options, name: str, config: Options) -> Options:
 
 
 def _control_dataset(options: Options, config: Options) -> Options | None:
-    name = options.values.get("class") == "MetaDataset" and options.text(
-        "seq_order_control_dataset"
-    )
+    is_meta = options.values.get("class") == "MetaDataset"
+    name = is_meta and options.text("seq_order_control_dataset")
     return _member(options, name, config) if name else None
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from sprint_bridge.config.datasets import ORDER_KEYS
 from sprint_bridge.config.files import parse_json
-from sprint_bridge.config.options import Options
+from sprint_bridge.config.options import Count, Options, option
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.text import read_text
 
@@ -70,18 +70,18 @@ class NetworkSettings:
 
     network: Mapping[str, Any] | Callable[..., Any] | None  # None leaves it to the checkpoint
     network_by_epoch: Callable[..., Any] | None
-    from_checkpoint: bool
     streams: Mapping[str, Stream]
     preprocessing: Preprocessing
     front_end: Mapping[str, Any]  # empty if the features come from elsewhere
     labels: tuple[str, ...]
     blank: int | None
     default_target: str
-    output_loss: str
-    output_layer: str
-    behavior_version: int
     pretrain: Pretrain | None
     namespace: Mapping[str, Any]  # where `config.Name` layers and `eval` layers look names up
+    from_checkpoint: bool = option("initialize_from_model", False)
+    output_loss: str = option("loss", "")
+    output_layer: str = option("forward_output_layer", "output")
+    behavior_version: Count = option("behavior_version", 0)
 
     @property
     def is_given(self) -> bool:
@@ -93,25 +93,22 @@ class NetworkSettings:
         dataset = options.section("sprint_interface_dataset_opts")
         window = dataset.integer("window", options.integer("window", 1, 1), 1)
         preprocessing = Preprocessing(
-            dataset.number("input_stddev", 1.0, 1e-30),
-            window | 1,
-            max(options.integer("context_window", 1, 0), 1),
-            options.has("segment_transform"),
+            input_stddev=dataset.number("input_stddev", 1.0, 1e-30),
+            window=window | 1,
+            context_window=max(options.integer("context_window", 1, 0), 1),
+            needs_transform=options.has("segment_transform"),
         )
         dataset.refuse_unread(harmless=(*_HARMLESS_DATASET_KEYS, *ORDER_KEYS))
-        return cls(
+        return options.fill(
+            cls,
             network=_network(options),
             network_by_epoch=options.function("get_network"),
-            from_checkpoint=options.flag("initialize_from_model"),
             streams=_streams(options, target),
             preprocessing=preprocessing,
             front_end=options.section("front_end").values,
             labels=tuple(map(str, options.items("labels"))),
             blank=options.integer("blank", 0, 0) if options.has("blank") else None,
             default_target=target,
-            output_loss=options.text("loss"),
-            output_layer=options.text("forward_output_layer", "output"),
-            behavior_version=options.integer("behavior_version", 0, 0),
             pretrain=_pretrain(options),
             namespace=options.values,
         )

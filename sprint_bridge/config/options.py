@@ -7,7 +7,9 @@ import numbers
 import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any
+from dataclasses import MISSING, Field, field, fields
+from functools import partial
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 from sprint_bridge.errors import ConfigError, did_you_mean
 from sprint_bridge.limits import MAX_CONFIG_NESTING
@@ -15,6 +17,13 @@ from sprint_bridge.text import file_name
 
 _TRUE = ("true", "yes", "on")
 _FALSE = ("false", "no", "off")
+
+Filled = TypeVar("Filled")
+
+
+def option(key: str, default: Any = MISSING) -> Any:
+    """Declares a field that `Options.fill` reads from the option `key`."""
+    return field(default=default, metadata={"key": key})
 
 
 class Text(str):
@@ -35,6 +44,13 @@ class Options:
         return ConfigError(
             f"`{key}` in {self.origin} is {self.values.get(key)!r:.80}, but must be {expected}."
         )
+
+    def not_among(self, key: str, value: str, choices: Collection[str]) -> ConfigError:
+        wrong = self.wrong(key, f"one of {', '.join(choices)}")
+        return type(wrong)(f"{wrong}{did_you_mean(value, choices)}")
+
+    def unsupported(self, key: str, advice: str) -> ConfigError:
+        return ConfigError(f"`{key}` in {self.origin} is not supported.{advice}")
 
     def get(self, key: str, default: Any = None) -> Any:
         """Returns the value as it stands; None and the text `None` mean that it is unset."""
@@ -67,10 +83,8 @@ class Options:
         return file_name(str(value))
 
     def choice(self, key: str, choices: Collection[str], default: str) -> str:
-        value = self.text(key, default).lower()
-        if value not in choices:
-            hint = did_you_mean(value, choices)
-            raise ConfigError(f"{self.wrong(key, 'one of ' + ', '.join(choices))}{hint}")
+        if (value := str(self.get(key, default)).lower()) not in choices:
+            raise self.not_among(key, value, choices)
         return value
 
     def flag(self, key: str, default: bool = False) -> bool:
@@ -115,12 +129,26 @@ class Options:
     def section(self, key: str) -> "Options":
         return Options(self.structure(key, {}), f"`{key}` of {self.origin}")
 
+    def fill(self, cls: type[Filled], **known: Any) -> Filled:
+        """Makes a dataclass of `known` fields, and reads the others by their types and defaults."""
+        for each in fields(cls):  # type: ignore[arg-type]
+            if each.name not in known:
+                known[each.name] = self._field(each.metadata.get("key", each.name), each)
+        return cls(**known)
+
     def refuse_unread(self, harmless: Collection[str] = ()) -> None:
         """Raises for the first key that nothing has asked for."""
-        for key in self.values:
-            if key not in self._read and key not in harmless and self.values[key] is not None:
-                hint = did_you_mean(str(key), self._read)
-                raise ConfigError(f"`{key}` in {self.origin} is not supported.{hint}")
+        for key, value in self.values.items():
+            if key not in self._read and key not in harmless and value is not None:
+                raise self.unsupported(key, did_you_mean(str(key), self._read))
+
+    def _field(self, key: str, each: Field[Any]) -> Any:
+        if get_origin(each.type) is Literal:
+            return self.choice(key, get_args(each.type), "") if self.has(key) else each.default
+        if each.default is None and not self.has(key):
+            return None
+        read = _READERS.get(each.type) or get_args(each.type)[1]
+        return read(self, key, each.default)
 
     def _check_nesting(self, key: str, value: Any) -> None:
         level = [value]
@@ -134,6 +162,17 @@ class Options:
         raise ConfigError(
             f"`{key}` in {self.origin} nests deeper than the limit of {MAX_CONFIG_NESTING} levels."
         )
+
+
+_READERS: dict[Any, Callable[..., Any]] = {
+    **dict.fromkeys((bool, bool | None), Options.flag),
+    **dict.fromkeys((int, int | None), Options.integer),
+    float: Options.number,
+    str: Options.text,
+}
+Size = Annotated[int, partial(Options.integer, low=1)]
+Count = Annotated[int, partial(Options.integer, low=0)]
+NonNegative = Annotated[float, partial(Options.number, low=0)]
 
 
 def parse_option_string(text: str) -> dict[str, Text]:

@@ -3,8 +3,9 @@
 import os
 import re
 from dataclasses import dataclass
+from typing import Literal
 
-from sprint_bridge.config.options import Options
+from sprint_bridge.config.options import Options, option
 
 
 @dataclass(frozen=True)
@@ -13,9 +14,9 @@ class DeviceSettings:
 
     kind: str = "auto"  # auto, cpu or gpu
     indices: tuple[int, ...] | None = ()  # empty for one device, None for all
-    mixed_precision: bool = False
-    tensor_float_32: bool = False
-    distributed: bool | None = None  # None joins only the cluster that TF_CONFIG describes
+    mixed_precision: bool = option("mixed_precision", False)
+    tensor_float_32: bool = option("tensor_float_32", False)
+    distributed: bool | None = option("distributed", None)  # None joins only TF_CONFIG's cluster
     worker_timeout_seconds: float = 30.0
 
     @classmethod
@@ -27,12 +28,10 @@ class DeviceSettings:
         if len(devices) < len(matches) or len({kind for kind, _ in devices}) > 1:
             raise options.wrong("device", "`cpu`, `gpu`, `gpu:1`, `gpu:0,gpu:1` or `gpu:all`")
         indices = tuple(dict.fromkeys(int(index) for _, index in devices if index.isdigit()))
-        return cls(
+        return options.fill(
+            cls,
             kind=devices[0][0],
             indices=None if any(index in ("all", "*") for _, index in devices) else indices,
-            mixed_precision=options.flag("mixed_precision"),
-            tensor_float_32=options.flag("tensor_float_32"),
-            distributed=options.flag("distributed") if options.has("distributed") else None,
             worker_timeout_seconds=options.number("worker_timeout", 30, 1, 1e6),
         )
 
@@ -41,23 +40,18 @@ class DeviceSettings:
 class ScorerSettings:
     """The scorer's back end and prior."""
 
-    backend: str = "auto"
-    precision: str = "float32"
-    prior_file: str = ""
-    prior_scale: float | None = None
-    trusts_code: bool = False
-    takes_samples: bool = False  # from RASR, in place of features
+    prior_scale: float | None
+    takes_samples: bool  # from RASR, in place of features
+    backend: Literal["auto", "native", "tensorflow"] = option("scorer_backend", "auto")
+    precision: Literal["float32", "float16", "int8"] = option("scorer_precision", "float32")
+    prior_file: str = option("prior_file", "")
+    trusts_code: bool = option("trust_code", False)
 
     @classmethod
     def read(cls, options: Options) -> "ScorerSettings":
-        return cls(
-            options.choice("scorer_backend", ("auto", "native", "tensorflow"), cls.backend),
-            options.choice("scorer_precision", ("float32", "float16", "int8"), cls.precision),
-            options.text("prior_file"),
-            options.number("prior_scale", 0, -100, 100) if options.has("prior_scale") else None,
-            options.flag("trust_code"),
-            options.choice("rasr_input", ("features", "samples"), "features") == "samples",
-        )
+        scale = options.number("prior_scale", 0, -100, 100) if options.has("prior_scale") else None
+        given = options.choice("rasr_input", ("features", "samples"), "features")
+        return options.fill(cls, prior_scale=scale, takes_samples=given == "samples")
 
 
 def cpu_threads() -> int:

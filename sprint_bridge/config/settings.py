@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from sprint_bridge.config import keys
 from sprint_bridge.config.checkpoints import LoadSettings, SaveSettings
@@ -25,13 +25,30 @@ from sprint_bridge.log import log, start_logging
 from sprint_bridge.text import file_name
 
 ConfigSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
+Group = TypeVar("Group")
 
 _DEFAULT_FILE = "config/crnn.config"
 _MISSPELLING_CUTOFF = 0.88
 
 
+def _group(read: Callable[[Options], Group]) -> cached_property[Group]:
+    """Declares a group of `Settings`, which is read and checked when first used."""
+    return cached_property(lambda settings: read(settings._options))
+
+
 class Settings:
     """A config with its overrides, as groups of checked options."""
+
+    network = _group(NetworkSettings.read)
+    loading = _group(LoadSettings.read)
+    saving = _group(SaveSettings.read)
+    data = _group(DataSettings.read)
+    update = _group(UpdateSettings.read)
+    rates = _group(RateSettings.read)
+    device = _group(DeviceSettings.read)
+    scorer = _group(ScorerSettings.read)
+    task = _group(lambda options: options.fill(TaskSettings))
+    eval_report = _group(EvalReport.read)
 
     def __init__(
         self,
@@ -135,46 +152,6 @@ class Settings:
         if "learning_rate" in overrides:
             settings.rates = replace(settings.rates, is_fixed=True)
         return settings
-
-    @cached_property
-    def network(self) -> NetworkSettings:
-        return NetworkSettings.read(self._options)
-
-    @cached_property
-    def loading(self) -> LoadSettings:
-        return LoadSettings.read(self._options)
-
-    @cached_property
-    def saving(self) -> SaveSettings:
-        return SaveSettings.read(self._options)
-
-    @cached_property
-    def data(self) -> DataSettings:
-        return DataSettings.read(self._options)
-
-    @cached_property
-    def update(self) -> UpdateSettings:
-        return UpdateSettings.read(self._options)
-
-    @cached_property
-    def rates(self) -> RateSettings:
-        return RateSettings.read(self._options)
-
-    @cached_property
-    def device(self) -> DeviceSettings:
-        return DeviceSettings.read(self._options)
-
-    @cached_property
-    def scorer(self) -> ScorerSettings:
-        return ScorerSettings.read(self._options)
-
-    @cached_property
-    def task(self) -> TaskSettings:
-        return TaskSettings.read(self._options)
-
-    @cached_property
-    def eval_report(self) -> EvalReport:
-        return EvalReport.read(self._options)
 
     @cached_property
     def order(self) -> Order:
@@ -285,4 +262,4 @@ class Settings:
             value = self._options.structure(key)
             is_set = value is not None if key in keys.ON_BY_DEFAULT else bool(value)
             if is_set and value not in neutral:
-                raise ConfigError(f"`{key}` in {self._options.origin} is not supported. {advice}")
+                raise self._options.unsupported(key, f" {advice}")

@@ -1,11 +1,12 @@
 """Settings for the weight update and its learning rate."""
 
+import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sprint_bridge.config.options import Options
-from sprint_bridge.errors import ConfigError, did_you_mean
+from sprint_bridge.config.options import NonNegative, Options, option
+from sprint_bridge.errors import ConfigError
 
 # Each rule's parameters, with the defaults of TensorFlow 1's optimisers.
 _ADAM = {"beta1": 0.9, "beta2": 0.999, "epsilon": 1e-8}
@@ -19,11 +20,15 @@ _RULES: dict[str, dict[str, float]] = {
     "adagrad": {"initial_accumulator_value": 0.1},
     "rmsprop": {"decay": 0.9, "momentum": 0.0, "epsilon": 1e-10},
 }
-_RULE_ALIASES = {"sgd": "gradientdescent"}
-_FLAGS = {"adam": "adam", "nadam": "kerasnadam"} | {
-    k: k for k in ("adadelta", "adagrad", "rmsprop")
-}
-_CONTROLS = ("constant", "newbob", "newbob_rel", "newbob_relative", "newbob_abs")
+_FLAGS = ("adam", "nadam", "adadelta", "adagrad", "rmsprop")
+_CONTROLS = (
+    "constant",
+    "newbob",
+    "newbob_rel",
+    "newbob_relative",
+    "newbob_abs",
+    "newbob_multi_epoch",
+)
 
 
 @dataclass(frozen=True)
@@ -32,38 +37,34 @@ class UpdateSettings:
 
     rule: str
     parameters: Mapping[str, float]
-    rate_multiplier: float = 1.0
-    accumulate_steps: int = 1
-    noise_stddev: float = 0.0
-    clip_value: float = 0.0
-    clip_global_norm: float = 0.0
-    dynamic_rate: Callable[..., Any] | None = None  # takes the keywords that RETURNN passes
+    rate_multiplier: float
+    accumulate_steps: int
+    dynamic_rate: Callable[..., Any] | None  # takes the keywords that RETURNN passes
+    noise_stddev: NonNegative = option("gradient_noise", 0.0)
+    clip_value: NonNegative = option("gradient_clip", 0.0)
+    clip_global_norm: NonNegative = option("gradient_clip_global_norm", 0.0)
 
     @classmethod
     def read(cls, options: Options) -> "UpdateSettings":
         chosen = options.structure("optimizer") or _from_flags(options)
         section = Options({"class": chosen} if isinstance(chosen, str) else chosen, "`optimizer`")
         name = section.text("class").lower().removesuffix("optimizer")
-        name = _RULE_ALIASES.get(name, name)
-        if name == "gradientdescent" and section.has("momentum"):
-            name = "momentum"
+        if name in ("sgd", "gradientdescent"):
+            name = "momentum" if section.has("momentum") else "gradientdescent"
         if name not in _RULES:
-            wrong = section.wrong("class", "one of " + ", ".join(_RULES))
-            raise ConfigError(f"{wrong}{did_you_mean(name, _RULES)}")
+            raise section.not_among("class", name, _RULES)
         defaults = dict(_RULES[name])
         if "epsilon" in defaults:
             defaults["epsilon"] = options.number("optimizer_epsilon", 1e-16, 0)
         if "momentum" in defaults:
             defaults["momentum"] = options.number("momentum", 0.0, 0, 1)
-        settings = cls(
-            name,
-            {key: section.number(key, default, 0) for key, default in defaults.items()},
-            section.number("learning_rate_multiplier", 1.0, 0),
-            max(options.integer("accum_grad_multiple_step", 1, 0), 1),
-            options.number("gradient_noise", 0.0, 0),
-            options.number("gradient_clip", 0.0, 0),
-            options.number("gradient_clip_global_norm", 0.0, 0),
-            _dynamic_rate(options),
+        settings = options.fill(
+            cls,
+            rule=name,
+            parameters={key: section.number(key, default, 0) for key, default in defaults.items()},
+            rate_multiplier=section.number("learning_rate_multiplier", 1.0, 0),
+            accumulate_steps=max(options.integer("accum_grad_multiple_step", 1, 0), 1),
+            dynamic_rate=_dynamic_rate(options),
         )
         section.refuse_unread(harmless=("use_locking", "name"))
         return settings
@@ -88,14 +89,14 @@ def _dynamic_rate(options: Options) -> Callable[..., Any] | None:
 
 def _from_flags(options: Options) -> dict[str, Any]:
     momentum = options.number("momentum", 0.0, 0, 1)
-    for flag, rule in _FLAGS.items():
+    for flag in _FLAGS:
         value = options.structure(flag)
         if flag == "rmsprop" and isinstance(value, float) and value:
-            return {"class": rule, "decay": value}
+            return {"class": flag, "decay": value}
         if not isinstance(value, float) and options.flag(flag):
             if momentum and flag != "rmsprop":
                 raise ConfigError(f"`momentum` cannot be combined with `{flag}`; remove one.")
-            return {"class": rule}
+            return {"class": "kerasnadam" if flag == "nadam" else flag}
     return {"class": "momentum" if momentum else "gradientdescent"}
 
 
@@ -106,65 +107,57 @@ class RateSettings:
     initial: float
     schedule: Mapping[int, float]
     pretrain_rate: float | None  # None if pretraining follows the schedule and the control too
-    file: str
     control: str
-    error_measure: str
     decay: Callable[[float], float]
     growth: Callable[[float], float]
-    minimum: float
-    min_epochs_per_rate: int
     threshold: float
     growth_threshold: float
-    divide_by_old: bool
-    relative_to_rate: bool
     mean_over_epochs: int
     update_interval: int
+    file: str = option("learning_rate_file", "")
+    error_measure: str = option("learning_rate_control_error_measure", "")
+    minimum: NonNegative = option("min_learning_rate", 0.0)
+    min_epochs_per_rate: int = option("learning_rate_control_min_num_epochs_per_new_lr", 0)
+    divide_by_old: bool = option("newbob_relative_error_div_by_old", False)
+    relative_to_rate: bool = option("learning_rate_control_relative_error_relative_lr", False)
     is_fixed: bool = False  # A stage's own rate wins over file, schedule and control.
 
     @classmethod
     def read(cls, options: Options) -> "RateSettings":
         initial = options.number("learning_rate", 1.0, 0)
-        control = options.choice(
-            "learning_rate_control", (*_CONTROLS, "newbob_multi_epoch"), "constant"
-        )
+        control = options.choice("learning_rate_control", _CONTROLS, "constant")
         is_absolute = control == "newbob_abs"
         threshold = options.number(
             "newbob_error_threshold" if is_absolute else "newbob_relative_error_threshold", -0.01
         )
-        is_always_controlled = options.flag("use_learning_rate_control_always")
+        pretrain_rate = None
+        if not options.flag("use_learning_rate_control_always"):
+            pretrain_rate = options.number("pretrain_learning_rate", initial, 0)
         mean_over = options.integer("newbob_multi_num_epochs", 5, 1)
-        return cls(
-            initial,
-            _schedule(options),
-            None if is_always_controlled else options.number("pretrain_learning_rate", initial, 0),
-            options.text("learning_rate_file"),
-            control,
-            options.text("learning_rate_control_error_measure"),
-            _rate_change(options, "learning_rate_decay", 0.5),
-            _rate_change(options, "learning_rate_growth", 1.0),
-            options.number("min_learning_rate", 0.0, 0),
-            options.integer("learning_rate_control_min_num_epochs_per_new_lr", 0),
-            threshold,
-            options.number("newbob_relative_error_grow_threshold", threshold),
-            options.flag("newbob_relative_error_div_by_old"),
-            options.flag("learning_rate_control_relative_error_relative_lr"),
-            mean_over,
-            options.integer("newbob_multi_update_interval", mean_over, 1),
+        return options.fill(
+            cls,
+            initial=initial,
+            schedule=_schedule(options),
+            pretrain_rate=pretrain_rate,
+            control=control,
+            decay=_rate_change(options, "learning_rate_decay", 0.5),
+            growth=_rate_change(options, "learning_rate_growth", 1.0),
+            threshold=threshold,
+            growth_threshold=options.number("newbob_relative_error_grow_threshold", threshold),
+            mean_over_epochs=mean_over,
+            update_interval=options.integer("newbob_multi_update_interval", mean_over, 1),
+            is_fixed=False,
         )
 
 
 def _schedule(options: Options) -> dict[int, float]:
-    value = options.structure("learning_rates")
-    pairs = value.items() if isinstance(value, Mapping) else None
-    try:
-        rates = {
-            int(e): float(r) for e, r in pairs or enumerate(options.items("learning_rates"), 1)
-        }
+    by_epoch = options.structure("learning_rates")
+    if not isinstance(by_epoch, Mapping):
+        by_epoch = dict(enumerate(options.items("learning_rates"), 1))
+    with contextlib.suppress(TypeError, ValueError):
+        rates = {int(epoch): float(rate) for epoch, rate in by_epoch.items()}
         if all(rate >= 0 for rate in rates.values()):
             return rates
-    except (TypeError, ValueError):
-        if value == {}:
-            return {}
     raise options.wrong("learning_rates", "a list of rates from epoch 1, or a dictionary by epoch")
 
 

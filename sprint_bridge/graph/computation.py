@@ -96,7 +96,6 @@ class Computation:
             )
 
     def _node(self, name: str, probe: Probe) -> Node:
-        graph = self.graph
         layer = self.graph.layers[name]
         for source in sources_of(layer):
             if source not in self.shapes:
@@ -109,8 +108,8 @@ class Computation:
             out_type=layer["out_type"] if isinstance(layer.get("out_type"), Mapping) else {},
             shapes=self.shapes,
             segment_timing=self.segment_timing,
-            behavior_version=graph.behavior_version,
-            namespace=graph.namespace,
+            behavior_version=self.graph.behavior_version,
+            namespace=self.graph.namespace,
             probe=probe,
             training=self._training,
         )

@@ -82,19 +82,19 @@ def read_node(name: str, layer: Mapping[str, Any], context: LayerContext) -> Nod
     if (noise_shape := common.get("dropout_noise_shape", {})) not in ({}, {"*": None}):
         raise common.wrong("dropout_noise_shape", 'unset or {"*": None}')
     return Node(
-        name,
-        context.kind,
-        tuple(sources_of(layer)),
-        spec,
-        x,
-        shape,
-        dropout,
-        bool(noise_shape),
-        common.number("L2", 0.0, 0),
-        common.flag("trainable", True),
-        batch_norm,
-        common.text("reuse_params", name),
-        Loss.read(common) if context.training and common.has("loss") else None,
+        name=name,
+        kind=context.kind,
+        sources=tuple(sources_of(layer)),
+        spec=spec,
+        input_shape=x,
+        shape=shape,
+        dropout=dropout,
+        elementwise_dropout=bool(noise_shape),
+        l2=common.number("L2", 0.0, 0),
+        trainable=common.flag("trainable", True),
+        batch_norm=batch_norm,
+        owner=common.text("reuse_params", name),
+        loss=Loss.read(common) if context.training and common.has("loss") else None,
     )
 
 

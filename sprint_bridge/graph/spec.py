@@ -1,14 +1,17 @@
 """What defines a layer class, the table of those classes, and how each reads its options."""
 
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import MISSING, dataclass, field, fields
+from collections.abc import Callable, Mapping
+from dataclasses import MISSING, Field, dataclass
 from functools import partial
-from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar, get_args
+from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar
 
 from typing_extensions import dataclass_transform, override
 
 from sprint_bridge.arrays import Array
-from sprint_bridge.config.options import Options
+from sprint_bridge.config.options import Count as Count
+from sprint_bridge.config.options import NonNegative, Options
+from sprint_bridge.config.options import Size as Size
+from sprint_bridge.config.options import option as option
 from sprint_bridge.errors import did_you_mean
 from sprint_bridge.graph.initializers import ZEROS, Initializer, parse_initializer
 from sprint_bridge.graph.shape import LayerError, Shape
@@ -37,7 +40,7 @@ class LayerSpec:
     """A layer class: its typed options, its parameters, and the shape of its output.
 
     `x` is always the layer's input: its sources side by side, or if it does not join them, the
-    first. A field is read from the option of its name, by its type; see `LayerOptions.fill`.
+    first. A field is read from the option of its name, by its type; see `Options.fill`.
     """
 
     joins_sources: ClassVar[bool] = True
@@ -75,11 +78,6 @@ Probe: TypeAlias = Callable[[LayerSpec, tuple[Shape, ...]], Observation]
 Spec = TypeVar("Spec", bound=LayerSpec)
 
 LAYER_CLASSES: dict[str, type[LayerSpec]] = {}
-
-
-def option(key: str, default: Any = MISSING) -> Any:
-    """Declares a field whose option has another name."""
-    return field(default=default, metadata={"key": key})
 
 
 @dataclass_transform(frozen_default=True)
@@ -120,28 +118,8 @@ class LayerOptions(Options):
         return LayerError(f"`{key}` must be {expected}, but is {self.values.get(key)!r:.80}.")
 
     @override
-    def choice(self, key: str, choices: Collection[str], default: str) -> str:
-        if (value := str(self.get(key, default)).lower()) not in choices:
-            wrong = self.wrong(key, f"one of {', '.join(choices)}")
-            raise LayerError(f"{wrong}{did_you_mean(value, choices)}")
-        return value
-
-    @override
-    def refuse_unread(self, harmless: Collection[str] = ()) -> None:
-        for key, value in self.values.items():
-            if key not in self._read and key not in harmless and value is not None:
-                hint = did_you_mean(str(key), self._read)
-                raise LayerError(f"the option `{key}` is not supported.{hint}")
-
-    def fill(self, spec: type[Spec], **known: Any) -> Spec:
-        """Makes a spec of `known` fields, and reads the others by their types and defaults."""
-        for each in (each for each in fields(spec) if each.name not in known):
-            key = each.metadata.get("key", each.name)
-            if each.default is MISSING:
-                self.required(key)
-            read = _READERS.get(each.type) or get_args(each.type)[1]
-            known[each.name] = read(self, key, each.default)
-        return spec(**known)
+    def unsupported(self, key: str, advice: str) -> LayerError:
+        return LayerError(f"the option `{key}` is not supported.{advice}")
 
     def required(self, key: str) -> Any:
         if not self.has(key):
@@ -152,8 +130,8 @@ class LayerOptions(Options):
         self.required(key)
         return self.integer(key, 0, 1)
 
-    def optional_integer(self, key: str, default: int | None = None) -> int | None:
-        return self.integer(key, 0) if self.has(key) else default
+    def optional_integer(self, key: str) -> int | None:
+        return self.integer(key, 0) if self.has(key) else None
 
     def integers(self, key: str, count: int, default: int | None = None, low: int = 1) -> list[int]:
         """Returns `count` numbers, for which one may stand."""
@@ -183,15 +161,15 @@ class LayerOptions(Options):
         self.axes(key, x)
         return x.axis(self.get(key))
 
+    @override
+    def _field(self, key: str, each: Field[Any]) -> Any:
+        if each.default is MISSING:
+            self.required(key)
+        if isinstance(each.default, Initializer):
+            return self.initializer(key, each.default)
+        return super()._field(key, each)
 
-_READERS: dict[Any, Callable[..., Any]] = {
-    bool: LayerOptions.flag,
-    float: LayerOptions.number,
-    int | None: LayerOptions.optional_integer,
-    Initializer: LayerOptions.initializer,
-}
-Size = Annotated[int, partial(LayerOptions.integer, low=1)]
-Count = Annotated[int, partial(LayerOptions.integer, low=0)]
-Epsilon = Annotated[float, partial(LayerOptions.number, low=0)]
+
+Epsilon = NonNegative
 DropoutRate = Annotated[float, partial(LayerOptions.number, low=0, high=0.999)]
 ActivationName = Annotated[str, LayerOptions.activation]

@@ -84,12 +84,12 @@ class NetworkStages:
         if "data" not in self._streams:
             raise ConfigError("The dimension of the features is unknown. Set `num_inputs`.")
         graph = Graph(
-            layers,
-            _with_squeezed_time(_streams_from_sizes(layers) | self._streams, layers),
-            settings.preprocessing,
-            settings.output_layer,
-            settings.behavior_version,
-            self._vocabularies,
+            layers=layers,
+            streams=_with_squeezed_time(_streams_from_sizes(layers) | self._streams, layers),
+            preprocessing=settings.preprocessing,
+            output=settings.output_layer,
+            behavior_version=settings.behavior_version,
+            vocabularies=self._vocabularies,
         )
         return self._named(graph)
 
@@ -196,10 +196,8 @@ def _with_squeezed_time(streams: dict[str, Stream], layers: Layers) -> dict[str,
     """A stream whose time axis is squeezed away is one for the whole segment."""
     for layer in layers.values():
         key = rewriting.sources_of(layer)[0].removeprefix("data:") if layer["from"] else "data"
-        is_squeezed = layer["class"] == "squeeze" and str(layer.get("axis")).lower() in (
-            "t",
-            "time",
-        )
+        axis = str(layer.get("axis")).lower()
+        is_squeezed = layer["class"] == "squeeze" and axis in ("t", "time")
         if is_squeezed and f"data:{key}" in layer["from"] and key in streams.keys() - {"data"}:
             streams[key] = replace(streams[key], by_segment=True)
     return streams

@@ -7,17 +7,9 @@ from typing import Any
 import numpy as np
 from typing_extensions import Self
 
-from sprint_bridge.graph.initializers import GLOROT, ZEROS, Initializer
+from sprint_bridge.graph.layers.dense import Affine
 from sprint_bridge.graph.shape import LayerError, Shape
-from sprint_bridge.graph.spec import (
-    ActivationName,
-    LayerOptions,
-    LayerSpec,
-    Parameter,
-    Size,
-    layer_class,
-    option,
-)
+from sprint_bridge.graph.spec import LayerOptions, LayerSpec, Parameter, Size, layer_class
 from sprint_bridge.graph.timing import LengthRule
 
 _CHANNELS_FIRST = ("auto_use_channel_first", "use_channel_first")
@@ -68,20 +60,15 @@ def _resized(x: Shape, rules: Sequence[LengthRule]) -> Shape:
 
 
 @layer_class("conv")
-class Conv(LayerSpec):
+class Conv(Affine):
     """A convolution with filters [*sizes, channels / groups, n_out]."""
 
     mixes_frames = True
     harmless = _CHANNELS_FIRST
 
-    n_out: Size
     slidings: tuple[Sliding, ...]
-    with_bias: bool
     adds_channel: bool  # The input's features are a spatial axis, and it has one channel.
     groups: Size = 1
-    activation: ActivationName = "identity"
-    weights_init: Initializer = option("forward_weights_init", GLOROT)
-    bias_init: Initializer = ZEROS
 
     @classmethod
     def read(cls, options: LayerOptions, x: Shape) -> Self:
@@ -105,8 +92,7 @@ class Conv(LayerSpec):
 
     def parameters(self, x: Shape) -> dict[str, Parameter]:
         shape = (*(s.size for s in self.slidings), self.image(x).dim // self.groups, self.n_out)
-        bias = {"bias": Parameter((self.n_out,), self.bias_init)} if self.with_bias else {}
-        return {"W": Parameter(shape, self.weights_init), **bias}
+        return self.own_parameters("W", shape, "bias")
 
     def output(self, x: Shape) -> Shape:
         resized = _resized(self.image(x), [sliding.rule for sliding in self.slidings])
@@ -114,19 +100,14 @@ class Conv(LayerSpec):
 
 
 @layer_class("transposed_conv")
-class TransposedConv(LayerSpec):
+class TransposedConv(Affine):
     """Spreads each input over a filter's taps, and cuts `crops` (before, after) off each axis."""
 
     mixes_frames = True
 
-    n_out: Size
     sizes: tuple[int, ...]
     strides: tuple[int, ...]
     crops: tuple[tuple[int, int], ...]
-    with_bias: bool = True
-    activation: ActivationName = "identity"
-    weights_init: Initializer = option("forward_weights_init", GLOROT)
-    bias_init: Initializer = ZEROS
 
     @classmethod
     def read(cls, options: LayerOptions, x: Shape) -> Self:
@@ -141,9 +122,8 @@ class TransposedConv(LayerSpec):
 
     def parameters(self, x: Shape) -> dict[str, Parameter]:
         # RETURNN stores a one-dimensional filter with a second axis of size 1.
-        filters = Parameter((*[*self.sizes, 1][:2], self.n_out, x.dim), self.weights_init)
-        bias = {"bias": Parameter((self.n_out,), self.bias_init)} if self.with_bias else {}
-        return {"W_native_transposed_conv": filters, **bias}
+        shape = (*[*self.sizes, 1][:2], self.n_out, x.dim)
+        return self.own_parameters("W_native_transposed_conv", shape, "bias")
 
     def output(self, x: Shape) -> Shape:
         axes = zip(self.sizes, self.strides, self.crops, strict=True)

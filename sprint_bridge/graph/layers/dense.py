@@ -1,5 +1,7 @@
 """Layers that treat each frame alone."""
 
+from dataclasses import dataclass
+
 from typing_extensions import Self
 
 from sprint_bridge.graph.initializers import GLOROT, ZEROS, Initializer
@@ -15,11 +17,9 @@ from sprint_bridge.graph.spec import (
 )
 
 
-@layer_class("linear", "hidden", "forward", "softmax")
-class Linear(LayerSpec):
-    """activation(x W + b) on the feature axis. A label selects its row of W."""
-
-    takes_labels = True
+@dataclass(frozen=True, kw_only=True)
+class Affine(LayerSpec):
+    """What `linear` and the convolutions share: weights, then a bias and an activation."""
 
     n_out: Size
     activation: ActivationName = "identity"
@@ -27,14 +27,24 @@ class Linear(LayerSpec):
     weights_init: Initializer = option("forward_weights_init", GLOROT)
     bias_init: Initializer = ZEROS
 
+    def own_parameters(self, name: str, shape: tuple[int, ...], bias: str) -> dict[str, Parameter]:
+        own_bias = {bias: Parameter((self.n_out,), self.bias_init)} if self.with_bias else {}
+        return {name: Parameter(shape, self.weights_init), **own_bias}
+
+
+@layer_class("linear", "hidden", "forward", "softmax")
+class Linear(Affine):
+    """activation(x W + b) on the feature axis. A label selects its row of W."""
+
+    takes_labels = True
+
     @classmethod
     def read(cls, options: LayerOptions, x: Shape) -> Self:
         default = "softmax" if options.context.kind == "softmax" else "identity"
         return options.fill(cls, activation=options.activation(default=default))
 
     def parameters(self, x: Shape) -> dict[str, Parameter]:
-        bias = {"b": Parameter((self.n_out,), self.bias_init)} if self.with_bias else {}
-        return {"W": Parameter((x.classes or x.dim, self.n_out), self.weights_init), **bias}
+        return self.own_parameters("W", (x.classes or x.dim, self.n_out), "b")
 
     def output(self, x: Shape) -> Shape:
         return x.with_dim(self.n_out).activated(self.activation)

@@ -46,15 +46,16 @@ class BatchNorm(LayerSpec):
         share = options.number("use_sample", 0.0, 0, 1)
         gamma = options.initializer("gamma_init", ONES)
         beta = options.initializer("beta_init", ZEROS)
+        version = options.choice("param_version", ("0", "1", "2"), "2" if is_modern else "0")
         return cls(
-            options.number("momentum", 0.1 if is_modern else 0.99, 0, 1),
-            options.number("epsilon", 1e-3, 0),
-            options.flag("update_sample_only_in_training", is_modern),
-            options.flag("delay_sample_update", is_modern),
-            1.0 if options.flag("force_sample") else share,
-            gamma if options.flag("use_std", True) else None,
-            beta if options.flag("use_shift", True) else None,
-            int(options.choice("param_version", ("0", "1", "2"), "2" if is_modern else "0")),
+            momentum=options.number("momentum", 0.1 if is_modern else 0.99, 0, 1),
+            epsilon=options.number("epsilon", 1e-3, 0),
+            updates_only_in_training=options.flag("update_sample_only_in_training", is_modern),
+            delays_update=options.flag("delay_sample_update", is_modern),
+            stored_share=1.0 if options.flag("force_sample") else share,
+            gamma_init=gamma if options.flag("use_std", True) else None,
+            beta_init=beta if options.flag("use_shift", True) else None,
+            returnn_version=int(version),
         )
 
     @property

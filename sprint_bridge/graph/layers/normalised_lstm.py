@@ -7,7 +7,14 @@ from typing_extensions import Self
 
 from sprint_bridge.graph.initializers import GLOROT, Initializer, parse_initializer
 from sprint_bridge.graph.shape import LayerError, Shape
-from sprint_bridge.graph.spec import LayerOptions, LayerSpec, Parameter
+from sprint_bridge.graph.spec import (
+    DropoutRate,
+    Epsilon,
+    LayerOptions,
+    LayerSpec,
+    Parameter,
+    option,
+)
 
 UNIT = "layernormvariantslstm"
 GATE_NORMS = ("i_gate", "j_gate", "f_gate", "o_gate")
@@ -32,14 +39,14 @@ class NormalisedLstm(LayerSpec):
     reverse: bool
     norms: tuple[str, ...]
     joins_weights: bool  # into `rec/W_ff_re` [D + H, 4H], instead of `rec/W_ff` and `rec/W_re`
-    output_sees_cell_norm: bool
-    epsilon: float
-    candidate_dropout: float  # with one mask for each row, as has `state_dropout`
-    state_dropout: float
-    gain: float  # This and the rest only initialise.
-    shift: float
-    forget_bias: float
     weights_init: Initializer
+    forget_bias: float  # It only initialises, as do `gain` and `shift`.
+    gain: float = option("norm_gain", 1.0)
+    shift: float = option("norm_shift", 0.0)
+    output_sees_cell_norm: bool = option("cell_norm_in_output", True)
+    epsilon: Epsilon = option("variance_epsilon", 1e-12)
+    candidate_dropout: DropoutRate = option("dropout", 0.0)  # Both have one mask for each row.
+    state_dropout: DropoutRate = option("dropout_h", 0.0)
 
     @classmethod
     def of(cls, options: LayerOptions, reverse: bool) -> Self:
@@ -57,19 +64,14 @@ class NormalisedLstm(LayerSpec):
         norms = [name for key in chosen for name in gate_norms[key]]
         norms += ["new_c"] if unit.flag("cell_norm", True) else []
         norms += ["new_h"] if unit.flag("hidden_norm") else []
-        spec = cls(
-            options.size("n_out"),
-            reverse,
-            tuple(norms),
-            joins_weights,
-            unit.flag("cell_norm_in_output", True),
-            unit.number("variance_epsilon", 1e-12, 0),
-            unit.number("dropout", 0.0, 0, 0.999),
-            unit.number("dropout_h", 0.0, 0, 0.999),
-            unit.number("norm_gain", 1.0),
-            unit.number("norm_shift", 0.0),
-            max(unit.number("forget_bias", 0.0), 0.0),
-            options.initializer("forward_weights_init", GLOROT),
+        spec = unit.fill(
+            cls,
+            n_out=options.size("n_out"),
+            reverse=reverse,
+            norms=tuple(norms),
+            joins_weights=joins_weights,
+            weights_init=options.initializer("forward_weights_init", GLOROT),
+            forget_bias=max(unit.number("forget_bias", 0.0), 0.0),
         )
         unit.refuse_unread(harmless=("dropout_seed",))
         return spec

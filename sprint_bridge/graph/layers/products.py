@@ -108,9 +108,8 @@ def _free_axes(shapes: Sequence[Shape], summed: Sequence[list[int]]) -> tuple[li
     )
     if (shared := set(first.values()) & set(second.values())) - {None}:
         raise LayerError("both sources have an axis of one size. Name `var1` and `var2`.")
-    return [a for a in first if first[a] not in shared], [
-        a for a in second if second[a] not in shared
-    ]
+    own = [[axis for axis in sizes if sizes[axis] not in shared] for sizes in (first, second)]
+    return own[0], own[1]
 
 
 def _product(
