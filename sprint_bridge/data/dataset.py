@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from typing import TypeAlias
 
 from typing_extensions import override
@@ -96,19 +97,19 @@ class SelectedDataset(Dataset):
         self._has_compared = True
 
 
+@dataclass(frozen=True)
 class _EpochPart(Dataset):
     """The partition of a dataset that belongs to one epoch."""
 
-    def __init__(self, dataset: Dataset, order: Order, epoch: int) -> None:
-        self._dataset = dataset
-        self._order = order
-        self._epoch = epoch
+    dataset: Dataset
+    order: Order
+    epoch: int
 
     @override
     def read(self, choose: Choice = everything, seed: int = 1) -> Reading:
         def choose_in_part(names: Sequence[str], lengths: Sequence[float] | None) -> list[int]:
-            part = epoch_order(self._order, self._epoch, len(names), lengths or [0] * len(names))
+            part = epoch_order(self.order, self.epoch, len(names), lengths or [0] * len(names))
             part_lengths = None if lengths is None else [lengths[index] for index in part]
             return [part[i] for i in choose([names[index] for index in part], part_lengths)]
 
-        return self._dataset.read(choose_in_part, self._order.seed(self._epoch))
+        return self.dataset.read(choose_in_part, self.order.seed(self.epoch))

@@ -1,6 +1,7 @@
 """Criteria that are computed outside the network: the interface, and its implementations."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
 import numpy as np
@@ -13,13 +14,8 @@ from sprint_bridge.kernels.full_sum import Automaton
 
 # Waits for the gradient of each row. None stands for a row that the criterion has discarded.
 AwaitedGradients: TypeAlias = Callable[[], Sequence[ExternalGradient | None]]
-
-
-class ExternalCriterion(Protocol):
-    """Gives an `ExternalStep` the loss and gradient of each row of a batch."""
-
-    def submit(self, rows: Sequence[Segment], logits: Sequence[Array]) -> AwaitedGradients:
-        """Starts on each row's logits [T, C]."""
+# Starts on each row's logits [T, C], to give an `ExternalStep` their losses and gradients.
+ExternalCriterion: TypeAlias = Callable[[Sequence[Segment], Sequence[Array]], AwaitedGradients]
 
 
 class CriterionPool(Protocol):
@@ -35,28 +31,24 @@ class CriterionPool(Protocol):
     def close(self) -> None: ...
 
 
-class PoolCriterion:
+def pool_criterion(
+    pool: CriterionPool, loss: SprintLoss, rows: Sequence[Segment], logits: Sequence[Array]
+) -> AwaitedGradients:
     """The criterion of the children that `sprint_opts` describes."""
-
-    def __init__(self, pool: CriterionPool, loss: SprintLoss) -> None:
-        self._pool = pool
-        self._loss = loss
-
-    def submit(self, rows: Sequence[Segment], logits: Sequence[Array]) -> AwaitedGradients:
-        wait = self._pool.submit(rows, [self._loss.scores(values) for values in logits])
-        return lambda: [answer and ExternalGradient(*answer) for answer in wait()]
+    wait = pool.submit(rows, [loss.scores(values) for values in logits])
+    return lambda: [answer and ExternalGradient(*answer) for answer in wait()]
 
 
+@dataclass
 class HostCriterion:
     """The criterion of the RASR that hosts us, for one segment.
 
-    RASR fetches `logits` in one callback, and gives its `answer` in a later one.
+    RASR fetches `logits` in one callback, and gives its `gradient` in a later one.
     """
 
-    def __init__(self, segment: Segment) -> None:
-        self.segment = segment
-        self.logits: Array | None = None
-        self._gradient: ExternalGradient | None = None
+    segment: Segment
+    logits: Array | None = None
+    gradient: ExternalGradient | None = None
 
     def submit(self, rows: Sequence[Segment], logits: Sequence[Array]) -> AwaitedGradients:
         (self.logits,) = logits
@@ -66,22 +58,17 @@ class HostCriterion:
                 f"gives {len(self.logits)} outputs. RASR's criteria need one output a frame; "
                 "upsample."
             )
-        return lambda: [self._gradient]
-
-    def answer(self, gradient: ExternalGradient) -> None:
-        self._gradient = gradient
+        return lambda: [self.gradient]
 
 
-class CrossEntropy:
+def cross_entropy_criterion(rows: Sequence[Segment], logits: Sequence[Array]) -> AwaitedGradients:
     """Stands in on dev data for the host's criterion, which knows only the host's segments."""
-
-    def submit(self, rows: Sequence[Segment], logits: Sequence[Array]) -> AwaitedGradients:
-        if any("classes" not in row.targets for row in rows):
-            raise ConfigError("With the loss `sprint`, `dev` needs alignments.")
-        return lambda: [
-            ExternalGradient(cross_entropy(values, row.targets["classes"]), np.zeros_like(values))
-            for row, values in zip(rows, logits, strict=True)
-        ]
+    if any("classes" not in row.targets for row in rows):
+        raise ConfigError("With the loss `sprint`, `dev` needs alignments.")
+    return lambda: [
+        ExternalGradient(cross_entropy(values, row.targets["classes"]), np.zeros_like(values))
+        for row, values in zip(rows, logits, strict=True)
+    ]
 
 
 def require_rasr(pool: CriterionPool | None) -> CriterionPool:

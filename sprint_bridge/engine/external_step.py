@@ -16,9 +16,9 @@ from sprint_bridge.data.batching import Batch
 from sprint_bridge.engine.criterion import (
     AwaitedGradients,
     CriterionPool,
-    CrossEntropy,
     ExternalCriterion,
-    PoolCriterion,
+    cross_entropy_criterion,
+    pool_criterion,
     require_rasr,
 )
 from sprint_bridge.engine.metrics import Metrics
@@ -83,13 +83,15 @@ class ExternalStep(TrainingStep):
     @override
     def update(self, batch: DeviceBatch, metrics: Metrics) -> None:
         is_last = (self.number + len(self._pending) + 1) % _OVERLAPPED_BATCHES == 0
-        self.begin(batch, metrics, PoolCriterion(require_rasr(self._pool), self.loss), True)
+        criterion = partial(pool_criterion, require_rasr(self._pool), self.loss)
+        self.begin(batch, metrics, criterion, training=True)
         self.settle(leave=1 if self._overlaps and not is_last else 0)
 
     @override
     def score(self, rows: Batch, metrics: Metrics) -> None:
-        criterion = PoolCriterion(self._pool, self.loss) if self._pool else CrossEntropy()
-        self.begin(self.collate(rows), metrics, criterion, False)
+        pool = self._pool
+        criterion = partial(pool_criterion, pool, self.loss) if pool else cross_entropy_criterion
+        self.begin(self.collate(rows), metrics, criterion, training=False)
         self.settle()
 
     def begin(
@@ -113,7 +115,7 @@ class ExternalStep(TrainingStep):
             statistics=statistics,
             padded_logits=padded,
             logits=logits,
-            wait=criterion.submit(batch.rows, logits),
+            wait=criterion(batch.rows, logits),
         )
         self._pending.append(pending)
 
@@ -136,7 +138,7 @@ class ExternalStep(TrainingStep):
             if pending.tape is not None:
                 self._count_update()
             totals = totals._replace(sums=totals.sums | {self.loss.layer: sums})
-            self._add_to(pending.metrics, totals, [pending.rows], [rows])
+            self._add_to(pending.metrics, totals, pending.rows, [rows])
         elif not totals.non_finite_rows and self._loss_scale.lower():
             pending.metrics.skips["float16 overflow"] += len(pending.rows)
         else:

@@ -49,7 +49,7 @@ class LockStepTrainer(Trainer):
             if name is not None and criterion.segment.name is None:
                 named = self._preparation.with_targets(criterion.segment.replace(name=name))
                 gradient = replace(gradient, labels=named.targets.get("classes"))
-            criterion.answer(gradient)
+            criterion.gradient = gradient
         with self._report.busy(), self._changing_weights():
             self._step.settle()
         self._report.show(self._cursor, self._metrics["train"])
@@ -78,7 +78,6 @@ class LockStepTrainer(Trainer):
             return None
         criterion = HostCriterion(segment)
         with self._changing_weights():
-            self._step.begin(
-                self._step.collate([row]), metrics, criterion, training=not arrival.held_out
-            )
+            batch = self._step.collate([row])
+            self._step.begin(batch, metrics, criterion.submit, training=not arrival.held_out)
         return criterion

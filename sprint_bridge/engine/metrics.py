@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,4 @@ class Metrics:
 
     @classmethod
     def from_message(cls, message: dict[str, Any]) -> "Metrics":
-        return cls(
-            message["sums"], message["posterior_sum"], message["frames"], Counter(message["skips"])
-        )
+        return replace(cls(**message), skips=Counter(message["skips"]))

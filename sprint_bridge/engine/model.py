@@ -76,11 +76,11 @@ class StagedModel:
 
     def checkpoint(self, epoch: int, finished: bool) -> Checkpoint:
         return Checkpoint(
-            self._network.describe() | {"speakers": self._speakers},
-            self._network.weights(),
-            Position(epoch, finished, self.step.number),
-            self._log_prior,
-            self.step.state(),
+            description=self._network.describe() | {"speakers": self._speakers},
+            weights=self._network.weights(),
+            position=Position(epoch, finished, self.step.number),
+            log_prior=self._log_prior,
+            optimizer=self.step.state(),
         )
 
     def close(self) -> None:

@@ -34,14 +34,11 @@ class SprintLoss:
         self.layer = layer
         self._loss = loss
         self._is_softmax = is_softmax
-        options = loss.options
-        self.prior_scale: float = options["prior_scale"]
-        self._ce_smoothing: float = options["ce_smoothing"]
-        self._error_scale: float = options["error_scale"]
-        source = CacheSource(
-            "", *(options[key] for key in ("alignment", "state_tying", "allophones"))
-        )
-        self.alignments = AlignmentCache(source) if source.alignment else None
+        self.prior_scale: float = loss.options["prior_scale"]
+        self._ce_smoothing: float = loss.options["ce_smoothing"]
+        self._error_scale: float = loss.options["error_scale"]
+        files = {key: loss.options[key] for key in ("alignment", "state_tying", "allophones")}
+        self.alignments = AlignmentCache(CacheSource("", **files)) if files["alignment"] else None
         self._log_prior: Array | None = None
 
     def divide_by(self, log_prior: Array) -> None:

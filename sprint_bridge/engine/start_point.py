@@ -85,36 +85,31 @@ def _from_other_model(settings: LoadSettings) -> StartPoint:
 def _from_model(settings: LoadSettings, rank: WorkerRank) -> StartPoint:
     """Takes the newest checkpoint of `model` that can be used."""
     files = ModelFiles(Path(settings.model))
-    start = StartPoint(option="model")
     paths = [path for epoch, path in files.epochs().items() if 0 < epoch <= settings.last_epoch]
     if settings.start_epoch:
         if settings.start_epoch == 1 or not paths or settings.load:
-            return start
+            return StartPoint()
         paths = [files.existing(settings.start_epoch - 1)]
+    passed_over: dict[Path, str] = {}
+    start = StartPoint()
     for path in reversed(paths):
-        if checkpoint := _unless_damaged(path, start.passed_over):
-            start.path = path
-            start.checkpoint = checkpoint
-            start.epoch = checkpoint.position.epoch + 1
+        if checkpoint := _unless_damaged(path, passed_over):
+            start = StartPoint(checkpoint.position.epoch + 1, checkpoint, path)
             break
     path = files.resume_path
-    if not settings.start_epoch and path.exists():
-        newer = _unless_damaged(path, start.passed_over)
-        if newer and (reason := _reason_to_pass_over(newer, settings, rank)):
-            start.passed_over[path] = f"{path} {reason}."
-        elif newer and newer.position.epoch >= start.epoch:
-            start.path = path
-            start.checkpoint = newer
-            start.epoch = newer.position.next_epoch
+    if not settings.start_epoch and path.exists() and (newer := _unless_damaged(path, passed_over)):
+        if reason := _reason_to_pass_over(newer, settings, rank):
+            passed_over[path] = f"{path} {reason}."
+        elif newer.position.epoch >= start.epoch:
+            start = StartPoint(newer.position.next_epoch, newer, path)
     if paths and start.checkpoint is None:
         raise DataError(
-            f"No checkpoint of {files.prefix} can be read. {start.passed_over[paths[-1]]} "
+            f"No checkpoint of {files.prefix} can be read. {passed_over[paths[-1]]} "
             "Restore one, or set `start_epoch = 1` to start anew."
         )
-    start.continues = start.checkpoint is not None
     if start.checkpoint and len(start.checkpoint.workers) == rank.count:
         start.state = decode(start.checkpoint.workers[rank.index])
-    return start
+    return replace(start, option="model", continues=bool(start.checkpoint), passed_over=passed_over)
 
 
 def _unless_damaged(path: Path, passed_over: dict[Path, str]) -> Checkpoint | None:

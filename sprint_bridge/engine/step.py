@@ -35,10 +35,9 @@ _NO_PATH = Automaton(np.zeros((3, 0), np.int32), np.zeros(0, np.float32))
 
 @dataclass(frozen=True)
 class DeviceBatch:
-    """A batch as shards, one for each of this worker's replicas, and as their padded tensors."""
+    """A batch, and the padded tensors of its shard for each of this worker's replicas."""
 
     rows: Batch
-    shards: list[Batch]
     tensors: list[dict[str, Tensor]]
 
 
@@ -107,9 +106,8 @@ class TrainingStep:
         """Shares the rows out among the replicas. It need not wait for the update that runs."""
         rows = self._with_automata(rows)
         count = self._replicas.local_count
-        shards = [rows[index::count] for index in range(count)]
-        arrays = [self._arrays(shard) for shard in shards]
-        return DeviceBatch(rows, shards, self._replicas.to_devices(arrays))
+        arrays = [self._arrays(rows[index::count]) for index in range(count)]
+        return DeviceBatch(rows, self._replicas.to_devices(arrays))
 
     def update(self, batch: DeviceBatch, metrics: Metrics) -> None:
         """Starts one step. An empty batch keeps this worker in step with the others."""
@@ -127,12 +125,12 @@ class TrainingStep:
             with self._replicas.naming_lost_workers():
                 totals, flags, is_finite = self._background.result()
             if totals.non_finite_rows:
-                rest = self._without_non_finite(batch.rows, batch.shards, flags, metrics)
+                rest = self._without_non_finite(batch.rows, flags, metrics)
                 if rest or self._replicas.rank.count > 1:
                     self.update(self.collate(rest), metrics)
             elif is_finite:
                 self._count_update()
-                self._add_to(metrics, totals, batch.shards, flags)
+                self._add_to(metrics, totals, batch.rows, flags)
             elif self._loss_scale.lower():
                 self.update(batch, metrics)
             else:
@@ -142,8 +140,8 @@ class TrainingStep:
         rows = self._with_automata(rows)
         totals, flags = self._traced_score(self._arrays(rows))
         if not totals.non_finite_rows:
-            self._add_to(metrics, totals, [rows], [flags])
-        elif rest := self._without_non_finite(rows, [rows], [flags], metrics):
+            self._add_to(metrics, totals, rows, [flags])
+        elif rest := self._without_non_finite(rows, [flags], metrics):
             self.score(rest, metrics)
 
     def _update(self, shards: Any, seed: Tensor, loss_scale: Tensor, factors: Tensor) -> Any:
@@ -193,28 +191,24 @@ class TrainingStep:
         arrays = collate([row], self.layout)
         return arrays | {k: np.zeros_like(a) for k, a in arrays.items() if k.endswith(":lengths")}
 
-    def _add_to(
-        self, metrics: Metrics, totals: Totals, shards: Sequence[Batch], rows: Sequence[RowFlags]
-    ) -> None:
+    def _add_to(self, metrics: Metrics, totals: Totals, rows: Batch, flags: list[RowFlags]) -> None:
         metrics.add(totals.sums, totals.posterior_sum, float(totals.frames))
-        for row in self._rows_unless(shards, [flags.has_path for flags in rows]):
+        for row in self._rows_unless(rows, [shard.has_path for shard in flags]):
             log.debug("%s has no path through its automaton.", row.title)
             metrics.skips["no path through the automaton"] += 1
 
-    def _without_non_finite(
-        self, batch: Batch, shards: Sequence[Batch], rows: Sequence[RowFlags], metrics: Metrics
-    ) -> Batch:
+    def _without_non_finite(self, rows: Batch, flags: list[RowFlags], metrics: Metrics) -> Batch:
         """Rejects the rows whose loss is not finite, and returns the others."""
-        bad = self._rows_unless(shards, [flags.is_finite for flags in rows])
+        bad = self._rows_unless(rows, [shard.is_finite for shard in flags])
         self._reject(bad, "loss", metrics)
-        return [row for row in batch if not any(row is other for other in bad)]
+        return [row for row in rows if not any(row is other for other in bad)]
 
-    def _rows_unless(self, shards: Sequence[Batch], flags: Sequence[Tensor]) -> Batch:
-        """Returns the rows whose flag is false. Frames that were joined share one flag."""
+    def _rows_unless(self, rows: Batch, flags: Sequence[Tensor]) -> Batch:
+        """Returns the rows whose flag in their shard is false. Joined frames share one flag."""
         return [
             row
-            for shard, shard_flags in zip(shards, map(np.asarray, flags), strict=True)
-            for index, row in enumerate(shard)
+            for shard, shard_flags in enumerate(map(np.asarray, flags))
+            for index, row in enumerate(rows[shard :: len(flags)])
             if not shard_flags[0 if self.layout.joins_frames else index]
         ]
 

@@ -220,7 +220,7 @@ class Trainer:
     # Checkpoints
 
     def _vote(self, has_data: bool) -> _Votes:
-        is_due = time.monotonic() - self._saved_at >= self._settings.saving.every_seconds
+        is_due = time.monotonic() - self._saved_at >= 60 * self._settings.saving.every_minutes
         counts = self._replicas.sum([has_data, is_due, self._inputs.stop.is_set()])
         return _Votes(*map(bool, counts))
 

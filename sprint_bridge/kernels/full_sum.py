@@ -1,6 +1,7 @@
 """The alignments that an automaton allows: their sum (Baum-Welch), and the best (Viterbi)."""
 
 import ctypes
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,40 +51,35 @@ def full_sum(automaton: Automaton, scores: Array) -> tuple[float, Array]:
 
     Without a path the first is infinite and the second is zero.
     """
-    edges = np.ascontiguousarray(automaton.edges, np.int32)
-    costs = np.ascontiguousarray(automaton.costs, np.float32)
-    scores = np.ascontiguousarray(scores, np.float32)
-    frames, classes = scores.shape
-    count = len(costs)
+    scores = contiguous(scores)
     occupancies = np.zeros_like(scores)
-    if not count:
+    if not len(automaton.costs):
         return np.inf, occupancies
-    check_classes(edges, classes)
+    check_classes(automaton.edges, scores.shape[1])
     if np.isnan(scores).any():
         return np.nan, occupancies
     if instruction_set() is None:
-        return reference.full_sum(edges, costs, scores)
-    loss = ctypes.c_double()
-    status = library().sb_full_sum(
-        *(address(edges, [3, count], np.int32), costs.ctypes.data, count, int(edges[:2].max()) + 1),
-        *(scores.ctypes.data, frames, classes, occupancies.ctypes.data, ctypes.byref(loss)),
-    )
-    check_status(status)
-    return loss.value, occupancies
+        return reference.full_sum(automaton.edges, contiguous(automaton.costs), scores)
+    return _run(library().sb_full_sum, automaton, scores, occupancies), occupancies
 
 
 def best_path(automaton: Automaton, costs: Array) -> Array | None:
     """Returns the edge [T] that the cheapest path takes at each frame of costs [T, C], if any."""
-    edges = np.ascontiguousarray(automaton.edges, np.int32)
-    edge_costs = contiguous(automaton.costs)
-    costs = contiguous(costs)
-    check_classes(edges, costs.shape[1])
+    check_classes(automaton.edges, costs.shape[1])
     path = np.empty(len(costs), np.int32)
+    total = _run(library().sb_best_path, automaton, contiguous(costs), path)
+    return path if total < np.inf else None
+
+
+def _run(kernel: Callable[..., int], automaton: Automaton, frames: Array, out: Array) -> float:
+    """Has a kernel fill `out` from `frames` [T, C], and returns its total cost."""
+    edges = np.ascontiguousarray(automaton.edges, np.int32)
+    costs = contiguous(automaton.costs)
+    states = int(edges[:2].max()) + 1
     total = ctypes.c_double()
-    status = library().sb_best_path(
-        *(address(edges, [3, len(edge_costs)], np.int32), edge_costs.ctypes.data, len(edge_costs)),
-        *(int(edges[:2].max()) + 1, costs.ctypes.data, *costs.shape),
-        *(path.ctypes.data, ctypes.byref(total)),
+    status = kernel(
+        *(address(edges, [3, len(costs)], np.int32), costs.ctypes.data, len(costs), states),
+        *(frames.ctypes.data, *frames.shape, out.ctypes.data, ctypes.byref(total)),
     )
     check_status(status)
-    return path if total.value < np.inf else None
+    return total.value

@@ -1,6 +1,7 @@
 """Layers that combine their sources element by element, with broadcasting."""
 
 import ast
+import functools
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from sprint_bridge.graph.shape import Content, Shape, broadcast
 from sprint_bridge.graph.spec import ActivationName, LayerOptions, LayerSpec, Parameter, layer_class
 
 _KINDS = ("add", "average", "sub", "mul", "truediv", "maximum", "minimum", "squared_difference")
+_FUNCTIONS = {"average": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide"}
 _CONFIG_VALUE = re.compile(r"""self\.network\.get_config\(\)\.typed_value\(['"](\w+)['"]\)""")
 _LOGARITHMS = [f"{name}(source(0))" for name in ("safe_log", "tf.log", "tf.math.log")]
 
@@ -53,6 +55,11 @@ class Combine(Elementwise):
         if kind == "average" and all(s.content is Content.PROBABILITIES for s in sources):
             shape = replace(shape, content=Content.PROBABILITIES)
         return options.fill(cls, shape=shape, kind=kind)
+
+    def evaluate(self, sources: Sequence[Any], function_named: Callable[[str], Any]) -> Any:
+        """Computes it with a back end's functions, on `sources` that broadcast."""
+        result = functools.reduce(function_named(_FUNCTIONS.get(self.kind, self.kind)), sources)
+        return result / len(sources) if self.kind == "average" else result
 
 
 @layer_class("eval")

@@ -12,25 +12,12 @@ from sprint_bridge.graph.layers.combination import Combine, Elementwise, Eval
 from sprint_bridge.graph.shape import Shape
 from sprint_bridge.kernels import rows
 
-_KINDS: dict[str, Callable[[Array, Array], Array]] = {
-    "add": np.add,
-    "average": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "truediv": np.divide,
-    "maximum": np.maximum,
-    "minimum": np.minimum,
-    "squared_difference": lambda a, b: np.square(a - b),
-}
+_KINDS = FUNCTIONS | {"squared_difference": lambda a, b: np.square(a - b)}
 
 
 @computes(Combine)
 def combine(spec: Combine, loader: Loader) -> Operation:
-    def compute(sources: list[Array]) -> Array:
-        result = functools.reduce(_KINDS[spec.kind], sources)
-        return result / len(sources) if spec.kind == "average" else result
-
-    return _elementwise(spec, loader, compute)
+    return _elementwise(spec, loader, lambda sources: spec.evaluate(sources, _KINDS.get))
 
 
 @computes(Eval)

@@ -1,8 +1,5 @@
 """Layers that combine their sources element by element."""
 
-import functools
-from collections.abc import Callable
-
 from sprint_bridge.backends.tensorflow.eval_code import BARE_FUNCTIONS, run_eval_code
 from sprint_bridge.backends.tensorflow.framework import Tensor, tf
 from sprint_bridge.backends.tensorflow.layers.dense import activated, function_named
@@ -14,24 +11,12 @@ from sprint_bridge.graph.expression import TF_FUNCTIONS
 from sprint_bridge.graph.layers.combination import Combine, Elementwise, Eval, FreeEval
 from sprint_bridge.graph.shape import Shape, broadcast
 
-_KINDS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
-    "add": tf.add,
-    "average": tf.add,
-    "sub": tf.subtract,
-    "mul": tf.multiply,
-    "truediv": tf.truediv,
-    "maximum": tf.maximum,
-    "minimum": tf.minimum,
-    "squared_difference": tf.math.squared_difference,
-}
-
 
 @computes(Combine)
 def combine(scope: Scope, spec: Combine, x: Value) -> Value:
     shapes = scope.computation.shapes
     tensors = [expanded(scope.layer(n).tensor, shapes[n], spec.shape) for n in scope.node.sources]
-    result = functools.reduce(_KINDS[spec.kind], tensors)
-    return _finished(scope, spec, result / len(tensors) if spec.kind == "average" else result)
+    return _finished(scope, spec, spec.evaluate(tensors, function_named))
 
 
 @computes(Eval)

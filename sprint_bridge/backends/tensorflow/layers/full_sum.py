@@ -5,11 +5,10 @@ from functools import partial
 import numpy as np
 
 from sprint_bridge.arrays import Array
-from sprint_bridge.backends.tensorflow.columns import spread_columns
 from sprint_bridge.backends.tensorflow.framework import Tensor, tf
 from sprint_bridge.backends.tensorflow.layers.registry import computes
 from sprint_bridge.backends.tensorflow.scope import Scope, sum_over_replicas
-from sprint_bridge.backends.tensorflow.value import Value
+from sprint_bridge.backends.tensorflow.value import Value, spread_columns
 from sprint_bridge.data.batching import pad_rows
 from sprint_bridge.graph.layers.full_sum import AccumulateMean, FastBw
 from sprint_bridge.graph.shape import LayerError
