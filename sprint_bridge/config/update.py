@@ -58,6 +58,8 @@ class UpdateSettings:
             defaults["epsilon"] = options.number("optimizer_epsilon", 1e-16, 0)
         if "momentum" in defaults:
             defaults["momentum"] = options.number("momentum", 0.0, 0, 1)
+        elif options.number("momentum", 0.0, 0, 1):
+            raise ConfigError(f"`momentum` cannot be combined with the rule `{name}`; remove one.")
         settings = options.fill(
             cls,
             rule=name,
@@ -93,7 +95,7 @@ def _from_flags(options: Options) -> dict[str, Any]:
         value = options.structure(flag)
         if flag == "rmsprop" and isinstance(value, float) and value:
             return {"class": flag, "decay": value}
-        if not isinstance(value, float) and options.flag(flag):
+        if value != 0 and options.flag(flag):
             if momentum and flag != "rmsprop":
                 raise ConfigError(f"`momentum` cannot be combined with `{flag}`; remove one.")
             return {"class": "kerasnadam" if flag == "nadam" else flag}

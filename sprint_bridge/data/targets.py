@@ -13,6 +13,7 @@ from sprint_bridge.data.spelling import Speller
 from sprint_bridge.errors import ConfigError, SegmentError
 from sprint_bridge.language.vocabulary import read_vocabulary
 
+STREAMS_OF_RASR = ("data", "classes", "orth", "speaker_name", "speaker_gender")
 GENDERS = ("male", "female", "unknown")
 TOO_LONG_TRANSCRIPT = "transcript too long"
 _SOFT_KEYS = ("classes:frames", "classes:labels", "classes:weights")

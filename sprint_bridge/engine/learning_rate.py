@@ -1,5 +1,6 @@
 """Each epoch's learning rate, by RETURNN's rules. Needs no TensorFlow."""
 
+import re
 import statistics
 
 from sprint_bridge.config.update import RateSettings
@@ -37,7 +38,7 @@ def learning_rate(settings: RateSettings, history: History, epoch: int, pretrain
 
 def check_measure(settings: RateSettings, scores: dict[str, float]) -> None:
     """Refuses a measure whose set or kind is never scored. One of a layer that is not there yet, or
-    any more, is left to RETURNN's rule, on which published configs rely."""
+    any more, has a stand-in, on which published configs rely."""
     measure = settings.error_measure
     used = error_key(settings, scores)
     is_found = used and used.removesuffix("_output") == measure.removesuffix("_output")
@@ -46,19 +47,24 @@ def check_measure(settings: RateSettings, scores: dict[str, float]) -> None:
             f"`learning_rate_control_error_measure` is `{measure}`, but the scores are "
             f"{', '.join(scores)}."
         )
-        if not any(key.split("_")[:2] == measure.split("_")[:2] for key in scores):
+        if not any(_without_layer(key) == _without_layer(measure) for key in scores):
             raise ConfigError(f"{problem} Name one of them; this epoch's training is kept.")
         log.warning("%s Using `%s`.", problem, used)
 
 
 def error_key(settings: RateSettings, scores: dict[str, float]) -> str | None:
     wanted = [settings.error_measure, f"{settings.error_measure}_output"]
-    wanted += [settings.error_measure.removesuffix("_output"), "dev_score", "dev_score_output"]
+    wanted += [_without_layer(settings.error_measure), "dev_score", "dev_score_output"]
     for prefix in ("dev_score", "dev_"):
         wanted += sorted(key for key in scores if key.startswith(prefix))
     wanted += ["train_score", "train_score_output"]
     wanted += sorted(key for key in scores if key.startswith("train_score"))
     return next((key for key in wanted if key in scores), None)
+
+
+def _without_layer(key: str) -> str:
+    """Returns a score's set and kind, which are its whole key in a network with one loss."""
+    return re.sub(r"(_score|_error)_.*", r"\1", key)
 
 
 def _change(

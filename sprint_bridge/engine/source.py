@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.data.dataset import Dataset
 from sprint_bridge.data.preprocessing import check_input_dim
+from sprint_bridge.data.targets import STREAMS_OF_RASR
 from sprint_bridge.errors import ConfigError, some_of
 from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.graph import Graph
-
-_STREAMS_OF_RASR = ("data", "classes", "orth", "speaker_name", "speaker_gender")
 
 
 @dataclass(frozen=True)
@@ -49,10 +48,10 @@ class DataSource:
                 "The network shortens time, but RASR's criteria need one output a frame. Train it "
                 "by `ce` with `subsample_alignment` (`rasr-config train`), or by `fast_bw`."
             )
-        others = computation.inputs.keys() - set(_STREAMS_OF_RASR)
+        others = computation.inputs.keys() - set(STREAMS_OF_RASR)
         if others and self.input_dim and settings.transform is None:
             raise ConfigError(
                 f"The network reads `{min(others)}`, but RASR sends only "
-                f"{', '.join(_STREAMS_OF_RASR)}. Add it by a `segment_transform`, or run "
+                f"{', '.join(STREAMS_OF_RASR)}. Add it by a `segment_transform`, or run "
                 "`sprint-bridge train` on a `MetaDataset`."
             )

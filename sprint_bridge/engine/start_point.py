@@ -64,14 +64,19 @@ def find_start_point(settings: LoadSettings, rank: WorkerRank) -> StartPoint:
 
 
 def _from_other_model(settings: LoadSettings) -> StartPoint:
-    if settings.import_for_first_epoch:
-        path = named_checkpoint(settings.import_for_first_epoch, _IMPORT)
-        return StartPoint(1, open_checkpoint(path, training_state=False), path, _IMPORT)
-    if not settings.load and settings.start_epoch > 1:
+    if settings.start_epoch > 1 and settings.load:
+        raise ConfigError(
+            f"`start_epoch` is {settings.start_epoch}, but beside `load` it would start epoch 1. "
+            f"Replace it by `load_epoch = {settings.start_epoch - 1}`, or set it to 1."
+        )
+    if settings.start_epoch > 1:
         raise ConfigError(
             f"`start_epoch` is {settings.start_epoch}, but there is no checkpoint of the epoch "
             "before. Check `model`, or leave `start_epoch` out."
         )
+    if settings.import_for_first_epoch:
+        path = named_checkpoint(settings.import_for_first_epoch, _IMPORT)
+        return StartPoint(1, open_checkpoint(path, training_state=False), path, _IMPORT)
     if not settings.load:
         return StartPoint()
     path = named_checkpoint(settings.load, "load")

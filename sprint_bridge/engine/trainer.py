@@ -150,7 +150,7 @@ class Trainer:
         """Scores the loaded epoch if its job ended before that, as RETURNN's can."""
         record = self._history.get(self._epoch - 1)
         for name in self._inputs.evaluation_sets:
-            if record and not any(key.startswith(name) for key in record.scores):
+            if record and not any(key.startswith(f"{name}_score") for key in record.scores):
                 metrics = self._evaluator.score(self._model, name, self._epoch - 1, Metrics())
                 record.scores |= metrics.scores(name)
 

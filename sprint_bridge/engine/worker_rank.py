@@ -34,6 +34,11 @@ def find_worker_rank(settings: DeviceSettings) -> WorkerRank:
             return WorkerRank(
                 sum(tasks[: int(os.environ["SLURM_NODEID"])]) + local, sum(tasks), local
             )
+        if settings.distributed and "SLURM_STEP_NUM_TASKS" not in os.environ:
+            raise ConfigError(
+                "`distributed` is set, but there are no workers to join. Start them by `srun`, "
+                "give each a TF_CONFIG, or leave `distributed` out to train alone."
+            )
         return WorkerRank()
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise ConfigError(

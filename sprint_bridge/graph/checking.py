@@ -2,7 +2,8 @@
 
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.data.batching import Batcher
-from sprint_bridge.errors import ConfigError
+from sprint_bridge.data.targets import STREAMS_OF_RASR
+from sprint_bridge.errors import ConfigError, did_you_mean
 from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.demands import batch_layout
 from sprint_bridge.graph.returnn_weights import to_returnn
@@ -15,15 +16,25 @@ def check_stages(
 ) -> Computation:
     """Checks each network from `first_epoch` to the last, and returns the last."""
     computation = _checked(stages, settings, first_epoch, probe)
+    streams = _used_streams(computation)
     for epoch in range(first_epoch + 1, settings.loading.last_epoch + 1):
         try:
             if stages.graph(epoch) != computation.graph or stages.overrides(epoch):
                 computation = _checked(stages, settings, epoch, probe)
+                streams |= _used_streams(computation)
         except ConfigError as error:
             raise ConfigError(f"In the network of epoch {epoch}: {error}") from error
         if not stages.may_change_after(epoch):
             break
+    for key in sorted(settings.vocabularies.keys() - streams - settings.network.streams.keys()):
+        hint = did_you_mean(str(key), streams)
+        raise ConfigError(f"`target_vocab` names `{key}`, which is no input or target.{hint}")
     return computation
+
+
+def _used_streams(computation: Computation) -> set[str]:
+    """RASR's count as used, so that one config serves with several losses."""
+    return {*STREAMS_OF_RASR, *(need.key for need in batch_layout(computation).needs)}
 
 
 def _checked(stages: NetworkStages, settings: Settings, epoch: int, probe: Probe) -> Computation:

@@ -14,7 +14,7 @@ from sprint_bridge.backends.tensorflow.framework import tf
 from sprint_bridge.config.checkpoints import Cleanup
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.engine.cleanup import epochs_to_keep
-from sprint_bridge.engine.learning_rate import learning_rate
+from sprint_bridge.engine.learning_rate import check_measure, error_key, learning_rate
 from sprint_bridge.engine.metrics import Metrics
 from sprint_bridge.engine.optimizer import Optimizer
 from sprint_bridge.errors import ConfigError, DataError
@@ -77,11 +77,29 @@ def test_an_error_measure_that_names_nothing_is_refused_and_the_epoch_is_kept(de
     assert api.train(config, options="learning_rate_control_error_measure:train_error_output")
 
 
+def test_an_error_measure_keeps_its_set_and_kind_where_one_loss_leaves_the_layer_unnamed():
+    def rates(measure):
+        options = {"learning_rate_control_error_measure": measure}
+        return Settings(options | {"learning_rate_control": "newbob"}).rates
+
+    scores = dict.fromkeys(("dev_score", "dev_error", "dev_other_score", "dev_other_error"), 1.0)
+    assert error_key(rates("dev_error_ctc"), scores) == "dev_error"
+    assert error_key(rates("dev_other_score_ctc"), scores) == "dev_other_score"
+    with pytest.raises(ConfigError, match="`dev_other_eror`, but the scores are"):
+        check_measure(rates("dev_other_eror"), scores)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"device": "gpu"}, "asks for a GPU, but TensorFlow finds none"),
         ({"start_epoch": 2}, "no checkpoint of the epoch before"),
+        ({"start_epoch": 2, "import_model_train_epoch1": "a.h5"}, "no checkpoint of the epoch"),
+        ({"start_epoch": 3, "load": "a.h5"}, "Replace it by `load_epoch = 2`"),
+        ({"distributed": True}, "no workers to join"),
+        ({"optimizer": "sgd", "momentum": 0.9}, "`momentum` cannot be combined"),
+        ({"optimizer": None, "adagrad": 0.1}, "`adagrad` .* must be true or false"),
+        ({"target_vocab": {"ort": ["a", "b"]}}, "names `ort`, .* Did you mean `orth`"),
         ({"max_seq_length": {"clases": 9}}, "names `clases`, which is no input or target"),
         ({"gradient_clipp": 1}, "Did you mean `gradient_clip`"),
         ({"dev_fraction": 1e-9, "learning_rate_control": "newbob"}, "cannot steer"),
@@ -331,7 +349,8 @@ def test_training_goes_on_from_returnns_checkpoint_and_fills_in_its_dev_score():
     for path in REFERENCE.glob("returnn.003.*"):
         shutil.copy(path, ".")
     Path("rates").write_text(
-        "{3: EpochData(learningRate=0.0, error={'train_score': np.float32(2)})}"
+        "{3: EpochData(learningRate=0.0, error="
+        "{'train_score': np.float32(2), 'devtrain_score': 2})}"
     )
     sizes = {"num_inputs": cases.INPUTS, "num_outputs": cases.CLASSES, "train": "never-opened.hdf"}
     config = write_config(

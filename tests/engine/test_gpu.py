@@ -174,7 +174,8 @@ def test_the_self_check_passes_on_two_devices_and_finds_a_planted_error():
     code = """
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.engine import objective
-from sprint_bridge.diagnostics.self_check import compare, set_up
+from sprint_bridge.diagnostics.self_check import compare
+from sprint_bridge.backends.tensorflow.devices import set_up
 placement = set_up(Settings({"device": "cpu:0,cpu:1"}).device)
 print(next(compare("full sum", placement)).agrees)
 objective.sum_over_replicas = lambda tensors: tensors
