@@ -58,11 +58,11 @@ class ChildCommand:
             raise options.wrong(executable_key, "the path of a RASR tool")
         executable, *first_arguments = (file_name(str(word)) for word in words)
         return cls(
-            executable,
-            _arguments(options.get("sprintConfigStr", ""), options),
-            options.number("timeout_seconds", cls.timeout_seconds, 0.1, 1e6),
-            options.integer("max_restarts", cls.max_restarts, 0),
-            tuple(first_arguments),
+            executable=executable,
+            arguments=_arguments(options.get("sprintConfigStr", ""), options),
+            timeout_seconds=options.number("timeout_seconds", cls.timeout_seconds, 0.1, 1e6),
+            max_restarts=options.integer("max_restarts", cls.max_restarts, 0),
+            first_arguments=tuple(first_arguments),
         )
 
 
@@ -115,9 +115,9 @@ class PoolSettings:
     def read(cls, values: Mapping[str, Any]) -> "PoolSettings":
         options = Options(values, "`sprint_opts`")
         settings = cls(
-            ChildCommand.read(options, "sprintExecPath"),
-            options.integer("numInstances", 1, 1),
-            options.integer("minPythonControlVersion", 2),
+            command=ChildCommand.read(options, "sprintExecPath"),
+            instances=options.integer("numInstances", 1, 1),
+            min_control_version=options.integer("minPythonControlVersion", 2),
         )
         options.section("sprintControlConfig").refuse_unread(harmless=("verbose",))
         # A child always takes its segments from us, which is all that this option switches on.

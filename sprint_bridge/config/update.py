@@ -107,8 +107,8 @@ class RateSettings:
     """How each epoch's learning rate is found."""
 
     initial: float
-    schedule: Mapping[int, float]
-    pretrain_rate: float | None  # None if pretraining follows the schedule and the control too
+    listed: Mapping[int, float]  # by epoch
+    pretrain_rate: float | None  # None if pretraining follows the list and the control too
     control: str
     decay: Callable[[float], float]
     growth: Callable[[float], float]
@@ -122,7 +122,7 @@ class RateSettings:
     min_epochs_per_rate: int = option("learning_rate_control_min_num_epochs_per_new_lr", 0)
     divide_by_old: bool = option("newbob_relative_error_div_by_old", False)
     relative_to_rate: bool = option("learning_rate_control_relative_error_relative_lr", False)
-    is_fixed: bool = False  # A stage's own rate wins over file, schedule and control.
+    is_fixed: bool = False  # A stage's own rate wins over file, list and control.
 
     @classmethod
     def read(cls, options: Options) -> "RateSettings":
@@ -139,7 +139,7 @@ class RateSettings:
         return options.fill(
             cls,
             initial=initial,
-            schedule=_schedule(options),
+            listed=_listed_rates(options),
             pretrain_rate=pretrain_rate,
             control=control,
             decay=_rate_change(options, "learning_rate_decay", 0.5),
@@ -152,7 +152,7 @@ class RateSettings:
         )
 
 
-def _schedule(options: Options) -> dict[int, float]:
+def _listed_rates(options: Options) -> dict[int, float]:
     by_epoch = options.structure("learning_rates")
     if not isinstance(by_epoch, Mapping):
         by_epoch = dict(enumerate(options.items("learning_rates"), 1))

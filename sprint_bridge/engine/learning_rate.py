@@ -17,9 +17,9 @@ def learning_rate(settings: RateSettings, history: History, epoch: int, pretrain
         return history[epoch].learning_rate
     if pretrain and settings.pretrain_rate is not None and epoch <= pretrain + 1:
         return settings.pretrain_rate if epoch <= pretrain else settings.initial
-    if epoch in settings.schedule:
-        return settings.schedule[epoch]
-    rates = dict(settings.schedule) | {e: record.learning_rate for e, record in history.items()}
+    if epoch in settings.listed:
+        return settings.listed[epoch]
+    rates = dict(settings.listed) | {e: record.learning_rate for e, record in history.items()}
     earlier = sorted(e for e in rates if e < epoch)
     if not earlier:
         return settings.initial

@@ -214,9 +214,5 @@ class Optimizer:
         elif rule == "adagrad":
             ops.ResourceApplyAdagrad(accum=slots[0], **common)
         else:
-            named = {
-                "rho": given["decay"],
-                "momentum": given["momentum"],
-                "epsilon": given["epsilon"],
-            }
+            named = {"rho" if key == "decay" else key: value for key, value in given.items()}
             ops.ResourceApplyRMSProp(ms=slots[0], mom=slots[1], **named, **common)

@@ -30,10 +30,9 @@ class Preparation:
         self._settings = settings
         self._computation = computation
         self._alignments = alignments
-        layout = batch_layout(computation)
-        self._takes_whole_segments = layout.whole_segments
+        self._layout = batch_layout(computation)
         self._make_targets = TargetMaker(
-            layout.needs,
+            self._layout.needs,
             computation.graph.vocabularies,
             speakers,
             settings.data.subsample_alignment,
@@ -63,6 +62,6 @@ class Preparation:
     def _longest_row(self, segment: Segment, training: bool) -> int:
         data = self._settings.data
         chunking = (data.train_batches if training else data.eval_batches).chunking
-        if chunking is None or self._takes_whole_segments:
+        if chunking is None or self._layout.whole_segments:
             return segment.frames
         return min(segment.frames, chunking.size_frames)

@@ -40,9 +40,13 @@ class Schedule:
 
     @classmethod
     def of(cls, settings: Settings, start: StartPoint) -> "Schedule":
-        epochs = range(start.epoch, settings.loading.last_epoch + 1)
-        rank = find_worker_rank(settings.device)
-        return cls(epochs, start.cursor, settings.order, settings.data.dev_fraction, rank)
+        return cls(
+            epochs=range(start.epoch, settings.loading.last_epoch + 1),
+            cursor=start.cursor,
+            order=settings.order,
+            dev_fraction=settings.data.dev_fraction,
+            rank=find_worker_rank(settings.device),
+        )
 
     @property
     def is_empty(self) -> bool:

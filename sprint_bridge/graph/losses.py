@@ -53,11 +53,11 @@ class Loss:
             else:
                 options[key] = given.number(key, default, *_RANGES.get(key, ()))
         loss = cls(
-            kind,
-            layer.text("target") if kind in _WITH_TARGET else None,
-            layer.number("loss_scale", 1.0) * given.number("scale", 1.0),
-            given.flag("use_normalized_loss"),
-            options,
+            kind=kind,
+            target=layer.text("target") if kind in _WITH_TARGET else None,
+            scale=layer.number("loss_scale", 1.0) * given.number("scale", 1.0),
+            normalised=given.flag("use_normalized_loss"),
+            options=options,
         )
         if kind == "ctc":
             given.section("ctc_opts").refuse_unread(harmless=("ignore_longer_outputs_than_inputs",))

@@ -134,10 +134,8 @@ class Shape:
     def missing_axes(self, wider: "Shape") -> list[int]:
         """Returns, ascending, where axes of size 1 let this broadcast against `wider`."""
         missing = wider.rank - self.rank
-        if missing and self.time_axis is None and wider.time_axis is not None:
-            in_front = [wider.time_axis]
-        else:
-            in_front = []
+        lacks_time = missing and self.time_axis is None
+        in_front = [wider.time_axis] if lacks_time and wider.time_axis else []
         before_features = range(wider.rank - 1 - missing + len(in_front), wider.rank - 1)
         return sorted([*in_front, *before_features])
 

@@ -48,7 +48,7 @@ def test_every_syntax_however_saved(syntax, saved_as):
     assert (settings.loading.model, settings.loading.last_epoch) == ("möd el", 7)
     assert settings.data.train_batches.chunking == Chunking(50, 25)
     assert settings.data.train_batches.shuffle
-    assert settings.rates.schedule == {1: 0.1, 2: 0.2}
+    assert settings.rates.listed == {1: 0.1, 2: 0.2}
 
 
 def test_overrides_get_the_options_type():
@@ -58,7 +58,7 @@ def test_overrides_get_the_options_type():
     settings = from_text(SYNTAXES["python"], options)
     assert (settings.loading.last_epoch, settings.loading.model) == (9, "a:b")
     assert not settings.data.train_batches.shuffle
-    assert settings.rates.schedule == {1: 0.5, 2: 0.25}
+    assert settings.rates.listed == {1: 0.5, 2: 0.25}
     assert settings.update.rule == "adam"
 
 
