@@ -12,6 +12,7 @@ from sprint_bridge.corpus.problems import Problems
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.formats.rasr_config import SCALE_KEYS
 from sprint_bridge.formats.system import SEARCH_CONFIG
+from sprint_bridge.language.lexicon import read_lexicon
 from sprint_bridge.limits import MAX_TEXT_BYTES
 from sprint_bridge.rasr.templates import Template
 from sprint_bridge.scoring.model import AcousticModel
@@ -55,6 +56,11 @@ def system_template(model: AcousticModel, paths: dict[str, Path], output: Path) 
         config.set("*.tree-builder-type", "ctc")
         config.set("*.allow-label-loop", "false")  # The transition model has the loops.
         config.set("*.allow-blank-loop", "false")
+        # The blank is no silence to RASR, and would pay the word penalty.
+        blank = read_lexicon(search.lexicon).special_phonemes["blank"]
+        config.set("*.acoustic-model.tdp.tying-type", "global-and-nonword")
+        config.set("*.acoustic-model.tdp.nonword-phones", blank)
+        config.set("*.acoustic-model.tdp.nonword-0.exit", 0)
     return template
 
 

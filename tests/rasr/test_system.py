@@ -87,7 +87,7 @@ def configure(**given):
 @needs_rasr
 @pytest.mark.parametrize(
     ("topology", "suffix", "word_penalty"),
-    [("hmm", "wav", 0), ("hmm", "flac", 150), ("ctc", "flac", 0), ("ctc", "wav", 45)],
+    [("hmm", "wav", 0), ("hmm", "flac", 150), ("ctc", "flac", 0), ("ctc", "wav", 60)],
 )
 def test_rasr_hears_what_we_hear(topology, suffix, word_penalty):
     write_system(topology, word_penalty)
