@@ -159,18 +159,21 @@ def test_counting_a_prior_needs_neither_checkpoint_nor_tensorflow(dev_set):
     assert np.loadtxt("p")[task.SILENCE] == pytest.approx(math.log(np.mean(labels == task.SILENCE)))
 
 
-def test_tune_on_onnx_in_a_flow_with_a_subnetwork_and_a_relative_bundle(rasr, trained, dev_set):
+def test_tune_on_onnx_in_a_flow_with_a_subnetwork_and_a_relative_bundle(
+    rasr, trained, dev_set, tmp_path_factory
+):
     model = api.AcousticModel(trained)
     api.priors(model, output="prior.xml")
     api.export(model, "am.onnx")
-    Path("parts").mkdir()
-    shutil.copy(dev_set["features"], "parts/1.cache")
-    Path("parts/all.bundle").write_text("1.cache\n")
+    parts = tmp_path_factory.mktemp("parts")  # The working folder has a blank, which RASR splits.
+    shutil.copy(dev_set["features"], parts / "1.cache")
+    (parts / "all.bundle").write_text("1.cache\n")
     given = {"model": trained, "prior": "prior.xml", "onnx": "am.onnx", "lm_scale": 150}
-    own = rasr.run("recognize-onnx", "dev", features="parts/all.bundle", **given).stdout
+    own = rasr.run("recognize-onnx", "dev", features=parts / "all.bundle", **given).stdout
     Path("own.log").write_text(own)
     flow = Path("onnx.flow").read_text()
-    Path("onnx.flow").write_text(flow.replace('filter="onnx-forward"', 'filter="inner"'))
+    outer = flow.replace('to="model"', 'to="model:in"').replace('m="model"', 'm="model:features"')
+    Path("onnx.flow").write_text(outer.replace('filter="onnx-forward"', 'filter="inner"'))
     inner = flow.replace('<node name="features" filter="generic-cache" id="$(id)"/>', "")
     inner = inner.replace("<out ", '<in name="in"/><out ').replace(
         'from="features"', 'from="net:in"'
