@@ -81,6 +81,10 @@ class Spellings:
         signs = [sign for sign in _SOMETIMES_LETTERS + "'" if edges[sign] <= least]
         self._punctuation = _NEVER_LETTERS + "".join(signs)
 
+    @property
+    def has_phrases(self) -> bool:
+        return self._most_parts > 1
+
     def candidates(self, spelling: str) -> list[str]:
         """Returns the words that fit best. POLISH has two if Polish and polish are known."""
         if spelling in self._exact:

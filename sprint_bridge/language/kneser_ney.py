@@ -1,0 +1,102 @@
+"""Language models from text."""
+
+import functools
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from sprint_bridge.errors import ConfigError, DataError
+from sprint_bridge.kernels.search import MAX_ORDER
+from sprint_bridge.language.arpa import (
+    LOG_ZERO,
+    SENTENCE_BEGIN,
+    SENTENCE_END,
+    NgramModel,
+    ngram_type,
+)
+from sprint_bridge.language.ngram_tree import BEGIN, END, estimate_tree, joined
+from sprint_bridge.language.spelling import Spellings
+from sprint_bridge.text import read_text
+
+_BOUNDARIES = (SENTENCE_BEGIN, SENTENCE_END)
+_TRIED_ORDERS = (1, 2, 3, 4)
+_LEAST_GAIN = 0.01  # of perplexity, for which a higher order is worth its size
+
+
+def read_sentences(path: Path, spellings: Spellings) -> Iterator[list[str]]:
+    """Yields each line's words as the lexicon spells them. Unknown words stay as they are."""
+    text = read_text(path, "text for the language model")
+    if "\0" in text or "\\1-grams:" in text:
+        raise DataError(f"{path} is no text with one sentence a line. An ARPA file goes to --lm.")
+    words_of = functools.cache(spellings.words_of)
+    for line in text.split("\n"):
+        # Looking each spelling up once is much quicker, but would miss words that hold spaces.
+        parts = [line] if spellings.has_phrases else line.split()
+        if words := [word for part in parts for word in words_of(part)]:
+            yield words
+
+
+def kneser_ney(
+    sentences: Iterable[Sequence[str]], order: int, vocabulary: Iterable[str] = ()
+) -> NgramModel:
+    """Returns the interpolated model. Tokens of `vocabulary` that the text lacks get a share."""
+    if not 1 <= order <= MAX_ORDER:
+        raise ConfigError(f"--lm-order is {order}, but must be between 1 and {MAX_ORDER}.")
+    numbers = _numbered(vocabulary)
+    text = joined(_as_numbers(sentences, numbers))
+    if not (text > END).any():
+        raise DataError("The text for the language model has no words.")
+    tree = estimate_tree(text, len(numbers), order)
+    ngrams = []
+    tokens = np.zeros((1, 0), np.int32)
+    first_context = 0
+    for length, (start, end) in enumerate(itertools.pairwise(tree.starts), 1):
+        contexts, last = np.divmod(tree.keys[start:end], tree.size)
+        tokens = np.column_stack([tokens[contexts - first_context], last.astype(np.int32)])
+        first_context = start
+        rows = np.empty(end - start, ngram_type(length))
+        rows["tokens"] = tokens
+        rows["log_probability"] = tree.log_probabilities[start:end]
+        rows["log_backoff"] = tree.log_backoffs[start:end]
+        ngrams.append(rows)
+    ngrams[0]["log_probability"][BEGIN] = LOG_ZERO
+    return NgramModel(list(numbers), ngrams)
+
+
+def best_order(
+    sentences: Iterable[Sequence[str]],
+    held_out: Iterable[Sequence[str]],
+    vocabulary: Iterable[str] = (),
+) -> int:
+    """Returns the order with the least perplexity on the held-out tokens that the model knows."""
+    numbers = _numbered(vocabulary)
+    text = joined(_as_numbers(sentences, numbers))
+    known = joined([numbers[t] for t in sentence if t in numbers] for sentence in held_out)
+    perplexities = {}
+    for order in _TRIED_ORDERS:
+        tree = estimate_tree(text, len(numbers), order)
+        positions = np.flatnonzero(known == BEGIN)
+        states = tree.first_states(len(positions))
+        total = 0.0
+        while len(positions):
+            positions = positions + 1
+            scores, states = tree.advance(states, known[positions])
+            total += float(scores.sum())
+            states = states[known[positions] != END]
+            positions = positions[known[positions] != END]
+        perplexities[order] = 10 ** (-total / np.count_nonzero(known != BEGIN))
+    enough = min(perplexities.values()) * (1 + _LEAST_GAIN)
+    return next(order for order, perplexity in perplexities.items() if perplexity <= enough)
+
+
+def _numbered(vocabulary: Iterable[str]) -> dict[str, int]:
+    tokens = dict.fromkeys([*_BOUNDARIES, *vocabulary])
+    return {token: number for number, token in enumerate(tokens)}
+
+
+def _as_numbers(sentences: Iterable[Sequence[str]], numbers: dict[str, int]) -> Iterator[list[int]]:
+    """Adds new tokens to `numbers`. A text may have marked its sentences' boundaries itself."""
+    for sentence in sentences:
+        yield [numbers.setdefault(t, len(numbers)) for t in sentence if t not in _BOUNDARIES]
