@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from sprint_bridge.tasks.forwarding import forward as forward
     from sprint_bridge.tasks.info import info as info
     from sprint_bridge.tasks.priors import priors as priors
+    from sprint_bridge.tasks.pronunciations import pronounce as pronounce
     from sprint_bridge.tasks.rasr_config import rasr_config as rasr_config
     from sprint_bridge.tasks.training import train as train
     from sprint_bridge.tasks.tuning import tune as tune
@@ -46,6 +47,7 @@ _MODULES = {
     "forward": "tasks.forwarding",
     "info": "tasks.info",
     "priors": "tasks.priors",
+    "pronounce": "tasks.pronunciations",
     "rasr_config": "tasks.rasr_config",
     "serve": "server.serving",
     "train": "tasks.training",

@@ -18,6 +18,7 @@ SEARCH_CONFIG = "search.config"
 PRIOR = "prior.xml"
 LEXICON = "lexicon.xml"
 LM = "lm.arpa"
+PRONOUNCER = "pronouncing.npz"  # only if the lexicon is large enough to learn from
 COMPILED = "compiled"  # the search's tree and n-grams, which it can make again
 
 

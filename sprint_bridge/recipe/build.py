@@ -15,6 +15,7 @@ from sprint_bridge.recipe.assembly import AssemblyStage
 from sprint_bridge.recipe.data_files import DataStage
 from sprint_bridge.recipe.decoding import DevStage
 from sprint_bridge.recipe.features import FeatureStage
+from sprint_bridge.recipe.guesses import GUESSES
 from sprint_bridge.recipe.model_config import NetworkSource, check_own_network
 from sprint_bridge.recipe.networks import Sizes, blstm_network, flat_start_network
 from sprint_bridge.recipe.plan import Plan, StageReport
@@ -52,7 +53,7 @@ def build(
         lm: an ARPA language model; by default the unigram model of the training transcripts.
         topology, labels: `hmm` or `ctc`; `phonemes`, or for CTC `characters`.
         model: a Python config whose `network` replaces the BLSTM.
-        skip_unknown: whether to leave out training segments with words that the lexicon lacks.
+        skip_unknown: whether to leave out training segments with unknown words, or to guess those.
         jobs: how many threads compute features and search; by default one for each core.
     """
     ensure_logging()
@@ -64,6 +65,7 @@ def build(
         lexicon=Path(lexicon) if lexicon else None,
         lm=Path(lm) if lm else None,
         audio_dir=os.fspath(audio_dir or ""),
+        guesses=Path(output, "data", GUESSES),
     )
     task = read_task(sources, labels == "characters", skip_unknown)
     plan = Plan(Path(output).absolute(), max(jobs or cpu_threads(), 1))

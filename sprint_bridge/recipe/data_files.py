@@ -45,6 +45,7 @@ class DataStage(Stage[DataFiles]):
             segments = list(map(_segment, part.segment_names, part.utterances))
             write_corpus(space.folder / f"{part.name}.corpus.xml", segments)
         write_arpa(result.lm, task.lm)
+        warnings = task.guesses.write(space.folder) if task.guesses else []
         words = {
             word: [_symbols(spoken, self.is_ctc) for spoken in pronunciations]
             for word, pronunciations in task.words.items()
@@ -60,9 +61,13 @@ class DataStage(Stage[DataFiles]):
         lexicons = {result.train_lexicon: (trained, {}), result.lexicon: (searched, task.tokens)}
         for path, (listed, tokens) in lexicons.items():
             write_file(path, bliss_lexicon(inventory, listed, tokens, pause, not self.is_ctc))
-        warning = f"Never recognised, as training lacks one of their sounds: {some_of(unheard)}."
+        if unheard:
+            listed_words = some_of(unheard)
+            warnings += [
+                f"Never recognised, as training lacks one of their sounds: {listed_words}."
+            ]
         summary = f"{len(searched):,} words, a language model of order {task.lm.order}"
-        return Outcome(summary, [warning] if unheard else [])
+        return Outcome(summary, warnings)
 
 
 def _symbols(phonemes: Sequence[str], is_ctc: bool) -> tuple[str, ...]:

@@ -28,6 +28,7 @@ from sprint_bridge.language.spelling import Spellings, is_marker, letters, words
 from sprint_bridge.language.tokens import own_tokens, tokens_in_model
 from sprint_bridge.limits import MAX_FULL_SUM_PAIRS
 from sprint_bridge.log import log
+from sprint_bridge.recipe.guesses import Guesses, guess_unknown
 
 _SHORTEST_SECONDS = 0.05
 _NO_WORDS = dict.fromkeys((SENTENCE_BEGIN, SENTENCE_END, SILENCE, BLANK, "!SIL", "<sil>"), "")
@@ -45,6 +46,7 @@ class Sources:
     lexicon: Path | None
     lm: Path | None
     audio_dir: str
+    guesses: Path | None = None  # the list of an earlier run, which the user may have corrected
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,7 @@ class Task:
     lm: NgramModel = field(compare=False)
     # What the language model sees of each word that can be recognised: no, one or several tokens.
     tokens: dict[str, tuple[str, ...]]
+    guesses: Guesses | None  # None if words are spelt by their characters
 
     @property
     def sample_rate(self) -> int:
@@ -103,6 +106,14 @@ def read_task(sources: Sources, by_characters: bool, skip_unknown: bool) -> Task
         if _CONTROL_CHARACTER.search("".join(itertools.chain([word], *pronunciations))):
             problems.add("Words or phonemes with control characters", repr(word))
     spellings = Spellings(lexicon.words, _NO_WORDS | lexicon.aliases)
+    guesses = None
+    if lexicon.words and not by_characters:
+        texts = [] if skip_unknown else [utterance.text for utterance in train]
+        unknown = [one for text in texts for one, words in spellings.matches(text) if not words]
+        guesses = guess_unknown(unknown, lexicon, sources.guesses, problems)
+        if unknown:
+            lexicon = replace(lexicon, words=lexicon.words | guesses.words)
+            spellings = Spellings(lexicon.words, _NO_WORDS | lexicon.aliases)
     train_words = _transcripts(train, spellings, lexicon, problems)
     dev_words = _transcripts(dev, spellings, lexicon, problems)
     train_words = _trainable(train_words, lexicon, skip_unknown, problems)
@@ -125,6 +136,7 @@ def read_task(sources: Sources, by_characters: bool, skip_unknown: bool) -> Task
         words=lexicon.words,
         lm=lm or _unigram_model(train_part, tokens),
         tokens=tokens,
+        guesses=guesses,
     )
 
 
