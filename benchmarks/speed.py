@@ -1,17 +1,20 @@
-"""Scoring against ONNX Runtime, and a training step against PyTorch and Keras."""
+"""Scoring against ONNX Runtime and CTranslate2, and a training step against PyTorch and Keras."""
 
 import argparse
 import os
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from benchmarks import scoring, training
+from benchmarks import encoders, scoring, training
 
 # Each part takes a folder, a number of threads and a number of rounds.
 PARTS: dict[str, tuple[Callable[[Path, int, int], None], tuple[int, ...]]] = {
     "blstm-scoring": (scoring.compare_blstm, (1, 2)),
     "conformer-scoring": (scoring.compare_conformer, (1, 2)),
+    "whisper": (partial(encoders.compare, encoders.WHISPER), (1, 2)),
+    "wav2vec2": (partial(encoders.compare, encoders.WAV2VEC2), (1, 2)),
     "growth": (scoring.show_growth, (2,)),
     "blstm-training": (training.compare_blstm, (2,)),
     "conformer-training": (training.compare_conformer, (2,)),
@@ -20,7 +23,7 @@ PARTS: dict[str, tuple[Callable[[Path, int, int], None], tuple[int, ...]]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=PARTS)
+    parser.add_argument("--only", choices=PARTS, nargs="+")
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--keep", type=Path, help="a folder that keeps the models between runs")
     given = parser.parse_args()
@@ -28,7 +31,7 @@ def main() -> None:
         del os.environ[key]
     with tempfile.TemporaryDirectory() as temporary:
         (folder := given.keep or Path(temporary)).mkdir(exist_ok=True)
-        for part in [given.only] if given.only else PARTS:
+        for part in given.only or PARTS:
             measure, thread_counts = PARTS[part]
             for threads in thread_counts:
                 os.environ["OMP_NUM_THREADS"] = str(threads)

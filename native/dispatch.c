@@ -35,8 +35,8 @@ int64_t sb_packed_bytes(const sb_matrix *matrix) {
     return kernels[matrix->isa]->packed_bytes(matrix);
 }
 
-void sb_pack(const sb_matrix *matrix, const sb_view *weights) {
-    kernels[matrix->isa]->pack_weights(matrix, weights);
+int sb_pack(const sb_matrix *matrix, const sb_view *weights) {
+    return kernels[matrix->isa]->pack(matrix, weights);
 }
 
 #define RETURN_WITHOUT_DENORMALS(call) \

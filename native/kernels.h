@@ -9,8 +9,10 @@
 enum sb_isa { SB_PORTABLE, SB_AVX2, SB_AVX512, SB_AVX512_VNNI };
 
 /* SB_FLOAT16 is block floating point: 16-bit integers that share one scale a column. It rounds
- * about as finely as IEEE half precision, and multiplies twice as fast as floats do. */
-enum sb_precision { SB_FLOAT32, SB_FLOAT16, SB_INT8 };
+ * about as finely as IEEE half precision, and multiplies twice as fast as floats do.
+ * SB_INT8_ROTATED rounds more finely than SB_INT8, above all where some inputs are outliers, but
+ * spends more on each input row. LSTMs do not take it. */
+enum sb_precision { SB_FLOAT32, SB_FLOAT16, SB_INT8, SB_INT8_ROTATED };
 
 /* A weight matrix [rows, columns], packed for one instruction set. It is cut into panels of a
  * few vectors' width; each panel is contiguous and ends with its columns' scales and sums.
@@ -27,7 +29,8 @@ typedef struct {
     int64_t row_stride, column_stride;
 } sb_view;
 
-enum sb_activation { SB_IDENTITY, SB_RELU, SB_SIGMOID, SB_TANH, SB_SWISH, SB_GELU };
+/* SB_ROUGH_GELU is within 3e-4 of SB_GELU, for results that are rounded to 8 bits anyway. */
+enum sb_activation { SB_IDENTITY, SB_RELU, SB_SIGMOID, SB_TANH, SB_SWISH, SB_GELU, SB_ROUGH_GELU };
 
 /* Makes an operation's result x into scale * activation(x + bias) + residual. The bias has a value
  * a column, the residual has the result's shape, and either may be NULL. */
@@ -47,7 +50,7 @@ void sb_close_pool(sb_pool *pool);
 
 int sb_supports(int32_t isa);
 int64_t sb_packed_bytes(const sb_matrix *matrix);
-void sb_pack(const sb_matrix *matrix, const sb_view *weights);
+int sb_pack(const sb_matrix *matrix, const sb_view *weights);
 
 /* out [count, columns] = input [count, rows] * matrix. */
 int sb_multiply(sb_pool *pool, const sb_matrix *matrix, const float *input, int64_t count,
@@ -108,6 +111,7 @@ int sb_gate(int32_t isa, sb_pool *pool, const float *input, int64_t count, int64
 typedef struct {
     int64_t frames, heads, key_dim, value_dim, clipping;
     int64_t is_causal;      /* leaves out s > t */
+    int64_t may_round;      /* to 16-bit integers, which leaves errors of about 1e-3 */
     const float *input;     /* [frames, heads, q | k | v] */
     const float *positions; /* [2 * clipping + 1, key_dim], or NULL */
     float *out;             /* [frames, heads, value_dim] */

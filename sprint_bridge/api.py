@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from sprint_bridge.data.segment import Segment as Segment
     from sprint_bridge.diagnostics.doctor import doctor as doctor
     from sprint_bridge.errors import BridgeError as BridgeError
+    from sprint_bridge.pretrained.loading import load_ctc_model as load_ctc_model
+    from sprint_bridge.pretrained.loading import load_encoder as load_encoder
     from sprint_bridge.recipe.build import build as build
     from sprint_bridge.recogniser.recogniser import Recogniser as Recogniser
     from sprint_bridge.scoring.model import AcousticModel as AcousticModel
@@ -46,6 +48,8 @@ _MODULES = {
     "export": "tasks.export",
     "forward": "tasks.forwarding",
     "info": "tasks.info",
+    "load_ctc_model": "pretrained.loading",
+    "load_encoder": "pretrained.loading",
     "priors": "tasks.priors",
     "pronounce": "tasks.pronunciations",
     "rasr_config": "tasks.rasr_config",

@@ -1,6 +1,7 @@
 /* Products with packed weights. A chunk of input rows is packed, and then meets one strip of the
  * weights' columns after the other, which stays in the cache meanwhile. */
 #pragma once
+#include "gemm/rotation.inc"
 #include "gemm/tile.inc"
 #include "ops/epilogue.inc"
 
@@ -32,14 +33,18 @@ INLINE int64_t tile_count(int64_t rows) { return round_up(rows, TILE_ROWS) / TIL
 static void pack_chunk(const void *context, int64_t first, int64_t end, void *scratch) {
     const chunk *c = context;
     const sb_matrix *matrix = c->p.matrix;
+    float *read_rows = (float *)scratch + padded_depth(matrix);
     for (int64_t tile = first; tile < end; tile++) {
         int64_t top = c->top + tile * TILE_ROWS, count = least(TILE_ROWS, c->bottom - top);
-        sb_view rows = {scratch, matrix->rows, 1};
+        sb_view rows = {read_rows, matrix->rows, 1};
         if (c->source.data) rows.data = c->source.data + top * matrix->rows;
         else
             for (int64_t row = 0; row < count; row++)
-                c->source.read(c->source.context, top + row, (float *)scratch + row * matrix->rows);
-        pack_inputs(matrix, &rows, count, TILE_ROWS, tile_at(matrix, c->tiles, tile));
+                c->source.read(c->source.context, top + row, read_rows + row * matrix->rows);
+        input_tile *target = tile_at(matrix, c->tiles, tile);
+        if (matrix->precision == SB_INT8_ROTATED)
+            pack_rotated_inputs(matrix, rows.data, count, target, scratch);
+        else pack_inputs(matrix, &rows, count, TILE_ROWS, target);
     }
 }
 
@@ -70,21 +75,51 @@ static void multiply_strip(const chunk *c, int64_t strip, int64_t first_tile, in
     }
 }
 
+/* The same for SB_INT8_ROTATED. Its tiles are so quick that their addresses are worked out once. */
+static __attribute__((noinline)) void multiply_rotated_strip(const chunk *given, int64_t strip,
+                                                             int64_t first_tile, int64_t end_tile) {
+    sb_matrix matrix = *given->p.matrix; /* Copies, which the stores cannot touch. */
+    matrix.precision = SB_INT8_ROTATED;
+    chunk c = *given;
+    c.p.matrix = &matrix;
+    const sb_epilogue e = *c.epilogue;
+    c.epilogue = &e;
+    const int64_t first = strip * STRIP_PANELS, end = least(first + STRIP_PANELS, panel_count(&matrix));
+    block b = {.left = first * PANEL, .right = least(end * PANEL, matrix.columns)};
+    for (int64_t tile = first_tile; tile < end_tile; tile++) {
+        const input_tile *input = tile_at(&matrix, c.tiles, tile);
+        b.top = c.top + tile * TILE_ROWS, b.bottom = least(b.top + TILE_ROWS, c.bottom);
+        for (int64_t index = first; index < end; index++) {
+            const char *panel = panel_at(&matrix, index);
+            const wanted_lines wanted = wanted_by(&c, b.top, index, tile - first_tile);
+            tile_sums t = {0};
+            for (int64_t run = 0; run < run_count(&matrix); run++) {
+                if (BYTES_SUM_IN_SHORTS)
+                    start_run(&t, run_starts(&matrix, panel) + run * PANEL_VECTORS, TILE_ROWS);
+                add_runs(&t, input, panel, run, run + 1, &wanted, TILE_ROWS, SB_INT8_ROTATED);
+            }
+            store_tile(&t, &c.p, input, b.top, b.bottom - b.top, index, TILE_ROWS, SB_INT8_ROTATED);
+        }
+        finish(given->epilogue, c.p.out, matrix.columns, b);
+    }
+}
+
 static void multiply_chunk(const void *context, int64_t first, int64_t end, void *scratch) {
     const chunk *c = context;
     int64_t tiles = tile_count(c->bottom - c->top);
     for (int64_t task = first; task < end; task++) {
         int64_t band = task / c->strips;
-        multiply_strip(c, task % c->strips, tiles * band / c->bands, tiles * (band + 1) / c->bands);
+        (c->p.matrix->precision == SB_INT8_ROTATED ? multiply_rotated_strip : multiply_strip)(
+            c, task % c->strips, tiles * band / c->bands, tiles * (band + 1) / c->bands);
     }
 }
 
 static int run_chunk(sb_pool *pool, chunk *c) {
     const sb_matrix *matrix = c->p.matrix;
     int64_t tiles = tile_count(c->bottom - c->top), threads = sb_thread_count(pool);
-    int64_t scratch_bytes = c->source.read ? TILE_ROWS * matrix->rows * sizeof(float) : 0;
+    int64_t scratch_floats = padded_depth(matrix) + (c->source.read ? TILE_ROWS * matrix->rows : 0);
     if (sb_parallel_for(pool, pack_chunk, c, tiles, rows_a_task(TILE_ROWS * matrix->rows),
-                        scratch_bytes))
+                        scratch_floats * sizeof(float)))
         return -1;
     /* A thread with rows of its own finds them in its cache, but has to read all the weights. So
      * the rows are divided if they are many, or else if the strips are too few. */

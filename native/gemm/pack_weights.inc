@@ -3,7 +3,8 @@
  *   16 bits  [rows / 2][PANEL][2]
  *   8 bits   [rows / 4][PANEL][4]
  * so that each column has a word of four bytes after the other. Zeros pad a column to whole runs
- * of RUN_WORDS. Integers are followed by float scales [PANEL] and int32 sums [PANEL]. */
+ * of RUN_WORDS. Integers are followed by float scales [PANEL] and int32 sums [PANEL].
+ * SB_INT8_ROTATED adds `run_starts` to each panel, and the inputs' factors after the last. */
 #pragma once
 #include "isa/vector.inc"
 
@@ -27,8 +28,16 @@ INLINE int64_t panel_weight_bytes(const sb_matrix *matrix) {
     return run_count(matrix) * RUN_BYTES * PANEL;
 }
 
+INLINE int has_run_starts(int precision) { return BYTES_SUM_IN_SHORTS && precision == SB_INT8_ROTATED; }
+
+/* What the 16-bit sums of each run start from, [runs][PANEL][2]. */
+INLINE const loose_ints *run_starts(const sb_matrix *matrix, const char *panel) {
+    return (const loose_ints *)(panel + panel_weight_bytes(matrix) + 8 * PANEL);
+}
+
 INLINE int64_t panel_bytes(const sb_matrix *matrix) {
-    return round_up(panel_weight_bytes(matrix) + 8 * PANEL, 64);
+    int64_t words = 2 + (has_run_starts(matrix->precision) ? run_count(matrix) : 0);
+    return round_up(panel_weight_bytes(matrix) + 4 * words * PANEL, 64);
 }
 
 INLINE int64_t panel_count(const sb_matrix *matrix) {
@@ -40,7 +49,8 @@ INLINE char *panel_at(const sb_matrix *matrix, int64_t panel) {
 }
 
 static int64_t packed_bytes(const sb_matrix *matrix) {
-    return panel_count(matrix) * panel_bytes(matrix);
+    int64_t factors = matrix->precision == SB_INT8_ROTATED ? round_up(matrix->rows, RUN_BYTES) : 0;
+    return panel_count(matrix) * panel_bytes(matrix) + factors * sizeof(float);
 }
 
 INLINE void read_panel_row(const sb_view *weights, int64_t row, int64_t first, int64_t count,

@@ -36,10 +36,16 @@ INLINE void add_word(tile_sums *t, const uint8_t (*run)[RUN_BYTES], const ints *
 }
 
 INLINE void end_run(tile_sums *t, const int rows, const int precision) {
-    if (precision != SB_INT8 || !BYTES_SUM_IN_SHORTS) return;
+    if (precision < SB_INT8 || !BYTES_SUM_IN_SHORTS) return;
     UNROLLED for (int i = 0; i < rows; i++) {
         UNROLLED for (int v = 0; v < PANEL_VECTORS; v++)
             t->sums[i][v] += widen(t->pairs[i][v]), t->pairs[i][v] = (ints){0};
+    }
+}
+
+INLINE void start_run(tile_sums *t, const loose_ints *starts, const int rows) {
+    UNROLLED for (int i = 0; i < rows; i++) {
+        UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) t->pairs[i][v] = starts[v];
     }
 }
 
@@ -86,22 +92,21 @@ INLINE void prefetch_output(const product *p, int64_t top, int64_t index, const 
     }
 }
 
-/* Stores the first `count` of the rows. */
-INLINE void store_tile(const tile_sums *t, const product *given, const input_tile *input,
-                       int64_t top, int64_t count, int64_t index, const int rows,
+INLINE void store_part(const tile_sums *t, const product *given, const input_tile *input,
+                       int64_t top, int64_t count, int64_t index, int64_t columns, const int rows,
                        const int precision) {
     const product p = *given; /* A copy, which the stores cannot touch. */
     const float *scales = (const float *)(panel_at(p.matrix, index) + panel_weight_bytes(p.matrix));
     const loose_ints *column_sums = (const loose_ints *)(scales + PANEL);
-    int64_t columns = p.matrix->columns;
     UNROLLED for (int i = 0; i < rows; i++) {
         UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) {
-            int64_t column = index * PANEL + v * LANES, left = columns - column;
+            int64_t column = index * PANEL + v * LANES, left = columns - v * LANES;
             if (i >= count || left <= 0) continue;
             floats value = (floats)t->sums[i][v];
             if (precision != SB_FLOAT32) {
                 ints exact = t->sums[i][v];
-                if (precision == SB_INT8) exact -= input->rows[i].zero * column_sums[v];
+                if (precision >= SB_INT8 && !has_run_starts(precision))
+                    exact -= input->rows[i].zero * column_sums[v];
                 value = __builtin_convertvector(exact, floats) * load(scales + v * LANES);
                 value *= input->rows[i].scale;
             } else if (rows == 1) {
@@ -112,6 +117,15 @@ INLINE void store_tile(const tile_sums *t, const product *given, const input_til
             store_some(p.out + row * p.out_stride + column, left, value);
         }
     }
+}
+
+/* Stores the first `count` of the rows. A whole tile's stores need no tests. */
+INLINE void store_tile(const tile_sums *t, const product *p, const input_tile *input, int64_t top,
+                       int64_t count, int64_t index, const int rows, const int precision) {
+    const int64_t columns = p->matrix->columns - index * PANEL;
+    if (precision == SB_INT8_ROTATED && count >= rows && columns >= PANEL)
+        store_part(t, p, input, top, rows, index, PANEL, rows, precision);
+    else store_part(t, p, input, top, count, index, columns, rows, precision);
 }
 
 INLINE void plain_tile(const product *p, const input_tile *input, int64_t top, int64_t count,

@@ -15,7 +15,7 @@
 
 typedef struct {
     int64_t (*packed_bytes)(const sb_matrix *);
-    void (*pack_weights)(const sb_matrix *, const sb_view *);
+    int (*pack)(const sb_matrix *, const sb_view *);
     int (*multiply)(sb_pool *, const sb_matrix *, const float *, int64_t, const sb_epilogue *,
                     float *);
     int (*convolve)(sb_pool *, const sb_matrix *, const sb_window *, const float *,

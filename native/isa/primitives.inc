@@ -6,7 +6,10 @@ INLINE ints dot_floats(ints sum, ints input, ints weights) {
 }
 
 INLINE ints accumulate(ints sum, ints term) { return sum + term; }
-INLINE ints accumulate_shorts(ints sum, ints term) { return (ints)((shorts)sum + (shorts)term); }
+
+INLINE ints accumulate_shorts(ints sum, ints term) {
+    return (ints)((unsigned_shorts)sum + (unsigned_shorts)term);
+}
 
 INLINE ints splat_word(const uint8_t *bytes) {
     int32_t word;
@@ -16,6 +19,11 @@ INLINE ints splat_word(const uint8_t *bytes) {
 
 INLINE floats at_least(floats x, floats low) { return choose(x < low, low, x); }
 INLINE floats at_most(floats x, floats high) { return choose(x > high, high, x); }
+
+INLINE floats square_root(floats x) {
+    for (int lane = 0; lane < LANES; lane++) x[lane] = sqrtf(x[lane]);
+    return x;
+}
 
 INLINE floats load_first(const float *source, int count, floats rest) {
     for (int lane = 0; lane < count; lane++) rest[lane] = source[lane];
@@ -45,4 +53,8 @@ INLINE void store_shorts(uint8_t *target, ints x) {
 
 INLINE void store_bytes(uint8_t *target, ints x) {
     for (int lane = 0; lane < LANES; lane++) target[lane] = (uint8_t)x[lane];
+}
+
+INLINE void store_four_as_bytes(uint8_t *target, const ints *x) {
+    for (int v = 0; v < 4; v++) store_bytes(target + v * LANES, x[v]);
 }

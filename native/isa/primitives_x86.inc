@@ -27,6 +27,7 @@ INLINE ints splat_word(const uint8_t *bytes) {
 #if LANES == 16
 INLINE floats at_least(floats x, floats low) { return _mm512_max_ps(low, x); }
 INLINE floats at_most(floats x, floats high) { return _mm512_min_ps(high, x); }
+INLINE floats square_root(floats x) { return _mm512_sqrt_ps(x); }
 INLINE float lane_sum(floats x) { return _mm512_reduce_add_ps(x); }
 INLINE float lane_max(floats x) { return _mm512_reduce_max_ps(x); }
 
@@ -45,9 +46,14 @@ INLINE void store_shorts(uint8_t *target, ints x) {
 INLINE void store_bytes(uint8_t *target, ints x) {
     _mm_storeu_si128((__m128i *)target, _mm512_cvtepi32_epi8((__m512i)x));
 }
+
+INLINE void store_four_as_bytes(uint8_t *target, const ints *x) {
+    UNROLLED for (int v = 0; v < 4; v++) store_bytes(target + v * LANES, x[v]);
+}
 #else
 INLINE floats at_least(floats x, floats low) { return _mm256_max_ps(low, x); }
 INLINE floats at_most(floats x, floats high) { return _mm256_min_ps(high, x); }
+INLINE floats square_root(floats x) { return _mm256_sqrt_ps(x); }
 INLINE ints first_lanes(int count) { return (ints){0, 1, 2, 3, 4, 5, 6, 7} < count; }
 
 INLINE float lane_sum(floats x) {
@@ -82,5 +88,12 @@ INLINE void store_shorts(uint8_t *target, ints x) {
 
 INLINE void store_bytes(uint8_t *target, ints x) {
     _mm_storel_epi64((__m128i *)target, _mm_packus_epi16(as_shorts(x), as_shorts(x)));
+}
+
+INLINE void store_four_as_bytes(uint8_t *target, const ints *x) {
+    __m256i bytes = _mm256_packus_epi16(_mm256_packs_epi32((__m256i)x[0], (__m256i)x[1]),
+                                        _mm256_packs_epi32((__m256i)x[2], (__m256i)x[3]));
+    __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+    _mm256_storeu_si256((__m256i *)target, _mm256_permutevar8x32_epi32(bytes, order));
 }
 #endif

@@ -5,16 +5,16 @@
  *               BYTES_SUM_IN_SHORTS, a lane holds two 16-bit sums of two products each;
  *   widen:      makes one 32-bit sum of those. */
 #include "gemm/multiply.inc"
-#include "ops/attention.inc"
 #include "ops/convolution.inc"
 #include "ops/gating.inc"
 #include "ops/lstm_score.inc"
 #include "ops/lstm_train.inc"
 #include "ops/norm.inc"
+#include "ops/short_attention.inc"
 #include "ops/softmax.inc"
 
 const sb_kernels KERNELS = {
-    packed_bytes, pack_weights, multiply,
+    packed_bytes, pack, multiply,
     convolve, convolve_depthwise, pool_window,
     scale, layer_norm, multiply_normalised, gate, attend,
     lstm_steps, lstm_segment,

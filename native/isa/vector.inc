@@ -5,6 +5,7 @@
 typedef float floats __attribute__((vector_size(4 * LANES)));
 typedef int32_t ints __attribute__((vector_size(4 * LANES)));
 typedef int16_t shorts __attribute__((vector_size(4 * LANES)));
+typedef uint16_t unsigned_shorts __attribute__((vector_size(4 * LANES)));
 typedef uint32_t unsigneds __attribute__((vector_size(4 * LANES)));
 typedef float loose_floats __attribute__((vector_size(4 * LANES), aligned(1), may_alias));
 typedef int32_t loose_ints __attribute__((vector_size(4 * LANES), aligned(1), may_alias));
@@ -28,6 +29,25 @@ INLINE void store(float *target, floats value) { *(loose_floats *)target = value
 
 INLINE floats choose(ints mask, floats yes, floats no) {
     return (floats)((mask & (ints)yes) | (~mask & (ints)no));
+}
+
+INLINE floats magnitude(floats x) { return (floats)((ints)x & INT32_MAX); }
+
+INLINE ints lane_numbers(void) {
+    ints numbers;
+    UNROLLED for (int lane = 0; lane < LANES; lane++) numbers[lane] = lane;
+    return numbers;
+}
+
+/* Exchanges the lanes whose numbers differ in the bit `distance`. */
+INLINE floats swapped(floats x, const int distance) {
+#if defined(__clang__)
+    floats result;
+    UNROLLED for (int lane = 0; lane < LANES; lane++) result[lane] = x[lane ^ distance];
+    return result;
+#else
+    return __builtin_shuffle(x, lane_numbers() ^ distance);
+#endif
 }
 
 #if defined(__x86_64__) && LANES > 4 && !defined(SB_EMULATED)
@@ -55,6 +75,14 @@ INLINE floats power_of_two(floats x) {
     floats biased = x + (ROUNDER + 127), r = x - (biased - (ROUNDER + 127));
     floats series = (r * 1.32647272e-3f + 9.67151281e-3f) * r + 5.55073374e-2f;
     series = ((series * r + 0.240222421f) * r + 0.693146978f) * r + 1;
+    return series * (floats)((unsigneds)biased << 23);
+}
+
+/* The same for x below 115, with a relative error of 1e-4. */
+INLINE floats rough_power_of_two(floats x) {
+    x = at_least(x, splat(-115));
+    floats biased = x + (ROUNDER + 127), r = x - (biased - (ROUNDER + 127));
+    floats series = ((r * 5.51716691e-2f + 0.242611122f) * r + 0.693260986f) * r + 0.999928074f;
     return series * (floats)((unsigneds)biased << 23);
 }
 

@@ -152,8 +152,7 @@ static void attend_blocks(const void *context, int64_t first, int64_t end, void 
     }
 }
 
-static int attend(sb_pool *pool, const sb_attention *a) {
-    if (a->frames == 0) return 0;
+static int attend_in_floats(sb_pool *pool, const sb_attention *a) {
     int64_t bytes = a->heads * head_bytes(a);
     char *packed = aligned_alloc(64, bytes + float_matrix_bytes(a->key_dim, distance_count(a)));
     if (!packed) return -1;

@@ -19,7 +19,7 @@ class _Attention(ctypes.Structure):
 
     _fields_ = (
         *((name, ctypes.c_int64) for name in ("frames", "heads", "key_dim", "value_dim")),
-        *((name, ctypes.c_int64) for name in ("clipping", "is_causal")),
+        *((name, ctypes.c_int64) for name in ("clipping", "is_causal", "may_round")),
         *((name, ctypes.c_void_p) for name in ("input", "positions", "out")),
     )
 
@@ -30,10 +30,12 @@ def attend(
     positions: Array | None = None,
     is_causal: bool = False,
     pool: ThreadPool = ONE_THREAD,
+    may_round: bool = False,
 ) -> Array:
     """Maps each head's query, key and value [T, heads, K + K + V] to [T, heads, V].
 
     `positions` [2 * clipping + 1, K] is added to a key, by how far it is ahead of the query.
+    With `may_round`, the products may be those of 16-bit integers.
     """
     frames, heads, width = projected.shape
     value_dim = width - 2 * key_dim
@@ -41,7 +43,7 @@ def attend(
     projected = contiguous(projected)
     out = aligned_empty([frames, heads, value_dim])
     attention = _Attention(
-        *(frames, heads, key_dim, value_dim, clipping, is_causal),
+        *(frames, heads, key_dim, value_dim, clipping, is_causal, may_round),
         *(projected.ctypes.data, address(positions, [2 * clipping + 1, key_dim]), out.ctypes.data),
     )
     check_status(library().sb_attend(isa_number(), pool.handle, ctypes.byref(attention)))

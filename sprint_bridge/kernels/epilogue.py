@@ -8,7 +8,7 @@ from typing import Any
 from sprint_bridge.arrays import Array
 from sprint_bridge.kernels.library import address
 
-ACTIVATIONS = ("identity", "relu", "sigmoid", "tanh", "swish", "gelu")
+ACTIVATIONS = ("identity", "relu", "sigmoid", "tanh", "swish", "gelu", "rough_gelu")
 
 
 class _Epilogue(ctypes.Structure):

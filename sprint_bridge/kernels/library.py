@@ -16,7 +16,7 @@ from sprint_bridge.arrays import Array
 from sprint_bridge.errors import ConfigError
 
 INSTRUCTION_SETS = ("portable", "avx2", "avx512", "avx512vnni")
-PRECISIONS = ("float32", "float16", "int8")
+PRECISIONS = ("float32", "float16", "int8", "int8_rotated")
 ISA_VARIABLE = "SPRINT_BRIDGE_KERNELS"
 WHY_MISSING = (
     f"the native kernels were not built, as no C compiler was found, or {ISA_VARIABLE} is `none`"
@@ -31,7 +31,7 @@ _ROWS = [_I32, _POINTER, _POINTER, _I64, _I64]  # instruction set, pool, input a
 _SIGNATURES = {
     "sb_supports": (_I32, [_I32]),
     "sb_packed_bytes": (_I64, [_POINTER]),
-    "sb_pack": (None, [_POINTER] * 2),
+    "sb_pack": (_I32, [_POINTER] * 2),
     "sb_open_pool": (_POINTER, [_I32]),
     "sb_close_pool": (None, [_POINTER]),
     "sb_multiply": (_I32, [*[_POINTER] * 3, _I64, _POINTER, _POINTER]),

@@ -70,7 +70,7 @@ class PackedMatrix:
         size = library().sb_packed_bytes(self.handle)
         self._data = huge_empty(size) if is_hot else aligned_empty([size], np.uint8)
         matrix.data = self._data.ctypes.data
-        library().sb_pack(self.handle, view(weights))
+        check_status(library().sb_pack(self.handle, view(weights)))
 
     def apply(
         self,

@@ -29,6 +29,7 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "swish": lambda x: x * sigmoid(x),
     "gelu": lambda x: x * np.vectorize(math.erfc, [float])(-x / math.sqrt(2)) / 2,
 }
+ACTIVATIONS["rough_gelu"] = ACTIVATIONS["gelu"]
 
 
 def finish(values: Array, epilogue: Epilogue) -> Array:

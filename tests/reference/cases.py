@@ -75,6 +75,7 @@ NETWORKS = {
         ),
     ),
     "gating": chain(linear(8), of("gating", activation="tanh"), of("layer_norm")),
+    "time_norm": chain(linear(4, "tanh"), of("norm", axes="T", epsilon=1e-3)),
     "reuse": chain(linear(6, "tanh"), linear(6, "tanh", reuse_params="l0")),
     "window": chain(of("window", window_size=4), of("merge_dims", axes="except_time")),
     "window_stride": chain(

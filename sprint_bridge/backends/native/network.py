@@ -43,7 +43,7 @@ class NativeBackend:
         self.computation = computation
         self._precision = precision
         self._threads = threads
-        self._steps = steps = plan(computation)
+        self._steps = steps = plan(computation, precision)
         self._spent = last_reads(steps)
         output = computation.output_shape(computation.graph.output)
         self._takes_logarithm = output.content is Content.PROBABILITIES

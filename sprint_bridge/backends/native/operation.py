@@ -16,6 +16,8 @@ from sprint_bridge.kernels.threads import ThreadPool
 
 # The kernels take as long for this many floats as for any fewer integers.
 _MOST_ROWS_LEFT_EXACT = 16
+# With fewer, rotating the inputs would take about as long as the product.
+_LEAST_ROTATED_COLUMNS = 128
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,10 @@ class Loader:
         return contiguous(self.weights[self.step.node.path(name)].read())
 
     def packed(self, matrix: Array) -> PackedMatrix:
-        is_tiny = len(matrix) <= _MOST_ROWS_LEFT_EXACT
-        return PackedMatrix(matrix, "float32" if is_tiny else self.precision)
+        if len(matrix) <= _MOST_ROWS_LEFT_EXACT:
+            return PackedMatrix(matrix, "float32")
+        rotates = self.precision == "int8" and matrix.shape[1] >= _LEAST_ROTATED_COLUMNS
+        return PackedMatrix(matrix, "int8_rotated" if rotates else self.precision)
 
     def input_norm(self) -> InputNorm | None:
         if (norm := self.step.input_norm) is None:

@@ -13,6 +13,7 @@ from sprint_bridge.graph.layers.combination import Combine, Elementwise, Eval
 from sprint_bridge.graph.layers.convolution import Conv, TransposedConv
 from sprint_bridge.graph.layers.cutting import Slice
 from sprint_bridge.graph.layers.dense import Activation, Copy, Linear
+from sprint_bridge.graph.layers.encoders import TimeNorm
 from sprint_bridge.graph.layers.normalisation import BatchNorm, LayerNorm
 from sprint_bridge.graph.layers.recurrent import Lstm
 from sprint_bridge.graph.node import Node
@@ -22,7 +23,7 @@ from sprint_bridge.kernels.epilogue import ACTIVATIONS
 
 # The operations of these specs end in `Call.epilogue`.
 _WITH_ACTIVATION = (Linear, Conv, TransposedConv, Activation, Elementwise)
-WITH_EPILOGUE = (*_WITH_ACTIVATION, LayerNorm, BatchNorm)
+WITH_EPILOGUE = (*_WITH_ACTIVATION, LayerNorm, BatchNorm, TimeNorm)
 
 
 @dataclass(frozen=True)
@@ -57,10 +58,19 @@ class LstmLevel(LayerSpec):
     lstms: tuple[Step, ...]
 
 
-def plan(computation: Computation) -> list[Step]:
+@dataclass(frozen=True)
+class SampleStack(LayerSpec):
+    """Convolutions and norms on single samples, as in wav2vec 2.0. They run block by block."""
+
+    steps: tuple[Step, ...]
+
+
+def plan(computation: Computation, precision: str = "float32") -> list[Step]:
     """Returns the steps in order. The last gives the output."""
     steps = _with_lstm_levels([step for n in computation.nodes for step in _steps(n, computation)])
     steps = _needed(steps)
+    if precision == "int8":
+        steps = [replace(s, activation="rough_gelu") if s.activation == "gelu" else s for s in steps]
     readers = Counter(name for step in steps for name in step.reads)
     planned: dict[str, Step] = {}
     for step in steps:
@@ -74,7 +84,7 @@ def plan(computation: Computation) -> list[Step]:
                 step = replace(fused, name=step.name)
                 break
         planned[step.name] = step
-    return list(planned.values())
+    return _with_sample_stacks(list(planned.values()), readers)
 
 
 def last_reads(steps: Sequence[Step]) -> list[list[str]]:
@@ -134,6 +144,41 @@ def _reading_level(step: Step, level: Step | None) -> Step:
     if level is None or not step.spec.joins_sources:
         return step
     return replace(step, sources=(level.name,), source_shapes=(level.shape,))
+
+
+def _with_sample_stacks(steps: Sequence[Step], readers: Counter[str]) -> list[Step]:
+    result = [steps[0]]
+    for step in steps[1:]:
+        last = result[-1]
+        members = last.spec.steps if isinstance(last.spec, SampleStack) else (last,)
+        is_only_reader = step.sources == (last.name,) and readers[last.name] == 1
+        if is_only_reader and _continues_stack(members, step):
+            spec = SampleStack((*members, step))
+            first = replace(members[0], activation="identity", scale=1.0)
+            result[-1] = replace(first, name=step.name, spec=spec, shape=step.shape)
+        else:
+            result.append(step)
+    return result
+
+
+def _continues_stack(members: Sequence[Step], step: Step) -> bool:
+    first = members[0]
+    source = first.node.input_shape
+    if not (_slides_in_time(first) and source.dim == 1 and source.timing.stride < 1):
+        return False
+    if step.residual or step.activation not in ACTIVATIONS:
+        return False
+    if isinstance(step.spec, TimeNorm):
+        return len(members) == 1 and first.ends_plainly
+    return isinstance(step.spec, LayerNorm) or _slides_in_time(step)
+
+
+def _slides_in_time(step: Step) -> bool:
+    """Whether it is a plain convolution over time alone, without padding."""
+    if not isinstance(step.spec, Conv) or step.shape.sizes[:-1] != (None,) or step.residual:
+        return False
+    [sliding] = step.spec.slidings
+    return not sliding.same and sliding.dilation == 1 and step.activation in ACTIVATIONS
 
 
 def _fused(earlier: Step, step: Step) -> Step | None:

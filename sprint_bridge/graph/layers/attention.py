@@ -50,6 +50,7 @@ class SelfAttention(LayerSpec):
     """Scaled dot-product attention. `QKV` holds query, key and value of one head after another.
 
     `key_shift` names a table that is added to each key, by its distance ahead of the query.
+    Input of more than `max_frames` is cut into equal windows, which do not see each other.
     """
 
     mixes_frames = True
@@ -60,6 +61,8 @@ class SelfAttention(LayerSpec):
     key_shift: str | None
     dropout: DropoutRate = option("attention_dropout", 0.0)
     left_only: bool = option("attention_left_only", False)
+    with_bias: bool = False
+    max_frames: Count = 0
     weights_init: Initializer = option("forward_weights_init", GLOROT)
 
     @classmethod
@@ -78,7 +81,8 @@ class SelfAttention(LayerSpec):
 
     def parameters(self, x: Shape) -> dict[str, Parameter]:
         columns = self.heads * (2 * self.key_dim + self.value_dim)
-        return {"QKV": Parameter((x.dim, columns), self.weights_init)}
+        bias = {"QKV_bias": Parameter((columns,))} if self.with_bias else {}
+        return {"QKV": Parameter((x.dim, columns), self.weights_init), **bias}
 
     def output(self, x: Shape) -> Shape:
         return x.with_dim(self.heads * self.value_dim)

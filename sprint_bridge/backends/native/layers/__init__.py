@@ -6,8 +6,10 @@ from sprint_bridge.backends.native.layers import (  # noqa: F401
     combination,
     convolution,
     dense,
+    encoders,
     normalisation,
     normalised_lstm,
     products,
     recurrent,
+    sample_stack,
 )

@@ -1,9 +1,13 @@
 """Self-attention with relative positions."""
 
+import numpy as np
+
 from sprint_bridge.arrays import Array
 from sprint_bridge.backends.native.operation import Call, Loader, Operation, computes
 from sprint_bridge.graph.layers.attention import RelativePositionalEncoding, SelfAttention
+from sprint_bridge.graph.layers.encoders import window_frames
 from sprint_bridge.kernels.attention import attend
+from sprint_bridge.kernels.epilogue import Epilogue
 from sprint_bridge.kernels.library import contiguous
 
 
@@ -17,12 +21,19 @@ def relative_positional_encoding(spec: RelativePositionalEncoding, loader: Loade
 def self_attention(spec: SelfAttention, loader: Loader) -> Operation:
     matrix = loader.packed(loader.weight("QKV"))
     norm = loader.input_norm()
+    epilogue = Epilogue(loader.weight("QKV_bias") if spec.with_bias else None)
+    may_round = loader.precision != "float32"
 
     def run(x: Array, call: Call) -> Array:
-        projected = matrix.apply(x, pool=call.pool, norm=norm)
+        projected = matrix.apply(x, epilogue, call.pool, norm)
         by_head = projected.reshape(len(x), spec.heads, matrix.columns // spec.heads)
         positions = contiguous(call.values[spec.key_shift]) if spec.key_shift else None
-        attended = attend(by_head, spec.key_dim, positions, spec.left_only, call.pool)
+        size = window_frames(len(x), spec.max_frames or len(x) + 1)
+        windows = [
+            attend(window, spec.key_dim, positions, spec.left_only, call.pool, may_round)
+            for window in np.split(by_head, range(size, len(x), size))
+        ]
+        attended = windows[0] if len(windows) == 1 else np.concatenate(windows)
         return attended.reshape(len(x), spec.heads * spec.value_dim)
 
     return run

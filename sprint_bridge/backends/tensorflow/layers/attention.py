@@ -8,6 +8,7 @@ from sprint_bridge.backends.tensorflow.layers.registry import computes
 from sprint_bridge.backends.tensorflow.scope import Scope
 from sprint_bridge.backends.tensorflow.value import Value
 from sprint_bridge.graph.layers.attention import RelativePositionalEncoding, SelfAttention
+from sprint_bridge.graph.layers.encoders import window_frames
 
 _IMPOSSIBLE = -1e30
 _PAIRS_A_TILE = 2**23
@@ -24,9 +25,10 @@ def relative_positional_encoding(scope: Scope, spec: RelativePositionalEncoding,
 def self_attention(scope: Scope, spec: SelfAttention, x: Value) -> Value:
     batch, frames, _ = x.sizes()
     parts = [spec.key_dim, spec.key_dim, spec.value_dim]
-    by_head = tf.reshape(
-        project(x, scope.parameter("QKV")), [batch, frames, spec.heads, sum(parts)]
-    )
+    projected = project(x, scope.parameter("QKV"))
+    if spec.with_bias:
+        projected += scope.parameter("QKV_bias")
+    by_head = tf.reshape(projected, [batch, frames, spec.heads, sum(parts)])
     queries, keys, values = tf.split(tf.transpose(by_head, [0, 2, 1, 3]), parts, -1)
     queries *= spec.key_dim**-0.5
     is_real = tf.sequence_mask(x.lengths, frames)[:, None, None]
@@ -38,6 +40,10 @@ def self_attention(scope: Scope, spec: SelfAttention, x: Value) -> Value:
         if spec.key_shift is not None:
             energies += _position_energies(block, scope.layer(spec.key_shift), ahead)
         visible = is_real & (ahead <= 0) if spec.left_only else is_real
+        if spec.max_frames:
+            sizes = window_frames(x.lengths, spec.max_frames, tf)[:, None, None, None]
+            own = tf.range(first, first + tf.shape(block)[2])[:, None] // sizes
+            visible &= tf.equal(own, tf.range(frames) // sizes)
         energies = tf.where(visible, tf.cast(energies, tf.float32), _IMPOSSIBLE)
         weights = tf.cast(tf.nn.softmax(energies), values.dtype)
         weights = scope.dropout(weights, spec.dropout, scope.node.name, elementwise=True)

@@ -1,0 +1,314 @@
+/* Self-attention on 16-bit integers, which multiply twice as fast as floats. Each lane holds one of
+ * a panel of queries, so the running softmax never sums across lanes. Both factors of a product are
+ * scaled to Euclidean lengths at which it cannot overflow. */
+#pragma once
+#include "ops/attention.inc"
+
+#define SHORT_ROWS 4 /* keys, or dimensions of the values, in a tile */
+#define SHORT_KEYS 128
+/* The largest weight in a block of keys is 2^14, so their length is at most 2^17.5. */
+#define MOST_WEIGHT 16384.f
+#define VALUE_LENGTH 11500.f
+
+/* Rows of integers, with a scale each. Words are [rows / SHORT_ROWS][words][SHORT_ROWS]. */
+typedef struct {
+    int32_t *words;
+    float *scales;
+} short_rows;
+
+typedef struct {
+    sb_attention given;
+    int64_t key_words, value_rows, blocks; /* a word holds two integers */
+    int32_t *heads; /* each head's keys, and then its transposed values block by block */
+    short_rows positions;
+} short_attention;
+
+/* One thread's memory for a panel of queries. Each array is [rows][PANEL]. */
+typedef struct {
+    float *queries, *energies, *out, *by_distance;
+    int32_t *query_words, *weight_words;
+} query_panel;
+
+INLINE int64_t short_rows_size(int64_t rows, int64_t words) {
+    return round_up(rows, SHORT_ROWS) * (words + 1);
+}
+
+INLINE short_rows short_rows_at(int32_t *data, int64_t rows, int64_t words) {
+    return (short_rows){data, (float *)(data + round_up(rows, SHORT_ROWS) * words)};
+}
+
+INLINE int64_t short_head_size(const short_attention *job) {
+    return short_rows_size(job->given.frames, job->key_words) +
+           job->blocks * short_rows_size(job->value_rows, SHORT_KEYS / 2);
+}
+
+INLINE short_rows short_keys(const short_attention *job, int64_t head) {
+    return short_rows_at(job->heads + head * short_head_size(job), job->given.frames, job->key_words);
+}
+
+INLINE short_rows short_values(const short_attention *job, int64_t head, int64_t block) {
+    int64_t before = short_rows_size(job->given.frames, job->key_words) +
+                     block * short_rows_size(job->value_rows, SHORT_KEYS / 2);
+    return short_rows_at(short_keys(job, head).words + before, job->value_rows, SHORT_KEYS / 2);
+}
+
+INLINE ints paired(floats low, floats high) {
+    return ((ints)(low + ROUNDER) & 0xffff) | (ints)((unsigneds)(high + ROUNDER) << 16);
+}
+
+/* The step of vectors with these sums of squares. The least one keeps underflow harmless. */
+INLINE floats short_steps(floats squares, float length) {
+    return square_root(squares + 1e-30f) * (1 / length);
+}
+
+static void pack_short_keys(const float *keys, int64_t stride, int64_t count, int64_t dim,
+                            short_rows out) {
+    const int64_t words = (dim + 1) / 2;
+    for (int64_t key = 0; key < round_up(count, SHORT_ROWS); key++) {
+        const float *x = keys + least(key, count - 1) * stride;
+        floats squares = {0};
+        for (int64_t at = 0; at < dim; at += LANES) {
+            floats some = load_some(x + at, dim - at, 0);
+            __builtin_prefetch(x + 4 * stride + at);
+            squares += some * some;
+        }
+        out.scales[key] = short_steps(splat(lane_sum(squares)), INT16_LENGTH)[0];
+        const float factor = 1 / out.scales[key];
+        int32_t *target = out.words + key / SHORT_ROWS * SHORT_ROWS * words + key % SHORT_ROWS;
+        for (int64_t at = 0; at < dim; at += LANES) {
+            uint8_t levels[2 * LANES];
+            floats rounded = load_some(x + at, dim - at, 0) * factor + ROUNDER;
+            store_shorts(levels, (ints)rounded - (ints)splat(ROUNDER));
+            UNROLLED for (int i = 0; i < LANES / 2; i++) {
+                if (at + 2 * i < dim) memcpy(target + (at / 2 + i) * SHORT_ROWS, levels + 4 * i, 4);
+            }
+        }
+    }
+}
+
+/* A word pairs two neighbouring keys. */
+static void pack_short_values(const float *values, int64_t stride, int64_t count, int64_t dim,
+                              short_rows out) {
+    for (int64_t at = 0; at < dim; at += LANES) {
+        floats column[SHORT_KEYS], squares = {0};
+        for (int64_t key = 0; key < SHORT_KEYS; key++) {
+            column[key] = key < count ? load_some(values + key * stride + at, dim - at, 0) : splat(0);
+            squares += column[key] * column[key];
+        }
+        const floats steps = short_steps(squares, VALUE_LENGTH), factors = 1 / steps;
+        store_some(out.scales + at, round_up(dim, SHORT_ROWS) - at, steps);
+        for (int64_t word = 0; word < SHORT_KEYS / 2; word++) {
+            ints pairs = paired(column[2 * word] * factors, column[2 * word + 1] * factors);
+            UNROLLED for (int lane = 0; lane < LANES; lane += SHORT_ROWS) {
+                if (at + lane >= dim) continue;
+                int32_t *target = out.words + (at + lane) * (SHORT_KEYS / 2) + word * SHORT_ROWS;
+                memcpy(target, (int32_t *)&pairs + lane, 4 * SHORT_ROWS);
+            }
+        }
+    }
+}
+
+static void pack_short_heads(const void *context, int64_t first, int64_t end, void *scratch) {
+    const short_attention *job = context;
+    const sb_attention *a = &job->given;
+    for (int64_t head = first, stride = a->heads * head_width(a); head < end; head++) {
+        const float *keys = a->input + head * head_width(a) + a->key_dim;
+        pack_short_keys(keys, stride, a->frames, a->key_dim, short_keys(job, head));
+        for (int64_t top = 0; top < a->frames; top += SHORT_KEYS)
+            pack_short_values(keys + a->key_dim + top * stride, stride, a->frames - top,
+                              a->value_dim, short_values(job, head, top / SHORT_KEYS));
+    }
+}
+
+/* out [rows][PANEL] = kept * out + scales * (left * right), where `kept` may be NULL for none. The
+ * first `used` of `words` count. Sets `highest` to the largest results, if it is given. */
+INLINE void multiply_shorts(short_rows left, int64_t rows, int64_t words, int64_t used,
+                            const int32_t *right, const floats *scales, const floats *kept,
+                            float *out, floats *highest) {
+    for (int64_t top = 0; top < rows; top += SHORT_ROWS, out += SHORT_ROWS * PANEL) {
+        ints sums[SHORT_ROWS][PANEL_VECTORS] = {0};
+        const int32_t *x = left.words + top * words, *w = right;
+        PRAGMA(GCC unroll 4)
+        for (int64_t word = 0; word < used; word++, x += SHORT_ROWS, w += PANEL) {
+            UNROLLED for (int i = 0; i < SHORT_ROWS; i++) {
+                ints pair = splat_word((const uint8_t *)(x + i));
+                UNROLLED for (int v = 0; v < PANEL_VECTORS; v++)
+                    sums[i][v] = dot_shorts(sums[i][v], pair, ((const loose_ints *)w)[v]);
+            }
+        }
+        UNROLLED for (int i = 0; i < SHORT_ROWS; i++) {
+            UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) {
+                float *target = out + i * PANEL + v * LANES;
+                floats y = __builtin_convertvector(sums[i][v], floats) * left.scales[top + i];
+                y = kept ? y * scales[v] + load(target) * kept[v] : y * scales[v];
+                store(target, y);
+                if (highest) highest[v] = at_least(highest[v], y);
+            }
+        }
+    }
+}
+
+/* Keys that pad the last tile repeat the last real one, so they leave `highest` as it is. */
+static __attribute__((noinline)) void find_energies(short_rows keys, int64_t count, int64_t words,
+                                                    const query_panel *q, const floats *scales,
+                                                    float *out, floats *highest) {
+    floats high[PANEL_VECTORS];
+    for (int v = 0; v < PANEL_VECTORS; v++) high[v] = splat(-INFINITY);
+    multiply_shorts(keys, count, words, words, q->query_words, scales, NULL, out, high);
+    memcpy(highest, high, sizeof high);
+}
+
+static __attribute__((noinline)) void add_values(short_rows values, int64_t rows, int64_t keys,
+                                                 const query_panel *q, const floats *scales,
+                                                 const floats *kept) {
+    multiply_shorts(values, rows, SHORT_KEYS / 2, (keys + 1) / 2, q->weight_words, scales, kept,
+                    q->out, NULL);
+}
+
+/* Writes the transpose of `from` [rows, columns]. */
+static void transpose(const float *from, int64_t from_stride, int64_t rows, int64_t columns,
+                      float *to, int64_t to_stride) {
+    for (int64_t top = 0; top < rows; top += RUN_WORDS)
+        for (int64_t left = 0; left < columns; left += RUN_WORDS) {
+            const float *source = from + top * from_stride + left;
+            float square[RUN_WORDS * RUN_WORDS], *target = to + left * to_stride + top;
+            if (top + RUN_WORDS <= rows && left + RUN_WORDS <= columns) {
+                transpose_square(source, from_stride, square);
+                for (int i = 0; i < RUN_WORDS; i++)
+                    memcpy(target + i * to_stride, square + i * RUN_WORDS, RUN_BYTES);
+                continue;
+            }
+            for (int64_t i = 0; i < least(RUN_WORDS, rows - top); i++)
+                for (int64_t j = 0; j < least(RUN_WORDS, columns - left); j++)
+                    target[j * to_stride + i] = source[i * from_stride + j];
+        }
+}
+
+/* Gives `scales` with which the energies are in units of log 2. */
+static void pack_short_queries(const short_attention *job, const float *queries, int64_t count,
+                               const query_panel *q, floats *scales) {
+    const sb_attention *a = &job->given;
+    memset(q->queries, 0, 2 * job->key_words * PANEL * sizeof(float));
+    transpose(queries, a->heads * head_width(a), count, a->key_dim, q->queries, PANEL);
+    for (int v = 0; v < PANEL_VECTORS; v++) {
+        const float *x = q->queries + v * LANES;
+        floats squares = {0};
+        for (int64_t at = 0; at < a->key_dim; at++)
+            squares += load(x + at * PANEL) * load(x + at * PANEL);
+        const floats steps = short_steps(squares, INT16_LENGTH), factors = 1 / steps;
+        for (int64_t word = 0; word < job->key_words; word++, x += 2 * PANEL)
+            ((loose_ints *)(q->query_words + word * PANEL))[v] =
+                paired(load(x) * factors, load(x + PANEL) * factors);
+        scales[v] = steps * (LOG2_E / sqrtf(a->key_dim));
+    }
+}
+
+/* `ahead` is how far the first key is ahead of the first query. */
+static void add_positions(const sb_attention *a, const query_panel *q, int64_t ahead, int64_t keys,
+                          floats *highest) {
+    const int64_t last = distance_count(a) - 1;
+    for (int v = 0; v < PANEL_VECTORS; v++) {
+        const float *table = q->by_distance + v * LANES;
+        floats high = splat(-INFINITY);
+        for (int64_t key = 0; key < keys; key++) {
+            const int64_t distance = ahead + key + a->clipping - v * LANES; /* of the first lane */
+            float *energies = q->energies + key * PANEL + v * LANES;
+            floats term = load(distance <= 0 ? table : table + last * PANEL);
+            if (distance > 0 && distance - LANES < last) {
+                UNROLLED for (int lane = 0; lane < LANES; lane++)
+                    term[lane] = table[least(greatest(distance - lane, 0), last) * PANEL + lane];
+            }
+            store(energies, load(energies) + term);
+            high = at_least(high, load(energies));
+        }
+        highest[v] = high;
+    }
+}
+
+/* Turns one vector of the queries' energies into weights, and returns their sums. */
+INLINE floats weigh_short_keys(const query_panel *q, int v, int64_t keys, floats highest) {
+    floats sum = {0};
+    for (int64_t key = 0; key < keys; key += 2) {
+        const float *energies = q->energies + key * PANEL + v * LANES;
+        floats even = rough_power_of_two(load(energies) - highest);
+        floats odd = key + 1 < keys ? rough_power_of_two(load(energies + PANEL) - highest) : splat(0);
+        ((loose_ints *)(q->weight_words + key / 2 * PANEL))[v] =
+            paired(even * MOST_WEIGHT, odd * MOST_WEIGHT);
+        sum += even + odd;
+    }
+    return sum * MOST_WEIGHT;
+}
+
+static void attend_panel(const short_attention *job, int64_t head, int64_t top,
+                         const query_panel *q) {
+    const sb_attention *a = &job->given;
+    const int64_t count = least(PANEL, a->frames - top), words = job->key_words;
+    const short_rows keys = short_keys(job, head);
+    floats scales[PANEL_VECTORS], highest[PANEL_VECTORS], total[PANEL_VECTORS] = {0};
+    floats own_highest[PANEL_VECTORS], share[PANEL_VECTORS], kept[PANEL_VECTORS];
+    pack_short_queries(job, a->input + (top * a->heads + head) * head_width(a), count, q, scales);
+    if (a->positions)
+        find_energies(job->positions, distance_count(a), words, q, scales, q->by_distance, highest);
+    memset(q->out, 0, job->value_rows * PANEL * sizeof(float));
+    for (int64_t first = 0; first < a->frames; first += SHORT_KEYS) {
+        const int64_t size = least(SHORT_KEYS, a->frames - first);
+        const short_rows block = {keys.words + first * words, keys.scales + first};
+        find_energies(block, size, words, q, scales, q->energies, own_highest);
+        if (a->positions) add_positions(a, q, first - top, size, own_highest);
+        for (int v = 0; v < PANEL_VECTORS; v++) {
+            floats before = first ? highest[v] : own_highest[v];
+            highest[v] = at_least(before, own_highest[v]);
+            kept[v] = power_of_two(before - highest[v]);
+            share[v] = power_of_two(own_highest[v] - highest[v]);
+            total[v] = total[v] * kept[v] + weigh_short_keys(q, v, size, own_highest[v]) * share[v];
+        }
+        add_values(short_values(job, head, first / SHORT_KEYS), job->value_rows, size, q, share, kept);
+    }
+    for (int v = 0; v < PANEL_VECTORS; v++) {
+        const floats factor = 1 / total[v];
+        for (float *x = q->out + v * LANES; x < q->out + a->value_dim * PANEL; x += PANEL)
+            store(x, load(x) * factor);
+    }
+    transpose(q->out, PANEL, a->value_dim, count, a->out + (top * a->heads + head) * a->value_dim,
+              a->heads * a->value_dim);
+}
+
+INLINE int64_t query_panel_rows(const short_attention *job) {
+    return 3 * job->key_words + SHORT_KEYS * 3 / 2 + job->value_rows +
+           round_up(distance_count(&job->given), SHORT_ROWS);
+}
+
+static void attend_panels(const void *context, int64_t first, int64_t end, void *scratch) {
+    const short_attention *job = context;
+    query_panel q = {.query_words = scratch};
+    q.weight_words = q.query_words + job->key_words * PANEL;
+    q.queries = (float *)(q.weight_words + SHORT_KEYS / 2 * PANEL);
+    q.energies = q.queries + 2 * job->key_words * PANEL;
+    q.out = q.energies + SHORT_KEYS * PANEL;
+    q.by_distance = q.out + job->value_rows * PANEL;
+    const int64_t panels = round_up(job->given.frames, PANEL) / PANEL;
+    for (int64_t task = first; task < end; task++)
+        attend_panel(job, task / panels, task % panels * PANEL, &q);
+}
+
+static int attend_in_shorts(sb_pool *pool, const sb_attention *a) {
+    short_attention job = {.given = *a,
+                           .key_words = (a->key_dim + 1) / 2,
+                           .value_rows = round_up(a->value_dim, SHORT_ROWS),
+                           .blocks = round_up(a->frames, SHORT_KEYS) / SHORT_KEYS};
+    const int64_t size = a->heads * short_head_size(&job), distances = distance_count(a);
+    job.heads = malloc((size + short_rows_size(distances, job.key_words)) * sizeof(int32_t));
+    if (!job.heads) return -1;
+    job.positions = short_rows_at(job.heads + size, distances, job.key_words);
+    if (a->positions) pack_short_keys(a->positions, a->key_dim, distances, a->key_dim, job.positions);
+    sb_parallel_for(pool, pack_short_heads, &job, a->heads, 1, 0);
+    int status = sb_parallel_for(pool, attend_panels, &job, a->heads * round_up(a->frames, PANEL) / PANEL,
+                                 1, query_panel_rows(&job) * PANEL * sizeof(float));
+    free(job.heads);
+    return status;
+}
+
+static int attend(sb_pool *pool, const sb_attention *a) {
+    if (a->frames == 0) return 0;
+    return a->may_round && !a->is_causal ? attend_in_shorts(pool, a) : attend_in_floats(pool, a);
+}

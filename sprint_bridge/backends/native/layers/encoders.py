@@ -1,0 +1,35 @@
+"""Absolute positions, and the norm over time."""
+
+import numpy as np
+
+from sprint_bridge.arrays import Array
+from sprint_bridge.backends.native.operation import Call, Loader, Operation, computes
+from sprint_bridge.graph.layers.encoders import PositionEmbedding, TimeNorm, window_frames
+from sprint_bridge.kernels import rows
+from sprint_bridge.kernels.library import contiguous
+
+
+@computes(PositionEmbedding)
+def position_embedding(spec: PositionEmbedding, loader: Loader) -> Operation:
+    table = loader.weight("W")
+
+    def run(x: Array, _: Call) -> Array:
+        positions = table[np.arange(len(x)) % window_frames(len(x), spec.max_frames)]
+        return np.add(x, positions, out=positions)
+
+    return run
+
+
+@computes(TimeNorm)
+def time_norm(spec: TimeNorm, loader: Loader) -> Operation:
+    scale = loader.weight("scale")
+    bias = loader.weight("bias")
+
+    def run(x: Array, call: Call) -> Array:
+        if not len(x):
+            return np.empty_like(x)
+        centred = x - contiguous(x.mean(0, np.float64))
+        gain = scale / np.sqrt(np.square(centred).mean(0, np.float64) + spec.epsilon)
+        return rows.scale(centred, contiguous(gain), call.epilogue(bias), call.pool)
+
+    return run

@@ -1,0 +1,1 @@
+"""Converts published models into our own layers and weights, with one converter a family."""
