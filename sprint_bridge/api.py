@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from sprint_bridge.pretrained.loading import load_encoder as load_encoder
     from sprint_bridge.recipe.build import build as build
     from sprint_bridge.recogniser.recogniser import Recogniser as Recogniser
+    from sprint_bridge.recogniser.updating import update as update
     from sprint_bridge.scoring.model import AcousticModel as AcousticModel
     from sprint_bridge.server.limits import ServerLimits as ServerLimits
     from sprint_bridge.server.serving import serve as serve
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from sprint_bridge.tasks.evaluation import evaluate as evaluate
     from sprint_bridge.tasks.export import export as export
     from sprint_bridge.tasks.forwarding import forward as forward
+    from sprint_bridge.tasks.importing import import_model as import_model
     from sprint_bridge.tasks.info import info as info
     from sprint_bridge.tasks.priors import priors as priors
     from sprint_bridge.tasks.pronunciations import pronounce as pronounce
@@ -47,6 +49,7 @@ _MODULES = {
     "evaluate": "tasks.evaluation",
     "export": "tasks.export",
     "forward": "tasks.forwarding",
+    "import_model": "tasks.importing",
     "info": "tasks.info",
     "load_ctc_model": "pretrained.loading",
     "load_encoder": "pretrained.loading",
@@ -56,6 +59,7 @@ _MODULES = {
     "serve": "server.serving",
     "train": "tasks.training",
     "tune": "tasks.tuning",
+    "update": "recogniser.updating",
     "wer": "tasks.wer",
 }
 

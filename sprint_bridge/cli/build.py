@@ -1,15 +1,13 @@
 """The command `build`."""
 
-import shlex
 from typing import Annotated, Literal, TypedDict
 
 from cyclopts import Parameter, validators
 
 from sprint_bridge import api
-from sprint_bridge.cli.arguments import AudioDir, Jobs, about, command
-from sprint_bridge.cli.printing import print_table, problems_by_line
+from sprint_bridge.cli.arguments import AudioDir, Jobs, Positive, about, command
+from sprint_bridge.cli.printing import print_next_step, print_table, problems_by_line
 from sprint_bridge.cli.word_errors import percent, rate_with_counts
-from sprint_bridge.log import printable
 
 
 @Parameter(name="*")
@@ -17,7 +15,11 @@ class _Flags(TypedDict, total=False):
     """The keywords of `api.build`, which has their defaults."""
 
     lexicon: Annotated[str, about("a CMU, Kaldi or Bliss lexicon")]
-    lm: Annotated[str, about("ARPA (default: the transcripts' unigrams)")]
+    lm: Annotated[str, about("ARPA (default: estimated from the transcripts)")]
+    lm_text: Annotated[str, about("sentences to estimate the language model from")]
+    lm_order: Annotated[Positive, about("of an estimated model (default: the best on dev)")]
+    encoder: Annotated[str, about("a hub's name, a folder or none (default: whisper-small)")]
+    fine_tune: Annotated[bool, about("train the encoder too; this wants a GPU")]
     audio_dir: AudioDir
     topology: Annotated[Literal["hmm", "ctc"], about("(default: hmm)")]
     labels: Annotated[Literal["phonemes", "characters"], about("(default: phonemes)")]
@@ -45,4 +47,4 @@ def build(
     print_table(rows)
     final = [stage.dev for stage in stages if stage.dev][-1]
     print(f"\nDev word error rate: {rate_with_counts(final)}")
-    print(f"Try it: sprint-bridge transcribe {printable(shlex.quote(output))} AUDIO")
+    print_next_step(output)

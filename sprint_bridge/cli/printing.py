@@ -1,6 +1,7 @@
 """The commands' text output, with control characters escaped."""
 
 import contextlib
+import shlex
 import sys
 from collections.abc import Callable, Iterator, Sequence
 
@@ -36,6 +37,10 @@ def print_table(rows: Sequence[Sequence[object]]) -> None:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def print_next_step(system: str) -> None:
+    print(f"Try it: sprint-bridge transcribe {printable(shlex.quote(system))} AUDIO")
 
 
 @contextlib.contextmanager

@@ -43,7 +43,8 @@ class ScorerSettings:
     prior_scale: float | None
     takes_samples: bool  # from RASR, in place of features
     backend: Literal["auto", "native", "tensorflow"] = option("scorer_backend", "auto")
-    precision: Literal["float32", "float16", "int8"] = option("scorer_precision", "float32")
+    # Unless it is given, it is a system's own, or else float32.
+    precision: Literal["float32", "float16", "int8"] = option("scorer_precision", "")
     prior_file: str = option("prior_file", "")
     trusts_code: bool = option("trust_code", False)
 

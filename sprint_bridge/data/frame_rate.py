@@ -15,3 +15,10 @@ def at_input_rate(outputs: Array, frames: int) -> Array:
         return outputs
     rows = (np.arange(frames) * count + (frames - count) // 2) // frames
     return np.asarray(outputs[np.minimum(rows, count - 1)])
+
+
+def at_rate(rows: Array, frames: int) -> Array:
+    """Repeats or leaves out rows of [T, ...] evenly, to give [frames, ...]."""
+    if len(rows) < frames:
+        return at_input_rate(rows, frames)
+    return np.asarray(rows[np.arange(frames) * len(rows) // max(frames, 1)])

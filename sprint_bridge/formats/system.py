@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +18,31 @@ SEARCH_CONFIG = "search.config"
 PRIOR = "prior.xml"
 LEXICON = "lexicon.xml"
 LM = "lm.arpa"
-PRONOUNCER = "pronouncing.npz"  # only if the lexicon is large enough to learn from
+WORDS = "words.json"
+CART = "cart.xml"
+PRONOUNCER = "pronouncing.npz"
 COMPILED = "compiled"  # the search's tree and n-grams, which it can make again
+SPACE = "|"  # what the search of a system that spells freely puts between words
+
+
+@dataclass(frozen=True)
+class Description:
+    """What recogniser.json says."""
+
+    topology: str  # hmm or ctc
+    precision: str = "float32"  # in which it scores, unless the user asks for another
+    separator: int | None = None  # the class that a ready CTC model puts between words
+    spells_freely: bool = False  # whether the search's words are only letters
+
+    def __post_init__(self) -> None:
+        if self.topology not in ("hmm", "ctc"):
+            raise ValueError(f"the topology is {self.topology!r}")
+        if self.precision not in ("float32", "float16", "int8"):
+            raise ValueError(f"the precision is {self.precision!r}")
+
+    def write(self, folder: Path) -> None:
+        described = asdict(self) | {"format": FORMAT_VERSION}
+        write_file(folder / DESCRIPTION, json.dumps(described, indent=1).encode())
 
 
 @dataclass(frozen=True)
@@ -27,9 +50,9 @@ class SystemFolder:
     """Where a system's files are, and what recogniser.json says of them."""
 
     path: Path
-    topology: str  # hmm or ctc
+    description: Description
     # Only for format 1, whose checkpoint does not hold its front end.
-    front_end: dict[str, Any] | None
+    front_end: dict[str, Any] | None = None
 
 
 def is_system(name: str | os.PathLike[str]) -> bool:
@@ -45,22 +68,16 @@ def open_system(name: str | os.PathLike[str]) -> SystemFolder:
         folder /= FOLDER
     path = folder / DESCRIPTION
     try:
-        stored = json.loads(path.read_bytes())
-        if stored["format"] > FORMAT_VERSION:
+        stored = dict(json.loads(path.read_bytes()))
+        version = stored.pop("format")
+        if version > FORMAT_VERSION:
             raise DataError(f"{path} is of a newer release. Upgrade sprint_bridge.")
-        if stored["topology"] not in ("hmm", "ctc"):
-            raise ValueError(f"the topology is {stored['topology']!r}")
-        front_end = None
-        if stored["format"] == 1:
-            rate = int(stored["sample_rate"])
-            front_end = {"class": "log_mel", "sample_rate": rate, "mean_of_speech": False}
-        return SystemFolder(folder, stored["topology"], front_end)
+        if version > 1:
+            return SystemFolder(folder, Description(**stored))
+        rate = int(stored["sample_rate"])
+        front_end = {"class": "log_mel", "sample_rate": rate, "mean_of_speech": False}
+        return SystemFolder(folder, Description(stored["topology"]), front_end)
     except (ValueError, TypeError, KeyError) as error:
         raise DataError(
             f"{path} is damaged ({error}). Remove it, and run `build` again."
         ) from error
-
-
-def write_description(folder: Path, topology: str) -> None:
-    described = {"topology": topology, "format": FORMAT_VERSION}
-    write_file(folder / DESCRIPTION, json.dumps(described, indent=1).encode())

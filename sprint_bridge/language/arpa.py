@@ -4,7 +4,7 @@ import codecs
 import ctypes
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,8 @@ from sprint_bridge.text import decode, read_blocks
 SENTENCE_BEGIN = "<s>"
 SENTENCE_END = "</s>"
 LOG_ZERO = -99.0
+_COMMON_RANK = 1000
+_MOST_ADDED = 0.05  # of the probability
 
 
 def ngram_type(order: int) -> np.dtype[Any]:
@@ -97,6 +99,20 @@ def unigram_model(counts: Mapping[str, float], sentences: int) -> NgramModel:
     logs = [math.log10(count / total) if count else LOG_ZERO for count in counts.values()]
     rows = [([token], value, 0) for token, value in enumerate(logs)]
     return NgramModel(list(counts), [np.array(rows, ngram_type(1))])
+
+
+def with_words(model: NgramModel, words: Iterable[str]) -> NgramModel:
+    """Adds unigrams that are as likely as a fairly common word, unless they are many."""
+    known = set(model.tokens)
+    new = [word for word in dict.fromkeys(words) if word not in known]
+    if not new:
+        return model
+    unigrams = model.ngrams[0]
+    ranked = np.sort(unigrams["log_probability"][1:])[::-1]
+    value = min(ranked[min(len(ranked) // 2, _COMMON_RANK)], math.log10(_MOST_ADDED / len(new)))
+    rows = [([token], value, 0) for token in range(len(known), len(known) + len(new))]
+    unigrams = np.concatenate([unigrams, np.array(rows, ngram_type(1))])
+    return NgramModel(model.tokens + new, [unigrams, *model.ngrams[1:]])
 
 
 def _blocks(path: Path) -> Iterator[bytes]:

@@ -1,9 +1,7 @@
-"""Language models from text."""
+"""Interpolated Kneser-Ney models, and the order that suits a text."""
 
-import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -17,25 +15,10 @@ from sprint_bridge.language.arpa import (
     ngram_type,
 )
 from sprint_bridge.language.ngram_tree import BEGIN, END, estimate_tree, joined
-from sprint_bridge.language.spelling import Spellings
-from sprint_bridge.text import read_text
 
 _BOUNDARIES = (SENTENCE_BEGIN, SENTENCE_END)
 _TRIED_ORDERS = (1, 2, 3, 4)
 _LEAST_GAIN = 0.01  # of perplexity, for which a higher order is worth its size
-
-
-def read_sentences(path: Path, spellings: Spellings) -> Iterator[list[str]]:
-    """Yields each line's words as the lexicon spells them. Unknown words stay as they are."""
-    text = read_text(path, "text for the language model")
-    if "\0" in text or "\\1-grams:" in text:
-        raise DataError(f"{path} is no text with one sentence a line. An ARPA file goes to --lm.")
-    words_of = functools.cache(spellings.words_of)
-    for line in text.split("\n"):
-        # Looking each spelling up once is much quicker, but would miss words that hold spaces.
-        parts = [line] if spellings.has_phrases else line.split()
-        if words := [word for part in parts for word in words_of(part)]:
-            yield words
 
 
 def kneser_ney(

@@ -10,13 +10,15 @@ from xml.sax.saxutils import escape
 
 from sprint_bridge.errors import DataError
 from sprint_bridge.language.dictionary import dictionary_entries
-from sprint_bridge.language.spelling import is_marker
+from sprint_bridge.language.spelling import Spellings, is_marker
 from sprint_bridge.text import read_text, read_xml
 
 Pronunciations: TypeAlias = Mapping[str, Sequence[tuple[str, ...]]]
 
 SILENCE = "[SILENCE]"
 BLANK = "[BLANK]"
+# Spellings in a text that stand for no word, as a pause may be anywhere.
+NO_WORDS = dict.fromkeys(("<s>", "</s>", SILENCE, BLANK, "!SIL", "<sil>"), "")
 _SILENT_PRONUNCIATIONS = {("sil",), ("SIL",), ("<sil>",)}
 
 
@@ -36,6 +38,9 @@ class Lexicon:
     def add(self, word: str, phonemes: tuple[str, ...]) -> None:
         if phonemes not in self.words.setdefault(word, []):
             self.words[word].append(phonemes)
+
+    def spellings(self) -> Spellings:
+        return Spellings(self.words, NO_WORDS | self.aliases)
 
     def tokens_of(self, word: str) -> tuple[str, ...]:
         return self.tokens.get(word, (word,))

@@ -1,5 +1,6 @@
 """Markers, and how the spellings in a text find the words of a lexicon."""
 
+import functools
 import re
 import unicodedata
 from collections import Counter
@@ -22,6 +23,7 @@ _SOMETIMES_LETTERS = "!?:-"  # Some alphabets have them for clicks, glottal stop
 _PUNCTUATION = _NEVER_LETTERS + _SOMETIMES_LETTERS + "'"
 _BETWEEN_WORDS = re.compile(r"[\u2013\u2014\u2026,;]|--|\.\.\.")
 _MOST_CLINGING = 6
+_REMEMBERED = 2**17
 _LETTER_SHARE = 0.02  # A sign at the edge of more of a lexicon's words is one of its letters.
 
 
@@ -80,10 +82,7 @@ class Spellings:
         least = max(_LETTER_SHARE * len(self._exact), 1)
         signs = [sign for sign in _SOMETIMES_LETTERS + "'" if edges[sign] <= least]
         self._punctuation = _NEVER_LETTERS + "".join(signs)
-
-    @property
-    def has_phrases(self) -> bool:
-        return self._most_parts > 1
+        self._match = functools.lru_cache(_REMEMBERED)(self._find)
 
     def candidates(self, spelling: str) -> list[str]:
         """Returns the words that fit best. POLISH has two if Polish and polish are known."""
@@ -121,7 +120,11 @@ class Spellings:
         """Takes the first of several candidates. Unknown words stay as they are."""
         return [words[0] if words else spelling for spelling, words in self.matches(text)]
 
-    def _match(self, spelling: str) -> tuple[str, list[str]]:
+    def unknown(self, texts: Iterable[str]) -> list[str]:
+        """Returns each place where the texts have a spelling without a word."""
+        return [one for text in texts for one, words in self.matches(text) if not words]
+
+    def _find(self, spelling: str) -> tuple[str, list[str]]:
         """Takes off as little punctuation as it must, so that `'em,` and `Mr.,` are found."""
         if words := self.candidates(spelling):
             return spelling, words

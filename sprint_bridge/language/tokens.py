@@ -16,7 +16,9 @@ def own_tokens(lexicon: Lexicon) -> dict[str, tuple[str, ...]]:
     }
 
 
-def tokens_in_model(lexicon: Lexicon, model_words: Iterable[str]) -> dict[str, tuple[str, ...]]:
+def tokens_in_model(
+    lexicon: Lexicon, model_words: Iterable[str], is_quiet: bool = False
+) -> dict[str, tuple[str, ...]]:
     """Returns each word's tokens as the model spells them. Words that it lacks are left out."""
     spellings = Spellings(model_words)
     wanted = own_tokens(lexicon)
@@ -34,6 +36,6 @@ def tokens_in_model(lexicon: Lexicon, model_words: Iterable[str]) -> dict[str, t
             found = tuple(map(in_model, word.split()))
         if all(found):
             result[word] = found
-    if absent := [word for word in wanted if word not in result]:
+    if not is_quiet and (absent := [word for word in wanted if word not in result]):
         log.info("Not in the language model, and so never recognised: %s.", some_of(absent))
     return result

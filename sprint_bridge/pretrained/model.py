@@ -1,5 +1,6 @@
 """A converted model, and the checkpoints that are made of it."""
 
+import math
 import os
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -56,6 +57,10 @@ class Pretrained:
     @property
     def output_dim(self) -> int:
         return self.computation.shapes[self.output].dim
+
+    @property
+    def parameters(self) -> int:
+        return sum(map(math.prod, self.computation.weight_shapes.values()))
 
     def network(self, trainable: bool = False, dropout: float = 0.1) -> Layers:
         """Returns the layers for a config's `network`: frozen, or to be fine-tuned.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sprint_bridge.data.frame_rate import at_input_rate
+from sprint_bridge.data.frame_rate import at_rate
 from sprint_bridge.errors import TrainingError
 from sprint_bridge.formats.archive import Archive, new_archive
 from sprint_bridge.formats.atomic import write_file
@@ -40,14 +40,15 @@ class AlignmentStage(Stage[Alignment]):
         symbols = {state: state.symbol for state in hmm.states()}
         labels = allophone_state_labels(symbols.values())
         names = {label: symbol for symbol, label in labels.items()}
-        stored = Archive(self.speech.features.cache)
+        bands = Archive(self.speech.features.cache)
+        inputs = Archive(self.speech.inputs.cache)
         segments = self.speech.segments()
         report = AlignmentReport(hmm.silence)
         with new_archive(self.result(space.folder).cache) as cache:
             for done, (name, words) in enumerate(segments.items(), 1):
-                features = read_features(stored, name)[0]
-                costs = _PRIOR_SCALE * model.log_prior - model.log_posteriors(features)
-                costs = at_input_rate(costs, len(features))
+                features = read_features(bands, name)[0]
+                scores = model.log_posteriors(read_features(inputs, name)[0])
+                costs = at_rate(_PRIOR_SCALE * model.log_prior - scores, len(features))
                 places = hmm.graph(words).align(costs, _TRANSITION_SCALE)
                 states = None if places is None else hmm.states_at(places, words)
                 report.add(name, states, features.mean(axis=1))

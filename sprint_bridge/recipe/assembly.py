@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sprint_bridge.formats import system
 from sprint_bridge.formats.atomic import written_aside
-from sprint_bridge.recipe.results import TrainedModel, TunedSearch
+from sprint_bridge.recipe.results import DataFiles, TrainedModel, TunedSearch
 from sprint_bridge.recipe.stage import Outcome, Stage, Workspace
 from sprint_bridge.search.beam import BeamSearch
 from sprint_bridge.search.config import SearchConfig, write_search_config
@@ -14,10 +14,12 @@ from sprint_bridge.search.config import SearchConfig, write_search_config
 
 @dataclass(frozen=True)
 class AssemblyStage(Stage[Path]):
-    """Copies all that recognition needs, so that this folder works alone."""
+    """Copies all that recognition and `update` need, so that this folder works alone."""
 
     model: TrainedModel
     search: TunedSearch
+    data: DataFiles
+    cart: Path | None
 
     def result(self, folder: Path) -> Path:
         return folder
@@ -28,20 +30,24 @@ class AssemblyStage(Stage[Path]):
     def make(self, space: Workspace) -> Outcome:
         folder = space.folder
         model = self.model.open()
+        self.model.save_whole(folder / system.MODEL)
         sources = {
-            system.MODEL: self.model.checkpoint,
             system.PRIOR: self.model.prior,
             system.LEXICON: self.search.lexicon,
             system.LM: self.search.lm,
+            system.WORDS: self.data.words,
+            system.CART: self.cart,
+            system.PRONOUNCER: self.data.pronouncer if self.data.pronouncer.exists() else None,
+            system.MODEL_CONFIG: self.model.config if model.needs_code else None,
         }
-        if self.model.config and model.needs_code:
-            sources[system.MODEL_CONFIG] = self.model.config
         for name, source in sources.items():
-            with written_aside(folder / name) as aside:
-                shutil.copyfile(source, aside)
+            if source:
+                with written_aside(folder / name) as aside:
+                    shutil.copyfile(source, aside)
         tuned = SearchConfig.read(self.search.config)
         edited = [SearchConfig.read(p) for p in space.edited if p.name == system.SEARCH_CONFIG]
         write_search_config(folder / system.SEARCH_CONFIG, tuned.scales, [*edited, tuned][0].beam)
         BeamSearch(folder / system.LEXICON, folder / system.LM, folder / system.COMPILED)
-        system.write_description(folder, "hmm" if model.blank is None else "ctc")
+        topology = "hmm" if model.blank is None else "ctc"
+        system.Description(topology, self.model.precision).write(folder)
         return Outcome()

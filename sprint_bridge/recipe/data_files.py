@@ -1,39 +1,40 @@
 """The stage that writes a task as RASR's corpora, lexicons and language model."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
-from sprint_bridge.corpus.bliss import CorpusSegment, escaped, write_corpus
+from sprint_bridge.corpus.bliss import CorpusSegment, write_corpus
 from sprint_bridge.corpus.utterances import Utterance
 from sprint_bridge.errors import some_of
 from sprint_bridge.formats.atomic import write_file
-from sprint_bridge.formats.system import LEXICON, LM
+from sprint_bridge.formats.system import LEXICON, LM, PRONOUNCER, WORDS
 from sprint_bridge.language.arpa import write_arpa
 from sprint_bridge.language.lexicon import BLANK, SILENCE, bliss_lexicon
 from sprint_bridge.language.spelling import without_markers
 from sprint_bridge.recipe.results import DataFiles
 from sprint_bridge.recipe.stage import Outcome, Stage, Workspace
 from sprint_bridge.recipe.task import Task
-
-# The last phoneme of a lexicon. No user's can be the same, as brackets in those are escaped.
-_SILENCE_PHONEME = "[silence]"
-_BLANK_PHONEME = "[blank]"
-_WORD_END = "#"
+from sprint_bridge.search.system_words import BLANK_SYMBOL, SILENCE_SYMBOL, SystemWords
 
 
 @dataclass(frozen=True)
 class DataStage(Stage[DataFiles]):
-    """`lm_file` is the one that the task's language model was read from."""
+    """`lm_file` is the one that the task's language model was read or estimated from."""
 
     task: Task
     lm_file: Path | None
     is_ctc: bool
 
     def result(self, folder: Path) -> DataFiles:
-        return DataFiles(folder / "train.lexicon.xml", folder / LEXICON, folder / LM)
+        return DataFiles(
+            train_lexicon=folder / "train.lexicon.xml",
+            lexicon=folder / LEXICON,
+            lm=folder / LM,
+            words=folder / WORDS,
+            pronouncer=folder / PRONOUNCER,
+        )
 
     def cost(self) -> float:
         return 1
@@ -46,34 +47,26 @@ class DataStage(Stage[DataFiles]):
             write_corpus(space.folder / f"{part.name}.corpus.xml", segments)
         write_arpa(result.lm, task.lm)
         warnings = task.guesses.write(space.folder) if task.guesses else []
-        words = {
-            word: [_symbols(spoken, self.is_ctc) for spoken in pronunciations]
-            for word, pronunciations in task.words.items()
-        }
+
         # Training gets only its own words, so that a new word repeats no training.
-        trained = {word: words[word] for word in sorted(set(chain(*task.train.transcripts)))}
-        known = {symbol for all_of in trained.values() for one in all_of for symbol in one}
-        searched = {word: list(filter(known.issuperset, words[word])) for word in task.tokens}
-        unheard = without_markers(word for word, spoken in searched.items() if not spoken)
-        searched = {word: spoken for word, spoken in searched.items() if spoken}
-        pause = (BLANK, _BLANK_PHONEME) if self.is_ctc else (SILENCE, _SILENCE_PHONEME)
-        inventory = [*sorted(known), pause[1]]
-        lexicons = {result.train_lexicon: (trained, {}), result.lexicon: (searched, task.tokens)}
-        for path, (listed, tokens) in lexicons.items():
-            write_file(path, bliss_lexicon(inventory, listed, tokens, pause, not self.is_ctc))
-        if unheard:
-            listed_words = some_of(unheard)
-            warnings += [
-                f"Never recognised, as training lacks one of their sounds: {listed_words}."
-            ]
-        summary = f"{len(searched):,} words, a language model of order {task.lm.order}"
+        trained = sorted(set(chain(*task.train.transcripts)))
+        words = SystemWords(task.lexicon, [], task.guesses is None, marks_ends=self.is_ctc)
+        spoken = (words.symbols(one) for word in trained for one in task.lexicon.words[word])
+        pause = (BLANK, BLANK_SYMBOL) if self.is_ctc else (SILENCE, SILENCE_SYMBOL)
+        words = replace(words, inventory=[*sorted(set(chain(*spoken))), pause[1]])
+        words.write(result.words)
+        searched = words.in_symbols(task.tokens, task.tokens)
+        lexicons = {result.train_lexicon: words.in_symbols(trained), result.lexicon: searched}
+        for path, one in lexicons.items():
+            content = bliss_lexicon(one.inventory, one.words, one.tokens, pause, not self.is_ctc)
+            write_file(path, content)
+
+        if unheard := without_markers(word for word in task.tokens if word not in searched.words):
+            warnings.append(
+                f"Never recognised, as training lacks one of their sounds: {some_of(unheard)}."
+            )
+        summary = f"{len(searched.words):,} words, a language model of order {task.lm.order}"
         return Outcome(summary, warnings)
-
-
-def _symbols(phonemes: Sequence[str], is_ctc: bool) -> tuple[str, ...]:
-    """CTC has labels of their own for word ends, which tell `a n` from `an`."""
-    *first, last = (escaped(phoneme, r"#{}+@/\[\],\"'\\") for phoneme in phonemes)
-    return (*first, last + _WORD_END if is_ctc else last)
 
 
 def _segment(name: str, utterance: Utterance) -> CorpusSegment:

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import ClassVar
 
 from sprint_bridge.formats.archive import Archive, new_archive
 from sprint_bridge.formats.atomic import write_file
@@ -30,13 +29,15 @@ _FIRST_SCALES = {"hmm": Scales(lm=6.0, prior=0.4), "ctc": Scales(lm=1.0, prior=0
 class DevStage(Stage[TunedSearch]):
     """Runs the network once, and searches its stored scores with the default or many scales."""
 
-    kind: ClassVar[str] = "search"
-
     model: TrainedModel
     labelling: Labelling
     lm: Path
     speech: Speech
     tunes: bool = False
+
+    @property
+    def kind(self) -> str:
+        return "search"
 
     def result(self, folder: Path) -> TunedSearch:
         return TunedSearch(folder / LEXICON, self.lm, folder / SEARCH_CONFIG)
@@ -91,11 +92,12 @@ class _ScoredSet:
         self._decodings = 0
         self._expected = trials * len(speech.transcripts)
         self._frames = {}
-        stored = Archive(speech.features.cache)
+        bands = Archive(speech.features.cache)
+        inputs = Archive(speech.inputs.cache)
         with new_archive(space.folder / "posteriors.cache") as cache:
             for name in speech.transcripts:
-                features = read_features(stored, name)[0]
-                write_features(cache, name, model.log_posteriors(features))
+                write_features(cache, name, model.log_posteriors(read_features(inputs, name)[0]))
+                features = read_features(bands, name)[0]
                 self._frames[name] = len(features) if features.any() else 0
         self._scores = Archive(space.folder / "posteriors.cache")
 

@@ -34,19 +34,25 @@ class Guesses:
 
 
 def guess_unknown(
-    spellings: list[str], lexicon: Lexicon, earlier: Path | None, problems: Problems
+    needed: list[str], wanted: list[str], lexicon: Lexicon, earlier: Path | None, problems: Problems
 ) -> Guesses:
-    """Keeps the list `earlier`, and adds the new words to it, the most frequent first."""
+    """Keeps the list `earlier`, and adds the new words to it, the most frequent first.
+
+    Training cannot do without the `needed` spellings. The `wanted` ones are the language model's.
+    """
     words: dict[str, list[tuple[str, ...]]] = {}
     if earlier:
         with problems.caught("Unusable guesses"):
             words = read_guesses(earlier, lexicon)
     listed = Spellings(words)
-    counts = Counter(without_markers(spellings))
+    counts = Counter(without_markers(needed + wanted))
     pronouncer = None
     if new := [spelling for spelling, _ in counts.most_common() if not listed.candidates(spelling)]:
-        with problems.caught("Unknown words cannot be guessed"):
+        try:
             pronouncer = learn_pronouncing(lexicon.words)
             guessed = pronouncer.guess(as_entries(new, lexicon))
             words |= {word: [phonemes] for word, phonemes in guessed.items()}
+        except TooLittleToLearnError as error:
+            if not set(needed).isdisjoint(new):
+                problems.add("Unknown words cannot be guessed", str(error).rstrip("."))
     return Guesses(words, lexicon, pronouncer)

@@ -4,9 +4,11 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from sprint_bridge.config.files import read_config
+from sprint_bridge.config.network import Preprocessing
 from sprint_bridge.errors import BridgeError, ConfigError
 from sprint_bridge.formats.atomic import write_file
 from sprint_bridge.recipe.networks import Network, Regimen
+from sprint_bridge.scoring.model import AcousticModel
 from sprint_bridge.tasks.config_check import check
 from sprint_bridge.text import read_text
 
@@ -55,10 +57,14 @@ def training_config(
     }
 
 
-def check_own_network(path: Path, regimen: Regimen, inputs: int) -> None:
+def check_own_network(path: Path, regimen: Regimen, inputs: int, is_head: bool = False) -> None:
     """Works out the shapes of a user's network, so that a mistake shows before any training."""
     try:
-        check(training_config(path, regimen, "ce", inputs, classes=2) | {"model": "unused"})
+        config = training_config(path, regimen, "ce", inputs, classes=2) | {"model": "unused"}
+        check(config)
+        model = AcousticModel(config | {"allow_random_model_init": True})
+        if is_head and (model.needs_code or model.graph.preprocessing != Preprocessing()):
+            raise ConfigError("On an encoder it can have no code of its own, and no `window`.")
     except (BridgeError, LookupError, TypeError) as error:
         raise ConfigError(
             f"--model {path} must be a Python config that defines `network` with a softmax "

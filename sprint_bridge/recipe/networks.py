@@ -36,7 +36,18 @@ def blstm_network(levels: int, units: int) -> Network:
         "active": {"class": "activation", "activation": "relu", "from": "pooled"},
         "joined": {"class": "merge_dims", "axes": "except_time", "from": "active"},
     }
-    below = ["joined"]
+    return network | _blstm("joined", levels, units)
+
+
+def head_network(units: int) -> Network:
+    """What an encoder's outputs need to become states: a projection, and one level of context."""
+    projected = {"class": "linear", "activation": "relu", "n_out": 8 * units // 5, "dropout": 0.2}
+    return {"projected": projected | {"from": "data"}} | _blstm("projected", 1, units)
+
+
+def _blstm(source: str, levels: int, units: int) -> Network:
+    network: Network = {}
+    below = [source]
     for level in range(levels):
         layer = {"class": "rec", "n_out": units, "dropout": 0.25 if level else 0.1, "from": below}
         network[f"fw{level}"] = layer | {"direction": 1}
@@ -62,6 +73,7 @@ class Sizes:
     """What follows from the hours of training audio."""
 
     hours: float
+    has_encoder: bool = False
 
     @property
     def levels(self) -> int:
@@ -75,6 +87,16 @@ class Sizes:
     def most_states(self) -> int:
         return self._scaled(400, 0.5, 200, 9001)
 
+    @property
+    def speeds(self) -> tuple[float, ...]:
+        """With more audio, the encoder's time and disk space outweigh what they bring."""
+        return (0.9, 1.0, 1.1) if not self.has_encoder or self.hours < 3 else (1.0,)
+
+    def network(self) -> Network:
+        if self.has_encoder:
+            return head_network(32 * self._scaled(4.5, 0.2, 3, 16))
+        return blstm_network(self.levels, self.units)
+
     def flat_start(self) -> Regimen:
         """Six epochs of at most two hours each."""
         batch_frames = self._scaled(1500, 0.5, 300, 2500)
@@ -86,7 +108,14 @@ class Sizes:
         Chunks keep the network from learning whole transcripts by heart.
         """
         whole = self._whole_segments(share / 2)
-        return replace(whole, chunking="72:36", cost=2 * whole.cost)
+        return replace(
+            whole, chunking="40:20" if self.has_encoder else "72:36", cost=2 * whole.cost
+        )
+
+    def fine_tuning(self, parameters: int) -> Regimen:
+        """Whole segments, as the encoder sees them in use, and a rate that keeps what it knows."""
+        parts = math.ceil(self.hours * len(self.speeds) / 5)
+        return Regimen(4 * parts, parts, 4000, learning_rate=3e-5, cost=2e-5 * parameters)
 
     def ctc(self) -> Regimen:
         """With no alignment to learn from, it needs more and smaller steps."""
@@ -95,15 +124,15 @@ class Sizes:
         return replace(whole, batch_frames=round(whole.batch_frames / 2), learning_rate=rate)
 
     def _whole_segments(self, share: float) -> Regimen:
-        """A pass has all three speeds."""
-        passes = share * self._scaled(21, -0.1, 10, 24)
-        parts = math.ceil(self.hours * 3 / 5)
+        """A pass has all speeds. An encoder's frames last twice as long, and it learns sooner."""
+        passes = share * self._scaled(21, -0.1, 10, 24) * (0.4 if self.has_encoder else 1)
+        parts = math.ceil(self.hours * len(self.speeds) / 5)
         return Regimen(
-            epochs=round(passes * parts),
+            epochs=max(round(passes * parts), 1),
             parts=parts,
-            batch_frames=self._scaled(2400, 0.3, 600, 15000),
-            learning_rate=round(0.5 / self.units, 4),
-            cost=5 * self.levels * (self.units / 128) ** 2,
+            batch_frames=self._scaled(1200 if self.has_encoder else 2400, 0.3, 600, 15000),
+            learning_rate=round((0.25 if self.has_encoder else 0.5) / self.units, 4),
+            cost=20 if self.has_encoder else 5 * self.levels * (self.units / 128) ** 2,
         )
 
     def _scaled(self, value: float, power: float, least: int, most: int) -> int:

@@ -1,14 +1,19 @@
 """What the stages of a build hand to each other."""
 
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from sprint_bridge.audio.front_end import FrontEnd
-from sprint_bridge.formats.cart import read_cart
+from sprint_bridge.formats.atomic import written_aside
+from sprint_bridge.formats.checkpoint import read_checkpoint
 from sprint_bridge.language.lexicon import read_lexicon
+from sprint_bridge.pretrained.model import read_encoder
 from sprint_bridge.scoring.model import AcousticModel
-from sprint_bridge.search.topology import CtcTopology, HmmTopology
+from sprint_bridge.search.topology import CtcTopology, HmmTopology, topology_of
+
+ENCODER_PRECISION = "int8"
 
 
 @dataclass(frozen=True)
@@ -18,16 +23,32 @@ class DataFiles:
     train_lexicon: Path
     lexicon: Path
     lm: Path
+    words: Path
+    pronouncer: Path  # It is absent if the lexicon teaches too little.
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """A pretrained encoder's checkpoint, with the sizes that planning needs before that exists."""
+
+    checkpoint: Path
+    dimension: int
+    parameters: int
 
 
 @dataclass(frozen=True)
 class Features:
-    """A RASR cache, which has each utterance once for each speed."""
+    """A RASR cache of a front end's or an encoder's outputs, for each utterance at each speed."""
 
     cache: Path
     front_end: FrontEnd
     speeds: tuple[float, ...]
     hours: float = field(compare=False)  # at one speed
+    encoder: Encoder | None = None
+
+    @property
+    def dimension(self) -> int:
+        return self.encoder.dimension if self.encoder else self.front_end.dimension
 
     def names(self, utterance: str) -> list[str]:
         return [utterance if speed == 1 else f"{utterance}#{speed}" for speed in self.speeds]
@@ -35,9 +56,13 @@ class Features:
 
 @dataclass(frozen=True)
 class Speech:
-    """Features with the words of each utterance, by its name in the corpus."""
+    """Features with the words of each utterance, by its name in the corpus.
+
+    A network reads `inputs`. `features` are log-mel bands, whose frames alignments count.
+    """
 
     features: Features
+    inputs: Features
     transcripts: Mapping[str, Sequence[str]]
 
     def segments(self) -> dict[str, Sequence[str]]:
@@ -57,10 +82,7 @@ class Labelling:
     cart: Path | None = None
 
     def topology(self) -> HmmTopology | CtcTopology:
-        lexicon = read_lexicon(self.lexicon)
-        if "blank" in lexicon.special_phonemes:
-            return CtcTopology(lexicon)
-        return HmmTopology(lexicon, read_cart(self.cart) if self.cart else None)
+        return topology_of(read_lexicon(self.lexicon), self.cart)
 
     def hmm(self) -> HmmTopology:
         topology = self.topology()
@@ -77,7 +99,7 @@ class Alignment:
 
 @dataclass(frozen=True)
 class Tying:
-    """The decision tree, and the class of each allophone state that training has."""
+    """The decision tree, and for RASR the class of each allophone state that training has."""
 
     cart: Path
     table: Path
@@ -90,10 +112,21 @@ class TrainedModel:
     checkpoint: Path
     prior: Path
     config: Path | None
+    encoder: Encoder | None  # whose outputs it reads
+    precision: str
 
     def open(self) -> AcousticModel:
-        options = {"prior_file": str(self.prior)}
+        options = {"prior_file": str(self.prior), "scorer_precision": self.precision}
         return AcousticModel(self.checkpoint, config=self.config, options=options)
+
+    def save_whole(self, path: Path) -> None:
+        """Writes one checkpoint that reads the front end's features."""
+        if self.encoder:
+            head = read_checkpoint(self.checkpoint, training_state=False, lazily=True)
+            read_encoder(self.encoder.checkpoint).save(path, head)
+        else:
+            with written_aside(path) as aside:
+                shutil.copyfile(self.checkpoint, aside)
 
 
 @dataclass(frozen=True)

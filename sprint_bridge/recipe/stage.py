@@ -45,7 +45,11 @@ class Stage(ABC, Generic[Result]):
     """
 
     version: ClassVar[int] = 1
-    kind: ClassVar[str] = "files"  # Stages of one kind share a speed. `training` is never lost.
+
+    @property
+    def kind(self) -> str:
+        """Stages of one kind share a speed. One of the kind `training` is never lost."""
+        return "files"
 
     @abstractmethod
     def result(self, folder: Path) -> Result:
@@ -122,7 +126,7 @@ class Record:
 
 def _described(value: object) -> object:
     if isinstance(value, Path):
-        return FileState.of(value).digest
+        return value.exists() and FileState.of(value).digest
     if is_dataclass(value):
         return {f.name: _described(getattr(value, f.name)) for f in fields(value) if f.compare}
     return value

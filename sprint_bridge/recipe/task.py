@@ -16,14 +16,9 @@ from sprint_bridge.corpus.sources import read_utterances
 from sprint_bridge.corpus.utterances import Utterance
 from sprint_bridge.errors import some_of
 from sprint_bridge.formats.cart import STATES_PER_PHONE
-from sprint_bridge.language.arpa import (
-    SENTENCE_BEGIN,
-    SENTENCE_END,
-    NgramModel,
-    read_arpa,
-    unigram_model,
-)
-from sprint_bridge.language.lexicon import BLANK, SILENCE, Lexicon, read_lexicon
+from sprint_bridge.language.arpa import NgramModel, read_arpa
+from sprint_bridge.language.estimation import model_of_text, model_of_transcripts, read_lines
+from sprint_bridge.language.lexicon import NO_WORDS, Lexicon, read_lexicon
 from sprint_bridge.language.spelling import Spellings, is_marker, letters, words_without_lexicon
 from sprint_bridge.language.tokens import own_tokens, tokens_in_model
 from sprint_bridge.limits import MAX_FULL_SUM_PAIRS
@@ -31,7 +26,6 @@ from sprint_bridge.log import log
 from sprint_bridge.recipe.guesses import Guesses, guess_unknown
 
 _SHORTEST_SECONDS = 0.05
-_NO_WORDS = dict.fromkeys((SENTENCE_BEGIN, SENTENCE_END, SILENCE, BLANK, "!SIL", "<sil>"), "")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f]")
 _UNKNOWN = "Add them to the lexicon, or give --skip-unknown to leave their segments out."
 _AMBIGUOUS = "Spell each in the transcripts as the lexicon does."
@@ -46,6 +40,8 @@ class Sources:
     lexicon: Path | None
     lm: Path | None
     audio_dir: str
+    lm_text: Path | None = None
+    lm_order: int | None = None
     guesses: Path | None = None  # the list of an earlier run, which the user may have corrected
 
 
@@ -75,8 +71,9 @@ class Task:
 
     train: Part
     dev: Part
-    words: dict[str, list[tuple[str, ...]]]
+    lexicon: Lexicon
     lm: NgramModel = field(compare=False)
+    lm_order: int
     # What the language model sees of each word that can be recognised: no, one or several tokens.
     tokens: dict[str, tuple[str, ...]]
     guesses: Guesses | None  # None if words are spelt by their characters
@@ -99,29 +96,39 @@ def read_task(sources: Sources, by_characters: bool, skip_unknown: bool) -> Task
     if sources.lm:
         with problems.caught("Unreadable language model"):
             lm = read_arpa(sources.lm)
+    lines = []
+    if sources.lm_text:
+        with problems.caught("Unreadable text"):
+            lines = read_lines(sources.lm_text)
     lm_words = lm.words if lm else []
     if by_characters:
-        lexicon = _spelled(lexicon, [utterance.text for utterance in train], lm_words)
+        texts = [utterance.text for utterance in train]
+        lexicon = _spelled(lexicon, texts, lm_words or words_without_lexicon(lines))
     for word, pronunciations in lexicon.words.items():
         if _CONTROL_CHARACTER.search("".join(itertools.chain([word], *pronunciations))):
             problems.add("Words or phonemes with control characters", repr(word))
-    spellings = Spellings(lexicon.words, _NO_WORDS | lexicon.aliases)
+    spellings = lexicon.spellings()
     guesses = None
     if lexicon.words and not by_characters:
         texts = [] if skip_unknown else [utterance.text for utterance in train]
-        unknown = [one for text in texts for one, words in spellings.matches(text) if not words]
-        guesses = guess_unknown(unknown, lexicon, sources.guesses, problems)
-        if unknown:
+        needed = spellings.unknown(texts)
+        wanted = [] if skip_unknown else spellings.unknown(lines)
+        guesses = guess_unknown(needed, wanted, lexicon, sources.guesses, problems)
+        if needed or wanted:
             lexicon = replace(lexicon, words=lexicon.words | guesses.words)
-            spellings = Spellings(lexicon.words, _NO_WORDS | lexicon.aliases)
+            spellings = lexicon.spellings()
     train_words = _transcripts(train, spellings, lexicon, problems)
     dev_words = _transcripts(dev, spellings, lexicon, problems)
     train_words = _trainable(train_words, lexicon, skip_unknown, problems)
     if dev_words and all(is_marker(word) for words in dev_words.values() for word in words):
         problems.add("A dev set without any word", str(sources.dev))
-    tokens = tokens_in_model(lexicon, lm_words) if lm else own_tokens(lexicon)
-    if lexicon.words and lm_words and not any(tokens.values()):
-        problems.add("A language model without any word of the lexicon", str(sources.lm))
+    if lines and lexicon.words:
+        with problems.caught("Unusable text"):
+            lm = model_of_text(lines, lexicon, sources.lm_order, list(dev_words.values()))
+    tokens = tokens_in_model(lexicon, lm.words) if lm else own_tokens(lexicon)
+    if lexicon.words and lm and not any(tokens.values()):
+        source = sources.lm or sources.lm_text
+        problems.add("A language model without any word of the lexicon", str(source))
     train_part = _checked("train", train_words, problems)
     dev_part = _checked("dev", dev_words, problems)
     _check_lengths(train_part, lexicon, problems)
@@ -130,11 +137,15 @@ def read_task(sources: Sources, by_characters: bool, skip_unknown: bool) -> Task
     if lost := [f"{w} ({n})" for w, n in dev_counts if w not in tokens and not is_marker(w)]:
         message = "Dev words that the lexicon or the language model lacks count as errors: %s."
         log.warning(message, some_of(lost, 20))
+    lm = lm or model_of_transcripts(
+        train_part.transcripts, tokens, sources.lm_order, dev_part.transcripts
+    )
     return Task(
         train=train_part,
         dev=dev_part,
-        words=lexicon.words,
-        lm=lm or _unigram_model(train_part, tokens),
+        lexicon=lexicon,
+        lm=lm,
+        lm_order=lm.order,
         tokens=tokens,
         guesses=guesses,
     )
@@ -142,7 +153,7 @@ def read_task(sources: Sources, by_characters: bool, skip_unknown: bool) -> Task
 
 def _spelled(given: Lexicon, texts: list[str], lm_words: list[str]) -> Lexicon:
     """Returns words by their letters. Those of letters that training lacks are left out."""
-    spellings = Spellings(given.words, _NO_WORDS | given.aliases)
+    spellings = given.spellings()
     parts = dict.fromkeys(part for text in texts for part in text.split())
     unknown = [part for part in parts if not all(words for _, words in spellings.matches(part))]
     spoken = [word for word in words_without_lexicon(unknown) if not spellings.candidates(word)]
@@ -150,7 +161,7 @@ def _spelled(given: Lexicon, texts: list[str], lm_words: list[str]) -> Lexicon:
     alphabet = {letter for word in (*heard, *spoken) for letter in letters(word)}
     lexicon = Lexicon(aliases=given.aliases, tokens=given.tokens)
     # A further word with the same letters could never be told from the first.
-    taken = set(map(letters, _NO_WORDS))
+    taken = set(map(letters, NO_WORDS))
     for word in (*given.words, *spoken, *lm_words):
         sounds = letters(word)
         if sounds and alphabet.issuperset(sounds) and (word in given.words or sounds not in taken):
@@ -223,12 +234,3 @@ def _check_lengths(train: Part, lexicon: Lexicon, problems: Problems) -> None:
             example = f"{utterance.name} ({utterance.seconds:.0f} s, {len(words)} words)"
             remedy = f"{CUT_THEM} The limit is about four minutes."
             problems.add("Segments too long to train on", example, remedy)
-
-
-def _unigram_model(train: Part, tokens: dict[str, tuple[str, ...]]) -> NgramModel:
-    counts = Counter(token for words in train.transcripts for w in words for token in tokens[w])
-    vocabulary = dict.fromkeys(itertools.chain(*tokens.values()))
-    # Words that training lacks share the probability of those that it has once.
-    unseen = (list(counts.values()).count(1) + 1) / max(len(vocabulary) - len(counts), 1)
-    frequencies = {token: counts[token] or min(unseen, 1) for token in vocabulary}
-    return unigram_model(frequencies, len(train.utterances))

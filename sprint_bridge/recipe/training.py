@@ -1,27 +1,35 @@
-"""The stages that train a network."""
+"""The stage that trains a network."""
 
 import math
-from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
+import numpy as np
 from typing_extensions import override
 
-from sprint_bridge.config.datasets import CacheSource
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.data.dataset import Choice, Dataset, Reading, everything
+from sprint_bridge.data.frame_rate import at_rate
 from sprint_bridge.data.segment import Segment
-from sprint_bridge.data.stored import CacheDataset
 from sprint_bridge.engine.source import DataSource
 from sprint_bridge.formats.archive import Archive
+from sprint_bridge.formats.cart import PhoneState
+from sprint_bridge.formats.flow_cache import read_alignment, read_features
 from sprint_bridge.formats.model_files import ModelFiles
 from sprint_bridge.formats.prior import write_log_prior
 from sprint_bridge.formats.system import MODEL, MODEL_CONFIG, PRIOR
+from sprint_bridge.pretrained.model import read_encoder
 from sprint_bridge.recipe.model_config import NetworkSource, training_config, write_code
 from sprint_bridge.recipe.networks import Regimen
-from sprint_bridge.recipe.results import Alignment, Labelling, Speech, TrainedModel, Tying
+from sprint_bridge.recipe.results import (
+    ENCODER_PRECISION,
+    Alignment,
+    Labelling,
+    Speech,
+    TrainedModel,
+)
 from sprint_bridge.recipe.stage import Outcome, Stage, Workspace
 from sprint_bridge.scoring.model import AcousticModel
 from sprint_bridge.search.topology import CtcTopology, HmmTopology
@@ -29,18 +37,21 @@ from sprint_bridge.tasks.training import train_on
 
 
 class _TrainingSet(Dataset):
-    """Some segments of a feature cache. `show` takes the number of epochs that have been read."""
+    """Segments with their aligned classes, or else their graphs. `show` takes the epochs read."""
 
     def __init__(
         self,
-        features: Path,
-        names: Sequence[str],
-        segment: Callable[[str], Segment],
+        speech: Speech,
+        topology: HmmTopology | CtcTopology,
+        alignment: Alignment | None,
         show: Callable[[float], None],
     ) -> None:
-        self._names = names
-        self._sizes = list(map(Archive(features).size, names))
-        self._segment = segment
+        self._inputs = Archive(speech.inputs.cache)
+        self._aligned = Archive(alignment.cache) if alignment else None
+        self._transcripts = speech.segments()
+        self._names = [n for n in self._transcripts if self._aligned is None or n in self._aligned]
+        self._sizes = list(map(self._inputs.size, self._names))
+        self._topology = topology
         self._show = show
         self._epochs_read = 0
 
@@ -52,58 +63,74 @@ class _TrainingSet(Dataset):
             yield place, self._segment(self._names[index])
         self._epochs_read += 1
 
+    def _segment(self, name: str) -> Segment:
+        features = read_features(self._inputs, name)[0]
+        if self._aligned is None:
+            graph = self._topology.graph(self._transcripts[name])
+            return Segment(name, features, automaton=graph.automaton)
+        assert isinstance(self._topology, HmmTopology)
+        aligned = read_alignment(self._aligned, name)
+        classes = {
+            label: self._topology.classify(PhoneState.from_symbol(symbol))
+            for label, symbol in aligned.symbols.items()
+        }
+        labels = np.array([classes[label] for label in aligned.labels.tolist()])
+        return Segment(name, features, {"classes": at_rate(labels, len(features))})
+
 
 @dataclass(frozen=True)
-class _TrainingStage(Stage[TrainedModel]):
-    """Goes on from the checkpoints that a killed run has left."""
+class TrainingStage(Stage[TrainedModel]):
+    """Goes on from the checkpoints that a killed run has left.
 
-    kind: ClassVar[str] = "training"
-    loss: ClassVar[str]
+    Args:
+        network: None to train all of `start`, with its encoder.
+        alignment: for cross-entropy. Without one, the loss sums over all paths through each
+            transcript's graph: CTC's, or the HMM's for a flat start.
+        start: the model whose weights it starts from.
+    """
 
-    network: NetworkSource
+    network: NetworkSource | None
     regimen: Regimen
     speech: Speech
     labelling: Labelling
     seed: int
+    alignment: Alignment | None = None
+    start: TrainedModel | None = None
+
+    @property
+    def kind(self) -> str:
+        return "training"
 
     def result(self, folder: Path) -> TrainedModel:
-        config = folder / MODEL_CONFIG if isinstance(self.network, Path) else None
-        return TrainedModel(folder / MODEL, folder / PRIOR, config)
+        encoder = self.speech.inputs.encoder
+        return TrainedModel(
+            checkpoint=folder / MODEL,
+            prior=folder / PRIOR,
+            config=folder / MODEL_CONFIG if self._may_have_code else None,
+            encoder=encoder,
+            precision=ENCODER_PRECISION if encoder or self.network is None else "float32",
+        )
 
     def cost(self) -> float:
-        hours = self.speech.features.hours * len(self.speech.features.speeds)
+        hours = self.speech.inputs.hours * len(self.speech.inputs.speeds)
         return 5 + self.regimen.cost * hours * self.regimen.epochs / self.regimen.parts
 
-    @abstractmethod
-    def _segments(
-        self, topology: HmmTopology | CtcTopology
-    ) -> tuple[list[str], Callable[[str], Segment]]:
-        """Returns the names to train on, and the function that reads one with its targets."""
-
-    def _options(self) -> dict[str, Any]:
-        return {}
+    @property
+    def _may_have_code(self) -> bool:
+        return isinstance(self.network, Path) and not self.speech.inputs.encoder
 
     def make(self, space: Workspace) -> Outcome:
         result = self.result(space.folder)
         topology = self.labelling.topology()
-        front_end = self.speech.features.front_end
         models = space.folder / "models/am"
-        classes = len(topology.labels)
-        config = training_config(
-            self.network, self.regimen, self.loss, front_end.dimension, classes
-        )
-        config |= self._options() | {
-            "front_end": front_end.describe(),
-            "labels": topology.labels,
-            "blank": topology.blank,
-            "random_seed": self.seed,
-            "model": str(models),
-            "learning_rate_file": str(space.folder / "learning_rates"),
+        config = self._config(topology, models) | {
+            "learning_rate_file": str(space.folder / "learning_rates")
         }
         trained = max(ModelFiles(models).epochs(), default=0)
         dataset = _TrainingSet(
-            self.speech.features.cache,
-            *self._segments(topology),
+            self.speech,
+            topology,
+            self.alignment,
             lambda done: space.show((trained + done) / self.regimen.epochs),
         )
         settings = Settings(config)
@@ -112,54 +139,31 @@ class _TrainingStage(Stage[TrainedModel]):
         model.save(result.checkpoint)
         assert model.log_prior is not None
         write_log_prior(result.prior, model.log_prior)
-        if isinstance(self.network, Path):
-            write_code(space.folder / MODEL_CONFIG, self.network, config)
+        if result.config and isinstance(self.network, Path):
+            write_code(result.config, self.network, config)
         size = sum(map(math.prod, model.computation.weight_shapes.values()))
         return Outcome(f"{size:,} parameters, {model.classes} classes, {model.epoch} epochs")
 
-
-@dataclass(frozen=True)
-class FullSumStage(_TrainingStage):
-    """Sums over all paths through each transcript's graph: CTC's, or the HMM's for a flat start."""
-
-    loss: ClassVar[str] = "fast_bw"
-
-    def _segments(
-        self, topology: HmmTopology | CtcTopology
-    ) -> tuple[list[str], Callable[[str], Segment]]:
-        stored = CacheDataset(CacheSource(str(self.speech.features.cache)))
-        transcripts = self.speech.segments()
-
-        def segment(name: str) -> Segment:
-            automaton = topology.graph(transcripts[name]).automaton
-            return stored.segment(name).replace(automaton=automaton)
-
-        return list(transcripts), segment
-
-    def _options(self) -> dict[str, Any]:
-        return {"chunking": 0}
-
-
-@dataclass(frozen=True)
-class CrossEntropyStage(_TrainingStage):
-    """Trains on an alignment, from the weights of `start` if there is one."""
-
-    loss: ClassVar[str] = "ce"
-
-    alignment: Alignment
-    tying: Tying
-    start: TrainedModel | None
-
-    def _segments(
-        self, topology: HmmTopology | CtcTopology
-    ) -> tuple[list[str], Callable[[str], Segment]]:
-        source = CacheSource(
-            features=str(self.speech.features.cache),
-            alignment=str(self.alignment.cache),
-            state_tying=str(self.tying.table),
-        )
-        aligned = Archive(self.alignment.cache)
-        return [n for n in self.speech.segments() if n in aligned], CacheDataset(source).segment
-
-    def _options(self) -> dict[str, Any]:
-        return {"import_model_train_epoch1": self.start and str(self.start.checkpoint)}
+    def _config(self, topology: HmmTopology | CtcTopology, models: Path) -> dict[str, Any]:
+        inputs = self.speech.inputs
+        network = self.network
+        start = self.start.checkpoint if self.start else None
+        if network is None:
+            assert self.start
+            assert self.start.encoder
+            start = models.with_name("start.h5")
+            self.start.save_whole(start)
+            encoder = read_encoder(self.start.encoder.checkpoint)
+            network = AcousticModel(start).graph.layers | encoder.network(trainable=True)
+        loss = "ce" if self.alignment else "fast_bw"
+        classes = len(topology.labels)
+        config = training_config(network, self.regimen, loss, inputs.dimension, classes)
+        return config | {
+            "chunking": config["chunking"] if self.alignment else 0,
+            "import_model_train_epoch1": start and str(start),
+            "front_end": None if inputs.encoder else inputs.front_end.describe(),
+            "labels": topology.labels,
+            "blank": topology.blank,
+            "random_seed": self.seed,
+            "model": str(models),
+        }

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.audio.files import resampled
@@ -13,7 +14,7 @@ from sprint_bridge.corpus.utterances import Utterance
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.errors import ConfigError, DataError
 from sprint_bridge.formats.ctm import CtmWord
-from sprint_bridge.formats.system import COMPILED, SEARCH_CONFIG, open_system
+from sprint_bridge.formats.system import COMPILED, SEARCH_CONFIG, SPACE, open_system
 from sprint_bridge.scoring.model import AcousticModel
 from sprint_bridge.search.beam import BeamSearch
 from sprint_bridge.search.config import SearchConfig
@@ -50,7 +51,8 @@ class Recogniser:
     """
 
     def __init__(self, system: str | os.PathLike[str], *, trust_code: bool = False) -> None:
-        folder = open_system(system).path
+        found = open_system(system)
+        folder = found.path
         opened = folder.stat()
         self._config = config = SearchConfig.read(folder / SEARCH_CONFIG)
         model = AcousticModel(
@@ -59,8 +61,10 @@ class Recogniser:
         if model.front_end is None:
             raise DataError(f"{model} has no front end, so it is no system's. Run `build` again.")
         self._front_end = model.front_end
+        self._spells_freely = found.description.spells_freely
         self._scorer = model.scorer
-        self._decoder = Decoder(model, BeamSearch(config.lexicon, config.lm, folder / COMPILED))
+        search = BeamSearch(config.lexicon, config.lm, folder / COMPILED)
+        self._decoder = Decoder(model, search, found.description.separator)
         if not os.path.samestat(opened, folder.stat()):
             raise DataError(f"{folder} was rebuilt while it was being opened. Try again.")
 
@@ -99,7 +103,15 @@ class Recogniser:
             return [[]]
         scores = self._scorer.log_posteriors(Segment(utterance.name, features))
         config = self._config
-        return self._decoder.decode(scores, len(features), config.scales, config.beam, n_best)
+        found = self._decoder.decode(scores, len(features), config.scales, config.beam, n_best)
+        return list(map(_joined, found)) if self._spells_freely else found
+
+
+def _joined(letters: Sequence[Word]) -> Sequence[Word]:
+    runs = (
+        list(run) for is_space, run in groupby(letters, lambda w: w.text == SPACE) if not is_space
+    )
+    return [Word("".join(one.text for one in run), run[0].start, run[-1].end) for run in runs]
 
 
 def _transcript(utterance: Utterance, found: list[Sequence[Word]]) -> Transcript:

@@ -40,7 +40,7 @@ def open_backend(model: ModelSource, rasr_gpu: int = -1) -> Backend:
         problem = str(error)
     if scorer.backend == "tensorflow":
         problem = "`scorer_backend` is tensorflow"
-    insists = scorer.backend == "native" or scorer.precision != "float32"
+    insists = scorer.backend == "native" or scorer.precision not in ("", "float32")
     if problem and insists:
         setting = "scorer_backend" if scorer.backend == "native" else "scorer_precision"
         raise ConfigError(f"`{setting}` asks for the native back end, but {problem}. Change it.")
@@ -51,4 +51,5 @@ def open_backend(model: ModelSource, rasr_gpu: int = -1) -> Backend:
         placement = set_up(device, rasr_gpu)
         if problem or placement.kind == "GPU":
             return TensorFlowBackend(model.graph, model.weights, placement)
-    return NativeBackend(computation, model.weights, scorer.precision, cpu_threads())
+    usual = model.system.description.precision if model.system else "float32"
+    return NativeBackend(computation, model.weights, scorer.precision or usual, cpu_threads())

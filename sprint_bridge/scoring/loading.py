@@ -163,7 +163,7 @@ def _completed(stored: Graph, system: SystemFolder) -> Graph:
     """Adds what the checkpoint of a system in format 1 lacks. Its blank is the last class."""
     if system.front_end is None:
         return stored
-    blank = stored.streams["classes"].dim - 1 if system.topology == "ctc" else None
+    blank = stored.streams["classes"].dim - 1 if system.description.topology == "ctc" else None
     return replace(stored, front_end=front_end_from(system.front_end), blank=blank)
 
 

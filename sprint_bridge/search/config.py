@@ -41,8 +41,9 @@ class SearchConfig:
         return cls(files[LEXICON], files[LM], files[PRIOR], scales, beam)
 
 
-def write_search_config(path: Path, scales: Scales, beam: Beam) -> None:
+def write_search_config(path: Path, scales: Scales, beam: Beam, prior: str = PRIOR) -> None:
     values: dict[str, object] = {key: name for name, key in _FILE_KEYS.items()}
+    values[_FILE_KEYS[PRIOR]] = prior
     values |= {SCALE_KEYS[name]: value for name, value in asdict(scales).items()}
     values |= {BEAM_KEYS[name]: value for name, value in asdict(beam).items()}
     RasrConfig(_HEADER + "".join(f"{key} = {value}\n" for key, value in values.items())).write(path)

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from sprint_bridge.arrays import Array
 from sprint_bridge.audio.front_end import FRAMES_PER_SECOND
 from sprint_bridge.data.frame_rate import at_input_rate
 from sprint_bridge.scoring.model import AcousticModel
-from sprint_bridge.search.beam import BeamSearch
+from sprint_bridge.search.beam import BeamSearch, WordSpan
 from sprint_bridge.search.scales import Beam, Scales
 
 
@@ -21,13 +23,20 @@ class Word:
 
 
 class Decoder:
-    """Joins a model and a search. Tuning and `Recogniser` both decode through it."""
+    """Joins a model and a search. Tuning and `Recogniser` both decode through it.
 
-    def __init__(self, model: AcousticModel, search: BeamSearch) -> None:
+    Args:
+        separator: the class that a ready CTC model puts between words.
+    """
+
+    def __init__(
+        self, model: AcousticModel, search: BeamSearch, separator: int | None = None
+    ) -> None:
         assert model.log_prior is not None  # A system has its file.
         self._log_prior = model.log_prior
         self._search = search
-        # An HMM's states need their 10 ms, however seldom the network gives an output.
+        self._blank = model.blank
+        self._separator = separator
         self._frame_step = 1 if model.blank is None else model.frame_step
 
     def decode(
@@ -35,10 +44,24 @@ class Decoder:
     ) -> list[Sequence[Word]]:
         """Takes [T', C] for so many frames of features. Returns at least one list of words."""
         costs = scales.prior * self._log_prior - log_posteriors
-        if self._frame_step == 1:
+        if self._blank is None:
+            # An HMM's states need their 10 ms, however seldom the network gives an output.
             costs = at_input_rate(costs, frames)
-        seconds = self._frame_step / FRAMES_PER_SECOND
+        if self._separator is not None:
+            # Most such models put none after the last word, which would then never end.
+            last = np.full(costs.shape[1], np.inf, costs.dtype)
+            last[self._blank] = last[self._separator] = 0
+            costs = np.vstack([costs, last])
         return [
-            [Word(s.word, s.start_frame * seconds, s.end_frame * seconds) for s in found.words]
+            [self._word(span, costs) for span in found.words]
             for found in self._search.search(costs, scales, beam, n_best)
         ]
+
+    def _word(self, span: WordSpan, costs: Array) -> Word:
+        end = span.end_frame
+        if self._separator is not None:  # It may come late in the pause.
+            best = costs[span.start_frame : end].argmin(axis=1)
+            letters = np.flatnonzero((best != self._blank) & (best != self._separator))
+            end = span.start_frame + int(letters[-1]) + 1 if len(letters) else end
+        seconds = self._frame_step / FRAMES_PER_SECOND
+        return Word(span.word, span.start_frame * seconds, end * seconds)

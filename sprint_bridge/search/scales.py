@@ -33,6 +33,10 @@ class Beam:
             raise ConfigError(f"The beam's threshold and size must be positive, but got {self}.")
 
 
+# For a ready CTC model that is given words, and has no dev set.
+IMPORTED_SCALES = Scales(lm=0.5, word_penalty=0.0)
+
+
 def default_beam(topology: str, lm_scale: float) -> Beam:
     """Returns a beam that a wider one hardly betters. `topology` is `hmm` or `ctc`."""
     if topology == "ctc":

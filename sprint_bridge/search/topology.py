@@ -2,8 +2,9 @@
 
 import functools
 from collections.abc import Sequence
+from pathlib import Path
 
-from sprint_bridge.formats.cart import EDGE, Node, PhoneState
+from sprint_bridge.formats.cart import EDGE, Node, PhoneState, read_cart
 from sprint_bridge.language.lexicon import BLANK, SILENCE, Lexicon, bliss_lexicon
 from sprint_bridge.search.state_tying import monophone_tree, phone_states
 from sprint_bridge.search.transcript_graph import (
@@ -80,3 +81,9 @@ class HmmTopology:
     def _classes_of(self, word: str) -> list[tuple[int, ...]]:
         spoken = self._lexicon.words[word]
         return [tuple(map(self.classify, phone_states(phones))) for phones in spoken]
+
+
+def topology_of(lexicon: Lexicon, cart: Path | None) -> HmmTopology | CtcTopology:
+    if "blank" in lexicon.special_phonemes:
+        return CtcTopology(lexicon)
+    return HmmTopology(lexicon, read_cart(cart) if cart else None)

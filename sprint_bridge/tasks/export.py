@@ -52,7 +52,7 @@ def export(
         raise ConfigError("--repeat is for ONNX and SavedModels. Leave it out.")
     if path.suffix == ".onnx":
         require_extra("onnx", "Export to ONNX")
-    if model.settings.scorer.precision != "float32":
+    if model.settings.scorer.precision not in ("", "float32"):
         raise ConfigError("Exports are in float32. Leave `scorer_precision` out.")
     if model.settings.transform is not None:
         raise ConfigError("`segment_transform` is Python code, which an export cannot hold.")

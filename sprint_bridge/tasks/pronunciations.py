@@ -33,8 +33,7 @@ def pronounce(
         entries = filter(None, spellings.candidates(word))
         found[word] = list(dict.fromkeys(one for entry in entries for one in given.words[entry]))
     if text is not None:
-        lines = read_text(text, "text").split("\n")
-        lacking = (one for line in lines for one, fits in spellings.matches(line) if not fits)
+        lacking = spellings.unknown(read_text(text, "text").split("\n"))
         found |= {word: [] for word in as_entries(without_markers(lacking), given)}
     if unknown := [word for word, pronunciations in found.items() if not pronunciations]:
         pronouncer = learn_pronouncing(given.words)

@@ -60,7 +60,9 @@ def whisper_states(encoder, extractor, samples):
         encoder.embed_positions = torch.nn.Embedding.from_pretrained(table[:frames])
         return encoder(features).last_hidden_state[0]
     gelu = torch.nn.functional.gelu
-    windows = gelu(encoder.conv2(gelu(encoder.conv1(features)))).mT.chunk(-(-frames // len(table)), 1)
+    windows = gelu(encoder.conv2(gelu(encoder.conv1(features)))).mT.chunk(
+        -(-frames // len(table)), 1
+    )
     results = []
     for x in windows:
         x = x + table[: x.shape[1]]
@@ -76,7 +78,9 @@ def whisper(samples):
     sizes |= {"decoder_layers": 0, "max_target_positions": 2}
     sizes |= dict.fromkeys(("pad_token_id", "bos_token_id", "eos_token_id"), 0)
     folder = FOLDER / "whisper"
-    randomised(hf.WhisperForConditionalGeneration(hf.WhisperConfig(**sizes))).save_pretrained(folder)
+    randomised(hf.WhisperForConditionalGeneration(hf.WhisperConfig(**sizes))).save_pretrained(
+        folder
+    )
     (folder / "generation_config.json").unlink()
     hf.WhisperFeatureExtractor(feature_size=20).save_pretrained(folder)
 
@@ -107,7 +111,9 @@ def write_wav2vec2_family():
     with_old_names(FOLDER / "wav2vec2" / "model.safetensors")
     (vocabulary := FOLDER / "wav2vec2" / "vocab.json").write_text(json.dumps(LETTERS))
     tokenizer = hf.Wav2Vec2CTCTokenizer(vocabulary, unk_token="[UNK]", pad_token="[PAD]")
-    hf.Wav2Vec2Processor(hf.Wav2Vec2FeatureExtractor(), tokenizer).save_pretrained(vocabulary.parent)
+    hf.Wav2Vec2Processor(hf.Wav2Vec2FeatureExtractor(), tokenizer).save_pretrained(
+        vocabulary.parent
+    )
 
     codes = {"codevector_dim": 2, "proj_codevector_dim": 2, "num_codevectors_per_group": 2}
     model = randomised(hf.Wav2Vec2ForPreTraining(hf.Wav2Vec2Config(**TINY, **STABLE, **codes)))
@@ -121,7 +127,9 @@ def write_wav2vec2_family():
     hf.Wav2Vec2FeatureExtractor(do_normalize=False).save_pretrained(FOLDER / "hubert")
 
     for language, labels in reversed(LANGUAGES.items()):
-        config = hf.Wav2Vec2Config(**TINY | {"vocab_size": len(labels)}, **STABLE, adapter_attn_dim=4)
+        config = hf.Wav2Vec2Config(
+            **TINY | {"vocab_size": len(labels)}, **STABLE, adapter_attn_dim=4
+        )
         model = randomised(hf.Wav2Vec2ForCTC(config))
         model.save_pretrained(FOLDER / "mms")
         save_file(model._get_adapters(), FOLDER / "mms" / f"adapter.{language}.safetensors")

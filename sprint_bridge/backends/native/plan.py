@@ -70,7 +70,9 @@ def plan(computation: Computation, precision: str = "float32") -> list[Step]:
     steps = _with_lstm_levels([step for n in computation.nodes for step in _steps(n, computation)])
     steps = _needed(steps)
     if precision == "int8":
-        steps = [replace(s, activation="rough_gelu") if s.activation == "gelu" else s for s in steps]
+        steps = [
+            replace(s, activation="rough_gelu") if s.activation == "gelu" else s for s in steps
+        ]
     readers = Counter(name for step in steps for name in step.reads)
     planned: dict[str, Step] = {}
     for step in steps:

@@ -15,7 +15,8 @@ def position_embedding(spec: PositionEmbedding, loader: Loader) -> Operation:
 
     def run(x: Array, _: Call) -> Array:
         positions = table[np.arange(len(x)) % window_frames(len(x), spec.max_frames)]
-        return np.add(x, positions, out=positions)
+        positions += x
+        return np.asarray(positions)
 
     return run
 

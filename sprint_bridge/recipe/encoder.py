@@ -1,0 +1,58 @@
+"""The choice of a pretrained encoder, and the stage that stores it."""
+
+import hashlib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sprint_bridge.errors import DataError
+from sprint_bridge.formats.system import MODEL
+from sprint_bridge.log import log
+from sprint_bridge.pretrained.files import DownloadError
+from sprint_bridge.pretrained.loading import load_encoder
+from sprint_bridge.pretrained.model import Pretrained
+from sprint_bridge.recipe.stage import Outcome, Stage, Workspace
+
+DEFAULT_ENCODER = "openai/whisper-small"
+NO_ENCODER = "none"
+# Less is a trial of the commands, which should not wait for a download.
+_LEAST_MINUTES = 2
+
+
+def chosen_encoder(name: str | None, has_own_network: bool, hours: float) -> Pretrained | None:
+    if name is None and not has_own_network and 60 * hours < _LEAST_MINUTES:
+        log.info("With under %d minutes of audio, no pretrained encoder is used.", _LEAST_MINUTES)
+        return None
+    if name == NO_ENCODER or (name is None and has_own_network):
+        return None
+    try:
+        return load_encoder(name or DEFAULT_ENCODER)
+    except DownloadError as error:
+        raise DataError(
+            f"{error} Give --encoder FOLDER with a copy of the model, or --encoder none to train "
+            "from scratch."
+        ) from error
+
+
+@dataclass(frozen=True)
+class EncoderStage(Stage[Path]):
+    """Writes the encoder as a checkpoint. It counts by content, whichever name or folder it has."""
+
+    encoder: Pretrained = field(compare=False)
+    digest: str
+
+    @classmethod
+    def of(cls, encoder: Pretrained) -> "EncoderStage":
+        digest = hashlib.sha256(repr((encoder.front_end, encoder.output)).encode())
+        for name in sorted(encoder.weights):
+            digest.update(encoder.weights[name].read().tobytes())
+        return cls(encoder, digest.hexdigest())
+
+    def result(self, folder: Path) -> Path:
+        return folder / MODEL
+
+    def cost(self) -> float:
+        return 2
+
+    def make(self, space: Workspace) -> Outcome:
+        self.encoder.save(self.result(space.folder))
+        return Outcome(f"{self.encoder.name}, {self.encoder.parameters:,} parameters")

@@ -1,0 +1,145 @@
+"""The stages from audio to a recogniser, and what each of them depends on."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from sprint_bridge.audio.front_end import FrontEnd
+from sprint_bridge.audio.log_mel import LogMel
+from sprint_bridge.formats.system import FOLDER
+from sprint_bridge.pretrained.model import Pretrained
+from sprint_bridge.recipe.alignment import AlignmentStage
+from sprint_bridge.recipe.assembly import AssemblyStage
+from sprint_bridge.recipe.data_files import DataStage
+from sprint_bridge.recipe.decoding import DevStage
+from sprint_bridge.recipe.encoder import EncoderStage
+from sprint_bridge.recipe.features import FeatureStage
+from sprint_bridge.recipe.model_config import NetworkSource, check_own_network
+from sprint_bridge.recipe.networks import Regimen, Sizes, flat_start_network
+from sprint_bridge.recipe.plan import Plan
+from sprint_bridge.recipe.results import (
+    Alignment,
+    Encoder,
+    Features,
+    Labelling,
+    Speech,
+    TrainedModel,
+)
+from sprint_bridge.recipe.task import Part
+from sprint_bridge.recipe.training import TrainingStage
+from sprint_bridge.recipe.tying import TyingStage
+
+_FIRST_SHARE = 0.25  # of the passes, for the model that realigns
+
+
+class Recipe:
+    """Adds the stages of a hybrid or a CTC system to a plan."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        data: DataStage,
+        *,
+        pretrained: Pretrained | None,
+        own_network: Path | None,
+        seed: int,
+    ) -> None:
+        self._plan = plan
+        self._task = task = data.task
+        self._is_ctc = data.is_ctc
+        self._pretrained = pretrained
+        self._seed = seed
+        self._sizes = sizes = Sizes(task.train.hours, has_encoder=pretrained is not None)
+        self._network: NetworkSource = own_network or sizes.network()
+        bands = LogMel(task.sample_rate)
+        if own_network:
+            inputs = pretrained.output_dim if pretrained else bands.dimension
+            check_own_network(own_network, sizes.cross_entropy(1), inputs, sizes.has_encoder)
+        self._data = plan.add("data", data)
+        self._labelling = Labelling(self._data.train_lexicon)
+        self._alignment: Alignment | None = None
+        self._train = self._add_speech(task.train, bands)
+        self._dev = self._add_speech(task.dev, bands)
+
+    def add_stages(self, fine_tunes: bool) -> None:
+        if not self._is_ctc:
+            self._add_flat_start()
+        if pretrained := self._pretrained:
+            checkpoint = self._plan.add("encoder", EncoderStage.of(pretrained))
+            encoder = Encoder(checkpoint, pretrained.output_dim, pretrained.parameters)
+            self._add_inputs("encoded", pretrained.front_end, encoder)
+        if self._is_ctc:
+            model = self._add_training("training", self._network, self._sizes.ctc())
+        else:
+            model = self._add_hybrid()
+        if pretrained and fine_tunes:
+            self._plan.add("frozen-dev", self._dev_stage(model))
+            self._add_inputs("inputs", pretrained.front_end, None)
+            regimen = self._sizes.fine_tuning(pretrained.parameters)
+            model = self._add_training("fine-tuning", None, regimen, model)
+        search = self._plan.add("tuning", replace(self._dev_stage(model), tunes=True))
+        self._plan.add(FOLDER, AssemblyStage(model, search, self._data, self._labelling.cart))
+
+    def _add_flat_start(self) -> None:
+        """Ends with an alignment and the decision tree. They come from log-mel bands alone."""
+        train = self._train
+        unchanged = replace(train, features=replace(train.features, speeds=(1.0,)))
+        regimen = self._sizes.flat_start()
+        stage = TrainingStage(flat_start_network(), regimen, unchanged, self._labelling, self._seed)
+        model = self._plan.add("flat-start", stage)
+        self._plan.add("flat-start-dev", self._dev_stage(model))
+        self._alignment = self._plan.add("alignment", AlignmentStage(model, train, self._labelling))
+        tying = TyingStage(
+            train.features, self._alignment, self._labelling, self._sizes.most_states
+        )
+        self._labelling = replace(self._labelling, cart=self._plan.add("tying", tying).cart)
+
+    def _add_hybrid(self) -> TrainedModel:
+        regimen = self._sizes.cross_entropy(_FIRST_SHARE)
+        model = self._add_training("training", self._network, regimen)
+        self._plan.add("training-dev", self._dev_stage(model))
+        realignment = AlignmentStage(model, self._train, self._labelling)
+        self._alignment = self._plan.add("realignment", realignment)
+        regimen = self._sizes.cross_entropy(1 - _FIRST_SHARE)
+        return self._add_training("retraining", self._network, regimen, model)
+
+    def _add_training(
+        self,
+        name: str,
+        network: NetworkSource | None,
+        regimen: Regimen,
+        start: TrainedModel | None = None,
+    ) -> TrainedModel:
+        stage = TrainingStage(
+            network=network,
+            regimen=regimen,
+            speech=self._train,
+            labelling=self._labelling,
+            seed=self._seed,
+            alignment=self._alignment,
+            start=start,
+        )
+        return self._plan.add(name, stage)
+
+    def _dev_stage(self, model: TrainedModel) -> DevStage:
+        labelling = replace(self._labelling, lexicon=self._data.lexicon)
+        return DevStage(model, labelling, self._data.lm, self._dev)
+
+    def _add_speech(self, part: Part, bands: LogMel) -> Speech:
+        features = self._add_features(part, "features", bands, None)
+        transcripts = dict(zip(part.segment_names, part.transcripts, strict=True))
+        return Speech(features, features, transcripts)
+
+    def _add_inputs(self, name: str, front_end: FrontEnd, encoder: Encoder | None) -> None:
+        """Changes what the networks of the later stages read."""
+        train = self._add_features(self._task.train, name, front_end, encoder)
+        dev = self._add_features(self._task.dev, name, front_end, encoder)
+        self._train = replace(self._train, inputs=train)
+        self._dev = replace(self._dev, inputs=dev)
+
+    def _add_features(
+        self, part: Part, name: str, front_end: FrontEnd, encoder: Encoder | None
+    ) -> Features:
+        utterances = dict(zip(part.segment_names, part.utterances, strict=True))
+        speeds = self._sizes.speeds if part is self._task.train else (1.0,)
+        stage = FeatureStage(utterances, part.audio_digest, front_end, speeds, encoder)
+        return self._plan.add(f"{part.name}-{name}", stage)

@@ -1,0 +1,98 @@
+"""Makes a system of a published CTC model, without training."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from sprint_bridge.errors import ConfigError
+from sprint_bridge.formats import system
+from sprint_bridge.formats.atomic import written_aside
+from sprint_bridge.formats.prior import write_log_prior
+from sprint_bridge.language.arpa import unigram_model, write_arpa
+from sprint_bridge.language.lexicon import Lexicon
+from sprint_bridge.language.spelling import folded
+from sprint_bridge.log import ensure_logging
+from sprint_bridge.pretrained.loading import load_ctc_model
+from sprint_bridge.pretrained.vocabulary import Vocabulary
+from sprint_bridge.recogniser.updating import update
+from sprint_bridge.search.config import write_search_config
+from sprint_bridge.search.scales import Beam, Scales
+from sprint_bridge.search.system_words import (
+    BLANK_SYMBOL,
+    SEPARATOR_SYMBOL,
+    SystemWords,
+    symbol_of,
+)
+from sprint_bridge.search.topology import CtcTopology
+
+_PRECISION = "int8"
+_FREE_BEAM = Beam(threshold=10, size=100)
+
+
+def import_model(
+    name: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    lm: str | os.PathLike[str] | None = None,
+    lexicon: str | os.PathLike[str] | None = None,
+    language: str | None = None,
+) -> None:
+    """Writes a system for `Recogniser`. Without `lm` and `lexicon` it spells freely.
+
+    >>> import_model("facebook/wav2vec2-base-960h", "system")
+
+    Args:
+        name: a model of the wav2vec 2.0 family on huggingface.co, or its folder.
+        lm: an ARPA model, whose words are then the only ones.
+        lexicon: the words, or their pronunciations if the model's labels are phonemes.
+        language: picks one of MMS, by a code such as `fra`.
+    """
+    ensure_logging()
+    target = Path(output)
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise ConfigError(f"{target} exists. Give --output a new folder, or use `update` on it.")
+    model = load_ctc_model(name, language)
+    vocabulary = model.vocabulary
+    assert vocabulary
+    with written_aside(target / system.FOLDER) as folder:
+        folder.mkdir()
+        model.save(folder / system.MODEL)
+        classes = len(vocabulary.labels)
+        write_log_prior(folder / system.PRIOR, np.full(classes, -np.log(classes)))
+        inventory = _inventory(vocabulary)
+        SystemWords(Lexicon(), inventory, True, marks_ends=False).write(folder / system.WORDS)
+        _write_free_search(folder, vocabulary, inventory)
+        description = system.Description(
+            "ctc", _PRECISION, separator=vocabulary.word_separator, spells_freely=True
+        )
+        description.write(folder)
+        if lm or lexicon:
+            update(folder, lm=lm, lexicon=lexicon)
+
+
+def _inventory(vocabulary: Vocabulary) -> list[str]:
+    """Words are spelt in small letters, so a capital stands for those if the model has none."""
+    symbols = [
+        symbol_of(label if folded(label) in vocabulary.labels else folded(label))
+        for label in vocabulary.labels
+    ]
+    symbols = [one if symbols.index(one) == at else f"[{at}]" for at, one in enumerate(symbols)]
+    symbols[vocabulary.blank] = BLANK_SYMBOL
+    if vocabulary.word_separator is not None:
+        symbols[vocabulary.word_separator] = SEPARATOR_SYMBOL
+    return symbols
+
+
+def _write_free_search(folder: Path, vocabulary: Vocabulary, inventory: list[str]) -> None:
+    """Each label is a word of the search, and `Recogniser` joins them."""
+    letters = Lexicon(inventory=inventory, special_phonemes={"blank": BLANK_SYMBOL})
+    for index, label in enumerate(vocabulary.labels):
+        if index != vocabulary.blank:
+            word = f"[{index}]" if index in vocabulary.markers else label
+            word = system.SPACE if index == vocabulary.word_separator or label.isspace() else word
+            letters.add(word, (inventory[index],))
+            letters.tokens[word] = ("letter",)
+    (folder / system.LEXICON).write_bytes(CtcTopology(letters).search_lexicon())
+    write_arpa(folder / system.LM, unigram_model({"letter": 1}, 1))
+    write_search_config(folder / system.SEARCH_CONFIG, Scales(lm=0), _FREE_BEAM)
