@@ -7,7 +7,7 @@ from sprint_bridge.errors import ConfigError
 _MODULES = {
     "plot": ["matplotlib"],
     "onnx": ["onnx", "onnxruntime", "tf2onnx"],
-    "serve": ["aiohttp"],
+    "serve": ["aiohttp", "python_multipart"],
 }
 
 

@@ -15,6 +15,7 @@ log = logging.getLogger("sprint_bridge")
 
 _LEVELS = (logging.ERROR, logging.WARNING, logging.INFO, logging.INFO, logging.DEBUG)
 _SECONDS_BETWEEN_LINES = 60.0
+_JOINERS = "\u200c\u200d"  # They are part of the spelling in Persian and in Indian scripts.
 
 
 class _Formatter(logging.Formatter):
@@ -48,7 +49,9 @@ class _FileHandler(logging.FileHandler):
 
 def printable(text: str) -> str:
     """Escapes control characters, so that a user's text cannot forge or break a line."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    return "".join(
+        char if char.isprintable() or char in _JOINERS else ascii(char)[1:-1] for char in text
+    )
 
 
 def start_logging(files: Iterable[tuple[str, int]] = (), verbosity: int = 3) -> None:
@@ -97,7 +100,10 @@ def _attach(handler: logging.Handler, verbosity: int) -> None:
 class Progress:
     """A bar with the remaining time on a terminal, and a plain line a minute elsewhere."""
 
-    def __init__(self, title: str, total: int | None = None, done: int = 0) -> None:
+    def __init__(
+        self, title: str, total: int | None = None, done: int = 0, unit: str = "segments"
+    ) -> None:
+        self._unit = unit
         self._title = title
         self._first = done
         self._start = time.monotonic()
@@ -107,7 +113,9 @@ class Progress:
             from tqdm import tqdm
 
             tqdm.monitor_interval = 0  # Its monitor thread would outlive the host's last call.
-            self._bar = tqdm(desc=title, total=total, initial=done, unit=" seg", leave=False)
+            self._bar = tqdm(
+                desc=title, total=total, initial=done, unit=f" {unit[:3]}", leave=False
+            )
 
     def show(self, done: int, total: int | None, note: str = "") -> None:
         if self._bar is not None:
@@ -119,7 +127,7 @@ class Progress:
         if now - self._last_line < _SECONDS_BETWEEN_LINES:
             return
         self._last_line = now
-        parts = [f"{done} of {total} segments" if total else f"{done} segments", note]
+        parts = [f"{done} of {total} {self._unit}" if total else f"{done} {self._unit}", note]
         if total and done > self._first:
             seconds = (now - self._start) * (total - done) / (done - self._first)
             parts.append(f"{seconds / 60:.0f} min left")

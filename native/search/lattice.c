@@ -108,8 +108,44 @@ void sb_best_paths(lattice *l, int32_t last, double cost, int64_t wanted, sb_sea
     *result = (sb_search_result){l->costs.count, l->spans.count / 4, l->costs.at, l->spans.at};
 }
 
+/* Lowers the margins of the best words between a junction on the best way and the place where its
+ * worse side has left that way, unless that side has them too. Words count from the last. */
+static void challenge(lattice *l, int32_t junction) {
+    const trace *traces = l->traces.at;
+    int32_t fork = traces[junction].worse, first = l->marks.at[junction].words_after;
+    while (l->marks.at[fork].words_after < 0) fork = traces[fork].previous;
+    int32_t end = l->marks.at[fork].words_after;
+    for (int32_t t = traces[junction].worse; t != fork; t = traces[t].previous)
+        for (int32_t i = first; i < end && traces[t].word >= 0; i++)
+            if (l->best_words.at[i].word == traces[t].word && l->best_words.at[i].kept_by != junction) {
+                l->best_words.at[i].kept_by = junction;
+                break;
+            }
+    for (int32_t i = first; i < end; i++) {
+        float *margin = &l->margins.at[l->margins.count - 1 - i];
+        if (l->best_words.at[i].kept_by != junction) *margin = fminf(*margin, traces[junction].extra_cost);
+    }
+}
+
+float *sb_word_margins(lattice *l, int32_t last, float most) {
+    l->marks.count = 0;
+    RESERVE(*l->escape, l->marks, l->traces.count);
+    for (int64_t t = 0; t < l->traces.count; t++) l->marks.at[t].words_after = -1;
+    for (int32_t t = last; t; t = l->traces.at[t].previous) {
+        l->marks.at[t].words_after = l->best_words.count;
+        if (l->traces.at[t].word < 0) continue;
+        EXTEND(*l->escape, l->best_words, 1)->word = l->traces.at[t].word;
+        l->best_words.at[l->best_words.count - 1].kept_by = 0;
+        *EXTEND(*l->escape, l->margins, 1) = most;
+    }
+    l->marks.at[0].words_after = l->best_words.count;
+    for (int32_t t = last; t; t = l->traces.at[t].previous)
+        if (l->traces.at[t].word == JUNCTION && l->traces.at[t].extra_cost < most) challenge(l, t);
+    return l->margins.at;
+}
+
 void sb_free_lattice(lattice *l) {
-    void *owned[] = {l->traces.at,  l->marks.at, l->heap.at, l->words.at,
-                     l->seen.slots, l->costs.at, l->spans.at};
+    void *owned[] = {l->traces.at, l->marks.at, l->heap.at,       l->words.at,  l->seen.slots,
+                     l->costs.at,  l->spans.at, l->best_words.at, l->margins.at};
     for (size_t i = 0; i < sizeof owned / sizeof *owned; i++) free(owned[i]);
 }

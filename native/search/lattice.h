@@ -42,12 +42,14 @@ typedef struct {
     float threshold; /* Only paths within this of a hypothesis are kept; negative for none. */
     int64_t limit;   /* the number of traces at which to prune */
     ARRAY(trace) traces;
-    ARRAY(union { float extra_cost; int32_t moved_to; }) marks;
+    ARRAY(union { float extra_cost; int32_t moved_to; int32_t words_after; }) marks;
     ARRAY(path_end) heap;
     ARRAY(path_word) words;
     map seen;
     ARRAY(double) costs;
     ARRAY(int32_t) spans;
+    ARRAY(struct { int32_t word; int32_t kept_by; }) best_words;
+    ARRAY(float) margins;
 } lattice;
 
 static inline int32_t add_trace(lattice *l, trace added) {
@@ -70,6 +72,8 @@ static inline void recombine(lattice *l, hypothesis *kept, float cost, int32_t f
 /* Drops the traces that no hypothesis needs, and renumbers the others. */
 void sb_prune_lattice(lattice *l, hypothesis *active, int64_t count);
 void sb_best_paths(lattice *l, int32_t last, double cost, int64_t wanted, sb_search_result *result);
+/* Returns a value for each word on the best way to `last`, as search.h describes them. */
+float *sb_word_margins(lattice *l, int32_t last, float most);
 void sb_free_lattice(lattice *l);
 
 #endif

@@ -64,18 +64,20 @@ int sb_is_network(const sb_network *network, int64_t bytes);
 
 /* A path costs its classes' costs, lm_scale times its tokens' and the sentence end's costs, and
  * word_penalty for each entry that has tokens. A frame keeps at most `size` hypotheses, within
- * `threshold` of the best. */
+ * `threshold` of the best. Margins are measured up to `most_margin`; 0 saves that work. */
 typedef struct {
-    double lm_scale, word_penalty, threshold;
+    double lm_scale, word_penalty, threshold, most_margin;
     int64_t size, n_best;
 } sb_search_settings;
 
 /* The best distinct word sequences in order. `spans` has rows of sequence, word, first frame and
- * the frame after the last. */
+ * the frame after the last. `margins` has for each word of the first sequence how much more the
+ * best path costs that turns off before it and does without it. */
 typedef struct {
     int64_t sequences, span_count;
     double *costs;
     int32_t *spans;
+    float *margins;
 } sb_search_result;
 
 typedef struct sb_search sb_search;

@@ -23,6 +23,7 @@ from sprint_bridge.audio.headers import (
 Blocks: TypeAlias = Iterator[tuple[Array, int]]
 
 _BLOCK_SAMPLES = 2**16
+_AU_HEADER_BYTES = 1024  # at most
 _MP3_FRAME_SAMPLES = 1152
 _MP3_SLACK_BYTES = 4096
 # Playlists are not among them, as those make ffmpeg open further files.
@@ -43,21 +44,28 @@ class _Stream(soundfile.SoundFile):  # type: ignore[misc]
             yield block, self.samplerate
 
 
-def decoded_blocks(path: Path) -> Blocks:
-    """Yields samples [N, tracks] with their rate. An unusable file raises ValueError."""
+class TooLongError(Exception):
+    """The audio is longer than its reader allows."""
+
+
+def decoded_blocks(path: Path, most_values: float | None = None) -> Blocks:
+    """Yields samples [N, tracks] with their rate. An unusable file raises ValueError.
+
+    `most_values` bounds what ffmpeg decodes before the first block, by a TooLongError.
+    """
     if not path.stat().st_size:
         return
     with path.open("rb", buffering=0) as raw:
         try:
             file = _Stream(raw.fileno(), closefd=False)
         except soundfile.LibsndfileError:
-            yield from _by_ffmpeg(path)
+            yield from _by_ffmpeg(path, most_values)
             return
         with file:
             if file.format == "MP3":
                 yield from _mp3(path.read_bytes())
             elif file.format == "OGG" and is_chained_ogg(path):
-                yield from _by_ffmpeg(path)
+                yield from _by_ffmpeg(path, most_values)
             elif start := understated_wav_data(path):
                 yield from _wav_to_its_end(path, start)
             else:
@@ -124,7 +132,7 @@ def _send(content: bytes, descriptor: int) -> None:
         pipe.write(content)
 
 
-def _by_ffmpeg(path: Path) -> Blocks:
+def _by_ffmpeg(path: Path, most_values: float | None) -> Blocks:
     if (ffmpeg := shutil.which("ffmpeg")) is None:
         raise ValueError(
             "it is damaged, or libsndfile does not know its format. For m4a, video and compressed "
@@ -132,9 +140,13 @@ def _by_ffmpeg(path: Path) -> Blocks:
         )
     command = [ffmpeg, "-nostdin", "-v", "error", "-xerror", "-protocol_whitelist", "file"]
     command += ["-format_whitelist", _FFMPEG_FORMATS, "-i", f"file:{path}"]
-    command += ["-map", "0:a:0", "-map_metadata", "-1", "-c:a", "pcm_f32be", "-f", "au", "-"]
+    command += ["-map", "0:a:0", "-map_metadata", "-1", "-c:a", "pcm_f32be", "-f", "au"]
+    most_bytes = 4 * round(most_values or 0) + _AU_HEADER_BYTES
+    command += ["-fs", str(most_bytes), "-"] if most_values else ["-"]
     with tempfile.TemporaryFile() as output:
         done = processes.run(command, stdout=output)
+        if most_values and os.fstat(output.fileno()).st_size >= most_bytes:
+            raise TooLongError
         said = done.stderr.decode(errors="replace").strip()
         # After some kinds of cut it only complains.
         if done.returncode or re.search("partial file|ended prematurely", said):

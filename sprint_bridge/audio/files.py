@@ -2,10 +2,12 @@
 
 import contextlib
 import functools
+import os
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import soundfile
@@ -18,6 +20,7 @@ from sprint_bridge.errors import DataError
 
 _FULL_SCALE = 32768
 _KEPT_FILES = 4
+_ROWS_A_READ = 2**18  # One call gives at most 2 GB.
 # A mix may overshoot by this factor. Floats beyond it are on the scale of some integer type.
 _HEADROOM = 16
 
@@ -33,18 +36,30 @@ class AudioSize:
 
 @dataclass(frozen=True)
 class _Decoded:
-    """A whole file's samples [N, tracks], mapped from a nameless temporary file."""
+    """A whole file's samples in a nameless temporary file. Mapped, they would count as memory."""
 
-    samples: Array
+    store: IO[bytes]
+    length: int
+    tracks: int
     rate: int
     full_scale: int
+
+    def read(self, span: slice) -> Array:
+        """Returns [N, tracks]."""
+        samples = np.empty((max(span.stop - span.start, 0), self.tracks), np.float32)
+        for start in range(0, len(samples), _ROWS_A_READ):
+            offset = (span.start + start) * self.tracks * samples.itemsize
+            os.preadv(self.store.fileno(), [samples[start : start + _ROWS_A_READ].data], offset)
+        return np.asarray(samples / np.float32(self.full_scale))
+
+    def __del__(self) -> None:
+        self.store.close()
 
 
 def audio_size(path: Path) -> AudioSize:
     with _opened(path) as source:
         if isinstance(source, _Decoded):
-            length, tracks = source.samples.shape
-            return AudioSize(length / source.rate, source.rate, tracks)
+            return AudioSize(source.length / source.rate, source.rate, source.tracks)
         return AudioSize(source.frames / source.samplerate, source.samplerate, source.channels)
 
 
@@ -53,8 +68,8 @@ def read_audio(path: Path, start: float, end: float, track: int | None) -> tuple
     with _opened(path) as source:
         if isinstance(source, _Decoded):
             rate = source.rate
-            span = _span(start, end, rate, len(source.samples))
-            tracks = np.asarray(source.samples[span]) / np.float32(source.full_scale)
+            span = _span(start, end, rate, source.length)
+            tracks = source.read(span)
         else:
             rate = source.samplerate
             span = _span(start, end, rate, source.frames)
@@ -108,7 +123,8 @@ def _decoded(path: Path, version: tuple[int, ...]) -> _Decoded:
     """The last files are kept, so that all segments of a recording cost one decoding."""
     peak = 0.0
     forms = set()
-    with tempfile.TemporaryFile() as store:
+    with contextlib.ExitStack() as on_failure:
+        store = on_failure.enter_context(tempfile.TemporaryFile())
         for block, rate in decoded_blocks(path):
             if not np.isfinite(block).all():
                 raise ValueError("it has samples that are not numbers")
@@ -118,7 +134,7 @@ def _decoded(path: Path, version: tuple[int, ...]) -> _Decoded:
         if len(forms) != 1:
             raise ValueError("its rate or its tracks change midway" if forms else "it is empty")
         store.flush()
-        rate, tracks = forms.pop()
-        samples = np.memmap(store, np.float32, "r").reshape(-1, tracks)
+        on_failure.pop_all()
+    rate, tracks = forms.pop()
     full_scale = next((2**bits for bits in (0, 15, 23) if peak <= _HEADROOM * 2**bits), 2**31)
-    return _Decoded(samples, rate, full_scale)
+    return _Decoded(store, store.tell() // (4 * tracks), tracks, rate, full_scale)

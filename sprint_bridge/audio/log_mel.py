@@ -15,6 +15,7 @@ _FULL_SCALE = 32768
 _FRAMES_AT_ONCE = 4096
 _DITHER = 2  # the span of digital silence, in steps of 16 bits
 _QUIET_SHARE = 0.1
+_CEPSTRA = 13
 _LEAST_DROP = 0.75  # from speech to a pause, in powers of ten: 15 dB
 
 
@@ -82,3 +83,10 @@ def _filters(rate: int, size: int, bands: int) -> Array:
     """Returns triangles [size / 2 + 1, bands] that are evenly spaced in mel."""
     places = mel(np.fft.rfftfreq(size, 1 / rate)) / mel(rate / 2) * (bands + 1)
     return np.asarray(np.maximum(1 - np.abs(places[:, None] - np.arange(1, bands + 1)), 0))
+
+
+def cepstra(bands: Array) -> Array:
+    """Maps [T, D] to [T, 13], which suit Gaussians better. The first is the level."""
+    count = bands.shape[1]
+    cosines = np.cos(np.outer(np.arange(count) + 0.5, np.arange(_CEPSTRA)) * np.pi / count)
+    return np.asarray(bands @ cosines)

@@ -4,9 +4,10 @@ import contextlib
 import shlex
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import PurePath
 
 from sprint_bridge.corpus.problems import InputError
-from sprint_bridge.errors import DataError
+from sprint_bridge.errors import ConfigError, DataError
 from sprint_bridge.formats.atomic import written_aside
 from sprint_bridge.log import log, printable
 
@@ -22,9 +23,15 @@ def output_lines(output: str | None, force: bool) -> Iterator[Callable[..., None
             aside = stack.enter_context(written_aside(new_output(output, force)))
             file = stack.enter_context(aside.open("w", encoding="utf-8"))
 
-        def write(*cells: object) -> None:
+        def write(*cells: object, end: str = "\n") -> None:
             try:
-                print(*(printable(str(cell)) for cell in cells), sep="\t", file=file, flush=True)
+                print(
+                    *(printable(str(cell)) for cell in cells),
+                    sep="\t",
+                    end=end,
+                    file=file,
+                    flush=True,
+                )
             except OSError as error:
                 error.filename = output or "stdout"
                 raise
@@ -53,3 +60,11 @@ def problems_by_line() -> Iterator[None]:
         for problem in error.problems:
             log.error("%s", problem)
         raise DataError(f"The input has the {len(error.problems)} problems above.") from error
+
+
+def chosen_format(given: str | None, is_ctm: bool, output: str | None, known: Sequence[str]) -> str:
+    """The first of `known` is the default, unless the output's name asks for another."""
+    if is_ctm and given not in (None, "ctm"):
+        raise ConfigError("--ctm is --format ctm. Give one format.")
+    suffix = PurePath(output or "").suffix[1:].lower()
+    return "ctm" if is_ctm else given or (suffix if suffix in known else known[0])

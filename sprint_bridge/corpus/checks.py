@@ -5,17 +5,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from sprint_bridge.arrays import Array
 from sprint_bridge.audio.files import AudioSize, audio_size
-from sprint_bridge.audio.front_end import FRAMES_PER_SECOND
 from sprint_bridge.corpus.problems import Problems
 from sprint_bridge.corpus.utterances import Utterance
-from sprint_bridge.limits import MAX_SEGMENT_FRAMES
 
-CUT_THEM = "Cut them with a `segments` file."
-_UNREADABLE = "Missing or unreadable audio"
+UNREADABLE = "Missing or unreadable audio"
 _OVERSHOOT_SECONDS = 0.05  # Ends are often rounded up.
-_LONGEST_SECONDS = MAX_SEGMENT_FRAMES / FRAMES_PER_SECOND
 
 
 def measured(utterances: Iterable[Utterance], problems: Problems) -> Iterator[Utterance]:
@@ -24,7 +19,7 @@ def measured(utterances: Iterable[Utterance], problems: Problems) -> Iterator[Ut
     for utterance in utterances:
         if utterance.audio not in sizes:
             sizes[utterance.audio] = None
-            with problems.caught(_UNREADABLE):
+            with problems.caught(UNREADABLE):
                 sizes[utterance.audio] = audio_size(Path(utterance.audio))
         if (size := sizes[utterance.audio]) is None:
             continue
@@ -36,23 +31,8 @@ def measured(utterances: Iterable[Utterance], problems: Problems) -> Iterator[Ut
         elif not 0 <= (utterance.track or 0) < size.tracks:
             example = f"{utterance.name} ({utterance.audio} has {size.tracks})"
             problems.add("Segments on a track that their recording lacks", example)
-        elif end - utterance.start > _LONGEST_SECONDS:
-            kind = f"Segments over the limit of {_LONGEST_SECONDS:.0f} s"
-            problems.add(kind, utterance.name, CUT_THEM)
         else:
             yield replace(utterance, end=end, rate=size.rate)
-
-
-def with_samples(
-    utterances: Iterable[Utterance], problems: Problems
-) -> Iterator[tuple[Utterance, Array]]:
-    """Yields the readable ones, measured, one at a time with their samples [N]."""
-    for utterance in measured(utterances, problems):
-        samples = None
-        with problems.caught(_UNREADABLE):
-            samples = utterance.samples()
-        if samples is not None:
-            yield utterance, samples
 
 
 def by_audio_file(utterances: Iterable[Utterance]) -> list[Utterance]:

@@ -1,16 +1,24 @@
 """Lists the utterances of a Kaldi data folder, a Bliss corpus, or audio files."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 
 from sprint_bridge.corpus.bliss import read_corpus
 from sprint_bridge.corpus.kaldi import KaldiFolder
 from sprint_bridge.corpus.problems import Problems
 from sprint_bridge.corpus.utterances import Utterance
+from sprint_bridge.text import read_text
 
+Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+# As in HTK's labels, TIMIT's text files, Audacity's labels and subtitles; or rich text.
+_TIMED_LINE = re.compile(r"\s*(0 +\d{4,} |[\d.]+\t[\d.]+\t|1\s+[\d:,]+ -->|WEBVTT|\{\\rtf)")
+_TEXT_SUFFIXES = (".lab", ".txt", ".LAB", ".TXT")
 _AUDIO_SUFFIXES = (
     ".3gp .aac .aif .aifc .aiff .amr .au .avi .caf .flac .m4a .m4b .m4v .mka .mkv .mov .mp3 .mp4 "
     ".mpeg .mpg .nist .oga .ogg .opus .rf64 .snd .sph .w64 .wav .webm .wma .wmv"
@@ -23,14 +31,16 @@ def read_utterances(
     """Returns the utterances as they are listed, without looking at their audio."""
     path = Path(name)
     with problems.caught("Unreadable data"):
-        if path.is_dir() and (with_text or (path / "wav.scp").exists()):
+        if (path / "wav.scp").exists() or (with_text and (path / "text").is_file()):
             utterances = list(KaldiFolder(path, audio_dir, problems).utterances(with_text))
         elif path.is_dir():
             utterances = [Utterance(str(file), file.stem, str(file)) for file in _audio_in(path)]
-        elif with_text or _is_bliss(path):
+            utterances = list(_with_texts(utterances, problems)) if with_text else utterances
+        elif _is_bliss(path) or (with_text and path.suffix.lower() not in _AUDIO_SUFFIXES):
             utterances = list(_bliss(path, audio_dir, problems, with_text))
         else:
             utterances = [Utterance(name, path.stem, name)]
+            utterances = list(_with_texts(utterances, problems)) if with_text else utterances
         if not utterances:
             problems.add("Data without any usable segment", str(path))
         return utterances
@@ -38,13 +48,13 @@ def read_utterances(
 
 
 def read_all_utterances(
-    names: Iterable[str | os.PathLike[str]], audio_dir: str, problems: Problems
+    names: Paths, audio_dir: str | os.PathLike[str], problems: Problems, with_text: bool = False
 ) -> list[Utterance]:
-    """Lists several sources to be transcribed. No two audio files share a channel of a CTM."""
+    """Lists several sources. No two audio files share a channel of a CTM."""
     utterances = [
         utterance
-        for name in names
-        for utterance in read_utterances(os.fspath(name), audio_dir, problems, with_text=False)
+        for name in ([names] if isinstance(names, str | os.PathLike) else names)
+        for utterance in read_utterances(os.fspath(name), os.fspath(audio_dir), problems, with_text)
     ]
     places = {(u.ctm_file or u.recording, u.ctm_channel, u.audio) for u in utterances}
     files = Counter((file, channel) for file, channel, _ in places)
@@ -62,6 +72,24 @@ def _audio_in(folder: Path) -> list[Path]:
     # Beside each file, macOS leaves a hidden one with the same suffix.
     visible = (file for file in folder.rglob("[!.]*") if not file.is_dir())
     return sorted(file for file in visible if file.suffix.lower() in _AUDIO_SUFFIXES)
+
+
+def _with_texts(utterances: Iterable[Utterance], problems: Problems) -> Iterator[Utterance]:
+    """As in Montreal Forced Aligner, a .lab comes before a .txt, and a folder is a speaker."""
+    for utterance in utterances:
+        audio = Path(utterance.audio)
+        if not (file := next(filter(Path.exists, map(audio.with_suffix, _TEXT_SUFFIXES)), None)):
+            problems.add("Audio without a .lab or .txt of the same name", utterance.audio)
+            continue
+        with problems.caught("Unreadable transcripts"):
+            text = read_text(file, "transcript")
+            if "\0" in text or _TIMED_LINE.match(text):
+                remedy = "It must be plain text with just the words, in UTF-8."
+                problems.add("Transcripts with times, or of another kind", str(file), remedy)
+            else:
+                yield replace(
+                    utterance, text=" ".join(text.split()), speaker=audio.parent.name or None
+                )
 
 
 def _bliss(path: Path, audio_dir: str, problems: Problems, with_text: bool) -> Iterator[Utterance]:

@@ -1,11 +1,13 @@
 """A stretch of audio with what is known of it, whichever kind of corpus names it."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.audio.files import read_audio
+from sprint_bridge.audio.pieces import Piece, pieces
 from sprint_bridge.formats.ctm import CtmWord
 
 
@@ -34,6 +36,23 @@ class Utterance:
         """Returns [N] at `rate`."""
         return read_audio(Path(self.audio), self.start, self.end, self.track)[0]
 
-    def ctm_word(self, word: str, start: float, end: float) -> CtmWord:
+    def blocks(self) -> Iterator[Array]:
+        """Yields the samples of a measured one, a minute at a time."""
+        return (self._between(start, start + 60) for start in range(0, math.ceil(self.seconds), 60))
+
+    def pieces(self, least_seconds: float) -> Iterator[Piece]:
+        """Yields a measured one, cut at pauses."""
+        return pieces(self._between, self.seconds, self.rate, least_seconds)
+
+    def _between(self, start: float, end: float) -> Array:
+        return replace(
+            self, start=self.start + start, end=min(self.start + end, self.end)
+        ).samples()
+
+    def ctm_word(
+        self, word: str, start: float, end: float, confidence: float | None = None
+    ) -> CtmWord:
         """Takes times from the start of the recording."""
-        return CtmWord(self.ctm_file or self.recording, self.ctm_channel, start, end, word)
+        return CtmWord(
+            self.ctm_file or self.recording, self.ctm_channel, start, end, word, confidence
+        )

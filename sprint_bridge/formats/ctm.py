@@ -18,16 +18,23 @@ class CtmWord:
     start: float
     end: float
     word: str
+    confidence: float | None = None
+
+    @property
+    def place(self) -> tuple[str, str, float]:
+        """What lines are sorted by."""
+        return _field(self.file), _field(self.channel), self.start
 
 
 def ctm_lines(words: Iterable[CtmWord]) -> Iterator[str]:
     """Yields lines without their ends, sorted by file, channel and time as sclite demands."""
-    for word in sorted(words, key=_place):
+    for word in sorted(words, key=lambda word: word.place):
         # Rounding both ends keeps a word from overlapping the next.
         start = round(word.start, 2)
         seconds = round(word.end, 2) - start
-        file, channel, _ = _place(word)
-        yield f"{file} {channel} {start:.2f} {seconds:.2f} {_field(word.word)}"
+        file, channel, _ = word.place
+        sure = "" if word.confidence is None else f" {word.confidence:.3f}"
+        yield f"{file} {channel} {start:.2f} {seconds:.2f} {_field(word.word)}{sure}"
 
 
 def read_ctm(path: str | os.PathLike[str]) -> list[CtmWord]:
@@ -47,11 +54,7 @@ def read_ctm(path: str | os.PathLike[str]) -> list[CtmWord]:
                 "file, a channel, start and length in seconds with decimal points, and a word."
             ) from None
         words.append(CtmWord(file, channel, float(start), end, word))
-    return sorted(words, key=_place)
-
-
-def _place(word: CtmWord) -> tuple[str, str, float]:
-    return _field(word.file), _field(word.channel), word.start
+    return sorted(words, key=lambda word: word.place)
 
 
 def _field(text: str) -> str:

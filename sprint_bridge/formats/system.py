@@ -1,7 +1,9 @@
 """The folder that holds a finished recogniser. See docs/formats.md."""
 
 import json
+import math
 import os
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ FORMAT_VERSION = 2
 FOLDER = "recogniser"
 DESCRIPTION = "recogniser.json"
 MODEL = "model.h5"
+ALIGNER = "aligner.h5"
 MODEL_CONFIG = "model.config"  # Python, so it is only run on request
 SEARCH_CONFIG = "search.config"
 PRIOR = "prior.xml"
@@ -33,12 +36,15 @@ class Description:
     precision: str = "float32"  # in which it scores, unless the user asks for another
     separator: int | None = None  # the class that a ready CTC model puts between words
     spells_freely: bool = False  # whether the search's words are only letters
+    confidence: Sequence[float] = ()  # the weights that the dev set gave
 
     def __post_init__(self) -> None:
         if self.topology not in ("hmm", "ctc"):
             raise ValueError(f"the topology is {self.topology!r}")
         if self.precision not in ("float32", "float16", "int8"):
             raise ValueError(f"the precision is {self.precision!r}")
+        if len(self.confidence) not in (0, 4) or not all(map(math.isfinite, self.confidence)):
+            raise ValueError("`confidence` is not four numbers")
 
     def write(self, folder: Path) -> None:
         described = asdict(self) | {"format": FORMAT_VERSION}

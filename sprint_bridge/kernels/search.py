@@ -55,7 +55,7 @@ class Settings(ctypes.Structure):
     """`sb_search_settings`."""
 
     _fields_ = (
-        *_fields(c_double, "lm_scale word_penalty threshold"),
+        *_fields(c_double, "lm_scale word_penalty threshold most_margin"),
         *_fields(c_int64, "size n_best"),
     )
 
@@ -67,6 +67,7 @@ class Result(ctypes.Structure):
         *_fields(c_int64, "sequences span_count"),
         ("costs", POINTER(c_double)),
         ("spans", POINTER(c_int32)),
+        ("margins", POINTER(ctypes.c_float)),
     )
 
 

@@ -16,7 +16,6 @@ from sprint_bridge.recipe.results import Alignment, Labelling, Speech, TrainedMo
 from sprint_bridge.recipe.stage import Outcome, Stage, Workspace
 
 _PRIOR_SCALE = 0.7
-_TRANSITION_SCALE = 0.1
 
 
 @dataclass(frozen=True)
@@ -49,14 +48,17 @@ class AlignmentStage(Stage[Alignment]):
                 features = read_features(bands, name)[0]
                 scores = model.log_posteriors(read_features(inputs, name)[0])
                 costs = at_rate(_PRIOR_SCALE * model.log_prior - scores, len(features))
-                places = hmm.graph(words).align(costs, _TRANSITION_SCALE)
-                states = None if places is None else hmm.states_at(places, words)
-                report.add(name, states, features.mean(axis=1))
-                if states:
+                graph = hmm.graph(words)
+                if (path := graph.path(costs)) is None:
+                    report.add_failure(name)
+                else:
+                    states = hmm.states_at(graph.places_on(path), words)
+                    report.add(name, states, features.mean(axis=1), graph.excess(path, costs))
                     aligned = np.array([labels[symbols[state]] for state in states])
                     write_alignment(cache, name, aligned, names)
                 space.show(done / len(segments))
         write_file(space.folder / "report.txt", report.table().encode())
         if not report.durations:
             raise TrainingError("No segment could be aligned: each is too short for its words.")
-        return Outcome(report.summary(), report.warnings())
+        worst = ", ".join(name.split("/")[1].removesuffix("-1.0") for name, _ in report.worst()[:3])
+        return Outcome(f"{report.summary()}; worst fit: {worst}", report.warnings())

@@ -14,6 +14,7 @@ _SHORTEST_PHONE_FRAMES = 3
 # Where a frame counts as quiet or loud, between a segment's low and high levels.
 _QUIET = 0.1
 _LOUD = 0.7
+_WORST = 10
 
 
 class AlignmentReport:
@@ -25,13 +26,15 @@ class AlignmentReport:
         self._silence = silence
         self._frames: Counter[str] = Counter()
         self._segments = 0
+        self._misfits: dict[str, float] = {}
 
-    def add(self, name: str, states: Sequence[PhoneState] | None, energies: Array) -> None:
-        """Takes each frame's state and energy [T]. A segment without states has failed."""
+    def add_failure(self, name: str) -> None:
         self._segments += 1
-        if states is None:
-            self.failed.append(name)
-            return
+        self.failed.append(name)
+
+    def add(self, name: str, states: Sequence[PhoneState], energies: Array, excess: Array) -> None:
+        """Takes each frame's state, its energy [T], and its cost over its best class [T]."""
+        self._segments += 1
         starts = [0] + [
             frame
             for frame, (before, state) in enumerate(itertools.pairwise(states), 1)
@@ -41,6 +44,8 @@ class AlignmentReport:
             if states[start] != self._silence:
                 self.durations.setdefault(states[start].phone, Counter())[end - start] += 1
         silent = np.array([state == self._silence for state in states])
+        if "#" not in name:  # Other speeds have the same transcript.
+            self._misfits[name] = float(excess.sum()) / max(int((~silent).sum()), 1)
         low, high = np.quantile(energies, [0.05, 0.95])
         quiet = energies <= low + _QUIET * (high - low)
         loud = energies > low + _LOUD * (high - low)
@@ -77,12 +82,17 @@ class AlignmentReport:
             if share > limit
         ]
 
+    def worst(self) -> list[tuple[str, float]]:
+        """Returns the utterances that fit their transcripts worst, with their misfits."""
+        return sorted(self._misfits.items(), key=lambda item: -item[1])[:_WORST]
+
     def table(self) -> str:
         rows = [
             f"{phone}\t{frames.total()}\t{10 * _quantile(frames, 0.5)}\t{10 * max(frames)}"
             for phone, frames in sorted(self.durations.items())
         ]
         failed = [f"failed\t{name}" for name in self.failed]
+        failed += [f"fits worst\t{name}\t{misfit:.2f}" for name, misfit in self.worst()]
         header = "phone\tcount\tmedian ms\tlongest ms"
         return "\n".join([self.summary(), *self.warnings(), header, *rows, *failed, ""])
 

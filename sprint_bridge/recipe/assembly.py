@@ -1,5 +1,6 @@
 """The stage that puts the recogniser together."""
 
+import json
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,7 @@ class AssemblyStage(Stage[Path]):
     search: TunedSearch
     data: DataFiles
     cart: Path | None
+    aligner: TrainedModel | None
 
     def result(self, folder: Path) -> Path:
         return folder
@@ -37,6 +39,7 @@ class AssemblyStage(Stage[Path]):
             system.LM: self.search.lm,
             system.WORDS: self.data.words,
             system.CART: self.cart,
+            system.ALIGNER: self.aligner.checkpoint if self.aligner else None,
             system.PRONOUNCER: self.data.pronouncer if self.data.pronouncer.exists() else None,
             system.MODEL_CONFIG: self.model.config if model.needs_code else None,
         }
@@ -49,5 +52,6 @@ class AssemblyStage(Stage[Path]):
         write_search_config(folder / system.SEARCH_CONFIG, tuned.scales, [*edited, tuned][0].beam)
         BeamSearch(folder / system.LEXICON, folder / system.LM, folder / system.COMPILED)
         topology = "hmm" if model.blank is None else "ctc"
-        system.Description(topology, self.model.precision).write(folder)
+        weights = json.loads(self.search.confidence.read_bytes())
+        system.Description(topology, self.model.precision, confidence=weights).write(folder)
         return Outcome()

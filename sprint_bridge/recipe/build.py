@@ -1,5 +1,6 @@
 """`build`: checks a user's choices and data, and runs the recipe."""
 
+import functools
 import os
 from pathlib import Path
 
@@ -67,8 +68,9 @@ def build(
         audio_dir=os.fspath(audio_dir or ""),
         guesses=Path(output, "data", GUESSES),
     )
-    task = read_task(sources, labels == "characters", skip_unknown)
-    plan = Plan(Path(output).absolute(), max(jobs or cpu_threads(), 1))
+    new_plan = functools.partial(Plan, Path(output).absolute(), max(jobs or cpu_threads(), 1))
+    task = read_task(sources, labels == "characters", skip_unknown, new_plan())
+    plan = new_plan()
     name = os.fspath(encoder) if encoder else None
     pretrained = chosen_encoder(name, bool(model), task.train.hours)
     if fine_tune and not pretrained:

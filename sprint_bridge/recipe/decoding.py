@@ -1,5 +1,6 @@
 """The stages that recognise the dev set: once, or at many settings to find the best."""
 
+import json
 import shutil
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,8 +16,9 @@ from sprint_bridge.language.spelling import without_markers
 from sprint_bridge.recipe.results import Labelling, Speech, TrainedModel, TunedSearch
 from sprint_bridge.recipe.stage import Outcome, Stage, Workspace
 from sprint_bridge.search.beam import BeamSearch
+from sprint_bridge.search.confidence import are_right, fitted_weights
 from sprint_bridge.search.config import write_search_config
-from sprint_bridge.search.decoder import Decoder
+from sprint_bridge.search.decoder import Decoder, FoundWord
 from sprint_bridge.search.scales import Scales, default_beam
 from sprint_bridge.search.tuning import descend, grid
 from sprint_bridge.search.word_errors import ErrorCounts, WordErrors
@@ -35,12 +37,16 @@ class DevStage(Stage[TunedSearch]):
     speech: Speech
     tunes: bool = False
 
+    version = 2
+
     @property
     def kind(self) -> str:
         return "search"
 
     def result(self, folder: Path) -> TunedSearch:
-        return TunedSearch(folder / LEXICON, self.lm, folder / SEARCH_CONFIG)
+        return TunedSearch(
+            folder / LEXICON, self.lm, folder / SEARCH_CONFIG, folder / "confidence.json"
+        )
 
     def cost(self) -> float:
         return 1 + 20 * self.speech.features.hours * self._trials
@@ -60,6 +66,8 @@ class DevStage(Stage[TunedSearch]):
             tuning = grid(dev.count_errors, {name: [value] for name, value in start.items()})
         best = Scales(**tuning.best.scales)
         write_search_config(result.config, best, default_beam(dev.topology, best.lm))
+        if self.tunes:
+            write_file(result.confidence, json.dumps(dev.confidence_weights(best)).encode())
         rows = [[*start, "errors"]]
         rows += [list(map(str, [*t.scales.values(), t.counts.errors])) for t in tuning.trials]
         lines = ("\t".join(row) + "\n" for row in rows)
@@ -112,11 +120,23 @@ class _ScoredSet:
                     self._space.show(min(self._decodings / self._expected, 0.99))
         return totals
 
+    def confidence_weights(self, scales: Scales) -> tuple[float, ...]:
+        with ThreadPoolExecutor(self._space.jobs) as pool:
+            found = list(pool.map(partial(self._decode, scales, True), self._frames))
+        right = []
+        for name, words in zip(self._frames, found, strict=True):
+            right += are_right(self._transcripts[name], [word.text for word in words])
+        return fitted_weights([word.evidence for words in found for word in words], right)
+
     def _errors_in(self, scales: Scales, name: str) -> ErrorCounts:
-        scores = read_features(self._scores, name)[0][: self._frames[name]]
-        beam = default_beam(self.topology, scales.lm)
-        words = self._decoder.decode(scores, self._frames[name], scales, beam)[0]
+        heard = " ".join(word.text for word in self._decode(scales, False, name))
         spoken = " ".join(without_markers(self._transcripts[name]))
         errors = WordErrors()
-        errors.add(spoken.split(), " ".join(word.text for word in words).split(), speaker=None)
+        errors.add(spoken.split(), heard.split(), speaker=None)
         return errors.total
+
+    def _decode(self, scales: Scales, with_margins: bool, name: str) -> list[FoundWord]:
+        frames = self._frames[name]
+        scores = read_features(self._scores, name)[0][:frames]
+        beam = default_beam(self.topology, scales.lm)
+        return self._decoder.decode(scores, frames, scales, beam, 1, with_margins)[0].words

@@ -122,6 +122,9 @@ class Plan:
         edited = [path.name for path in old.edited(folder)]
         others = [path for path in folder.iterdir() if path.name not in (*old.files, *SCRATCH)]
         own = [path for path in others if not (new / path.name).exists()]
+        if not old.fingerprint and (folder / RECORD).exists():
+            # Release 0.2.0 did not list all its files, but wrote its record after them.
+            own = [p for p in own if p.stat().st_mtime > (folder / RECORD).stat().st_mtime]
         edited += [path.name for path in others if path not in own and path.name != RECORD]
         is_training = self._stages[name].kind == "training"
         kept = self._free_name(name)

@@ -15,6 +15,7 @@ from sprint_bridge.recipe.encoder import EncoderStage
 from sprint_bridge.recipe.features import FeatureStage
 from sprint_bridge.recipe.model_config import NetworkSource, check_own_network
 from sprint_bridge.recipe.networks import Regimen, Sizes, flat_start_network
+from sprint_bridge.recipe.parts import Part
 from sprint_bridge.recipe.plan import Plan
 from sprint_bridge.recipe.results import (
     Alignment,
@@ -24,7 +25,6 @@ from sprint_bridge.recipe.results import (
     Speech,
     TrainedModel,
 )
-from sprint_bridge.recipe.task import Part
 from sprint_bridge.recipe.training import TrainingStage
 from sprint_bridge.recipe.tying import TyingStage
 
@@ -61,8 +61,7 @@ class Recipe:
         self._dev = self._add_speech(task.dev, bands)
 
     def add_stages(self, fine_tunes: bool) -> None:
-        if not self._is_ctc:
-            self._add_flat_start()
+        aligner = None if self._is_ctc else self._add_flat_start()
         if pretrained := self._pretrained:
             checkpoint = self._plan.add("encoder", EncoderStage.of(pretrained))
             encoder = Encoder(checkpoint, pretrained.output_dim, pretrained.parameters)
@@ -77,10 +76,11 @@ class Recipe:
             regimen = self._sizes.fine_tuning(pretrained.parameters)
             model = self._add_training("fine-tuning", None, regimen, model)
         search = self._plan.add("tuning", replace(self._dev_stage(model), tunes=True))
-        self._plan.add(FOLDER, AssemblyStage(model, search, self._data, self._labelling.cart))
+        cart = self._labelling.cart
+        self._plan.add(FOLDER, AssemblyStage(model, search, self._data, cart, aligner))
 
-    def _add_flat_start(self) -> None:
-        """Ends with an alignment and the decision tree. They come from log-mel bands alone."""
+    def _add_flat_start(self) -> TrainedModel:
+        """Ends with an alignment and the decision tree, and returns the model that aligns best."""
         train = self._train
         unchanged = replace(train, features=replace(train.features, speeds=(1.0,)))
         regimen = self._sizes.flat_start()
@@ -92,6 +92,7 @@ class Recipe:
             train.features, self._alignment, self._labelling, self._sizes.most_states
         )
         self._labelling = replace(self._labelling, cart=self._plan.add("tying", tying).cart)
+        return model
 
     def _add_hybrid(self) -> TrainedModel:
         regimen = self._sizes.cross_entropy(_FIRST_SHARE)

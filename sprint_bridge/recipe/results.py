@@ -131,8 +131,9 @@ class TrainedModel:
 
 @dataclass(frozen=True)
 class TunedSearch:
-    """A lexicon that spells words in the model's classes, and the scales that did best."""
+    """A lexicon that spells words in the model's classes, and what the dev set has decided."""
 
     lexicon: Path
     lm: Path
     config: Path
+    confidence: Path  # a JSON list of weights

@@ -1,6 +1,5 @@
 """A user's data, lexicon and language model, checked together before any work starts."""
 
-import hashlib
 import itertools
 import re
 import statistics
@@ -8,24 +7,22 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from sprint_bridge.audio.front_end import FRAMES_PER_SECOND
-from sprint_bridge.corpus.bliss import escaped
-from sprint_bridge.corpus.checks import CUT_THEM, by_audio_file, with_samples
+from sprint_bridge.corpus.checks import by_audio_file
 from sprint_bridge.corpus.problems import Problems
 from sprint_bridge.corpus.sources import read_utterances
 from sprint_bridge.corpus.utterances import Utterance
 from sprint_bridge.errors import some_of
-from sprint_bridge.formats.cart import STATES_PER_PHONE
 from sprint_bridge.language.arpa import NgramModel, read_arpa
 from sprint_bridge.language.estimation import model_of_text, model_of_transcripts, read_lines
 from sprint_bridge.language.lexicon import NO_WORDS, Lexicon, read_lexicon
 from sprint_bridge.language.spelling import Spellings, is_marker, letters, words_without_lexicon
 from sprint_bridge.language.tokens import own_tokens, tokens_in_model
-from sprint_bridge.limits import MAX_FULL_SUM_PAIRS
 from sprint_bridge.log import log
+from sprint_bridge.recipe.cutting import cut_long
 from sprint_bridge.recipe.guesses import Guesses, guess_unknown
+from sprint_bridge.recipe.parts import Part, check_lengths, checked_part
+from sprint_bridge.recipe.plan import Plan
 
-_SHORTEST_SECONDS = 0.05
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f]")
 _UNKNOWN = "Add them to the lexicon, or give --skip-unknown to leave their segments out."
 _AMBIGUOUS = "Spell each in the transcripts as the lexicon does."
@@ -40,29 +37,9 @@ class Sources:
     lexicon: Path | None
     lm: Path | None
     audio_dir: str
+    guesses: Path | None = None  # the list of an earlier run, which the user may have corrected
     lm_text: Path | None = None
     lm_order: int | None = None
-    guesses: Path | None = None  # the list of an earlier run, which the user may have corrected
-
-
-@dataclass(frozen=True)
-class Part:
-    """Utterances, each with its words in the lexicon's spelling, and a digest of their audio."""
-
-    name: str
-    utterances: list[Utterance]
-    transcripts: list[list[str]]  # A word may hold spaces, so `text` alone does not tell them.
-    audio_digest: str
-
-    @property
-    def segment_names(self) -> list[str]:
-        """Returns what the system's corpus calls the utterances."""
-        # RASR's parser would turn `&` in an attribute into `&#38;`.
-        return [f"{self.name}/{escaped(u.name, '/#&')}-1.0/1" for u in self.utterances]
-
-    @property
-    def hours(self) -> float:
-        return sum(utterance.seconds for utterance in self.utterances) / 3600
 
 
 @dataclass(frozen=True)
@@ -84,7 +61,10 @@ class Task:
         return 16000 if typical >= 16000 else 8000
 
 
-def read_task(sources: Sources, by_characters: bool, skip_unknown: bool) -> Task:
+def read_task(
+    sources: Sources, by_characters: bool, skip_unknown: bool, cutting: Plan | None = None
+) -> Task:
+    """`cutting` is an empty plan, in which long recordings are cut."""
     problems = Problems()
     train = read_utterances(str(sources.train), sources.audio_dir, problems, with_text=True)
     dev = read_utterances(str(sources.dev), sources.audio_dir, problems, with_text=True)
@@ -117,9 +97,14 @@ def read_task(sources: Sources, by_characters: bool, skip_unknown: bool) -> Task
         if needed or wanted:
             lexicon = replace(lexicon, words=lexicon.words | guesses.words)
             spellings = lexicon.spellings()
-    train_words = _transcripts(train, spellings, lexicon, problems)
+    train_words = _with_words(_transcripts(train, spellings, lexicon, problems))
     dev_words = _transcripts(dev, spellings, lexicon, problems)
-    train_words = _trainable(train_words, lexicon, skip_unknown, problems)
+    if lexicon.words and not skip_unknown:  # Else the lexicon's own fault has been reported.
+        unknown = Counter(
+            w for w in itertools.chain(*train_words.values()) if w not in lexicon.words
+        )
+        for word, count in unknown.most_common():
+            problems.add("Words that the lexicon lacks", f"{word} ({count} times)", _UNKNOWN)
     if dev_words and all(is_marker(word) for words in dev_words.values() for word in words):
         problems.add("A dev set without any word", str(sources.dev))
     if lines and lexicon.words:
@@ -129,9 +114,15 @@ def read_task(sources: Sources, by_characters: bool, skip_unknown: bool) -> Task
     if lexicon.words and lm and not any(tokens.values()):
         source = sources.lm or sources.lm_text
         problems.add("A language model without any word of the lexicon", str(source))
-    train_part = _checked("train", train_words, problems)
-    dev_part = _checked("dev", dev_words, problems)
-    _check_lengths(train_part, lexicon, problems)
+    parts = [checked_part("train", train_words, problems), checked_part("dev", dev_words, problems)]
+    problems.raise_any()
+
+    train_part, dev_part = cut_long(parts, lexicon, cutting) if cutting else parts
+    train_part = _without_unknown(train_part, lexicon)
+    if not train_part.utterances:
+        problems.add("No training segment is left", "each has no word, or an unknown one")
+    check_lengths(train_part, lexicon, problems)
+    check_lengths(dev_part, lexicon, problems)
     problems.raise_any()
     dev_counts = Counter(itertools.chain(*dev_part.transcripts)).most_common()
     if lost := [f"{w} ({n})" for w, n in dev_counts if w not in tokens and not is_marker(w)]:
@@ -186,51 +177,15 @@ def _transcripts(
     return transcripts
 
 
-def _trainable(
-    transcripts: dict[Utterance, list[str]],
-    lexicon: Lexicon,
-    skip_unknown: bool,
-    problems: Problems,
-) -> dict[Utterance, list[str]]:
-    # An empty transcript may stand for speech that nobody wrote down, which is no silence.
-    kept = {utterance: words for utterance, words in transcripts.items() if words}
-    if empty := [utterance.name for utterance in transcripts if utterance not in kept]:
+def _with_words(transcripts: dict[Utterance, list[str]]) -> dict[Utterance, list[str]]:
+    """An empty transcript may stand for speech that nobody wrote down, which is no silence."""
+    if empty := [utterance.name for utterance, words in transcripts.items() if not words]:
         log.warning("Not training on segments without words: %s.", some_of(empty))
-    unknown = Counter(w for words in kept.values() for w in words if w not in lexicon.words)
-    if not lexicon.words and kept:
-        return kept  # The lexicon's own fault has been reported.
-    if skip_unknown and unknown:
-        count = len(kept)
-        kept = {u: words for u, words in kept.items() if unknown.keys().isdisjoint(words)}
-        log.warning("Leaving out %d segments with unknown words.", count - len(kept))
-    else:
-        for word, count in unknown.most_common():
-            problems.add("Words that the lexicon lacks", f"{word} ({count} times)", _UNKNOWN)
-    if transcripts and not kept:
-        problems.add("No training segment is left", "each has no word, or an unknown one")
-    return kept
+    return {utterance: words for utterance, words in transcripts.items() if words}
 
 
-def _checked(name: str, transcripts: dict[Utterance, list[str]], problems: Problems) -> Part:
-    """Reads all audio once, as a header does not show that a file is damaged."""
-    by_name = {utterance.name: words for utterance, words in transcripts.items()}
-    digest = hashlib.sha256()
-    utterances = []
-    for utterance, samples in with_samples(transcripts, problems):
-        words = by_name[utterance.name]
-        if utterance.seconds < _SHORTEST_SECONDS or (words and not samples.any()):
-            problems.add("Empty audio", f"{utterance.name} ({utterance.audio})")
-        digest.update(repr((utterance.name, utterance.rate)).encode() + samples.tobytes())
-        utterances.append(replace(utterance, text=" ".join(words)))
-    return Part(name, utterances, [by_name[u.name] for u in utterances], digest.hexdigest())
-
-
-def _check_lengths(train: Part, lexicon: Lexicon, problems: Problems) -> None:
-    """The full sum keeps a number for each frame and each state of the transcript."""
-    for utterance, words in zip(train.utterances, train.transcripts, strict=True):
-        phonemes = sum(len(spoken) for word in words for spoken in lexicon.words.get(word, ()))
-        states = STATES_PER_PHONE * phonemes + len(words) + 1
-        if utterance.seconds * FRAMES_PER_SECOND * states > MAX_FULL_SUM_PAIRS:
-            example = f"{utterance.name} ({utterance.seconds:.0f} s, {len(words)} words)"
-            remedy = f"{CUT_THEM} The limit is about four minutes."
-            problems.add("Segments too long to train on", example, remedy)
+def _without_unknown(train: Part, lexicon: Lexicon) -> Part:
+    kept = [pair for pair in train.pairs if all(word in lexicon.words for word in pair[1])]
+    if count := len(train.utterances) - len(kept):
+        log.warning("Leaving out %d segments with unknown words.", count)
+    return train.narrowed(kept) if count else train

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from sprint_bridge.arrays import Array
+from sprint_bridge.audio.log_mel import cepstra
 from sprint_bridge.formats.archive import Archive
 from sprint_bridge.formats.atomic import write_file
 from sprint_bridge.formats.cart import PhoneState, write_cart
@@ -15,7 +16,6 @@ from sprint_bridge.recipe.stage import Outcome, Stage, Workspace
 from sprint_bridge.search.state_tying import grow_tree
 
 _LEAST_FRAMES = 400  # of a state that depends on its context, counted over the three speeds
-_CEPSTRA = 13  # They suit the tree's diagonal Gaussians better than bands do.
 
 
 @dataclass(frozen=True)
@@ -49,13 +49,11 @@ class TyingStage(Stage[Tying]):
         """Returns each state's frames, and the sums of their cepstra and of those squared."""
         features = Archive(self.features.cache)
         alignments = Archive(self.alignment.cache)
-        bands = self.features.front_end.dimension
-        cosines = np.cos(np.outer(np.arange(bands) + 0.5, np.arange(_CEPSTRA)) * np.pi / bands)
         sums: dict[str, Array] = {}
         for name in segment_names(alignments):
             aligned = read_alignment(alignments, name)
-            cepstra = read_features(features, name)[0] @ cosines
-            rows = np.column_stack([np.ones(len(cepstra)), cepstra, cepstra**2])
+            x = cepstra(read_features(features, name)[0])
+            rows = np.column_stack([np.ones(len(x)), x, x**2])
             for label, symbol in aligned.symbols.items():
                 sums[symbol] = rows[aligned.labels == label].sum(axis=0) + sums.get(symbol, 0)
         return {PhoneState.from_symbol(symbol): row for symbol, row in sums.items()}

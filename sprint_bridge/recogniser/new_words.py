@@ -1,6 +1,6 @@
 """Pronunciations for words that a finished system does not know yet."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from sprint_bridge.errors import DataError, some_of
@@ -12,16 +12,21 @@ from sprint_bridge.language.spelling import letters, without_markers
 from sprint_bridge.search.system_words import SystemWords
 
 
-def guessed(spellings: Iterable[str], known: SystemWords, folder: Path) -> Pronunciations:
-    """Leaves out those that cannot be guessed, or that have a sound that the model lacks."""
-    words = as_entries(without_markers(spellings), known.lexicon)
-    if known.by_letters:
-        found = {word: letters(word) for word in words}
-    elif words and (folder / PRONOUNCER).exists():
-        found = read_pronouncer(folder / PRONOUNCER).guess(words)
-    else:
-        found = {}
-    return {word: [phonemes] for word, phonemes in found.items() if known.can_say(phonemes)}
+def guesser(known: SystemWords, folder: Path) -> Callable[[Iterable[str]], Pronunciations]:
+    """The function leaves out what cannot be guessed, or has a sound that the model lacks."""
+    can_guess = (folder / PRONOUNCER).exists()
+    pronouncer = read_pronouncer(folder / PRONOUNCER) if can_guess else None
+
+    def guess(spellings: Iterable[str]) -> Pronunciations:
+        wanted = without_markers(spellings)
+        words = as_entries(wanted, known.lexicon) if wanted else []
+        if known.by_letters:
+            found = {word: letters(word) for word in words}
+        else:
+            found = pronouncer.guess(words) if pronouncer and words else {}
+        return {word: [phonemes] for word, phonemes in found.items() if known.can_say(phonemes)}
+
+    return guess
 
 
 def listed(path: Path, known: SystemWords) -> Lexicon:

@@ -1,131 +1,196 @@
-"""Audio to words, with a system that `build` made."""
+"""Audio to words, and words to their times, with a system that `build` or `import` made."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
+from pathlib import Path
 
-from sprint_bridge.arrays import Array
 from sprint_bridge.audio.files import resampled
-from sprint_bridge.corpus.checks import with_samples
+from sprint_bridge.audio.pieces import Piece
+from sprint_bridge.corpus.checks import UNREADABLE, measured
 from sprint_bridge.corpus.problems import Problems
-from sprint_bridge.corpus.sources import read_all_utterances
+from sprint_bridge.corpus.sources import Paths, read_all_utterances
 from sprint_bridge.corpus.utterances import Utterance
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.errors import ConfigError, DataError
-from sprint_bridge.formats.ctm import CtmWord
-from sprint_bridge.formats.system import COMPILED, SEARCH_CONFIG, SPACE, open_system
+from sprint_bridge.formats.system import (
+    ALIGNER,
+    CART,
+    COMPILED,
+    LEXICON,
+    PRONOUNCER,
+    SEARCH_CONFIG,
+    SPACE,
+    WORDS,
+    open_system,
+)
+from sprint_bridge.recogniser.aligner import Aligner
+from sprint_bridge.recogniser.progress import AudioProgress
+from sprint_bridge.recogniser.results import AlignedTranscript, Transcript, Word, joined
+from sprint_bridge.recogniser.sounds import Sound, as_utterance
 from sprint_bridge.scoring.model import AcousticModel
 from sprint_bridge.search.beam import BeamSearch
+from sprint_bridge.search.confidence import USUAL_WEIGHTS, confidence
 from sprint_bridge.search.config import SearchConfig
-from sprint_bridge.search.decoder import Decoder, Word
+from sprint_bridge.search.decoder import Decoder, Sentence
 
-
-@dataclass(frozen=True)
-class Transcript:
-    """`times` has each word's start and end, in seconds from the start of the recording."""
-
-    name: str
-    recording: str
-    words: list[str]
-    times: list[tuple[float, float]]
-    n_best: list[str]  # the best texts, starting with `text`
-    ctm: list[CtmWord] = field(repr=False)
-
-    @property
-    def text(self) -> str:
-        return " ".join(self.words)
-
-    def __str__(self) -> str:
-        return self.text
+# The encoder and the language model both gain by context.
+_LEAST_PIECE_SECONDS = 8
 
 
 class Recogniser:
-    """Transcribes audio. It keeps the system that it opened, and threads and forks may share it.
+    """Transcribes and aligns. It keeps the system that it opened; threads and forks may share it.
 
     >>> Recogniser("system").transcribe("hello.wav").text
 
     Args:
-        system: the folder that `build` wrote, or a copy of its subfolder `recogniser`.
+        system: the folder that `build` or `import` wrote, or a copy of its subfolder `recogniser`.
         trust_code: whether the system's own Python may run, if its network needs that.
     """
 
-    def __init__(self, system: str | os.PathLike[str], *, trust_code: bool = False) -> None:
-        found = open_system(system)
-        folder = found.path
-        opened = folder.stat()
-        self._config = config = SearchConfig.read(folder / SEARCH_CONFIG)
-        model = AcousticModel(
-            folder, options={"prior_file": str(config.prior)}, trust_code=trust_code
-        )
+    def __init__(
+        self, system: str | os.PathLike[str] | AcousticModel, *, trust_code: bool = False
+    ) -> None:
+        given = system if isinstance(system, AcousticModel) else None
+        found = system.source.system if isinstance(system, AcousticModel) else open_system(system)
+        if found is None:
+            raise ConfigError(f"{system} is a model, but no system.")
+        self._system = found
+        self._opened = found.path.stat()
+        self._config = config = SearchConfig.read(found.path / SEARCH_CONFIG)
+        self._model = model = given or AcousticModel(found.path, trust_code=trust_code)
         if model.front_end is None:
             raise DataError(f"{model} has no front end, so it is no system's. Run `build` again.")
         self._front_end = model.front_end
-        self._spells_freely = found.description.spells_freely
         self._scorer = model.scorer
-        search = BeamSearch(config.lexicon, config.lm, folder / COMPILED)
+        search = BeamSearch(config.lexicon, config.lm, found.path / COMPILED)
         self._decoder = Decoder(model, search, found.description.separator)
-        if not os.path.samestat(opened, folder.stat()):
-            raise DataError(f"{folder} was rebuilt while it was being opened. Try again.")
+        # These are slow to parse, but must be those of the system that was opened.
+        names = [ALIGNER, CART, PRONOUNCER, WORDS if (found.path / WORDS).exists() else LEXICON]
+        paths = filter(Path.exists, (found.path / name for name in names))
+        self._for_aligning = {path.name: path.read_bytes() for path in paths}
+        if self._is_rebuilt():
+            raise DataError(f"{found.path} was rebuilt while it was being opened. Try again.")
+        self._aligner: Aligner | None = None
 
-    def transcribe(self, audio: str | os.PathLike[str], *, n_best: int = 1) -> Transcript:
-        """Takes one audio file."""
-        transcripts = self.transcribe_all([audio], n_best=n_best)
-        first = next(transcripts)
-        if next(transcripts, None) is not None:
-            raise ConfigError(f"{audio} has several segments. Use `transcribe_all`.")
-        return first
+    def transcribe(self, audio: Sound, *, rate: int | None = None, n_best: int = 1) -> Transcript:
+        """Takes a file's name, an open file, or samples [N] or [N, tracks] with their `rate`."""
+        return joined(list(self.stream(audio, rate=rate, n_best=n_best)), n_best)
+
+    def stream(
+        self, audio: Sound, *, rate: int | None = None, n_best: int = 1
+    ) -> Iterator[Transcript]:
+        """Is like `transcribe`, but yields long audio piece by piece."""
+        with as_utterance(audio, rate) as utterance:
+            yield from self.pieces(utterance, n_best)
 
     def transcribe_all(
-        self,
-        paths: Iterable[str | os.PathLike[str]],
-        *,
-        audio_dir: str | os.PathLike[str] = "",
-        n_best: int = 1,
+        self, paths: Paths, *, audio_dir: str | os.PathLike[str] = "", n_best: int = 1
     ) -> Iterator[Transcript]:
-        """Takes audio files, Kaldi data folders and Bliss corpora, and keeps their order.
+        """Takes audio files, folders of them, Kaldi folders and Bliss corpora, in their order.
 
         What cannot be read is left out, and raises one error after all the rest.
         """
-        if n_best < 1:
-            raise ConfigError(f"`n_best` is {n_best}, but must be at least 1.")
         problems = Problems()
-        names = [paths] if isinstance(paths, str | os.PathLike) else paths
-        utterances = read_all_utterances(names, os.fspath(audio_dir), problems)
-        for utterance, samples in with_samples(utterances, problems):
-            yield _transcript(utterance, self._recognise(utterance, samples, n_best))
+        for utterance in measured(read_all_utterances(paths, audio_dir, problems), problems):
+            with problems.caught(UNREADABLE):
+                yield joined(list(self.pieces(utterance, n_best)), n_best)
         problems.raise_any()
 
-    def _recognise(self, utterance: Utterance, samples: Array, n_best: int) -> list[Sequence[Word]]:
-        samples = resampled(samples, utterance.rate, self._front_end.sample_rate)
+    def pieces(self, utterance: Utterance, n_best: int = 1) -> Iterator[Transcript]:
+        """Takes a measured utterance. The last piece reaches its end, if only without words."""
+        if n_best < 1:
+            raise ConfigError(f"`n_best` is {n_best}, but must be at least 1.")
+        start = utterance.start
+        for piece in utterance.pieces(_LEAST_PIECE_SECONDS):
+            sentences = self._recognise(piece, n_best)
+            end = self._in_recording(utterance, piece, 0, len(piece.samples) / piece.rate)[1]
+            texts = [" ".join(w.text for w in self._words(utterance, piece, s)) for s in sentences]
+            scores = [round(-sentence.cost, 3) for sentence in sentences]
+            words = self._words(utterance, piece, sentences[0])
+            yield Transcript(utterance, start, end, words, texts, scores)
+            start = end
+        if start == utterance.start or start < utterance.end - 0.001:
+            yield Transcript(utterance, start, utterance.end, [], [""], [0.0])
+
+    def align(self, audio: Sound, text: str, *, rate: int | None = None) -> AlignedTranscript:
+        """Finds the times of the words in `text`, and of their phones. See `transcribe`."""
+        with as_utterance(audio, rate) as utterance:
+            return self.aligner().align(replace(utterance, text=text), lambda _: None)
+
+    def align_all(
+        self, paths: Paths, *, audio_dir: str | os.PathLike[str] = ""
+    ) -> Iterator[AlignedTranscript]:
+        """Takes data with transcripts, such as audio files with a .lab or .txt beside each."""
+        problems = Problems()
+        listed = read_all_utterances(paths, audio_dir, problems, with_text=True)
+        aligner = self.aligner()
+        utterances = list(measured(listed, problems))
+        with AudioProgress("Aligning", utterances) as progress:
+            for utterance in utterances:
+                with problems.caught(UNREADABLE):
+                    yield aligner.align(utterance, progress.show)
+                progress.finish(utterance)
+        problems.raise_any()
+
+    def aligner(self) -> Aligner:
+        """It is opened on first use, as `transcribe` should not wait for it."""
+        if self._aligner is None:
+            with tempfile.TemporaryDirectory() as copy:
+                system = self._system
+                if self._is_rebuilt():
+                    system = replace(system, path=Path(copy))
+                    for name, content in self._for_aligning.items():
+                        Path(copy, name).write_bytes(content)
+                self._aligner = Aligner(system, self._model)
+        return self._aligner
+
+    def _is_rebuilt(self) -> bool:
+        path = self._system.path
+        return not (path.exists() and os.path.samestat(self._opened, path.stat()))
+
+    def _recognise(self, piece: Piece, n_best: int) -> list[Sentence]:
+        samples = resampled(piece.samples, piece.rate, self._front_end.sample_rate)
         features = self._front_end.features(samples)
         if not features.any():  # There is no sound, or less than two frames of it.
-            return [[]]
-        scores = self._scorer.log_posteriors(Segment(utterance.name, features))
+            return [Sentence([], 0.0)]
+        scores = self._scorer.log_posteriors(Segment(None, features))
         config = self._config
-        found = self._decoder.decode(scores, len(features), config.scales, config.beam, n_best)
-        return list(map(_joined, found)) if self._spells_freely else found
+        return self._decoder.decode(scores, len(features), config.scales, config.beam, n_best)
+
+    def _words(self, utterance: Utterance, piece: Piece, sentence: Sentence) -> list[Word]:
+        description = self._system.description
+        weights = description.confidence or USUAL_WEIGHTS
+        words = [
+            Word(
+                word.text,
+                *self._in_recording(utterance, piece, word.start, word.end),
+                round(confidence(word.evidence, weights), 3),
+            )
+            for word in sentence.words
+        ]
+        return _of_letters(words) if description.spells_freely else words
+
+    @staticmethod
+    def _in_recording(
+        utterance: Utterance, piece: Piece, start: float, end: float
+    ) -> tuple[float, float]:
+        start, end = (min(utterance.start + one, utterance.end) for one in piece.span(start, end))
+        return round(start, 3), round(end, 3)
 
 
-def _joined(letters: Sequence[Word]) -> Sequence[Word]:
+def _of_letters(letters: Sequence[Word]) -> list[Word]:
     runs = (
         list(run) for is_space, run in groupby(letters, lambda w: w.text == SPACE) if not is_space
     )
-    return [Word("".join(one.text for one in run), run[0].start, run[-1].end) for run in runs]
-
-
-def _transcript(utterance: Utterance, found: list[Sequence[Word]]) -> Transcript:
-    def in_recording(seconds: float) -> float:
-        return round(min(utterance.start + seconds, utterance.end), 3)
-
-    best = [
-        utterance.ctm_word(w.text, in_recording(w.start), in_recording(w.end)) for w in found[0]
+    return [
+        Word(
+            text="".join(letter.text for letter in run),
+            start=run[0].start,
+            end=run[-1].end,
+            confidence=min(letter.confidence for letter in run),
+        )
+        for run in runs
     ]
-    return Transcript(
-        name=utterance.name,
-        recording=utterance.recording,
-        words=[word.word for word in best],
-        times=[(word.start, word.end) for word in best],
-        n_best=[" ".join(word.text for word in words) for words in found],
-        ctm=best,
-    )

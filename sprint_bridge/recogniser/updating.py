@@ -16,7 +16,7 @@ from sprint_bridge.language.estimation import model_of_text, read_lines
 from sprint_bridge.language.lexicon import Lexicon
 from sprint_bridge.language.tokens import own_tokens, tokens_in_model
 from sprint_bridge.log import ensure_logging
-from sprint_bridge.recogniser.new_words import guessed, listed
+from sprint_bridge.recogniser.new_words import guesser, listed
 from sprint_bridge.search.beam import BeamSearch
 from sprint_bridge.search.config import SearchConfig, write_search_config
 from sprint_bridge.search.scales import IMPORTED_SCALES, default_beam
@@ -164,7 +164,7 @@ class _Change:
 
     def _pronounce(self, texts: Sequence[str]) -> None:
         unknown = self._known.lexicon.spellings().unknown(texts)
-        found = guessed(unknown, self._known, self._system.path)
+        found = guesser(self._known, self._system.path)(unknown)
         self._known = self._known.adding(found)
         if not self._known.by_letters:
             self._guessed |= {word: spoken[0] for word, spoken in found.items()}

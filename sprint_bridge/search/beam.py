@@ -1,6 +1,6 @@
 """From the costs of a network's classes to words."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -24,10 +24,14 @@ class WordSpan:
 
 @dataclass(frozen=True)
 class Hypothesis:
-    """Words without pauses and noises, and the cost of their best path."""
+    """Words without pauses and noises, and the cost of their best path.
+
+    The best one has `margins`: for each word, how much more the best path without it costs.
+    """
 
     words: list[WordSpan]
     cost: float
+    margins: list[float] = field(default_factory=list)
 
 
 class BeamSearch:
@@ -45,10 +49,13 @@ class BeamSearch:
         self._network_path = cache_folder / NETWORK_FILE
         self._network = stored_network(lexicon_path, lm_path, cache_folder)
 
-    def search(self, costs: Array, scales: Scales, beam: Beam, n_best: int = 1) -> list[Hypothesis]:
+    def search(
+        self, costs: Array, scales: Scales, beam: Beam, n_best: int = 1, most_margin: float = 0
+    ) -> list[Hypothesis]:
         """Returns at least one and at most `n_best` different word sequences, the best first.
 
-        `costs` [T, C] are negative logarithms that already hold the prior.
+        `costs` [T, C] are negative logarithms that already hold the prior. Margins are measured
+        up to `most_margin`, which takes time.
         """
         costs = contiguous(costs)
         if len(costs) and costs.shape[1:] != (self._network.classes,):
@@ -64,6 +71,7 @@ class BeamSearch:
             lm_scale=scales.lm,
             word_penalty=scales.word_penalty,
             threshold=beam.threshold,
+            most_margin=most_margin,
             size=beam.size,
             n_best=min(n_best, 2**31 - 1),
         )
@@ -83,6 +91,7 @@ class BeamSearch:
             for row in range(0, 4 * result.span_count, 4):
                 sequence, word, start, end = result.spans[row : row + 4]
                 hypotheses[sequence].words.append(WordSpan(self._network.words[word], start, end))
+            hypotheses[0].margins.extend(result.margins[: len(hypotheses[0].words)])
             return hypotheses
         finally:
             native.sb_close_search(search)

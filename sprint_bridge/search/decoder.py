@@ -1,6 +1,6 @@
 """A model's log posteriors to words, at the frame rate and with the prior that a search needs."""
 
-from collections.abc import Sequence
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,16 +10,28 @@ from sprint_bridge.audio.front_end import FRAMES_PER_SECOND
 from sprint_bridge.data.frame_rate import at_input_rate
 from sprint_bridge.scoring.model import AcousticModel
 from sprint_bridge.search.beam import BeamSearch, WordSpan
+from sprint_bridge.search.confidence import Evidence, word_evidence
 from sprint_bridge.search.scales import Beam, Scales
+
+_MARGIN_SHARE = 0.5  # of the beam's threshold, beyond which a word has no rival
 
 
 @dataclass(frozen=True)
-class Word:
-    """A word with its times in seconds."""
+class FoundWord:
+    """A word with its times in seconds, and what its confidence follows from."""
 
     text: str
     start: float
     end: float
+    evidence: Evidence
+
+
+@dataclass(frozen=True)
+class Sentence:
+    """Words, and the cost of their best path."""
+
+    words: list[FoundWord]
+    cost: float
 
 
 class Decoder:
@@ -40,28 +52,39 @@ class Decoder:
         self._frame_step = 1 if model.blank is None else model.frame_step
 
     def decode(
-        self, log_posteriors: Array, frames: int, scales: Scales, beam: Beam, n_best: int = 1
-    ) -> list[Sequence[Word]]:
-        """Takes [T', C] for so many frames of features. Returns at least one list of words."""
-        costs = scales.prior * self._log_prior - log_posteriors
+        self,
+        log_posteriors: Array,
+        frames: int,
+        scales: Scales,
+        beam: Beam,
+        n_best: int = 1,
+        with_margins: bool = True,
+    ) -> list[Sentence]:
+        """Takes [T', C] for so many frames of features. Returns at least one, the best first."""
         if self._blank is None:
             # An HMM's states need their 10 ms, however seldom the network gives an output.
-            costs = at_input_rate(costs, frames)
+            log_posteriors = at_input_rate(log_posteriors, frames)
+        costs = scales.prior * self._log_prior - log_posteriors
         if self._separator is not None:
             # Most such models put none after the last word, which would then never end.
             last = np.full(costs.shape[1], np.inf, costs.dtype)
             last[self._blank] = last[self._separator] = 0
             costs = np.vstack([costs, last])
-        return [
-            [self._word(span, costs) for span in found.words]
-            for found in self._search.search(costs, scales, beam, n_best)
-        ]
+        most = _MARGIN_SHARE * beam.threshold
+        sentences = []
+        for found in self._search.search(costs, scales, beam, n_best, most * with_margins):
+            pairs = zip(found.words, found.margins or itertools.repeat(0.0), strict=False)
+            words = [self._word(span, margin / most, log_posteriors) for span, margin in pairs]
+            sentences.append(Sentence(words, found.cost))
+        return sentences
 
-    def _word(self, span: WordSpan, costs: Array) -> Word:
-        end = span.end_frame
+    def _word(self, span: WordSpan, margin: float, log_posteriors: Array) -> FoundWord:
+        rows = log_posteriors[span.start_frame : span.end_frame]
         if self._separator is not None:  # It may come late in the pause.
-            best = costs[span.start_frame : end].argmin(axis=1)
+            best = rows.argmax(axis=1)
             letters = np.flatnonzero((best != self._blank) & (best != self._separator))
-            end = span.start_frame + int(letters[-1]) + 1 if len(letters) else end
+            rows = rows[: letters[-1] + 1] if len(letters) else rows
         seconds = self._frame_step / FRAMES_PER_SECOND
-        return Word(span.word, span.start_frame * seconds, end * seconds)
+        start = span.start_frame * seconds
+        evidence = word_evidence(margin, rows, len(rows) * seconds)
+        return FoundWord(span.word, start, start + len(rows) * seconds, evidence)

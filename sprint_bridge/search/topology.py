@@ -1,19 +1,14 @@
 """How the words of a lexicon are spelt in a network's classes."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
-from sprint_bridge.formats.cart import EDGE, Node, PhoneState, read_cart
+from sprint_bridge.formats.cart import EDGE, STATES_PER_PHONE, Node, PhoneState, read_cart
 from sprint_bridge.language.lexicon import BLANK, SILENCE, Lexicon, bliss_lexicon
 from sprint_bridge.search.state_tying import monophone_tree, phone_states
-from sprint_bridge.search.transcript_graph import (
-    PAUSE,
-    Place,
-    TranscriptGraph,
-    ctc_graph,
-    hmm_graph,
-)
+from sprint_bridge.search.transcript_graph import PAUSE, Place, TranscriptGraph, transcript_graph
 
 
 class CtcTopology:
@@ -23,14 +18,15 @@ class CtcTopology:
         self._lexicon = lexicon
         self._indices = {label: index for index, label in enumerate(lexicon.inventory)}
         self.labels = lexicon.inventory
-        self.blank: int | None = self._indices[lexicon.special_phonemes["blank"]]
+        self.pause = self._indices[lexicon.special_phonemes["blank"]]
+        self.blank: int | None = self.pause
+
+    def classes(self, symbols: Sequence[str]) -> tuple[int, ...]:
+        return tuple(self._indices[symbol] for symbol in symbols)
 
     def graph(self, words: Sequence[str]) -> TranscriptGraph:
-        spelt = [
-            [[self._indices[label] for label in labels] for labels in self._lexicon.words[word]]
-            for word in words
-        ]
-        return ctc_graph(spelt, self._indices[self._lexicon.special_phonemes["blank"]])
+        spelt = [list(map(self.classes, self._lexicon.words[word])) for word in words]
+        return transcript_graph(spelt, self.pause, is_ctc=True)
 
     def search_lexicon(self) -> bytes:
         pause = (BLANK, self._lexicon.special_phonemes["blank"])
@@ -48,6 +44,7 @@ class HmmTopology:
         self.tree = tree or monophone_tree(lexicon.inventory, self.silence.phone)
         self.labels = [str(label) for label in range(len(self.tree.leaves()))]
         self.classify = functools.cache(self.tree.classify)
+        self.pause = self.classify(self.silence)
 
     @property
     def phones(self) -> list[str]:
@@ -58,8 +55,29 @@ class HmmTopology:
         spoken = (phones for word in self._lexicon.words.values() for phones in word)
         return [self.silence, *dict.fromkeys(s for phones in spoken for s in phone_states(phones))]
 
+    def classes(self, phones: Sequence[str]) -> tuple[int, ...]:
+        return tuple(map(self.classify, phone_states(phones)))
+
     def graph(self, words: Sequence[str]) -> TranscriptGraph:
-        return hmm_graph([self._classes_of(word) for word in words], self.classify(self.silence))
+        return transcript_graph(list(map(self._classes_of, words)), self.pause, is_ctc=False)
+
+    def monophones(self) -> list[int]:
+        """Returns for each class the one that its state has without a tree."""
+        plain = monophone_tree(self.phones, self.silence.phone)
+        found = {}
+        for phone, state in itertools.product(self.phones, range(STATES_PER_PHONE)):
+            alone = PhoneState(EDGE, phone, EDGE, state)
+            nodes = [self.tree]
+            while nodes:
+                node = nodes.pop()
+                if node.question is None:
+                    found[node.label] = plain.classify(alone)
+                elif node.question.key in ("central", "hmm-state"):
+                    is_yes = alone.properties()[node.question.key] in node.question.values
+                    nodes.append(node.children[not is_yes])
+                else:
+                    nodes += node.children
+        return [found[label] for label in range(len(self.labels))]
 
     def states_at(self, places: Sequence[Place], words: Sequence[str]) -> list[PhoneState]:
         """Returns the state at each of the places in the graph of these words."""
@@ -75,12 +93,11 @@ class HmmTopology:
             word: [tuple(map(str, classes)) for classes in dict.fromkeys(self._classes_of(word))]
             for word in self._lexicon.words
         }
-        pause = (SILENCE, str(self.classify(self.silence)))
+        pause = (SILENCE, str(self.pause))
         return bliss_lexicon(self.labels, words, self._lexicon.tokens, pause)
 
     def _classes_of(self, word: str) -> list[tuple[int, ...]]:
-        spoken = self._lexicon.words[word]
-        return [tuple(map(self.classify, phone_states(phones))) for phones in spoken]
+        return list(map(self.classes, self._lexicon.words[word]))
 
 
 def topology_of(lexicon: Lexicon, cart: Path | None) -> HmmTopology | CtcTopology:

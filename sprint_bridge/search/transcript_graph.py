@@ -12,9 +12,10 @@ from sprint_bridge.kernels.full_sum import Automaton, best_path
 # A word's pronunciations, each as the classes that it passes through.
 Word: TypeAlias = Sequence[Sequence[int]]
 # States that a path may come from, each with the cost of leaving it.
-_Sources: TypeAlias = list[tuple[int, float]]
+Sources: TypeAlias = list[tuple[int, float]]
 
 # The transition costs of rasr_configs/hmm.config, which are meant to be scaled.
+TRANSITION_SCALE = 0.1
 _LOOP = 3.0
 _SKIP = 30.0
 _LEAVING_SILENCE = 20.0
@@ -38,68 +39,62 @@ class TranscriptGraph:
     automaton: Automaton
     places: Sequence[Place]
 
-    def align(self, costs: Array, transition_scale: float) -> list[Place] | None:
-        """Returns the place of each frame of costs [T, C], or None if they are too few."""
+    def path(self, costs: Array, transition_scale: float = TRANSITION_SCALE) -> Array | None:
+        """Returns the edge [T] at each frame of costs [T, C], or None if they are too few."""
         scaled = Automaton(self.automaton.edges, transition_scale * self.automaton.costs)
-        path = best_path(scaled, costs)
-        return None if path is None else [self.places[edge] for edge in path.tolist()]
+        return best_path(scaled, costs)
+
+    def places_on(self, path: Array) -> list[Place]:
+        return [self.places[edge] for edge in path.tolist()]
+
+    def excess(self, path: Array, costs: Array) -> Array:
+        """Returns by how much [T] the class of each frame is worse than its best."""
+        taken = costs[np.arange(len(costs)), self.automaton.edges[2, path]]
+        return np.asarray(taken - costs.min(axis=1))
 
 
-def hmm_graph(words: Sequence[Word], silence: int) -> TranscriptGraph:
-    """States loop and may be skipped. Silence may stand before, between and after the words."""
-    graph = _Builder()
-    ends: _Sources = [(0, 0.0)]
-    for index, word in enumerate(words):
-        starts = [*ends, (graph.add(silence, PAUSE, ends), _LEAVING_SILENCE)]
-        ends = []
-        for variant, classes in enumerate(word):
-            sources = starts
-            skipping: _Sources = []
-            for position, label in enumerate(classes):
-                state = graph.add(label, Place(index, variant, position), sources + skipping, _LOOP)
-                skipping = [(source, cost + _SKIP) for source, cost in sources]
-                sources = [(state, 0.0)]
-            ends += sources
-    return graph.finish([*ends, (graph.add(silence, PAUSE, ends), _LEAVING_SILENCE)])
+class GraphBuilder:
+    """Collects states that each take frames of one class. State 0 is the start, and takes none.
 
+    In an HMM, states loop and may be skipped. In CTC, labels loop, and the class of a pause is the
+    blank, which may stand anywhere and must stand between equal labels.
+    """
 
-def ctc_graph(words: Sequence[Word], blank: int) -> TranscriptGraph:
-    """Labels loop. A blank may stand anywhere, and must stand between equal labels."""
-    graph = _Builder()
-    ends: _Sources = [(0, 0.0)]
-    for index, word in enumerate(words):
-        starts = [*ends, (graph.add(blank, PAUSE, ends), 0.0)]
-        ends = []
-        for variant, labels in enumerate(word):
-            sources = starts
-            for position, label in enumerate(labels):
-                place = Place(index, variant, position)
-                if position:
-                    sources = [*sources, (graph.add(blank, place, sources), 0.0)]
-                unequal = [source for source in sources if graph.labels[source[0]] != label]
-                sources = [(graph.add(label, place, unequal), 0.0)]
-            ends += sources
-    return graph.finish([*ends, (graph.add(blank, PAUSE, ends), 0.0)])
-
-
-class _Builder:
-    """Collects states that each take frames of one class. State 0 is the start, and takes none."""
-
-    def __init__(self) -> None:
-        self.labels = [-1]
+    def __init__(self, pause: int, is_ctc: bool) -> None:
+        self._pause = pause
+        self._is_ctc = is_ctc
+        self._labels = [-1]
         self._places = [PAUSE]
-        self._arrivals: list[_Sources] = [[]]
+        self._arrivals: list[Sources] = [[]]
 
-    def add(self, label: int, place: Place, sources: _Sources, loop_cost: float = 0.0) -> int:
-        state = len(self.labels)
-        self.labels.append(label)
+    @property
+    def states(self) -> int:
+        return len(self._labels)
+
+    def add(self, label: int, place: Place, sources: Sources, loop_cost: float = 0.0) -> int:
+        state = self.states
+        self._labels.append(label)
         self._places.append(place)
         self._arrivals.append([*sources, (state, loop_cost)])
         return state
 
-    def finish(self, ends: _Sources) -> TranscriptGraph:
+    def connect(self, sources: Sources, state: int) -> None:
+        self._arrivals[state] += sources
+
+    def add_pause(self, sources: Sources) -> tuple[int, float]:
+        return self.add(self._pause, PAUSE, sources), 0.0 if self._is_ctc else _LEAVING_SILENCE
+
+    def add_word(self, index: int, word: Word, starts: Sources) -> Sources:
+        """Returns the ends of its pronunciations."""
+        add_one = self._add_labels if self._is_ctc else self._add_states
+        return [
+            add_one([(label, Place(index, variant, at)) for at, label in enumerate(labels)], starts)
+            for variant, labels in enumerate(word)
+        ]
+
+    def finish(self, ends: Sources) -> TranscriptGraph:
         """An automaton has one final state, so each edge into an end gets a twin into that."""
-        final = len(self.labels)
+        final = self.states
         targets = [(state, state, 0.0) for state in range(final)]
         targets += [(state, final, cost) for state, cost in ends]
         edges = []
@@ -107,8 +102,33 @@ class _Builder:
         places = []
         for state, target, last_cost in targets:
             for source, cost in self._arrivals[state]:
-                edges.append((source, target, self.labels[state]))
+                edges.append((source, target, self._labels[state]))
                 costs.append(cost + last_cost)
                 places.append(self._places[state])
         automaton = Automaton(np.array(edges, np.int32).T, np.array(costs, np.float32))
         return TranscriptGraph(automaton, places)
+
+    def _add_states(self, states: list[tuple[int, Place]], sources: Sources) -> tuple[int, float]:
+        skipping: Sources = []
+        for label, place in states:
+            state = self.add(label, place, sources + skipping, _LOOP)
+            skipping = [(source, cost + _SKIP) for source, cost in sources]
+            sources = [(state, 0.0)]
+        return sources[0]
+
+    def _add_labels(self, labels: list[tuple[int, Place]], sources: Sources) -> tuple[int, float]:
+        for label, place in labels:
+            if place.position:
+                sources = [*sources, (self.add(self._pause, place, sources), 0.0)]
+            unequal = [source for source in sources if self._labels[source[0]] != label]
+            sources = [(self.add(label, place, unequal), 0.0)]
+        return sources[0]
+
+
+def transcript_graph(words: Sequence[Word], pause: int, is_ctc: bool) -> TranscriptGraph:
+    """A pause may stand before, between and after the words."""
+    graph = GraphBuilder(pause, is_ctc)
+    ends: Sources = [(0, 0.0)]
+    for index, word in enumerate(words):
+        ends = graph.add_word(index, word, [*ends, graph.add_pause(ends)])
+    return graph.finish([*ends, graph.add_pause(ends)])

@@ -34,9 +34,9 @@ async def answering_on(
                 return await handler(request)
         except (Refusal, web.HTTPException) as refusal:
             status = refusal.status
-            return web.json_response(
-                {"error": str(refusal)}, status=status, headers=_HEADERS.get(status)
-            )
+            as_openai = {"message": str(refusal), "type": "invalid_request_error"}
+            error = as_openai if request.path.startswith("/v1/") else str(refusal)
+            return web.json_response({"error": error}, status=status, headers=_HEADERS.get(status))
         except ConnectionError:
             return web.Response(status=408)  # Nobody is left to read it.
 

@@ -3,9 +3,10 @@
 import asyncio
 import contextlib
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import TypeVar
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.data.preprocessing import check_input_dim
@@ -13,6 +14,8 @@ from sprint_bridge.data.segment import Segment
 from sprint_bridge.errors import BridgeError
 from sprint_bridge.scoring.scorer import Scorer
 from sprint_bridge.server.limits import Refusal, ServerLimits
+
+Value = TypeVar("Value")
 
 _DELIVERED_KEPT = 32
 
@@ -64,10 +67,7 @@ class Jobs:
                 )
         except BridgeError as error:
             raise Refusal(400, str(error)) from None
-        while self._delivered and self._bytes + size > limits.result_bytes:
-            self._forget(self._delivered[0])
-        if self.waiting >= limits.queue or self._bytes + size > limits.result_bytes:
-            raise Refusal(429, "The queue is full. Fetch your results, and try again.")
+        self._make_room(size)
         key = secrets.token_hex(16)
         outcome = asyncio.get_running_loop().run_in_executor(self._executor, self._score, segment)
         self._jobs[key] = _Job(segment.name, outcome, size)
@@ -75,6 +75,19 @@ class Jobs:
         self.waiting += 1
         outcome.add_done_callback(lambda _: self._note_finished(key))
         return key
+
+    async def run(self, work: Callable[[], Value], size: int) -> Value:
+        """Waits its turn for work that holds `size` bytes. It is dropped if its client leaves."""
+        self._make_room(size)
+        self._bytes += size
+        self.waiting += 1
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._executor, work)
+        except BridgeError as error:
+            raise Refusal(400, str(error)) from None
+        finally:
+            self._bytes -= size
+            self.waiting -= 1
 
     @contextlib.asynccontextmanager
     async def delivering(self, key: str, wait_seconds: float) -> AsyncIterator[Result]:
@@ -96,6 +109,13 @@ class Jobs:
 
     def close(self) -> None:
         self._executor.shutdown(cancel_futures=True)
+
+    def _make_room(self, size: int) -> None:
+        limits = self._limits
+        while self._delivered and self._bytes + size > limits.result_bytes:
+            self._forget(self._delivered[0])
+        if self.waiting >= limits.queue or self._bytes + size > limits.result_bytes:
+            raise Refusal(429, "The queue is full. Fetch your results, and try again.")
 
     def _score(self, segment: Segment) -> Array | Exception:
         try:

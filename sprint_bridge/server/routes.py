@@ -1,16 +1,19 @@
 """The server's HTTP routes. docs/server.md describes them."""
 
+import functools
 import itertools
 import json
 from collections.abc import Iterator
 
 from aiohttp import web
 
+from sprint_bridge.recogniser.recogniser import Recogniser
 from sprint_bridge.scoring.model import AcousticModel
 from sprint_bridge.server import bodies, rpc
 from sprint_bridge.server.clients import Download, Uploads
 from sprint_bridge.server.jobs import Jobs, Result
 from sprint_bridge.server.limits import LONGEST_RPC_BATCH, Refusal, ServerLimits
+from sprint_bridge.server.transcriptions import transcription
 
 _NPY = "application/x-npy"
 _JSON = "application/json; charset=utf-8"
@@ -24,6 +27,8 @@ class Routes:
         self._jobs = jobs
         self._limits = limits
         self._uploads = Uploads(limits)
+        is_system = model.source.system and model.scorer.gives_posteriors
+        self._recogniser = Recogniser(model) if is_system else None
 
     def table(self) -> list[web.RouteDef]:
         return [
@@ -31,6 +36,7 @@ class Routes:
             web.post("/classify", self._classify),
             web.get("/result/{id}", self._result),
             web.post("/rpc", self._rpc),
+            web.post("/v1/audio/transcriptions", self._transcribe),
         ]
 
     async def _health(self, _: web.Request) -> web.Response:
@@ -46,6 +52,17 @@ class Routes:
         else:
             raise Refusal(400, 'The body must be {"data": [[...], ...]} or a .npy file.')
         return web.json_response({"id": self._jobs.submit(segment)}, status=202)
+
+    async def _transcribe(self, request: web.Request) -> web.StreamResponse:
+        if self._recogniser is None:
+            raise Refusal(404, "This server has a model alone. Start it with a system.")
+        body = await self._uploads.receive(request)
+        form = request.headers.get("Content-Type", "")
+        work = functools.partial(transcription, self._recogniser, form, body, self._limits)
+        done = await self._jobs.run(work, len(body))
+        download = Download(request, f"{done.content_type}; charset=utf-8", self._limits)
+        await download.send([done.text.encode()])
+        return download.response
 
     async def _result(self, request: web.Request) -> web.StreamResponse:
         wait_seconds = bodies.as_seconds(request.query.get("wait", 0))

@@ -9,7 +9,7 @@ from rapidfuzz.distance import Levenshtein
 from sprint_bridge.engine.sprint_loss import frame_errors
 from sprint_bridge.kernels.full_sum import full_sum
 from sprint_bridge.scoring.model import AcousticModel
-from sprint_bridge.search.transcript_graph import ctc_graph
+from sprint_bridge.search.transcript_graph import transcript_graph
 from sprint_bridge.tasks.inputs import Data
 from sprint_bridge.tasks.scored_data import ScoredData, chosen_data
 
@@ -49,7 +49,8 @@ def evaluate(model: AcousticModel, data: Data | None = None) -> Evaluation:
     scores = []
     for segment, values, labels in scored.with_references():
         if model.blank is not None:
-            graph = ctc_graph([[labels.tolist()]] if len(labels) else [], model.blank)
+            words = [[labels.tolist()]] if len(labels) else []
+            graph = transcript_graph(words, model.blank, is_ctc=True)
             loss = full_sum(graph.automaton, values)[0]
             errors = Levenshtein.distance(labels.tolist(), model.best_classes(values).tolist())
         else:

@@ -1,0 +1,81 @@
+"""Writes alignments in each format, and says which fit worst."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from sprint_bridge.cli.batch.recordings import Batch, Recording
+from sprint_bridge.cli.printing import output_lines
+from sprint_bridge.corpus.utterances import Utterance
+from sprint_bridge.errors import some_of
+from sprint_bridge.log import log
+from sprint_bridge.recogniser.recogniser import Recogniser
+from sprint_bridge.recogniser.results import AlignedTranscript
+from sprint_bridge.recogniser.writing import json_line, textgrid_of
+
+_WORST = 10
+
+
+def write_alignments(
+    recogniser: Recogniser,
+    names: Sequence[str],
+    audio_dir: str,
+    *,
+    kind: str,
+    output: str | None,
+    force: bool,
+) -> None:
+    batch = Batch(names, audio_dir, with_text=True)
+    aligner = recogniser.aligner()
+    report = _Report()
+
+    def aligned(utterance: Utterance) -> list[AlignedTranscript]:
+        result = aligner.align(utterance, batch.show)
+        report.add(result)
+        return [result]
+
+    def lines_of(recording: Recording) -> Iterable[str]:
+        return textgrid_of(recording[0].audio, list(batch.each(recording, aligned)))
+
+    with batch.running("Aligning", output):
+        if kind == "ctm":
+            batch.write_ctm(lambda one: [aligned(one)[0].ctm], output, force)
+        elif kind == "textgrid":
+            batch.write_each_recording(lines_of, ".TextGrid", output, force)
+        else:
+            with output_lines(output, force) as write:
+                for result in batch.each(batch.utterances, aligned):
+                    write(json_line(result))
+        report.log()
+
+
+class _Report:
+    """What a user should look at first."""
+
+    def __init__(self) -> None:
+        self._fits: list[tuple[float, str]] = []
+        self._unknown: dict[str, Counter[str]] = {
+            "guessed": Counter(),
+            "unpronounceable": Counter(),
+        }
+
+    def add(self, result: AlignedTranscript) -> None:
+        counts = Counter(word.status for word in result.words)
+        other = sum(w.end - w.start for w in result.words if w.status == "not in transcript")
+        faults = f"{counts['not said']} words not said, {other:.1f} s not in the transcript"
+        self._fits.append((result.misfit, f"{result.name}: {faults}"))
+        for status, words in self._unknown.items():
+            words.update(word.text for word in result.words if word.status == status)
+
+    def log(self) -> None:
+        if guessed := [word for word, _ in self._unknown["guessed"].most_common()]:
+            log.info("Guessed pronunciations: %s.", some_of(guessed, 20))
+        if lost := [word for word, _ in self._unknown["unpronounceable"].most_common()]:
+            log.warning(
+                "Without a pronunciation, so with rough times and no phones: %s. Write numbers "
+                "out, or add the words by `update --lexicon`.",
+                some_of(lost, 20),
+            )
+        if self._fits:
+            log.info("These fit their transcripts worst:")
+        for misfit, line in sorted(self._fits, reverse=True)[:_WORST]:
+            log.info("%6.2f  %s", misfit, line)

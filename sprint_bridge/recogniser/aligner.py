@@ -1,0 +1,119 @@
+"""Audio and its transcript to the times of words and phones."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from sprint_bridge.arrays import Array
+from sprint_bridge.audio.front_end import FRAMES_PER_SECOND
+from sprint_bridge.audio.pieces import PieceClock
+from sprint_bridge.corpus.utterances import Utterance
+from sprint_bridge.formats.system import ALIGNER, SystemFolder
+from sprint_bridge.recogniser.frame_costs import FrameScorer
+from sprint_bridge.recogniser.results import (
+    OTHER_SPEECH_TEXT,
+    AlignedTranscript,
+    AlignedWord,
+    Phone,
+    Status,
+)
+from sprint_bridge.recogniser.transcript_words import TranscriptReader, TranscriptWord
+from sprint_bridge.scoring.model import AcousticModel
+from sprint_bridge.search.boundaries import Refiner
+from sprint_bridge.search.tolerant_alignment import (
+    OTHER_SPEECH,
+    Stretch,
+    Tolerance,
+    TolerantAligner,
+)
+
+_HMM_TOLERANCE = Tolerance(skip=20, start=30, second=400)
+_CTC_TOLERANCE = Tolerance(skip=12, start=12, second=30)
+# Short pieces have one speaker each, whose mean the front end then takes away.
+_LEAST_PIECE_SECONDS = 1.5
+
+
+class Aligner:
+    """`Recogniser` makes one of its system and its model."""
+
+    def __init__(self, system: SystemFolder, model: AcousticModel) -> None:
+        self._reader = reader = TranscriptReader(system)
+        has_own = (system.path / ALIGNER).exists()
+        self._scorer = FrameScorer(
+            main=model,
+            aligning=AcousticModel(system.path / ALIGNER) if has_own else None,
+            monophones=reader.monophones() if has_own else [],
+            separator=system.description.separator,
+        )
+        is_ctc = model.blank is not None
+        self._search = TolerantAligner(
+            pause=reader.pause,
+            is_ctc=is_ctc,
+            frame_seconds=(model.frame_step if is_ctc else 1) / FRAMES_PER_SECOND,
+            tolerance=_CTC_TOLERANCE if is_ctc else _HMM_TOLERANCE,
+        )
+
+    def align(self, utterance: Utterance, show: Callable[[float], None]) -> AlignedTranscript:
+        """Takes a measured one. `show` takes the seconds of it that are done."""
+        words = self._reader.words(utterance.text)
+        clock = PieceClock(utterance.start, utterance.end, self._search.frame_seconds)
+        aligned: list[AlignedWord] = []
+        done = 0
+        excess = 0.0
+        frames = 0
+        for stretch in self._stretches(utterance, words, clock, show):
+            start, end = clock.span(stretch.start, stretch.end)
+            excess += stretch.excess
+            frames += stretch.end - stretch.start
+            if stretch.place == OTHER_SPEECH:
+                is_continued = aligned and aligned[-1].status == "not in transcript"
+                start = aligned.pop().start if is_continued and aligned[-1].end == start else start
+                aligned.append(AlignedWord(OTHER_SPEECH_TEXT, start, end, "not in transcript"))
+                continue
+            aligned += _not_said(words[done : stretch.place.word], aligned, start)
+            aligned.append(self._word(words[stretch.place.word], stretch, clock))
+            done = stretch.place.word + 1
+        aligned += _not_said(words[done:], aligned, utterance.start)
+        excess += self._search.tolerance.skip * sum(word.status == "not said" for word in aligned)
+        seconds = max(frames * self._search.frame_seconds, 0.1)
+        return AlignedTranscript(utterance, aligned, round(excess / seconds / FRAMES_PER_SECOND, 3))
+
+    def _stretches(
+        self,
+        utterance: Utterance,
+        words: Sequence[TranscriptWord],
+        clock: PieceClock,
+        show: Callable[[float], None],
+    ) -> Iterator[Stretch]:
+        classes = [word.classes for word in words]
+        refiner = None if self._search.is_ctc else Refiner(classes, self._search.pause)
+
+        def blocks() -> Iterator[Array]:
+            for piece in utterance.pieces(_LEAST_PIECE_SECONDS):
+                if costs := self._scorer.costs(piece):
+                    clock.add(piece, len(costs.what))
+                    if refiner:
+                        refiner.add(costs.when, costs.change)
+                    yield costs.what
+                show(piece.span(0, len(piece.samples) / piece.rate)[1])
+
+        stretches = self._search.align(classes, blocks())
+        return refiner.refined(stretches) if refiner else stretches
+
+    def _word(self, word: TranscriptWord, stretch: Stretch, clock: PieceClock) -> AlignedWord:
+        start, end = clock.span(stretch.start, stretch.end)
+        if stretch.place.pronunciation < 0:
+            return AlignedWord(word.text, start, end, "unpronounceable")
+        starts: dict[int, int] = {}
+        for position, frame in sorted(stretch.position_starts.items()):
+            starts.setdefault(position // self._reader.states_per_phone, frame)
+        names = word.phonemes[stretch.place.pronunciation] if word.phonemes else ()
+        times = [start, *(clock.span(frame, frame)[0] for frame in list(starts.values())[1:]), end]
+        phones = map(Phone, names, times, times[1:])
+        status: Status = "guessed" if word.is_guessed else "said"
+        return AlignedWord(word.text, start, end, status, tuple(phones))
+
+
+def _not_said(
+    words: Sequence[TranscriptWord], before: Sequence[AlignedWord], otherwise: float
+) -> Iterator[AlignedWord]:
+    time = before[-1].end if before else otherwise
+    return (AlignedWord(word.text, time, time, "not said") for word in words)

@@ -1,0 +1,82 @@
+"""What each frame of audio costs in each class, for aligning."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sprint_bridge.arrays import Array
+from sprint_bridge.audio.files import resampled
+from sprint_bridge.audio.pauses import without_hiss
+from sprint_bridge.audio.pieces import Piece
+from sprint_bridge.data.frame_rate import at_rate
+from sprint_bridge.data.segment import Segment
+from sprint_bridge.scoring.model import AcousticModel
+from sprint_bridge.search.boundaries import spectral_change
+
+_PRIOR_SCALE = 0.7
+_MAIN_SHARE = 0.5  # in telling what is said
+
+
+@dataclass(frozen=True)
+class FrameCosts:
+    """Costs [T, C] that tell what is said, others that tell when, and spectral changes [T]."""
+
+    what: Array
+    when: Array
+    change: Array
+
+
+class FrameScorer:
+    """The main model knows best what is said, and the aligning model when.
+
+    Args:
+        monophones: for each class of the main model, the aligning model's.
+        separator: a class of a ready CTC model that is no sound, and so counts as a blank.
+    """
+
+    def __init__(
+        self,
+        main: AcousticModel,
+        aligning: AcousticModel | None,
+        monophones: Sequence[int],
+        separator: int | None,
+    ) -> None:
+        self._main = main
+        self._aligning = aligning
+        self._monophones = list(monophones)
+        self._separator = separator
+        if aligning:
+            _ = aligning.scorer, aligning.log_prior  # Its file may be gone by the first call.
+
+    def costs(self, piece: Piece) -> FrameCosts | None:
+        """Returns None if there is no sound."""
+        piece = replace(piece, samples=without_hiss(piece.samples, piece.rate))
+        features = _features(self._main, piece)
+        bands = _features(self._aligning, piece) if self._aligning else features
+        if not (features.any() and bands.any()):
+            return None
+        main = _costs(self._main, features)
+        if (blank := self._main.blank) is not None:
+            if self._separator is not None:
+                main[:, blank] = np.minimum(main[:, blank], main[:, self._separator])
+            return FrameCosts(main, main, np.zeros(len(main)))
+        main = at_rate(main, len(bands))
+        when = _costs(self._aligning, bands)[:, self._monophones] if self._aligning else main
+        what = _MAIN_SHARE * main + (1 - _MAIN_SHARE) * when
+        return FrameCosts(what, when, spectral_change(bands))
+
+
+def _features(model: AcousticModel, piece: Piece) -> Array:
+    assert model.front_end
+    return model.front_end.features(
+        resampled(piece.samples, piece.rate, model.front_end.sample_rate)
+    )
+
+
+def _costs(model: AcousticModel, features: Array) -> Array:
+    assert model.log_prior is not None
+    scale = _PRIOR_SCALE if model.blank is None else 0
+    return np.asarray(
+        scale * model.log_prior - model.scorer.log_posteriors(Segment(None, features))
+    )

@@ -1,0 +1,162 @@
+"""Moves the boundaries of aligned words and phones to where they are to be expected.
+
+The best path is one of many that are nearly as good. Their mean is closer to the truth, the more
+so if a new word or phone is favoured where the spectrum changes.
+"""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sprint_bridge.arrays import Array
+from sprint_bridge.formats.cart import STATES_PER_PHONE
+from sprint_bridge.kernels.full_sum import Automaton, full_sum
+from sprint_bridge.search.tolerant_alignment import Stretch
+from sprint_bridge.search.transcript_graph import Word
+
+_SCALE = 0.25  # of the costs, as neighbouring frames say much the same
+_WORD_CHANGE_WEIGHT = 4.0
+_PHONE_CHANGE_WEIGHT = 2.0
+_CHANGE_FRAMES = 2  # on either side
+_PAUSE_COST = 3.0
+_SHORTEST_PAUSE_FRAMES = 3
+_MARGIN_FRAMES = 15
+_LONGEST_GROUP_FRAMES = 800
+_SPILL_FRAMES = 1  # A frame beside a word still has its sound within the window.
+# A window of 25 ms that starts at frame t has its middle 12.5 ms later.
+_DELAY_FRAMES = 0.75
+
+
+def spectral_change(bands: Array) -> Array:
+    """Maps log-mel bands [T, D] to how much they change at the start of each frame, [T]."""
+    padded = np.pad(bands, [(_CHANGE_FRAMES, _CHANGE_FRAMES), (0, 0)], "edge")
+    means = np.lib.stride_tricks.sliding_window_view(padded, _CHANGE_FRAMES, axis=0).mean(axis=2)
+    steps = means[_CHANGE_FRAMES:-1] - means[: len(bands)]
+    return np.asarray(np.sqrt((steps**2).mean(axis=1)))
+
+
+class Refiner:
+    """Takes an utterance's costs as they come, and keeps those that are still needed."""
+
+    def __init__(self, words: Sequence[Word], pause: int) -> None:
+        self._words = words
+        self._pause = pause
+        self._rows: list[Array] = []  # each frame's costs, and its change last
+        self._first_frame = 0
+
+    def add(self, costs: Array, change: Array) -> None:
+        """Takes [T, C] and [T]."""
+        self._rows.append(np.column_stack([costs, change]))
+
+    def refined(self, stretches: Iterable[Stretch]) -> Iterator[Stretch]:
+        """Works on words in a row, which may move a little into the pauses around them."""
+        group: list[Stretch] = []
+        earliest = 0
+        for stretch, following in itertools.pairwise(itertools.chain(stretches, [None])):
+            assert stretch
+            if stretch.place.pronunciation < 0:
+                yield stretch
+                earliest = stretch.end
+                self._forget(earliest)
+                continue
+            group.append(stretch)
+            gap = following.start - stretch.end if following else 2 * _MARGIN_FRAMES
+            is_short = stretch.end - group[0].start < _LONGEST_GROUP_FRAMES
+            if (
+                following
+                and following.place.pronunciation >= 0
+                and gap < _MARGIN_FRAMES
+                and is_short
+            ):
+                continue
+            self._forget(max(earliest, group[0].start - _MARGIN_FRAMES))
+            earliest = stretch.end + min(gap // 2, _MARGIN_FRAMES)
+            rows = self._rows[0][: earliest - self._first_frame]
+            yield from _refined(
+                group, self._words, self._pause, rows[:, :-1], rows[:, -1], self._first_frame
+            )
+            group = []
+
+    def _forget(self, frame: int) -> None:
+        rows = np.concatenate(self._rows) if len(self._rows) > 1 else self._rows[0]
+        self._rows = [rows[frame - self._first_frame :]]
+        self._first_frame = frame
+
+
+def _refined(
+    stretches: Sequence[Stretch],
+    words: Sequence[Word],
+    pause: int,
+    costs: Array,
+    change: Array,
+    first_frame: int,
+) -> list[Stretch]:
+    """Takes words of an HMM in a row, and costs [T, C] and changes [T] from `first_frame` on."""
+    labels = [pause]
+    weights = [_WORD_CHANGE_WEIGHT]
+    firsts = []
+    for stretch in stretches:
+        classes = words[stretch.place.word][stretch.place.pronunciation]
+        firsts.append(len(labels))
+        labels += [*classes, pause]
+        inner = [_PHONE_CHANGE_WEIGHT * (at % STATES_PER_PHONE == 0) for at in range(len(classes))]
+        weights += [_WORD_CHANGE_WEIGHT, *inner[1:], _WORD_CHANGE_WEIGHT]
+    lengths = _expected_lengths(np.array(labels), np.array(weights), pause, costs, change)
+    if lengths is None:
+        return list(stretches)
+    starts = np.concatenate([[0], np.cumsum(lengths)])
+    for at in np.flatnonzero(np.array(labels) == pause).tolist():
+        is_inner = 0 < at < len(labels) - 1
+        if lengths[at] >= _SHORTEST_PAUSE_FRAMES:
+            starts[at] -= _SPILL_FRAMES * (at > 0) * (lengths[at - 1] > 2)
+            starts[at + 1] += _SPILL_FRAMES * (at < len(labels) - 1 and lengths[at + 1] > 2)
+        elif is_inner:  # Words without a real pause between them meet.
+            starts[at : at + 2] = starts[at : at + 2].mean()
+    frames = np.minimum(np.round(starts + _DELAY_FRAMES * (starts > 0.5)), len(costs))
+    frames = (first_frame + frames).astype(int).tolist()
+    ends = [*(first - 1 for first in firsts[1:]), len(labels) - 1]
+    return [
+        replace(
+            stretch,
+            start=frames[first],
+            end=frames[end],
+            position_starts=dict(enumerate(frames[first:end])),
+        )
+        for stretch, first, end in zip(stretches, firsts, ends, strict=True)
+    ]
+
+
+def _expected_lengths(
+    labels: Array, weights: Array, pause: int, costs: Array, change: Array
+) -> Array | None:
+    """Returns the frames of each state of a chain [S], or None if there are too few.
+
+    A pause may be passed over, and at a cost so may the middle state of a phone.
+    """
+    count = len(labels)
+    states = np.arange(count)
+    is_pause = labels == pause
+    may_pass = is_pause | (np.roll(weights, 1) > 0) & (weights == 0)
+    jumped = states[:-1][may_pass[:-1]]
+    # The automaton's state s + 1 is the chain's s. Its class s stays there, and count + s enters.
+    sources = np.concatenate([states + 1, states, jumped])
+    targets = np.concatenate([states, states, jumped + 1])
+    classes = np.concatenate([states, count + states, count + jumped + 1])
+    prices = np.concatenate([0 * states, _PAUSE_COST * is_pause, 1.0 * ~is_pause[jumped]])
+    last = targets >= count - 2
+    edges = np.hstack(
+        [
+            np.stack([sources, targets + 1, classes]),
+            np.stack([sources[last], np.full(last.sum(), count + 1), classes[last]]),
+        ]
+    )
+    staying = -_SCALE * costs[:, labels]
+    scores = np.hstack([staying, staying + np.outer(change, weights)])
+    loss, occupancies = full_sum(Automaton(edges, np.concatenate([prices, prices[last]])), scores)
+    return (
+        occupancies.sum(axis=0, dtype=float).reshape(2, count).sum(axis=0)
+        if loss < np.inf
+        else None
+    )
