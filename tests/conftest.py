@@ -1,5 +1,6 @@
 import contextlib
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -8,8 +9,11 @@ import sprint_bridge
 from sprint_bridge.demo import task
 from sprint_bridge.errors import BridgeError
 from sprint_bridge.log import start_logging
+from sprint_bridge.pretrained.files import DownloadError
+from sprint_bridge.pretrained.loading import load_encoder
 from tests.host import Host
-from tests.support import write_config
+from tests.speech import working_without_rasr
+from tests.support import blocks, page, run, write_config
 
 settings.register_profile(
     "seeded",
@@ -70,3 +74,22 @@ def trained(tmp_path_factory, task_folder):
     Host(sprint_bridge, task.source(task_folder, "train"), task.CLASSES).train(config)
     assert os.path.exists(folder / "am.012.h5")
     return config
+
+
+@pytest.fixture(scope="session")
+def hybrid(tmp_path_factory):
+    """The folder in which First steps was followed, with what it printed in `stdout`."""
+    folder = tmp_path_factory.mktemp("steps") / "a $(b) #'c"
+    folder.mkdir()
+    with working_without_rasr(folder):
+        script = "\n".join(blocks(page("first-steps.md"), "sh"))
+        Path("stdout").write_text(run("bash", "-euc", script).stdout)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def whisper_tiny():
+    try:
+        return load_encoder("openai/whisper-tiny").name
+    except DownloadError as error:
+        pytest.skip(str(error))

@@ -8,7 +8,7 @@ import pytest
 import soundfile
 
 from sprint_bridge.corpus.bliss import CorpusSegment, read_corpus, write_corpus
-from sprint_bridge.corpus.checks import with_samples
+from sprint_bridge.corpus.checks import measured
 from sprint_bridge.corpus.kaldi_commands import audio_of_command
 from sprint_bridge.corpus.problems import InputError, Problems
 from sprint_bridge.corpus.sources import read_all_utterances, read_utterances
@@ -28,8 +28,8 @@ def write(files):
 def heard(*names):
     """Returns a CTM in which each utterance's word is the value of its samples."""
     problems = Problems()
-    readable = with_samples(read_all_utterances(names, "", problems), problems)
-    words = [u.ctm_word(str(samples[0]), u.start, u.end) for u, samples in readable]
+    readable = measured(read_all_utterances(names, "", problems), problems)
+    words = [u.ctm_word(str(u.samples()[0]), u.start, u.end) for u in readable]
     problems.raise_any()
     return list(ctm_lines(words))
 
@@ -128,8 +128,8 @@ def test_an_unreadable_file_costs_only_itself():
     write({"a.wav": [0.25], "empty.wav": "", "z.wav": [0.5]})
     problems = Problems()
     first, *others = read_all_utterances(["a.wav", "empty.wav", "no.xml", "z.wav"], "", problems)
-    readable = with_samples([first, replace(first, track=1), *others], problems)
-    assert [utterance.name for utterance, _ in readable] == ["a.wav", "z.wav"]
+    readable = measured([first, replace(first, track=1), *others], problems)
+    assert [utterance.name for utterance in readable] == ["a.wav", "z.wav"]
     reports = reports_of(problems)
     assert all("(1):" in report for report in reports)
     for report, cause in zip(reports, ("no.xml", "a track", "empty.wav: it is empty"), strict=True):

@@ -2,6 +2,7 @@ import numpy as np
 
 # Relative to the size of a typical result.
 TOLERANCES = {"float32": 1e-5, "float16": 4e-3, "int8": 0.2}
+PRODUCT_TOLERANCES = TOLERANCES | {"int8_rotated": 0.2}  # LSTMs do not take this one.
 
 
 def noise(*shape, scale=1.0):

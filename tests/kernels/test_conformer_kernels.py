@@ -14,7 +14,7 @@ from sprint_bridge.kernels.convolution import Slide, convolve, convolve_depthwis
 from sprint_bridge.kernels.epilogue import ACTIVATIONS, Epilogue
 from sprint_bridge.kernels.matrix import InputNorm, PackedMatrix
 from sprint_bridge.kernels.threads import ThreadPool
-from tests.kernels.support import TOLERANCES, noise
+from tests.kernels.support import PRODUCT_TOLERANCES, noise
 
 WINDOWS = [
     ((1, 1), [Slide(1, 8, before=3)]),
@@ -41,10 +41,11 @@ def test_activations_over_their_whole_range(isa, activation):
     inputs = np.array([[*np.linspace(-12, 12, 101), -1e4, 1e4, 1e30, np.nan]], np.float32)
     epilogue = Epilogue(activation=activation)
     expected = reference.finish(inputs.astype(np.float64), epilogue)
-    assert_allclose(rows.scale(inputs, None, epilogue), expected, rtol=1e-6, atol=1e-6)
+    tolerance = 3e-4 if activation == "rough_gelu" else 1e-6
+    assert_allclose(rows.scale(inputs, None, epilogue), expected, rtol=tolerance, atol=tolerance)
 
 
-@pytest.mark.parametrize("precision", TOLERANCES)
+@pytest.mark.parametrize("precision", PRODUCT_TOLERANCES)
 def test_products_with_an_epilogue(isa, precision, pool):
     """The last two sizes take several chunks of rows, and several strips of columns."""
     for count, depth, columns in [
@@ -58,7 +59,7 @@ def test_products_with_an_epilogue(isa, precision, pool):
         matrix, epilogue = PackedMatrix(weights, precision), full_epilogue(count, columns)
         result = matrix.apply(inputs, epilogue, pool)
         expected = reference.finish(inputs @ weights, epilogue)
-        assert_allclose(result, expected, atol=TOLERANCES[precision])
+        assert_allclose(result, expected, atol=PRODUCT_TOLERANCES[precision])
         assert_allclose(result, matrix.apply(inputs, epilogue), atol=1e-6)
 
 
@@ -68,7 +69,7 @@ def test_convolution_and_pooling(isa, shape, slides, pool):
     patches, depth = reference.windows(image, slides, 0.0), math.prod(sizes) * shape[-1]
     filters, epilogue = noise(depth, 21, scale=depth**-0.5), full_epilogue(*counts, 21)
     expected = reference.finish(patches.reshape(*counts, depth) @ filters, epilogue)
-    for precision, tolerance in TOLERANCES.items():
+    for precision, tolerance in PRODUCT_TOLERANCES.items():
         result = convolve(image, PackedMatrix(filters, precision), slides, epilogue, pool)
         assert_allclose(result, expected, atol=tolerance)
 
@@ -118,12 +119,15 @@ def test_attention(isa, frames, heads, key_dim, value_dim, distances, is_causal,
     positions = noise(distances, key_dim) if distances else None
     expected = reference.attend(projected, key_dim, positions, is_causal)
     assert_allclose(attend(projected, key_dim, positions, is_causal, pool), expected, atol=5e-5)
+    rounded = attend(projected, key_dim, positions, is_causal, pool, may_round=True)
+    assert_allclose(rounded, expected, atol=0.02)
 
 
-def test_attention_passes_nan_on(isa):
+@pytest.mark.parametrize("may_round", [False, True])
+def test_attention_passes_nan_on(isa, may_round):
     projected = noise(20, 2, 9)
     projected[7, 1, 4] = np.nan
-    result = attend(projected, 3)
+    result = attend(projected, 3, may_round=may_round)
     assert np.isnan(result[:, 1]).all()
     assert np.isfinite(result[:, 0]).all()
 

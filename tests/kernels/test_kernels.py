@@ -13,14 +13,14 @@ from sprint_bridge.kernels.lstm import PackedLstm
 from sprint_bridge.kernels.matrix import PackedMatrix
 from sprint_bridge.kernels.rows import log_softmax_in_place
 from sprint_bridge.kernels.stack import Level, Stack
-from tests.kernels.support import TOLERANCES, noise
+from tests.kernels.support import PRODUCT_TOLERANCES, TOLERANCES, noise
 
 
 def test_the_library_was_built():
     assert "portable" in library.supported_instruction_sets()
 
 
-@pytest.mark.parametrize("precision", TOLERANCES)
+@pytest.mark.parametrize("precision", PRODUCT_TOLERANCES)
 def test_products_of_any_size(isa, precision):
     for count, rows, columns in [
         (1, 1, 1),
@@ -36,10 +36,12 @@ def test_products_of_any_size(isa, precision):
         for of_weights, of_inputs in itertools.product(layouts, repeat=2):
             matrix = PackedMatrix(of_weights(weights), precision)
             result = matrix.apply(of_inputs(inputs), Epilogue(bias))
-            np.testing.assert_allclose(result, inputs @ weights + bias, atol=TOLERANCES[precision])
+            np.testing.assert_allclose(
+                result, inputs @ weights + bias, atol=PRODUCT_TOLERANCES[precision]
+            )
 
 
-@pytest.mark.parametrize("precision", TOLERANCES)
+@pytest.mark.parametrize("precision", PRODUCT_TOLERANCES)
 @pytest.mark.parametrize("size", [1e-20, 1, 1e30])
 def test_products_do_not_overflow_when_all_terms_agree(isa, precision, size):
     inputs = np.full((7, 3000), size, np.float32)
@@ -47,12 +49,23 @@ def test_products_do_not_overflow_when_all_terms_agree(isa, precision, size):
     np.testing.assert_allclose(result, np.tile([3000 * size, -3000 * size], (7, 1)), rtol=0.08)
 
 
-@pytest.mark.parametrize("precision", TOLERANCES)
+@pytest.mark.parametrize("precision", PRODUCT_TOLERANCES)
 def test_nan_in_weights_or_inputs_reaches_the_result(isa, precision):
     inputs, weights = noise(3, 20), noise(20, 5)
     inputs[1, 7] = weights[3, 2] = np.nan
     result = PackedMatrix(weights, precision).apply(inputs)
     np.testing.assert_array_equal(np.isnan(result), np.isnan(inputs @ weights))
+
+
+def test_rotating_keeps_a_product_fine_when_a_few_inputs_are_huge(isa):
+    inputs = noise(40, 700)
+    inputs[:, [3, 500]] *= 60
+    weights = noise(700, 130)
+    errors = {
+        precision: np.linalg.norm(PackedMatrix(weights, precision).apply(inputs) - inputs @ weights)
+        for precision in ("int8", "int8_rotated")
+    }
+    assert errors["int8_rotated"] < min(0.04 * np.linalg.norm(inputs @ weights), errors["int8"])
 
 
 @pytest.mark.parametrize("precision", TOLERANCES)

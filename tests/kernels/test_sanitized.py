@@ -1,4 +1,4 @@
-"""Runs the kernel tests under AddressSanitizer, with AVX-512 emulated so that all code runs."""
+"""Runs the C code's tests under AddressSanitizer, with AVX-512 emulated so that all of it runs."""
 
 import shutil
 from pathlib import Path
@@ -24,10 +24,12 @@ def test_all_instruction_sets_are_right_and_touch_only_their_own_memory():
     flags += ["-I", ROOT / "native"]
     run("gcc", *flags, "-include", HERE / "emulated_intrinsics.h", *sources, "-lm", "-o", library)
     tests = [str(path) for path in HERE.glob("test_*kernels.py")]
+    searching = ["search/test_beam_search.py", "search/test_confidence.py", "language/test_arpa.py"]
+    tests += [str(HERE.parent / name) for name in [*searching, "search/test_tolerant_alignment.py"]]
     code = f"""
 import pytest, sprint_bridge.kernels.library as library
 library.library_path = lambda: {str(library)!r}
-arguments = ["-qx", "--confcutdir", {str(HERE)!r}, "-pno:cacheprovider", *{tests!r}]
+arguments = ["-qx", "-pno:cacheprovider", *{tests!r}]
 raise SystemExit(pytest.main(arguments))
 """
     runtime = run("gcc", "-print-file-name=libasan.so").stdout.strip()

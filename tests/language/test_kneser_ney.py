@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 
 from sprint_bridge.errors import BridgeError
 from sprint_bridge.language.arpa import read_arpa, write_arpa
-from sprint_bridge.language.kneser_ney import best_order, kneser_ney, read_sentences
-from sprint_bridge.language.spelling import Spellings
+from sprint_bridge.language.estimation import model_of_text, read_lines
+from sprint_bridge.language.kneser_ney import best_order, kneser_ney
+from sprint_bridge.language.lexicon import Lexicon
 
 
 def plain_model(sentences, order, vocabulary):
@@ -107,12 +108,11 @@ def test_the_best_order_is_that_of_the_source():
         assert best_order(sentences[:250], [*sentences[250:], ["unknown"]]) == order
 
 
-@pytest.mark.parametrize(("phrase", "end"), [("new york", ["new york"]), ("x", ["New", "York"])])
+@pytest.mark.parametrize(("phrase", "end"), [("new york", ["new_york"]), ("x", ["New", "York"])])
 def test_a_text_is_read_in_the_lexicons_spelling(phrase, end):
     Path("text").write_bytes("\ufeffDon\u2019t go!\r\n\r\n<s> “GO” New York. </s>".encode())
-    sentences = list(read_sentences(Path("text"), Spellings(["don't", "go", phrase])))
-    assert sentences == [["don't", "go"], ["<s>", "go", *end, "</s>"]]
-    assert kneser_ney(sentences, 2).words == ["don't", "go", *end]
+    lexicon = Lexicon({word: [("x",)] for word in ("don't", "go", phrase)})
+    assert model_of_text(read_lines(Path("text")), lexicon, 2).words == ["don't", "go", *end]
 
 
 def test_what_cannot_be_estimated_is_refused():
@@ -122,4 +122,4 @@ def test_what_cannot_be_estimated_is_refused():
         kneser_ney([["a"]], 0)
     write_arpa(Path("lm"), kneser_ney([["a"]], 2))
     with pytest.raises(BridgeError, match="goes to --lm"):
-        list(read_sentences(Path("lm"), Spellings([])))
+        read_lines(Path("lm"))

@@ -1,10 +1,8 @@
 """Whole systems from synthetic audio, on a machine without RASR."""
 
-import contextlib
 import os
 import re
 import shutil
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +17,7 @@ from sprint_bridge.formats.flow_cache import read_alignment, segment_names
 from sprint_bridge.rasr.tools import find_tool
 from sprint_bridge.recipe.model_config import check_own_network
 from sprint_bridge.recipe.networks import Sizes
+from tests.speech import copy_of, loud_spans, spoken, working_without_rasr
 from tests.support import blocks, needs_rasr, page, run
 
 ODD_WORDS = {"yes": "R&D", "no": "<no", "go": "$(HOME)", "stop": "#1", "left": "naïve's"}
@@ -38,38 +37,6 @@ network = {
 }
 learning_rate = 0.01
 """
-
-
-@contextlib.contextmanager
-def working_without_rasr(folder):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(folder)
-        patch.delenv("RASR_BIN", raising=False)
-        patch.setenv(
-            "PATH", os.pathsep.join([str(Path(sys.executable).parent), "/usr/bin", "/bin"])
-        )
-        yield
-
-
-@pytest.fixture(scope="module")
-def hybrid(tmp_path_factory):
-    """The folder in which First steps was followed, with what it printed in `stdout`."""
-    folder = tmp_path_factory.mktemp("steps") / "a $(b) #'c"
-    folder.mkdir()
-    with working_without_rasr(folder):
-        script = "\n".join(blocks(page("first-steps.md"), "sh"))
-        Path("stdout").write_text(run("bash", "-euc", script).stdout)
-    return folder
-
-
-def spoken(folder, part="dev"):
-    lines = (folder / "data" / part / "text").read_text().splitlines()
-    return dict(line.split(None, 1) for line in lines)
-
-
-def copy_of(folder):
-    for name in ("system", "data"):
-        shutil.copytree(folder / name, name)
 
 
 def rebuilt(capsys, **options):
@@ -93,10 +60,7 @@ def test_word_times_are_where_the_audio_is_loud(hybrid):
     rows = [line.split() for line in (hybrid / "dev.ctm").read_text().splitlines()]
     assert [row[4] for row in rows] == " ".join(spoken(hybrid).values()).split()
     for name in spoken(hybrid):
-        samples, rate = soundfile.read(hybrid / f"data/wav/{name}.wav")
-        loud = np.flatnonzero(abs(samples) > 0.015) / rate
-        gaps = np.flatnonzero(np.diff(loud) > 0.05)
-        expected = np.stack([loud[[0, *gaps + 1]], loud[[*gaps, -1]]], axis=1)
+        expected = loud_spans(soundfile.read(hybrid / f"data/wav/{name}.wav")[0])
         found = [(float(row[2]), float(row[2]) + float(row[3])) for row in rows if row[0] == name]
         np.testing.assert_allclose(found, expected, atol=0.07)
 

@@ -29,8 +29,10 @@ def data():
     write_speech(Path("d"), train_segments=9, dev_segments=2)
 
 
-def task(train="d/train", lexicon="d/words.dic", lm=None, audio_dir="", **options):
-    sources = Sources(Path(train), Path("d/dev"), lexicon and Path(lexicon), lm, audio_dir)
+def task(train="d/train", lexicon="d/words.dic", lm=None, audio_dir="", lm_order=1, **options):
+    sources = Sources(
+        Path(train), Path("d/dev"), lexicon and Path(lexicon), lm, audio_dir, lm_order=lm_order
+    )
     return read_task(sources, **{"by_characters": False, "skip_unknown": False, **options})
 
 
@@ -105,7 +107,8 @@ def test_files_as_people_write_them_give_the_clean_result():
     )
     append("d/words.dic", ";;; more\nyes(2)  y eh s # again\n<sil> SIL")
     found = task()
-    assert replace(found, lm=clean.lm) == clean
+    assert replace(found, lexicon=clean.lexicon) == clean
+    assert found.lexicon.words == clean.lexicon.words
     assert np.array_equal(found.lm.ngrams[0], clean.lm.ngrams[0])
 
 
@@ -166,7 +169,7 @@ def test_a_language_model_in_another_case_and_with_fewer_words(capsys):
 
 def test_characters_need_no_lexicon():
     found = task(lexicon=None, by_characters=True)
-    assert found.words == {
+    assert found.lexicon.words == {
         word: [tuple(word)] for words in found.train.transcripts for word in words
     }
 
@@ -175,7 +178,10 @@ def test_characters_keep_words_apart_and_leave_punctuation_out():
     edit("d/train/text", lambda text: text.replace("train-03", "train-03 Maße, “Masse” masse. <X>"))
     found = task(lexicon=None, by_characters=True)
     assert found.train.transcripts[3][:4] == ["Maße", "Masse", "Masse", "<X>"]
-    assert (found.words["Maße"], found.words["<X>"]) == ([tuple("maße")], [("<x>",)])
+    assert (found.lexicon.words["Maße"], found.lexicon.words["<X>"]) == (
+        [tuple("maße")],
+        [("<x>",)],
+    )
 
 
 def test_empty_transcripts_are_not_trained_on_but_count_in_dev(capsys):
@@ -198,7 +204,7 @@ def test_a_recording_too_long_for_the_full_sum_is_named():
     soundfile.write("talk.wav", np.full(300 * 1000, 0.1), 1000)
     append("d/train/wav.scp", "talk talk.wav")
     append("d/train/text", "talk" + " yes" * 1000)
-    with pytest.raises(InputError, match=r"talk \(300 s, 1000 words\). Cut them"):
+    with pytest.raises(InputError, match=r"talk \(300 s, 1000 words\). Check that .* cut them"):
         task()
 
 
@@ -230,3 +236,14 @@ def test_audio_given_as_data_points_to_transcribe(trained):
     shutil.copy("d/wav/dev-00.wav", "a.wav")
     with pytest.raises(api.BridgeError, match="`sprint-bridge transcribe"):
         api.forward(api.AcousticModel(trained), "a.wav", "out.hdf")
+
+
+def test_a_language_model_from_text_has_its_words_and_the_order_that_suits_dev():
+    texts = [line.split(None, 1)[1] for line in Path("d/dev/text").read_text().splitlines()]
+    Path("text").write_text("\n".join([*texts * 5, "Blorft!"]))
+    sources = Sources(Path("d/train"), Path("d/dev"), Path("d/words.dic"), None, "")
+    found = read_task(replace(sources, lm_text=Path("text")), False, False)
+    assert set(found.tokens) == set(" ".join(texts).split())
+    assert found.lm.order > 1
+    assert read_task(replace(sources, lm_text=Path("text"), lm_order=1), False, False).lm.order == 1
+    assert read_task(replace(sources, lm_order=3), False, False).tokens.keys() == LEXICON.keys()

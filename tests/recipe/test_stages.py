@@ -1,7 +1,9 @@
 """How stages are run, kept and reported."""
 
 import errno
+import os
 import re
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
@@ -93,6 +95,17 @@ def test_only_a_training_with_the_same_inputs_gets_what_a_kill_left(killed, divi
     assert run_stages(divisor=divisor) == expected
 
 
+def test_the_logs_of_an_older_release_do_not_stay_beside_new_results():
+    run_stages()
+    Path("system/first/stage.json").write_text('{"inputs": {}, "files": ["out"], "result": {}}')
+    for name, age in (("old.log", 100), ("notes", -100)):
+        Path("system/first", name).touch()
+        os.utime(Path("system/first", name), (time.time() - age,) * 2)
+    run_stages()
+    assert Path("system/first/notes").exists()
+    assert list(Path("system").rglob("old.log")) == [Path("system/earlier/first.1/old.log")]
+
+
 def test_a_changed_setting_loses_no_training():
     run_stages(divisor=1)
     with pytest.raises(KeyboardInterrupt):
@@ -156,9 +169,9 @@ def report_of(lengths):
     energies = np.repeat([0.0, 1.0, 0.0], [10, 30, 10])
     report = AlignmentReport(states[0])
     labels = np.repeat([0, 1, 2, 3, 1, 2, 3, 0], lengths)
-    report.add("aligned", [states[label] for label in labels], energies)
+    report.add("aligned", [states[label] for label in labels], energies, 0 * energies)
     if lengths[0] == 0:
-        report.add("failed", None, energies)
+        report.add_failure("failed")
     return report
 
 

@@ -10,7 +10,7 @@ from sprint_bridge.kernels.full_sum import Automaton, best_path, full_sum
 from sprint_bridge.kernels.reference import log_softmax
 from sprint_bridge.language.lexicon import read_lexicon
 from sprint_bridge.search.state_tying import monophone_tree, phone_states
-from sprint_bridge.search.transcript_graph import PAUSE, Place, ctc_graph, hmm_graph
+from sprint_bridge.search.transcript_graph import PAUSE, Place, transcript_graph
 from tests.support import SHARED, needs_shared
 
 
@@ -29,19 +29,19 @@ def test_ctc_allows_exactly_the_paths_that_collapse_to_the_transcript(words):
         for path in itertools.product(range(4), repeat=6)
         if tuple(label for label, _ in itertools.groupby(path) if label != 3) in spellings
     }
-    automaton = ctc_graph(words, blank=3).automaton
+    automaton = transcript_graph(words, 3, is_ctc=True).automaton
     assert -full_sum(automaton, scores)[0] == pytest.approx(np.logaddexp.reduce([*paths.values()]))
     assert tuple(automaton.edges[2, best_path(automaton, -scores)]) == max(paths, key=paths.get)
 
 
 def test_the_aligner_names_word_pronunciation_and_position():
-    graph = hmm_graph([[(0, 1)], [(2, 3), (1, 2)]], silence=4)
+    graph = transcript_graph([[(0, 1)], [(2, 3), (1, 2)]], 4, is_ctc=False)
     costs = 9 * (1 - np.eye(5)[[4, 0, 0, 1, 4, 4, 1, 2, 2]])
     first = [Place(0, 0, position) for position in (0, 0, 1)]
     second = [Place(1, 1, position) for position in (0, 1, 1)]
-    assert graph.align(costs, 0.1) == [PAUSE, *first, PAUSE, PAUSE, *second]
-    assert graph.align(costs[:1], 0.1) is None
-    assert graph.align(costs[:0], 0.1) is None
+    assert graph.places_on(graph.path(costs)) == [PAUSE, *first, PAUSE, PAUSE, *second]
+    assert graph.path(costs[:1]) is None
+    assert graph.path(costs[:0]) is None
 
 
 @needs_shared
@@ -64,6 +64,7 @@ def test_real_speech_is_aligned_as_by_rasrs_automata():
             [[tying[state.symbol] for state in one] for one in word] for word in states
         ]
         costs = -np.log(expected[f"posteriors_{number}"])
-        places = hmm_graph(words, 57).align(costs, 0.1)
+        graph = transcript_graph(words, 57, is_ctc=False)
+        places = graph.places_on(graph.path(costs))
         ours = [57 if p == PAUSE else words[p.word][p.pronunciation][p.position] for p in places]
         assert np.mean(ours == theirs.edges[2, best_path(theirs, costs)]) > 0.99

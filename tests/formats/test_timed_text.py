@@ -1,0 +1,55 @@
+"""Subtitles and TextGrids, as pysubs2 and praatio read them."""
+
+import html
+import itertools
+from pathlib import Path
+
+import numpy as np
+import pysubs2
+import pytest
+from praatio import textgrid
+
+from sprint_bridge.formats.subtitles import srt_lines, vtt_lines
+from sprint_bridge.formats.textgrid import Interval, Tier, textgrid_lines
+
+WRITERS = {"srt": srt_lines, "vtt": vtt_lines}
+
+
+def read_back(words, kind):
+    return pysubs2.SSAFile.from_string("\n".join(WRITERS[kind](words)), kind)
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_cues_break_at_pauses_and_stay_short(kind):
+    random = np.random.default_rng(0)
+    gaps = random.choice([0, 0.1, 0.8], 600, p=[0.85, 0.13, 0.02])
+    starts = 3590 + np.cumsum(gaps + 0.3).round(2)
+    words = [Interval(t, t + 0.3, f"w{'o' * (i % 9)}{i}") for i, t in enumerate(starts.tolist())]
+    cues = read_back(words, kind)
+    assert " ".join(cue.plaintext for cue in cues).split() == [word.text for word in words]
+    for cue in cues:
+        lines = cue.plaintext.split("\n")
+        assert (len(lines) <= 2, max(map(len, lines)) <= 42, cue.duration <= 7001) == (True,) * 3
+    assert all(cue.end <= later.start for cue, later in itertools.pairwise(cues))
+    assert {cue.start for cue in cues} >= set((1000 * starts[gaps > 0.5]).round().astype(int))
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_words_do_not_become_markup(kind):
+    texts = ["<i>", "R&D", "-->", "{\\an8}", "a\n\n2"]
+    [cue] = read_back([Interval(i, i + 0.9, text) for i, text in enumerate(texts)], kind)
+    if kind == "vtt":
+        assert html.unescape(cue.text) == "<i> R&D --> {\\an8} a 2"
+    else:
+        assert cue.plaintext == "＜i＞ R&D --＞ ｛＼an8｝ a 2"  # noqa: RUF001
+
+
+def test_a_textgrid_has_no_gaps_and_keeps_its_text():
+    words = [Interval(0.5, 0.9, 'say "ə"'), Interval(0.9, 1.25, "item [2]:"), Interval(2, 2, "-")]
+    points = [Interval(0.9, 0.9, "a"), Interval(0.9, 0.9, "b")]
+    lines = textgrid_lines([Tier("words", words[:1] + words[2:]), Tier("x", points, True)], 3.0)
+    Path("a.TextGrid").write_text("\n".join([*lines, ""]), encoding="utf-8")
+    grid = textgrid.openTextgrid("a.TextGrid", includeEmptyIntervals=True, reportingMode="error")
+    found = [tuple(entry) for entry in grid.getTier("words").entries]
+    assert found == [(0, 0.5, ""), (0.5, 0.9, 'say "ə"'), (0.9, 2, ""), (2, 3, "")]
+    assert [tuple(entry) for entry in grid.getTier("x").entries] == [(0.9, "a b")]
