@@ -84,7 +84,7 @@ def test_the_manual_lists_every_layer_option_mode_and_public_name():
     names |= set(re.findall(r"^    (\w+): [\w |]+ = (?!option)", specs, re.M))  # with a default
     assert {"filter_size", "with_bias"} <= names
     names |= {name for spec in LAYER_CLASSES.values() for name in spec.harmless}
-    not_in_configs = {"config.", "model", "outputs", "dilation"}
+    not_in_configs = {"config.", "model", "outputs", "dilation", "onnx", "shape"}
     names = (names | LAYER_CLASSES.keys()) - not_in_configs
     for expected, name in (
         (names, "layers.md"),

@@ -68,7 +68,7 @@ TopConfusions = Annotated[Positive, about("confusions to list")]
 class Model:
     """MODEL, and the flags that say how to open it."""
 
-    model: Annotated[str, about("a config, a checkpoint or a system")]
+    model: Annotated[str, about("a config, a checkpoint, an ONNX file or a system")]
     _: KW_ONLY
     epoch: Annotated[Positive | None, about("with a config (default: the newest)")] = None
     config: Annotated[str | None, about("the config that goes with a RETURNN checkpoint")] = None

@@ -27,7 +27,10 @@ def info(model: Model) -> None:
     """Print layers, sizes, epoch and scores."""
     found = api.info(model.open())
     print(f"Checkpoint: {printable(str(found.checkpoint))}")
-    print(f"Epoch: {found.epoch}{'' if found.finished else ' (unfinished)'}")
+    if found.onnx:
+        print(f"ONNX: {printable(found.onnx)}")
+    else:
+        print(f"Epoch: {found.epoch}{'' if found.finished else ' (unfinished)'}")
     print(f"Inputs: {found.input_dim}")
     print(f"Parameters: {sum(layer.parameters for layer in found.layers):,}")
     print(f"Prior: {'stored' if found.has_prior else 'none'}\n")

@@ -15,7 +15,7 @@ from sprint_bridge.rasr.templates import MODES
 class _Flags(TypedDict, total=False):
     """The keywords of `api.rasr_config`, which has their defaults."""
 
-    model: Annotated[str, about("the config, checkpoint or system that the plugin gets")]
+    model: Annotated[str, about("a config, a checkpoint, an ONNX file or a system")]
     options: Options
     corpus: Annotated[str, about("the Bliss corpus")]
     lexicon: Annotated[str, about("the Bliss lexicon")]
@@ -23,7 +23,7 @@ class _Flags(TypedDict, total=False):
     alignment: Annotated[str, about("the alignment cache or bundle")]
     lm: Annotated[str, about("an ARPA language model")]
     prior: Annotated[str, about("the prior as XML, where RASR applies it")]
-    onnx: Annotated[str, about("the exported model")]
+    onnx: Annotated[str, about("the model that RASR itself runs (default: --model)")]
     state_tying: Annotated[str, about("a CART or a dump (default: monophones)")]
     tying_dump: Annotated[str, about("what the mode state-tying writes")]
     audio_dir: Annotated[str, about("the folder of the corpus's audio")]

@@ -11,16 +11,28 @@ Lm = Annotated[str | None, about("an ARPA language model")]
 
 @command("import facebook/wav2vec2-base-960h --output system")
 def import_model(
-    name: Annotated[str, about("a CTC model on huggingface.co, or its folder")],
+    name: Annotated[str, about("a CTC model on huggingface.co, its folder, or an ONNX file")],
     /,
     *,
     output: Annotated[str, about("the system's folder")],
     lm: Lm = None,
     lexicon: Annotated[str | None, about("the words that it may say")] = None,
     language: Annotated[str | None, about("for MMS, a code such as fra")] = None,
+    labels: Annotated[str | None, about("for ONNX, a file with its outputs, one a line")] = None,
+    front_end: Annotated[str | None, about("for ONNX, what makes its features, as JSON")] = None,
+    options: Annotated[str, about("for ONNX, such as blank:0,onnx_layout:tbf")] = "",
 ) -> None:
     """Make a recogniser of a ready model, without training."""
-    api.import_model(name, output, lm=lm, lexicon=lexicon, language=language)
+    api.import_model(
+        name,
+        output,
+        lm=lm,
+        lexicon=lexicon,
+        language=language,
+        labels=labels,
+        front_end=front_end,
+        options=options,
+    )
     print_next_step(output)
 
 

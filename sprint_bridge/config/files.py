@@ -18,6 +18,11 @@ _TORCH_BACKEND = re.compile(r"""^backend *= *["']torch["']""", re.M)
 
 def read_config(path: str, given: Mapping[str, Any]) -> dict[str, Any]:
     """Returns a file's options. A Python config sees `given` through its `config` object."""
+    if path.lower().endswith(".onnx"):
+        raise ConfigError(
+            f"{path} is an ONNX model, and no config. It cannot be trained; to score with it in "
+            "`pymod-config`, give it as `load:`."
+        )
     return _read(path, given, 0, [])
 
 

@@ -34,9 +34,18 @@ HONOURED = frozenset(
 
     prior_file prior_scale scorer_backend scorer_precision allow_random_model_init
     SprintInterfacePythonFeatureScorer trust_code rasr_input
+    onnx_layout onnx_lengths onnx_output_lengths onnx_output_kind
 
     output_file forward_override_hdf_output eval_output_file eval_output_file_per_seq loss_name
     output_per_seq_format output_per_seq_file_format save_returnn_checkpoints
+    """.split()
+)
+
+# What a system stores of its ONNX model. A system is data, so it can set no others.
+OF_ONNX_MODEL = frozenset(
+    """
+    front_end labels blank num_inputs forward_output_layer onnx_layout onnx_lengths
+    onnx_output_lengths onnx_output_kind
     """.split()
 )
 

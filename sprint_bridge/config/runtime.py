@@ -55,6 +55,19 @@ class ScorerSettings:
         return options.fill(cls, prior_scale=scale, takes_samples=given == "samples")
 
 
+@dataclass(frozen=True)
+class OnnxSettings:
+    """How to read an ONNX model. Whatever is empty is found out from the model."""
+
+    layout: Literal["btf", "tbf", "bft", "tf", "bt"] = option("onnx_layout", "")
+    lengths: str = option("onnx_lengths", "")
+    output: str = option("forward_output_layer", "")
+    output_lengths: str = option("onnx_output_lengths", "")
+    kind: Literal["logits", "probabilities", "log_probabilities", "costs", "values"] = option(
+        "onnx_output_kind", ""
+    )
+
+
 def cpu_threads() -> int:
     """Returns how many cores the job has booked: the affinity mask, capped by OMP_NUM_THREADS."""
     has_mask = hasattr(os, "sched_getaffinity")

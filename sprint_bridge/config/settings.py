@@ -17,7 +17,7 @@ from sprint_bridge.config.files import read_config
 from sprint_bridge.config.network import NetworkSettings, Stream
 from sprint_bridge.config.options import Options, Text, parse_option_string
 from sprint_bridge.config.python_config import ASKED_KEYS, SOURCE, user_code
-from sprint_bridge.config.runtime import DeviceSettings, ScorerSettings
+from sprint_bridge.config.runtime import DeviceSettings, OnnxSettings, ScorerSettings
 from sprint_bridge.config.tasks import EvalReport, TaskSettings
 from sprint_bridge.config.update import RateSettings, UpdateSettings
 from sprint_bridge.errors import ConfigError, did_you_mean
@@ -47,6 +47,7 @@ class Settings:
     rates = _group(RateSettings.read)
     device = _group(DeviceSettings.read)
     scorer = _group(ScorerSettings.read)
+    onnx = _group(lambda options: options.fill(OnnxSettings))
     task = _group(lambda options: options.fill(TaskSettings))
     eval_report = _group(EvalReport.read)
 
@@ -151,6 +152,15 @@ class Settings:
         settings.check_for_training()
         if "learning_rate" in overrides:
             settings.rates = replace(settings.rates, is_fixed=True)
+        return settings
+
+    def with_onnx_options(self, stored: Mapping[str, Any], origin: object) -> "Settings":
+        """Returns these settings, completed by what a system stores of its ONNX model."""
+        if key := min(stored.keys() - keys.OF_ONNX_MODEL, default=None):
+            raise ConfigError(f"{origin} sets `{key}`, which a system may not. Remove it.")
+        given = {key: v for key, v in self._options.values.items() if v is not None}
+        settings = Settings({**stored, **given})
+        settings.overrides = self.overrides
         return settings
 
     @cached_property

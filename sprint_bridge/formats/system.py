@@ -15,6 +15,8 @@ FORMAT_VERSION = 2
 FOLDER = "recogniser"
 DESCRIPTION = "recogniser.json"
 MODEL = "model.h5"
+ONNX_MODEL = "onnx/model.onnx"  # in place of MODEL
+ONNX_OPTIONS = "onnx.json"
 ALIGNER = "aligner.h5"
 MODEL_CONFIG = "model.config"  # Python, so it is only run on request
 SEARCH_CONFIG = "search.config"
@@ -59,6 +61,10 @@ class SystemFolder:
     description: Description
     # Only for format 1, whose checkpoint does not hold its front end.
     front_end: dict[str, Any] | None = None
+
+    @property
+    def model(self) -> Path:
+        return self.path / (ONNX_MODEL if (self.path / ONNX_OPTIONS).exists() else MODEL)
 
 
 def is_system(name: str | os.PathLike[str]) -> bool:

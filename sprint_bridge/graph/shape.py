@@ -18,6 +18,7 @@ class Content(Enum):
     """What the numbers along the feature axis are."""
 
     VALUES = "values"
+    LOGITS = "logits"  # only of an ONNX model; a graph of ours names its softmax
     PROBABILITIES = "probabilities"
     LOG_PROBABILITIES = "log probabilities"
 

@@ -10,6 +10,7 @@ from sprint_bridge.errors import ConfigError, DataError, some_of
 from sprint_bridge.formats.checkpoint import Checkpoint, Position, read_checkpoint
 from sprint_bridge.formats.lazy import LazyArray, LazyWeights, read_all
 from sprint_bridge.formats.model_files import epoch_in_name, named_checkpoint
+from sprint_bridge.formats.onnx_file import refuse_onnx
 from sprint_bridge.formats.tf_checkpoint import open_tf_checkpoint
 from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.graph import Graph
@@ -24,6 +25,7 @@ Shaped = TypeVar("Shaped", Array, LazyArray)
 
 def open_checkpoint(path: Path, training_state: bool = True, lazily: bool = False) -> Checkpoint:
     """Reads ours, or RETURNN's `.index`. The latter's weights still have RETURNN's layout."""
+    refuse_onnx(path)
     if path.suffix != ".index":
         return read_checkpoint(path, training_state, lazily)
     variables = open_tf_checkpoint(path.with_suffix(""))

@@ -11,8 +11,7 @@ from dataclasses import replace
 from sprint_bridge.data.buffer import Cursor, EpochEnd
 from sprint_bridge.engine.schedule import Schedule
 from sprint_bridge.errors import ConfigError
-from sprint_bridge.log import log
-from sprint_bridge.rasr.datasets import never_arrived_warning
+from sprint_bridge.rasr.datasets import report_absent
 
 
 class SegmentOrder:
@@ -24,6 +23,8 @@ class SegmentOrder:
         """Without a schedule, each name is yielded once."""
         self._names = names
         self._lengths = lengths
+        self._length_of = dict(zip(names, lengths or (), strict=False))
+        self._longest = 0.0  # of the segments that have arrived
         self._schedule = schedule
         self._end_epoch: Callable[[EpochEnd], None] | None = None
         self._yields = 0  # names since the start of the run
@@ -65,6 +66,7 @@ class SegmentOrder:
             self._period = math.gcd(self._period, self._yields - self._last_arrival)
         self._last_arrival = self._yields
         self._absent.pop(self._yields, None)
+        self._longest = max(self._longest, self._length_of.get(self.current_name or "", 0))
         return self._place and replace(self._place, period=self._period)
 
     def note_unnamed_frames(self) -> None:
@@ -127,8 +129,8 @@ class SegmentOrder:
         if self._end_epoch is None:
             self._empty_epoch = self._empty_epoch or epoch
             return
-        if absent:
-            log.warning("%s", never_arrived_warning(absent))
+        if absent and not report_absent(absent, self._length_of, self._longest):
+            absent = []
         end = EpochEnd(Cursor(0, None, self._yields, self._period), len(absent))
         if is_last and self._is_unnamed:
             self.last_end = end

@@ -105,6 +105,8 @@ class ExternSprintDataset(Dataset):
         rank = 0
         failures = 0
         missing: list[str] = []
+        lengths: dict[str, float] = {}
+        longest = 0.0
         while True:
             try:
                 with contextlib.closing(Child(command, "dataset", _ARGUMENTS)) as child:
@@ -112,6 +114,7 @@ class ExternSprintDataset(Dataset):
                     if chosen is None:
                         names = corpus["names"]
                         chosen = [names[index] for index in choose(names, corpus["lengths"])]
+                        lengths = dict(zip(names, corpus["lengths"] or (), strict=False))
                     order = {"names": chosen[rank:]}
                     while rank < len(chosen):
                         answer = child.ask(f"segment {chosen[rank]!r}", **order)
@@ -121,6 +124,7 @@ class ExternSprintDataset(Dataset):
                         if answer["segment"] is None:
                             missing.append(chosen[rank - 1])
                         else:
+                            longest = max(longest, lengths.get(chosen[rank - 1], 0))
                             segment = Segment.from_message(answer["segment"])
                             yield rank - 1, segment.replace(input_stddev=self._source.input_stddev)
                 break
@@ -133,13 +137,27 @@ class ExternSprintDataset(Dataset):
                 "`buffer-size` above the longest segment, and an `action` that trains."
             )
         # A segment list in RASR's config leaves out the same ones in every epoch.
-        if new := [name for name in missing if name not in self._reported]:
-            log.warning("%s", never_arrived_warning(new))
-            self._reported.update(new)
+        if not self._reported.issuperset(missing):
+            report_absent(missing, lengths, longest)
+            self._reported.update(missing)
 
 
-def never_arrived_warning(names: Sequence[str]) -> str:
-    return (
-        f"{len(names)} segments were ordered but never arrived: {some_of(names)}. RASR drops those "
-        "longer than `buffer-size`; raise it. If a segment list filters them out, all is well."
+def report_absent(names: Sequence[str], lengths: Mapping[str, float], longest: float) -> bool:
+    """Logs segments that RASR did not send, and returns whether its buffer may be the cause.
+
+    RASR offers all names before its segment list applies. A buffer drops only those that are longer
+    than the `longest` that arrived.
+    """
+    longer = [name for name in names if lengths.get(name, math.inf) > longest]
+    if len(longer) < len(names):
+        doubt = (
+            f" {len(longer)} are longer than all that came; RASR logs any that its buffer drops."
+        )
+        log.info("RASR's config leaves out %d segments.%s", len(names), doubt if longer else "")
+        return False
+    log.warning(
+        "%d segments were ordered but never arrived: %s. If a segment list filters them out, all "
+        "is well. Else they are longer than RASR's `buffer-size`; raise it.",
+        *(len(names), some_of(names)),
     )
+    return True

@@ -60,12 +60,13 @@ def update(
         raise ConfigError("Give either --lm, or --lm-text with or without --lm-order.")
     if not (lexicon or lm or lm_text or words):
         raise ConfigError("Give --lexicon, --lm, --lm-text or --words.")
-    folder = open_system(system).path
+    opened = open_system(system)
+    folder = opened.path
     if not (folder / files.WORDS).exists():
         raise DataError(
             f"{folder} has no {files.WORDS}, being of release 0.2.0. Run `build` on it again."
         )
-    with (folder / files.MODEL).open("rb") as lock:
+    with opened.model.open("rb") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # Of two updates at once, one would be lost.
         change = _Change(open_system(folder))
         new_words = change.add_lexicon(Path(lexicon)) if lexicon else []

@@ -31,6 +31,8 @@ def may_have_gpu() -> bool:
 
 
 def open_backend(model: ModelSource, rasr_gpu: int = -1) -> Backend:
+    if model.onnx:
+        return model.onnx
     scorer = model.settings.scorer
     device = model.settings.device
     try:

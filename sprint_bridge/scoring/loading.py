@@ -8,17 +8,20 @@ import numpy as np
 from sprint_bridge.arrays import Array, Weights
 from sprint_bridge.audio.front_end import front_end_from
 from sprint_bridge.config.checkpoints import LoadSettings
+from sprint_bridge.config.files import parse_json
+from sprint_bridge.config.runtime import OnnxSettings
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.data.targets import load_vocabularies
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.formats.checkpoint import Checkpoint
 from sprint_bridge.formats.lazy import LazyWeights, as_lazy
 from sprint_bridge.formats.model_files import ModelFiles, named_checkpoint
+from sprint_bridge.formats.onnx_file import is_onnx
 from sprint_bridge.formats.prior import floored, read_log_prior
 from sprint_bridge.formats.rasr_config import SCALE_KEYS, RasrConfig
 from sprint_bridge.formats.system import (
-    MODEL,
     MODEL_CONFIG,
+    ONNX_OPTIONS,
     PRIOR,
     SEARCH_CONFIG,
     SystemFolder,
@@ -38,6 +41,8 @@ from sprint_bridge.graph.weights import (
     stored_graph,
 )
 from sprint_bridge.log import log
+from sprint_bridge.scoring.onnx_model import OnnxBackend
+from sprint_bridge.text import read_text
 
 _DEFAULT_PRIOR_SCALE = 0.7
 
@@ -52,6 +57,7 @@ class ModelSource:
     path: Path | None
     setting: str = "load"  # the option that chose the checkpoint
     system: SystemFolder | None = None
+    onnx: OnnxBackend | None = None  # in place of a checkpoint; only running it shows its graph
 
     def __str__(self) -> str:
         return str(self.path or "a model without a checkpoint")
@@ -122,9 +128,16 @@ class ModelSource:
 def find_model(settings: Settings, input_dim: int = 0, output_dim: int = 0) -> ModelSource:
     load = settings.loading.load
     system = open_system(load) if load and Path(load).is_dir() else None
-    path, setting = (
-        (system.path / MODEL, "load") if system else _chosen_checkpoint(settings.loading)
-    )
+    path, setting = (system.model, "load") if system else _chosen_checkpoint(settings.loading)
+    if path and is_onnx(path):
+        if system:
+            file = system.path / ONNX_OPTIONS
+            options = parse_json(read_text(file, "system's options"), str(file))
+            settings = settings.with_onnx_options(options, file)
+        onnx = OnnxBackend(path, settings, input_dim)
+        return ModelSource(settings, onnx.computation.graph, None, path, system=system, onnx=onnx)
+    if settings.onnx != OnnxSettings(output=settings.onnx.output):
+        raise ConfigError("The model is no ONNX file. Leave the options `onnx_...` out.")
     checkpoint = open_checkpoint(path, training_state=False, lazily=True) if path else None
     stored = stored_graph(checkpoint)
     if system and stored:

@@ -16,6 +16,7 @@ from sprint_bridge.data.segment import Segment
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.formats.checkpoint import Checkpoint, Position, write_checkpoint
 from sprint_bridge.formats.lazy import read_all
+from sprint_bridge.formats.onnx_file import refuse_onnx
 from sprint_bridge.graph.computation import Computation, NeedsTensorFlow
 from sprint_bridge.graph.weights import in_our_layout, stored_graph
 from sprint_bridge.scoring.loading import find_model, needs_code
@@ -32,7 +33,7 @@ class AcousticModel:
     >>> model.log_posteriors(features)
 
     Args:
-        model: a config (file or dictionary), a checkpoint, or the folder of a system.
+        model: a config (file or dictionary), a checkpoint, an ONNX file, or a system's folder.
         epoch: with a config, the epoch to load; by default the newest.
         config: with one of RETURNN's checkpoints, its config.
         layer: the layer to take outputs from.
@@ -136,7 +137,7 @@ class AcousticModel:
     @property
     def needs_code(self) -> bool:
         """Whether its checkpoint can only be scored together with the config's Python."""
-        return needs_code(self.graph)
+        return not self.source.onnx and needs_code(self.graph)
 
     def log_posteriors(self, features: ArrayLike) -> Array:
         """Returns [T', C]."""
@@ -155,6 +156,7 @@ class AcousticModel:
 
     def as_checkpoint(self) -> Checkpoint:
         """Returns all weights in our layout, and the prior, without the state of training."""
+        refuse_onnx(str(self))
         stored = self.source.checkpoint or Checkpoint(None, {}, Position(0))
         return Checkpoint(
             description=self._description() | {"speakers": self.source.speakers},

@@ -9,6 +9,7 @@ from sprint_bridge.config.options import Text, parse_option_string
 from sprint_bridge.config.settings import ConfigSource, Settings
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.formats.checkpoint import refuse_theano_model
+from sprint_bridge.formats.onnx_file import is_onnx
 from sprint_bridge.log import ensure_logging
 
 Overrides: TypeAlias = str | Mapping[str, Any] | None
@@ -21,7 +22,7 @@ def as_overrides(options: Overrides) -> dict[str, Any]:
 def model_settings(
     model: ConfigSource, epoch: int | None, config: ConfigSource | None, options: Overrides
 ) -> Settings:
-    """`model` is a config, a checkpoint or a system; `config` goes with the last two."""
+    """`model` is a config, or a checkpoint, ONNX file or system that `config` may go with."""
     ensure_logging()
     overrides = as_overrides(options)
     if isinstance(model, Mapping) or not is_checkpoint(os.fspath(model)):
@@ -37,6 +38,7 @@ def model_settings(
 def is_checkpoint(name: str) -> bool:
     """Whether it is what the option `load` takes. A folder can only be meant as a system."""
     refuse_theano_model(Path(name))
-    if name.endswith((".h5", ".index", ".meta")) or ".data-0" in name or os.path.isdir(name):
+    has_ending = name.endswith((".h5", ".index", ".meta")) or ".data-0" in name or is_onnx(name)
+    if has_ending or os.path.isdir(name):
         return True
     return not os.path.isfile(name) and any(os.path.isfile(name + e) for e in (".h5", ".index"))

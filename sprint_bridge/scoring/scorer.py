@@ -50,7 +50,7 @@ class Scorer:
 
     @property
     def gives_posteriors(self) -> bool:
-        """Whether the layer is known to hold probabilities or their logarithm."""
+        """Whether the layer is known to hold logits, probabilities or their logarithm."""
         return self.content is not Content.VALUES
 
     def check_dimensions(self, input_dim: int, output_dim: int, output_key: str) -> None:
@@ -111,7 +111,7 @@ class Scorer:
         return {FEATURES: segment.features, **further, **by_frame}
 
     def _activated(self, segment: Segment, values: Array) -> Array:
-        if not self.gives_posteriors:
+        if self.content in (Content.VALUES, Content.LOGITS):
             if not (finite := np.isfinite(values).all(axis=1)).all():
                 raise self._not_finite(segment, int(finite.argmin()))
             return values
@@ -148,7 +148,7 @@ class Scorer:
 def scaled_log_prior(model: ModelSource, classes: int) -> Array:
     """Returns what costs add to each frame, [C], and logs where it is from."""
     scale = model.prior_scale
-    if not scale or not (model.prior_file or model.checkpoint):
+    if not scale or not (model.prior_file or model.path):
         log.info("No prior is applied.")
         return np.zeros(classes, np.float32)
     if (prior := model.log_prior(classes)) is None:

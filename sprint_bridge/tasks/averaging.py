@@ -15,6 +15,7 @@ from sprint_bridge.errors import ConfigError, DataError, some_of
 from sprint_bridge.formats.checkpoint import Checkpoint, write_checkpoint
 from sprint_bridge.formats.learning_rates import read_history
 from sprint_bridge.formats.model_files import ModelFiles, epoch_in_name, named_checkpoint
+from sprint_bridge.formats.onnx_file import refuse_onnx
 from sprint_bridge.graph.graph import Graph
 from sprint_bridge.graph.weights import in_our_layout, open_checkpoint, stored_graph
 from sprint_bridge.scoring.loading import find_model
@@ -53,6 +54,8 @@ def average(
         raise ConfigError("Give either checkpoints, or a config with --epochs or --best.")
     else:
         paths = [named_checkpoint(os.fspath(name), "MODEL") for name in model]
+    for source in paths:
+        refuse_onnx(source)
     paths.sort(key=lambda path: epoch_in_name(path) or 0)
     graph = None
     if {source.suffix for source in paths} != {path.suffix}:

@@ -16,6 +16,7 @@ from sprint_bridge.errors import ConfigError, DataError
 from sprint_bridge.extras import require_extra
 from sprint_bridge.formats.atomic import written_aside
 from sprint_bridge.formats.checkpoint import Checkpoint, read_checkpoint
+from sprint_bridge.formats.onnx_file import refuse_onnx
 from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.demands import input_needs
 from sprint_bridge.graph.graph import Graph
@@ -43,6 +44,7 @@ def export(
     With `repeat`, a network that shortens time repeats its outputs to the input's rate. That is
     the default for a hybrid in ONNX, as RASR's HMM counts frames.
     """
+    refuse_onnx(str(model))
     path = new_output(output, force)
     if path.suffix not in (".onnx", ".h5", ".index", "", ".savedmodel"):
         raise ConfigError(

@@ -34,6 +34,7 @@ class ModelInfo:
     layers: list[LayerInfo]
     has_prior: bool
     history: History
+    onnx: str = ""  # how the inputs and outputs of an ONNX model are read
 
 
 def info(model: AcousticModel) -> ModelInfo:
@@ -46,6 +47,8 @@ def info(model: AcousticModel) -> ModelInfo:
         owners = [layer for layer in graph.layers if name.startswith(f"{layer}/")]
         if owners:
             sizes[max(owners, key=len)] += math.prod(array.shape)
+    if onnx := model.source.onnx:
+        sizes[graph.output] = onnx.network.session.file.parameters
     dims = {name: layer.get("n_out") for name, layer in graph.layers.items()}
     with contextlib.suppress(ConfigError):  # A user's own code would need TensorFlow.
         nodes = Computation(graph, training=True).nodes
@@ -65,4 +68,5 @@ def info(model: AcousticModel) -> ModelInfo:
         layers=layers,
         has_prior=checkpoint is not None and checkpoint.log_prior is not None,
         history=history,
+        onnx=str(onnx.network) if onnx else "",
     )

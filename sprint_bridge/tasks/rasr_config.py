@@ -10,6 +10,7 @@ from sprint_bridge.errors import ConfigError, did_you_mean
 from sprint_bridge.formats.archive import bundle_members
 from sprint_bridge.formats.atomic import write_file
 from sprint_bridge.formats.cart import STATES_PER_PHONE
+from sprint_bridge.formats.onnx_file import is_onnx
 from sprint_bridge.formats.rasr_config import BEAM_KEYS, SCALE_KEYS
 from sprint_bridge.formats.state_tying import type_and_classes
 from sprint_bridge.formats.system import is_system
@@ -21,6 +22,7 @@ from sprint_bridge.scoring.model import AcousticModel
 from sprint_bridge.scoring.naming import is_checkpoint, model_settings
 from sprint_bridge.tasks.ctc_lexicon import ctc_lexicon
 from sprint_bridge.tasks.inputs import new_output
+from sprint_bridge.tasks.onnx_config import set_io_map
 from sprint_bridge.tasks.system_config import audio_reader, system_template
 
 _PATHS = (
@@ -49,7 +51,7 @@ def rasr_config(
     """Writes the config with the files that it needs. Returns the variables left unset.
 
     Args:
-        model: the config, checkpoint or system that RASR passes to the plugin, with `options`.
+        model: a config, a checkpoint, an ONNX file or a system, with its `options`.
         input_dim, classes: the sizes, if neither `model` nor the state tying gives them.
         sample_rate: of the audio, for the mode `features`.
         paths: corpus, lexicon, features, alignment, lm, prior, onnx, lattices, state_tying,
@@ -60,7 +62,7 @@ def rasr_config(
     if unknown := paths.keys() - set(_PATHS):
         raise ConfigError(f"`{min(unknown)}` is none of {', '.join(_PATHS)}.")
     target = Path(output).absolute()
-    named = {name: Path(os.path.abspath(path)) for name, path in paths.items() if path}
+    named = {name: _full(path) for name, path in paths.items() if path}
     template = Template(mode)
     plugin_options: dict[str, object] = {"trust_code": trust_code or None}
     if template.config.get("mixture-set.feature-scorer-type") == "python-feature-scorer":
@@ -75,6 +77,11 @@ def rasr_config(
         template.values["MODEL"] = _pymod_config(model, f"{options},rasr_input:samples")
     elif model:
         template.values = {"MODEL": _pymod_config(model, options), **_sizes(model, options)}
+    if "ONNX" in template.variables:
+        own = _full(model) if model and is_onnx(model) else None
+        if (path := named.get("onnx", own)) and is_onnx(path) and path.is_file():
+            named["onnx"] = path
+            set_io_map(template, AcousticModel(path, options=options if path == own else ""))
     given = {"input_dim": input_dim, "classes": classes, **named}
     template.values |= {name.upper(): value for name, value in given.items() if value}
     template.values.setdefault("TYING_DUMP", target.with_name("state-tying.txt"))
@@ -106,6 +113,10 @@ def rasr_config(
             _anchor_bundle(template, name, named[name], target)
     _write(template.files(target), Path(output), force)
     return template.unset
+
+
+def _full(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.abspath(path))
 
 
 def _pymod_config(model: str | os.PathLike[str], options: str) -> str:

@@ -98,6 +98,7 @@ def test_every_spec_is_covered():
         "config.",
         "fast_bw",
         "forward",
+        "onnx",
     }
     # RETURNN has no twin of these, or needs RASR for it; other tests run them.
     others = {spec.__name__ for spec in ARITHMETIC.keys() - specs_in(cases.NETWORKS)}

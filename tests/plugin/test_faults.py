@@ -178,7 +178,11 @@ def test_rasrs_silent_traps(options, message, host):
 
 @pytest.mark.parametrize(
     ("options", "warns"),
-    [(HostOptions(buffer_frames=100), True), (HostOptions(partition=3), False)],
+    [
+        (HostOptions(buffer_frames=100), True),
+        (HostOptions(buffer_frames=100, with_lengths=True), True),
+        (HostOptions(partition=3), False),
+    ],
 )
 def test_segments_that_never_arrive(options, warns, host, capsys):
     host.train(write_config(network=FEED_FORWARD), options=options)

@@ -17,6 +17,7 @@ from sprint_bridge.formats.state_tying import read_state_tying
 from sprint_bridge.rasr.transcripts import logged_words
 from sprint_bridge.scoring.scorer import Scorer
 from sprint_bridge.tasks.inputs import all_segments
+from tests.onnx_models import write_onnx
 from tests.support import BLSTM, needs_rasr, python, with_output, write_config
 
 pytestmark = needs_rasr
@@ -184,3 +185,34 @@ def test_tune_on_onnx_in_a_flow_with_a_subnetwork_and_a_relative_bundle(
     good, bad = api.tune(config, lm_scales=[10, 150]).trials
     assert (good.counts.errors, bad.counts) == (0, api.wer("own.log").total)
     assert bad.counts.errors > 0
+
+
+def test_a_foreign_onnx_model_on_every_path_and_tuned(rasr, dev_set):
+    """It has no lengths, names of its own, and gives the logits of one Gaussian a class."""
+    segments = list(all_segments(dev_set, ""))
+    features = np.concatenate([segment.features for segment in segments])
+    labels = np.concatenate([segment.targets["classes"] for segment in segments])
+    sums = np.eye(task.CLASSES, dtype=np.float32)[labels].T @ features
+    means = sums / np.bincount(labels, minlength=task.CLASSES).clip(1)[:, None].astype(np.float32)
+    model = write_onnx(kernel=means[:, :, None], bias=-(means**2).sum(axis=1) / 2)
+    assert "no prior" in rasr.run("recognize", "dev", status=1, model=model).stderr
+    api.priors(api.AcousticModel(model), dev_set, "prior.xml")
+    given = {"model": model, "prior": "prior.xml", "prior_scale": 0.1, "lm_scale": 3}
+    own = rasr.run("recognize-onnx", "dev", **given).stdout
+    assert any(logged_words(own))
+    for mode in ("recognize-trainer", "recognize"):
+        assert logged_words(rasr.run(mode, "dev", **given).stdout) == logged_words(own)
+    Path("own.log").write_text(own)
+    assert api.tune("recognize.config", lm_scales=[3]).best.counts == api.wer("own.log").total
+
+
+def test_a_segment_list_is_not_blamed_on_the_buffer(rasr, dev_set, capsys):
+    by_length = sorted(all_segments(dev_set, ""), key=lambda segment: segment.frames)
+    Path("list").write_text(f"{by_length[2].name}\n")
+    listed = rasr.dataset(part="dev", more="[*.corpus]\nsegments.file = list")
+    assert [segment.name for segment in all_segments(listed, "")] == [by_length[2].name]
+    assert "buffer-size" not in capsys.readouterr().err
+    size = f"[neural-network-trainer]\nbuffer-size = {by_length[-1].frames - 1}"
+    small = rasr.dataset(part="dev", more=size)
+    assert len(list(all_segments(small, ""))) < len(by_length)
+    assert "buffer-size" in capsys.readouterr().err

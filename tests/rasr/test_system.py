@@ -20,6 +20,7 @@ from sprint_bridge.rasr.tools import find_tool
 from sprint_bridge.rasr.transcripts import logged_words
 from sprint_bridge.search.config import write_search_config
 from sprint_bridge.search.scales import Beam, Scales
+from tests.onnx_models import write_onnx
 from tests.support import needs_rasr, run
 
 RATE = 8000
@@ -173,3 +174,24 @@ def test_the_word_errors_of_a_system():
     Path("dev.xml").write_text(Path("dev.xml").read_text().replace("knock up", "[cough] Hum, up."))
     errors = api.wer("system", "dev.xml", audio_dir="audio")
     assert (errors.total.words, dict(errors.confusions)) == (9, {("HUM", "KNOCK"): 1})
+
+
+@needs_rasr
+def test_an_imported_onnx_model_transcribes_takes_words_and_decodes_in_rasr():
+    write_system("ctc")
+    write_data()
+    weights = api.AcousticModel("system").as_checkpoint().weights
+    kernel = np.repeat(weights["output/W"].T[:, :, None], 3, axis=2) / 3
+    write_onnx(stride=3, kernel=kernel, bias=weights["output/b"], lengths="int64[B]")
+    Path("labels").write_text("_\n1\n2\n3\n")
+    given = {"labels": "labels", "front_end": LogMel(RATE).describe(), "options": "blank:0"}
+    api.import_model("am.onnx", "ready", **given)
+    assert api.Recogniser("ready").transcribe(speech(["UP"]), rate=RATE).text == "123"
+    Path("words").write_text("".join(f"{word} {labels}\n" for word, labels in WORDS.items()))
+    api.update("ready", lexicon="words", lm="system/lm.arpa")
+    heard = api.Recogniser("ready").transcribe_all("dev.xml", audio_dir="audio")
+    assert [one.words for one in heard] == SPOKEN
+    aligned = api.Recogniser("ready").align(speech(["UP", "HOP"]), "UP HOP", rate=RATE)
+    assert len(aligned.words) == 2
+    assert configure(model="ready") == []
+    assert logged_words(run(find_tool("speech-recognizer"), "--config=r.config").stdout) == SPOKEN
