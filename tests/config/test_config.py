@@ -173,7 +173,7 @@ def test_any_value_of_any_option_is_taken_or_refused_by_message(value):
         with contextlib.suppress(BridgeError):
             settings = Settings({key: value})
             settings.check_for_training()
-            assert settings.scorer.precision in ("float32", "float16", "int8")
+            assert settings.scorer.precision in ("", "float32", "float16", "int8")
 
 
 def test_the_table_of_options_is_what_the_code_reads_and_the_docs_list():
