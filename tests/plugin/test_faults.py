@@ -181,6 +181,7 @@ def test_rasrs_silent_traps(options, message, host):
     [
         (HostOptions(buffer_frames=100), True),
         (HostOptions(buffer_frames=100, with_lengths=True), True),
+        (HostOptions(segments=[f"train/00{n}/1" for n in range(9)], with_lengths=True), False),
         (HostOptions(partition=3), False),
     ],
 )
