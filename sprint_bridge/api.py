@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from sprint_bridge.pretrained.loading import load_ctc_model as load_ctc_model
     from sprint_bridge.pretrained.loading import load_encoder as load_encoder
     from sprint_bridge.recipe.build import build as build
+    from sprint_bridge.recipe.slurm import Slurm as Slurm
     from sprint_bridge.recogniser.recogniser import Recogniser as Recogniser
     from sprint_bridge.recogniser.updating import update as update
     from sprint_bridge.scoring.model import AcousticModel as AcousticModel
@@ -40,6 +41,7 @@ _MODULES = {
     "Recogniser": "recogniser.recogniser",
     "Segment": "data.segment",
     "ServerLimits": "server.limits",
+    "Slurm": "recipe.slurm",
     "analyze": "tasks.analysis",
     "average": "tasks.averaging",
     "build": "recipe.build",

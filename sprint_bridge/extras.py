@@ -7,6 +7,7 @@ from sprint_bridge.errors import ConfigError
 _MODULES = {
     "plot": ["matplotlib"],
     "onnx": ["onnx", "onnxruntime", "tf2onnx"],
+    "slurm": ["submitit"],
     "serve": ["aiohttp", "python_multipart"],
 }
 

@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -197,6 +198,13 @@ def run(*command, status=0, env=None, **options):
     )
     assert status is None or result.returncode == status, result.stderr[-3000:]
     return result
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
 
 
 def python(code, **options):

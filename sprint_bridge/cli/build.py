@@ -1,6 +1,6 @@
 """The command `build`."""
 
-from typing import Annotated, Literal, TypedDict
+from typing import Annotated, Any, Literal, TypedDict
 
 from cyclopts import Parameter, validators
 
@@ -8,6 +8,7 @@ from sprint_bridge import api
 from sprint_bridge.cli.arguments import AudioDir, Jobs, Positive, about, command
 from sprint_bridge.cli.printing import print_next_step, print_table, problems_by_line
 from sprint_bridge.cli.word_errors import percent, rate_with_counts
+from sprint_bridge.errors import ConfigError
 
 
 @Parameter(name="*")
@@ -29,6 +30,22 @@ class _Flags(TypedDict, total=False):
     jobs: Jobs
 
 
+@Parameter(name="*")
+class _SlurmFlags(TypedDict, total=False):
+    """The fields of `api.Slurm`, each after `slurm_`."""
+
+    slurm_training_partition: Annotated[str, about("if it is another than --slurm")]
+    slurm_account: str
+    slurm_qos: str
+    slurm_constraint: str
+    slurm_minutes: Annotated[Positive, about("the time limit of a job")]
+    slurm_memory: Annotated[str, about("of a job's node, such as 8G")]
+    slurm_workers: Annotated[Positive, about("of a training (default: 1)")]
+    slurm_workers_a_node: Annotated[Positive, about("(default: all)")]
+    slurm_cpus: Annotated[Positive, about("for each worker (default: 2)")]
+    slurm_gpus: Annotated[int, about("for each worker (default: 0)")]
+
+
 @command("build --train train --dev dev --lexicon words.dic --output system")
 def build(
     *,
@@ -36,10 +53,16 @@ def build(
     dev: Annotated[str, about("the same, for tuning")],
     output: Annotated[str, about("the system's folder")],
     flags: _Flags | None = None,
+    slurm: Annotated[str | None, about("a partition, to run the work there")] = None,
+    slurm_flags: _SlurmFlags | None = None,
 ) -> None:
     """Build a recogniser from audio and transcripts."""
+    given: dict[str, Any] = {k.removeprefix("slurm_"): v for k, v in (slurm_flags or {}).items()}
+    if given and not slurm:
+        raise ConfigError("The --slurm-... flags need --slurm with a partition.")
+    cluster = api.Slurm(slurm, **given) if slurm else None
     with problems_by_line():
-        stages = api.build(train, dev, output=output, **(flags or _Flags()))
+        stages = api.build(train, dev, output=output, slurm=cluster, **(flags or _Flags()))
     rows = [("stage", "seconds", "dev WER", "")]
     for stage in stages:
         rate = percent(stage.dev.rate) if stage.dev else ""

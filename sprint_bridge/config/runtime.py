@@ -1,7 +1,10 @@
 """Settings for where and how the network runs."""
 
+import contextlib
 import os
 import re
+from collections.abc import Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Literal
 
@@ -68,8 +71,23 @@ class OnnxSettings:
     )
 
 
+_is_one_of_many = ContextVar("is_one_of_many", default=False)
+
+
+@contextlib.contextmanager
+def one_thread() -> Iterator[None]:
+    """For a thread of a pool that fills the cores already: models opened in it start no others."""
+    token = _is_one_of_many.set(True)
+    try:
+        yield
+    finally:
+        _is_one_of_many.reset(token)
+
+
 def cpu_threads() -> int:
     """Returns how many cores the job has booked: the affinity mask, capped by OMP_NUM_THREADS."""
+    if _is_one_of_many.get():
+        return 1
     has_mask = hasattr(os, "sched_getaffinity")
     cores = len(os.sched_getaffinity(0)) if has_mask else os.cpu_count() or 1
     booked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()

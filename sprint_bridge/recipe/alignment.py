@@ -1,6 +1,7 @@
 """The stage that aligns the training data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,12 @@ from sprint_bridge.formats.atomic import write_file
 from sprint_bridge.formats.flow_cache import read_features, write_alignment
 from sprint_bridge.formats.state_tying import allophone_state_labels
 from sprint_bridge.recipe.alignment_report import AlignmentReport
+from sprint_bridge.recipe.jobs import Job, Show, entries_of, in_parts
 from sprint_bridge.recipe.results import Alignment, Labelling, Speech, TrainedModel
 from sprint_bridge.recipe.stage import Outcome, Stage, Workspace
 
 _PRIOR_SCALE = 0.7
+_REPORT = "report"  # an entry of each part
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,26 @@ class AlignmentStage(Stage[Alignment]):
         return 1 + 20 * self.speech.features.hours
 
     def make(self, space: Workspace) -> Outcome:
+        speech = self.speech
+        jobs = []
+        for names, path in in_parts(list(speech.transcripts), speech.features.hours, space.folder):
+            own = replace(speech, transcripts={name: speech.transcripts[name] for name in names})
+            jobs.append(Job(partial(replace(self, speech=own).write_part, path), path))
+        space.runner.run_parts(jobs, space.show)
+        report = AlignmentReport()
+        with new_archive(self.result(space.folder).cache) as cache:
+            for name, content in entries_of(jobs):
+                if name == _REPORT:
+                    report.join(content)
+                else:
+                    cache.add(name, content)
+        write_file(space.folder / "report.txt", report.table().encode())
+        if not report.durations:
+            raise TrainingError("No segment could be aligned: each is too short for its words.")
+        worst = ", ".join(name.split("/")[1].removesuffix("-1.0") for name, _ in report.worst()[:3])
+        return Outcome(f"{report.summary()}; worst fit: {worst}", report.warnings())
+
+    def write_part(self, part: Path, show: Show) -> None:
         model = self.model.open()
         assert model.log_prior is not None
         hmm = self.labelling.hmm()
@@ -42,8 +65,8 @@ class AlignmentStage(Stage[Alignment]):
         bands = Archive(self.speech.features.cache)
         inputs = Archive(self.speech.inputs.cache)
         segments = self.speech.segments()
-        report = AlignmentReport(hmm.silence)
-        with new_archive(self.result(space.folder).cache) as cache:
+        report = AlignmentReport()
+        with new_archive(part) as cache:
             for done, (name, words) in enumerate(segments.items(), 1):
                 features = read_features(bands, name)[0]
                 scores = model.log_posteriors(read_features(inputs, name)[0])
@@ -53,12 +76,10 @@ class AlignmentStage(Stage[Alignment]):
                     report.add_failure(name)
                 else:
                     states = hmm.states_at(graph.places_on(path), words)
-                    report.add(name, states, features.mean(axis=1), graph.excess(path, costs))
+                    report.add(
+                        name, states, hmm.silence, features.mean(axis=1), graph.excess(path, costs)
+                    )
                     aligned = np.array([labels[symbols[state]] for state in states])
                     write_alignment(cache, name, aligned, names)
-                space.show(done / len(segments))
-        write_file(space.folder / "report.txt", report.table().encode())
-        if not report.durations:
-            raise TrainingError("No segment could be aligned: each is too short for its words.")
-        worst = ", ".join(name.split("/")[1].removesuffix("-1.0") for name, _ in report.worst()[:3])
-        return Outcome(f"{report.summary()}; worst fit: {worst}", report.warnings())
+                show(done / len(segments))
+            cache.add(_REPORT, report.as_bytes())

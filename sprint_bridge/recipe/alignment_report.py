@@ -1,6 +1,7 @@
 """Says whether an alignment of the training data can be trusted."""
 
 import itertools
+import json
 from collections import Counter
 from collections.abc import Sequence
 
@@ -20,10 +21,9 @@ _WORST = 10
 class AlignmentReport:
     """Counts over an alignment. The frames' energy is evidence that no network has a part in."""
 
-    def __init__(self, silence: PhoneState) -> None:
+    def __init__(self) -> None:
         self.durations: dict[str, Counter[int]] = {}  # how often each phone has how many frames
         self.failed: list[str] = []
-        self._silence = silence
         self._frames: Counter[str] = Counter()
         self._segments = 0
         self._misfits: dict[str, float] = {}
@@ -32,7 +32,14 @@ class AlignmentReport:
         self._segments += 1
         self.failed.append(name)
 
-    def add(self, name: str, states: Sequence[PhoneState], energies: Array, excess: Array) -> None:
+    def add(
+        self,
+        name: str,
+        states: Sequence[PhoneState],
+        silence: PhoneState,
+        energies: Array,
+        excess: Array,
+    ) -> None:
         """Takes each frame's state, its energy [T], and its cost over its best class [T]."""
         self._segments += 1
         starts = [0] + [
@@ -41,9 +48,9 @@ class AlignmentReport:
             if state[:-1] != before[:-1] or state.state < before.state
         ]
         for start, end in itertools.pairwise([*starts, len(states)]):
-            if states[start] != self._silence:
+            if states[start] != silence:
                 self.durations.setdefault(states[start].phone, Counter())[end - start] += 1
-        silent = np.array([state == self._silence for state in states])
+        silent = np.array([state == silence for state in states])
         if "#" not in name:  # Other speeds have the same transcript.
             self._misfits[name] = float(excess.sum()) / max(int((~silent).sum()), 1)
         low, high = np.quantile(energies, [0.05, 0.95])
@@ -53,6 +60,20 @@ class AlignmentReport:
         masks |= {"quiet and silent": quiet & silent, "loud and silent": loud & silent}
         self._frames.update({kind: int(mask.sum()) for kind, mask in masks.items()})
         self._frames["all"] += len(states)
+
+    def as_bytes(self) -> bytes:
+        return json.dumps(vars(self)).encode()
+
+    def join(self, content: bytes) -> None:
+        """Adds the counts that `as_bytes` has given of another part."""
+        other = json.loads(content)
+        for phone, counts in other["durations"].items():
+            own = self.durations.setdefault(phone, Counter())
+            own.update({int(frames): count for frames, count in counts.items()})
+        self.failed += other["failed"]
+        self._frames.update(other["_frames"])
+        self._segments += other["_segments"]
+        self._misfits |= other["_misfits"]
 
     def summary(self) -> str:
         durations = sum(self.durations.values(), Counter[int]())

@@ -1,6 +1,5 @@
 """`build`: checks a user's choices and data, and runs the recipe."""
 
-import functools
 import os
 from pathlib import Path
 
@@ -8,11 +7,13 @@ from sprint_bridge.config.runtime import cpu_threads
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.kernels.library import isa_number
 from sprint_bridge.log import ensure_logging
+from sprint_bridge.recipe.audio_index import AUDIO_INDEX, AudioIndex
 from sprint_bridge.recipe.data_files import DataStage
 from sprint_bridge.recipe.encoder import chosen_encoder
 from sprint_bridge.recipe.guesses import GUESSES
 from sprint_bridge.recipe.plan import Plan, StageReport
 from sprint_bridge.recipe.recipe import Recipe
+from sprint_bridge.recipe.slurm import Slurm, SlurmRunner
 from sprint_bridge.recipe.task import Sources, read_task
 
 
@@ -34,6 +35,7 @@ def build(
     skip_unknown: bool = False,
     jobs: int | None = None,
     seed: int = 0,
+    slurm: str | Slurm | None = None,
 ) -> list[StageReport]:
     """Builds a system for `Recogniser` in the folder `output`, or brings that up to date.
 
@@ -52,6 +54,7 @@ def build(
         model: a Python config whose `network` replaces the BLSTM.
         skip_unknown: whether to leave out training segments with unknown words, and guess none.
         jobs: how many threads compute features and search; by default one for each core.
+        slurm: a partition, or all settings, to send features, alignments and trainings there.
     """
     ensure_logging()
     _check_choices(topology, labels, lexicon is not None)
@@ -68,9 +71,13 @@ def build(
         audio_dir=os.fspath(audio_dir or ""),
         guesses=Path(output, "data", GUESSES),
     )
-    new_plan = functools.partial(Plan, Path(output).absolute(), max(jobs or cpu_threads(), 1))
-    task = read_task(sources, labels == "characters", skip_unknown, new_plan())
-    plan = new_plan()
+    system = Path(output).absolute()
+    threads = max(jobs or cpu_threads(), 1)
+    cluster = Slurm(slurm) if isinstance(slurm, str) else slurm
+    runner = SlurmRunner(cluster, system) if cluster else None
+    index = AudioIndex(system / AUDIO_INDEX)
+    task = read_task(sources, labels == "characters", skip_unknown, Plan(system, threads), index)
+    plan = Plan(system, threads, runner)
     name = os.fspath(encoder) if encoder else None
     pretrained = chosen_encoder(name, bool(model), task.train.hours)
     if fine_tune and not pretrained:
@@ -79,6 +86,8 @@ def build(
     own_network = Path(model) if model else None
     recipe = Recipe(plan, data, pretrained=pretrained, own_network=own_network, seed=seed)
     recipe.add_stages(fine_tune)
+    with plan.claimed():
+        index.write()
     return plan.run()
 
 

@@ -15,7 +15,7 @@ from sprint_bridge.audio.pieces import PieceClock
 from sprint_bridge.corpus.utterances import Utterance
 from sprint_bridge.formats.atomic import write_file
 from sprint_bridge.language.lexicon import Lexicon
-from sprint_bridge.recipe.parts import Part
+from sprint_bridge.recipe.data_sets import DataSet
 from sprint_bridge.recipe.plan import Plan
 from sprint_bridge.recipe.stage import Outcome, Stage, Workspace
 from sprint_bridge.search.bootstrap import FRAME_SECONDS, LEARNT_SECONDS, Recording, bootstrap
@@ -34,26 +34,26 @@ _MARGIN_SECONDS = 0.3
 _LEAST_FOUND = 0.5  # of a recording's words
 
 
-def cut_long(parts: Sequence[Part], lexicon: Lexicon, plan: Plan) -> list[Part]:
+def cut_long(sets: Sequence[DataSet], lexicon: Lexicon, plan: Plan) -> list[DataSet]:
     """Runs at once, since all other stages need the segments. What cannot be cut stays whole."""
-    if not any(_is_long(*pair) for part in parts for pair in part.pairs):
-        return list(parts)
-    spoken = dict.fromkeys(word for part in parts for word in chain(*part.transcripts))
-    contents = [(part.audio_digest, part.transcripts) for part in parts]
-    stage = CuttingStage(parts, contents, {word: lexicon.words.get(word, []) for word in spoken})
+    if not any(_is_long(*pair) for data_set in sets for pair in data_set.pairs):
+        return list(sets)
+    spoken = dict.fromkeys(word for data_set in sets for word in chain(*data_set.transcripts))
+    contents = [(data_set.audio_digest, data_set.transcripts) for data_set in sets]
+    stage = CuttingStage(sets, contents, {word: lexicon.words.get(word, []) for word in spoken})
     result = plan.add("cutting", stage)
     plan.run()
     cuts = json.loads(result.read_bytes())
 
-    def segments(part: Part) -> Iterator[tuple[Utterance, list[str]]]:
-        for whole, words in part.pairs:
-            if whole.name not in cuts[part.name]:
+    def segments(data_set: DataSet) -> Iterator[tuple[Utterance, list[str]]]:
+        for whole, words in data_set.pairs:
+            if whole.name not in cuts[data_set.name]:
                 yield whole, words
-            for start, end, first, last in cuts[part.name].get(whole.name, ()):
+            for start, end, first, last in cuts[data_set.name].get(whole.name, ()):
                 name = f"{whole.name}@{start:.2f}"
                 yield replace(whole, name=name, start=start, end=end), words[first:last]
 
-    return [part.narrowed(list(segments(part))) for part in parts]
+    return [data_set.narrowed(list(segments(data_set))) for data_set in sets]
 
 
 def _is_long(utterance: Utterance, words: Sequence[str]) -> bool:
@@ -64,7 +64,7 @@ def _is_long(utterance: Utterance, words: Sequence[str]) -> bool:
 class CuttingStage(Stage[Path]):
     """Writes cuts.json. It leaves out speech without its words, and words without their speech."""
 
-    parts: Sequence[Part] = field(compare=False)  # so that a corpus can be moved
+    sets: Sequence[DataSet] = field(compare=False)  # so that a corpus can be moved
     contents: Sequence[tuple[str, list[list[str]]]]
     pronunciations: Mapping[str, Sequence[tuple[str, ...]]]
 
@@ -72,7 +72,7 @@ class CuttingStage(Stage[Path]):
         return folder / "cuts.json"
 
     def cost(self) -> float:
-        return 20 + 20 * sum(part.hours for part in self.parts)
+        return 20 + 20 * sum(data_set.hours for data_set in self.sets)
 
     def make(self, space: Workspace) -> Outcome:
         phonemes = sorted({p for spoken in self.pronunciations.values() for p in chain(*spoken)})
@@ -82,26 +82,31 @@ class CuttingStage(Stage[Path]):
             for word, spoken in self.pronunciations.items()
         }
         model = bootstrap(self._to_learn_from(classes), len(phonemes) + 1)
-        cuts: dict[str, dict[str, list[Cut]]] = {part.name: {} for part in self.parts}
-        long = [(part, *pair) for part in self.parts for pair in part.pairs if _is_long(*pair)]
+        cuts: dict[str, dict[str, list[Cut]]] = {data_set.name: {} for data_set in self.sets}
+        long = [
+            (data_set, *pair)
+            for data_set in self.sets
+            for pair in data_set.pairs
+            if _is_long(*pair)
+        ]
         warnings = []
-        for done, (part, utterance, words) in enumerate(long if model else (), 1):
+        for done, (data_set, utterance, words) in enumerate(long if model else (), 1):
             assert model
             recording, clock = _recording(utterance, words, classes)
             found = list(_cuts(list(model.align(recording)), clock, utterance))
             share = sum(last - first for _, _, first, last in found) / len(words)
             if share >= _LEAST_FOUND:
-                cuts[part.name][utterance.name] = found
+                cuts[data_set.name][utterance.name] = found
             if share < 0.95:
                 warnings.append(f"Only {100 * share:.0f} % of {utterance.name}'s words were found.")
             space.show(done / len(long))
         write_file(self.result(space.folder), json.dumps(cuts).encode())
-        count = sum(len(found) for of_part in cuts.values() for found in of_part.values())
+        count = sum(len(found) for of_set in cuts.values() for found in of_set.values())
         return Outcome(f"{count} segments from {len(long)} long recordings", warnings)
 
     def _to_learn_from(self, classes: Mapping[str, list[list[int]]]) -> list[Recording]:
         """Short utterances are joined to one recording, which has the surest ends."""
-        pairs = [pair for part in self.parts for pair in part.pairs if pair[1]]
+        pairs = [pair for data_set in self.sets for pair in data_set.pairs if pair[1]]
         groups = [[pair for pair in pairs if not _is_long(*pair)]]
         groups += [[pair] for pair in pairs if _is_long(*pair)]
         recordings = []

@@ -42,9 +42,9 @@ class DataStage(Stage[DataFiles]):
     def make(self, space: Workspace) -> Outcome:
         task = self.task
         result = self.result(space.folder)
-        for part in (task.train, task.dev):
-            segments = list(map(_segment, part.segment_names, part.utterances))
-            write_corpus(space.folder / f"{part.name}.corpus.xml", segments)
+        for data_set in (task.train, task.dev):
+            segments = list(map(_segment, data_set.segment_names, data_set.utterances))
+            write_corpus(space.folder / f"{data_set.name}.corpus.xml", segments)
         write_arpa(result.lm, task.lm)
         warnings = task.guesses.write(space.folder) if task.guesses else []
 

@@ -1,8 +1,8 @@
 """The stage that computes a corpus's features, or an encoder's outputs."""
 
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from sprint_bridge.arrays import Array
@@ -11,11 +11,10 @@ from sprint_bridge.audio.front_end import FrontEnd
 from sprint_bridge.corpus.utterances import Utterance
 from sprint_bridge.formats.archive import new_archive
 from sprint_bridge.formats.flow_cache import write_features
+from sprint_bridge.recipe.jobs import Job, Show, entries_of, in_parts
 from sprint_bridge.recipe.results import ENCODER_PRECISION, Encoder, Features
 from sprint_bridge.recipe.stage import Outcome, Stage, Workspace
 from sprint_bridge.scoring.model import AcousticModel
-
-_UTTERANCES_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -45,28 +44,33 @@ class FeatureStage(Stage[Features]):
         return 1 + seconds_an_hour * self._hours * len(self.speeds)
 
     def make(self, space: Workspace) -> Outcome:
-        result = self.result(space.folder)
-        names = list(self.utterances)
-        encode = self._open_encoder()
-        with new_archive(result.cache) as cache, ThreadPoolExecutor(space.jobs) as pool:
-            for start in range(0, len(names), _UTTERANCES_AT_ONCE):
-                batch = names[start : start + _UTTERANCES_AT_ONCE]
-                computed = pool.map(self._features, (self.utterances[name] for name in batch))
-                for name, by_speed in zip(batch, computed, strict=True):
-                    for key, features in zip(result.names(name), by_speed, strict=True):
-                        write_features(cache, key, encode(features))
-                space.show((start + len(batch)) / len(names))
+        jobs = []
+        for names, path in in_parts(list(self.utterances), self._hours, space.folder):
+            part = replace(self, utterances={name: self.utterances[name] for name in names})
+            jobs.append(Job(partial(part.write_part, path), path))
+        space.runner.run_parts(jobs, space.show)
+        with new_archive(self.result(space.folder).cache) as cache:
+            for name, content in entries_of(jobs):
+                cache.add(name, content)
         rate = self.front_end.sample_rate
-        return Outcome(f"{len(names)} segments, {self._hours * 60:.0f} min at {rate} Hz")
+        return Outcome(f"{len(self.utterances)} segments, {self._hours * 60:.0f} min at {rate} Hz")
+
+    def write_part(self, path: Path, show: Show) -> None:
+        encode = self._open_encoder()
+        names_of = self.result(path.parent).names
+        rate = self.front_end.sample_rate
+        with new_archive(path) as cache:
+            for done, (name, utterance) in enumerate(self.utterances.items(), 1):
+                samples = utterance.samples()
+                for key, speed in zip(names_of(name), self.speeds, strict=True):
+                    features = self.front_end.features(
+                        resampled(samples, utterance.rate * speed, rate)
+                    )
+                    write_features(cache, key, encode(features))
+                show(done / len(self.utterances))
 
     def _open_encoder(self) -> Callable[[Array], Array]:
         if self.encoder is None:
             return lambda features: features
         options = {"scorer_precision": ENCODER_PRECISION}
         return AcousticModel(self.encoder.checkpoint, options=options).outputs
-
-    def _features(self, utterance: Utterance) -> list[Array]:
-        samples = utterance.samples()
-        rate = self.front_end.sample_rate
-        played = (resampled(samples, utterance.rate * speed, rate) for speed in self.speeds)
-        return list(map(self.front_end.features, played))

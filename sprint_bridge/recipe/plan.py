@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from sprint_bridge.errors import ConfigError, some_of
+from sprint_bridge.recipe.jobs import PARTS, LocalRunner, Runner
 from sprint_bridge.recipe.progress import BuildProgress, build_log, details_in
 from sprint_bridge.recipe.stage import RECORD, SCRATCH, FileState, Record, Result, Stage, Workspace
 from sprint_bridge.search.word_errors import ErrorCounts
@@ -36,7 +37,8 @@ class Plan:
     the old result. Whatever took training or a user's work is moved to `earlier`, never removed.
     """
 
-    def __init__(self, system: Path, jobs: int) -> None:
+    def __init__(self, system: Path, jobs: int, runner: Runner | None = None) -> None:
+        self._runner = runner or LocalRunner(jobs)
         self._system = system
         self._jobs = jobs
         self._stages: dict[str, Stage[Any]] = {}
@@ -48,7 +50,7 @@ class Plan:
     def run(self) -> list[StageReport]:
         progress = BuildProgress(self._stages)
         reports = []
-        with self._claimed():
+        with self.claimed():
             for name in self._stages:
                 record = self._bring_up_to_date(name, progress)
                 assert record.outcome is not None
@@ -59,7 +61,7 @@ class Plan:
         return reports
 
     @contextlib.contextmanager
-    def _claimed(self) -> Iterator[None]:
+    def claimed(self) -> Iterator[None]:
         system = self._system
         is_free = not system.exists() or (system.is_dir() and not any(system.iterdir()))
         if not is_free and not (system / _LOCK).exists():
@@ -90,20 +92,24 @@ class Plan:
             Record(fingerprint).write(new)
             start = time.monotonic()
             with progress.running(name), details_in(new / "stage.log"):
-                outcome = stage.make(Workspace(new, self._jobs, progress.show, old.edited(folder)))
+                edited = old.edited(folder)
+                outcome = stage.make(
+                    Workspace(new, self._jobs, progress.show, edited, self._runner)
+                )
             made = (path for path in new.iterdir() if path.is_file() and path.name != RECORD)
             files = {path.name: FileState.of(path) for path in made}
             record = Record(fingerprint, files, round(time.monotonic() - start, 1), outcome)
             record.write(new)
+        shutil.rmtree(new / PARTS, ignore_errors=True)
         self._swap(name, new)
         return record
 
     def _working_folder(self, name: str, fingerprint: str) -> Path:
-        """It holds what a killed run, or an earlier run with the same inputs, has trained."""
+        """It holds what a killed run, or an earlier run with the same inputs, has finished."""
         new = self._system / f"{name}.unfinished"
         record = Record.read(new)
         is_training = self._stages[name].kind == "training"
-        if record.fingerprint == fingerprint and (is_training or record.is_whole(new)):
+        if record.fingerprint == fingerprint:
             return new
         if is_training and new.exists():
             self._set_aside(name, new, "the unfinished training with other inputs")

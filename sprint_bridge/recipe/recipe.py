@@ -10,12 +10,12 @@ from sprint_bridge.pretrained.model import Pretrained
 from sprint_bridge.recipe.alignment import AlignmentStage
 from sprint_bridge.recipe.assembly import AssemblyStage
 from sprint_bridge.recipe.data_files import DataStage
+from sprint_bridge.recipe.data_sets import DataSet
 from sprint_bridge.recipe.decoding import DevStage
 from sprint_bridge.recipe.encoder import EncoderStage
 from sprint_bridge.recipe.features import FeatureStage
 from sprint_bridge.recipe.model_config import NetworkSource, check_own_network
 from sprint_bridge.recipe.networks import Regimen, Sizes, flat_start_network
-from sprint_bridge.recipe.parts import Part
 from sprint_bridge.recipe.plan import Plan
 from sprint_bridge.recipe.results import (
     Alignment,
@@ -125,9 +125,9 @@ class Recipe:
         labelling = replace(self._labelling, lexicon=self._data.lexicon)
         return DevStage(model, labelling, self._data.lm, self._dev)
 
-    def _add_speech(self, part: Part, bands: LogMel) -> Speech:
-        features = self._add_features(part, "features", bands, None)
-        transcripts = dict(zip(part.segment_names, part.transcripts, strict=True))
+    def _add_speech(self, data_set: DataSet, bands: LogMel) -> Speech:
+        features = self._add_features(data_set, "features", bands, None)
+        transcripts = dict(zip(data_set.segment_names, data_set.transcripts, strict=True))
         return Speech(features, features, transcripts)
 
     def _add_inputs(self, name: str, front_end: FrontEnd, encoder: Encoder | None) -> None:
@@ -138,9 +138,9 @@ class Recipe:
         self._dev = replace(self._dev, inputs=dev)
 
     def _add_features(
-        self, part: Part, name: str, front_end: FrontEnd, encoder: Encoder | None
+        self, data_set: DataSet, name: str, front_end: FrontEnd, encoder: Encoder | None
     ) -> Features:
-        utterances = dict(zip(part.segment_names, part.utterances, strict=True))
-        speeds = self._sizes.speeds if part is self._task.train else (1.0,)
-        stage = FeatureStage(utterances, part.audio_digest, front_end, speeds, encoder)
-        return self._plan.add(f"{part.name}-{name}", stage)
+        utterances = dict(zip(data_set.segment_names, data_set.utterances, strict=True))
+        speeds = self._sizes.speeds if data_set is self._task.train else (1.0,)
+        stage = FeatureStage(utterances, data_set.audio_digest, front_end, speeds, encoder)
+        return self._plan.add(f"{data_set.name}-{name}", stage)

@@ -10,6 +10,7 @@ from typing import ClassVar, Generic, TypeVar
 
 from sprint_bridge.formats.atomic import write_file
 from sprint_bridge.formats.system import COMPILED
+from sprint_bridge.recipe.jobs import LocalRunner, Runner
 from sprint_bridge.search.word_errors import ErrorCounts
 
 Result = TypeVar("Result")
@@ -27,6 +28,7 @@ class Workspace:
     jobs: int
     show: Callable[[float], None]  # takes the share of the stage that is done
     edited: Sequence[Path] = ()  # the files of its last run that the user has changed
+    runner: Runner = field(default_factory=lambda: LocalRunner(1))
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,10 @@ from sprint_bridge.language.lexicon import NO_WORDS, Lexicon, read_lexicon
 from sprint_bridge.language.spelling import Spellings, is_marker, letters, words_without_lexicon
 from sprint_bridge.language.tokens import own_tokens, tokens_in_model
 from sprint_bridge.log import log
+from sprint_bridge.recipe.audio_index import AudioIndex
 from sprint_bridge.recipe.cutting import cut_long
+from sprint_bridge.recipe.data_sets import DataSet, check_lengths, checked_set
 from sprint_bridge.recipe.guesses import Guesses, guess_unknown
-from sprint_bridge.recipe.parts import Part, check_lengths, checked_part
 from sprint_bridge.recipe.plan import Plan
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f]")
@@ -46,8 +47,8 @@ class Sources:
 class Task:
     """All that a system is built from."""
 
-    train: Part
-    dev: Part
+    train: DataSet
+    dev: DataSet
     lexicon: Lexicon
     lm: NgramModel = field(compare=False)
     lm_order: int
@@ -62,7 +63,11 @@ class Task:
 
 
 def read_task(
-    sources: Sources, by_characters: bool, skip_unknown: bool, cutting: Plan | None = None
+    sources: Sources,
+    by_characters: bool,
+    skip_unknown: bool,
+    cutting: Plan | None = None,
+    index: AudioIndex | None = None,
 ) -> Task:
     """`cutting` is an empty plan, in which long recordings are cut."""
     problems = Problems()
@@ -114,26 +119,28 @@ def read_task(
     if lexicon.words and lm and not any(tokens.values()):
         source = sources.lm or sources.lm_text
         problems.add("A language model without any word of the lexicon", str(source))
-    parts = [checked_part("train", train_words, problems), checked_part("dev", dev_words, problems)]
+    index = index or AudioIndex()
+    listed = {"train": train_words, "dev": dev_words}
+    sets = [checked_set(name, words, index, problems) for name, words in listed.items()]
     problems.raise_any()
 
-    train_part, dev_part = cut_long(parts, lexicon, cutting) if cutting else parts
-    train_part = _without_unknown(train_part, lexicon)
-    if not train_part.utterances:
+    train_set, dev_set = cut_long(sets, lexicon, cutting) if cutting else sets
+    train_set = _without_unknown(train_set, lexicon)
+    if not train_set.utterances:
         problems.add("No training segment is left", "each has no word, or an unknown one")
-    check_lengths(train_part, lexicon, problems)
-    check_lengths(dev_part, lexicon, problems)
+    check_lengths(train_set, lexicon, problems)
+    check_lengths(dev_set, lexicon, problems)
     problems.raise_any()
-    dev_counts = Counter(itertools.chain(*dev_part.transcripts)).most_common()
+    dev_counts = Counter(itertools.chain(*dev_set.transcripts)).most_common()
     if lost := [f"{w} ({n})" for w, n in dev_counts if w not in tokens and not is_marker(w)]:
         message = "Dev words that the lexicon or the language model lacks count as errors: %s."
         log.warning(message, some_of(lost, 20))
     lm = lm or model_of_transcripts(
-        train_part.transcripts, tokens, sources.lm_order, dev_part.transcripts
+        train_set.transcripts, tokens, sources.lm_order, dev_set.transcripts
     )
     return Task(
-        train=train_part,
-        dev=dev_part,
+        train=train_set,
+        dev=dev_set,
         lexicon=lexicon,
         lm=lm,
         lm_order=lm.order,
@@ -184,7 +191,7 @@ def _with_words(transcripts: dict[Utterance, list[str]]) -> dict[Utterance, list
     return {utterance: words for utterance, words in transcripts.items() if words}
 
 
-def _without_unknown(train: Part, lexicon: Lexicon) -> Part:
+def _without_unknown(train: DataSet, lexicon: Lexicon) -> DataSet:
     kept = [pair for pair in train.pairs if all(word in lexicon.words for word in pair[1])]
     if count := len(train.utterances) - len(kept):
         log.warning("Leaving out %d segments with unknown words.", count)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from sprint_bridge.formats.model_files import ModelFiles
 from sprint_bridge.formats.prior import write_log_prior
 from sprint_bridge.formats.system import MODEL, MODEL_CONFIG, PRIOR
 from sprint_bridge.pretrained.model import read_encoder
+from sprint_bridge.recipe.jobs import Job, Show
 from sprint_bridge.recipe.model_config import NetworkSource, training_config, write_code
 from sprint_bridge.recipe.networks import Regimen
 from sprint_bridge.recipe.results import (
@@ -34,6 +36,9 @@ from sprint_bridge.recipe.stage import Outcome, Stage, Workspace
 from sprint_bridge.scoring.model import AcousticModel
 from sprint_bridge.search.topology import CtcTopology, HmmTopology
 from sprint_bridge.tasks.training import train_on
+
+_MODELS = "models/am"
+_START = "start.h5"
 
 
 class _TrainingSet(Dataset):
@@ -121,20 +126,13 @@ class TrainingStage(Stage[TrainedModel]):
 
     def make(self, space: Workspace) -> Outcome:
         result = self.result(space.folder)
-        topology = self.labelling.topology()
-        models = space.folder / "models/am"
-        config = self._config(topology, models) | {
-            "learning_rate_file": str(space.folder / "learning_rates")
-        }
-        trained = max(ModelFiles(models).epochs(), default=0)
-        dataset = _TrainingSet(
-            self.speech,
-            topology,
-            self.alignment,
-            lambda done: space.show((trained + done) / self.regimen.epochs),
-        )
-        settings = Settings(config)
-        train_on(dataset, settings, DataSource(is_rasr=False), settings.order)
+        models = space.folder / _MODELS
+        if self.network is None and self.start:
+            self.start.save_whole(models.with_name(_START))
+        config = self._config(self.labelling.topology(), models)
+        last = ModelFiles(models).epoch_path(self.regimen.epochs)
+        work = partial(self.train, space.folder, space.runner.workers > 1)
+        space.runner.run_training(Job(work, last), space.show)
         model = AcousticModel(config)
         model.save(result.checkpoint)
         assert model.log_prior is not None
@@ -144,6 +142,23 @@ class TrainingStage(Stage[TrainedModel]):
         size = sum(map(math.prod, model.computation.weight_shapes.values()))
         return Outcome(f"{size:,} parameters, {model.classes} classes, {model.epoch} epochs")
 
+    def train(self, folder: Path, is_distributed: bool, show: Show) -> None:
+        topology = self.labelling.topology()
+        config = self._config(topology, folder / _MODELS)
+        config |= {
+            "learning_rate_file": str(folder / "learning_rates"),
+            "distributed": is_distributed,
+        }
+        trained = max(ModelFiles(folder / _MODELS).epochs(), default=0)
+        dataset = _TrainingSet(
+            self.speech,
+            topology,
+            self.alignment,
+            lambda done: show((trained + done) / self.regimen.epochs),
+        )
+        settings = Settings(config)
+        train_on(dataset, settings, DataSource(is_rasr=False), settings.order)
+
     def _config(self, topology: HmmTopology | CtcTopology, models: Path) -> dict[str, Any]:
         inputs = self.speech.inputs
         network = self.network
@@ -151,8 +166,7 @@ class TrainingStage(Stage[TrainedModel]):
         if network is None:
             assert self.start
             assert self.start.encoder
-            start = models.with_name("start.h5")
-            self.start.save_whole(start)
+            start = models.with_name(_START)
             encoder = read_encoder(self.start.encoder.checkpoint)
             network = AcousticModel(start).graph.layers | encoder.network(trainable=True)
         loss = "ce" if self.alignment else "fast_bw"

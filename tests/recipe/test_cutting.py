@@ -9,7 +9,7 @@ import soundfile
 
 from sprint_bridge import api
 from sprint_bridge.demo.speech import write_speech
-from sprint_bridge.recipe import parts
+from sprint_bridge.recipe import data_sets
 from sprint_bridge.recipe.plan import Plan
 from sprint_bridge.recipe.task import Sources, read_task
 from sprint_bridge.search import bootstrap
@@ -49,6 +49,6 @@ def test_each_segment_gets_its_own_words_and_an_unknown_one_costs_no_others(talk
 
 def test_a_transcript_of_something_else_is_named(talk, monkeypatch):
     monkeypatch.setattr(bootstrap, "_SEED_FRAMES", (700,))
-    monkeypatch.setattr(parts, "MAX_FULL_SUM_PAIRS", 10**6)
+    monkeypatch.setattr(data_sets, "MAX_FULL_SUM_PAIRS", 10**6)
     with pytest.raises(api.BridgeError, match=r"words were not found \(1\): data/train/talk.wav"):
         task_with(np.random.default_rng(0).permutation(talk[0]))

@@ -14,9 +14,11 @@ from sprint_bridge import api
 from sprint_bridge.cli.main import main
 from sprint_bridge.corpus.bliss import read_corpus
 from sprint_bridge.corpus.problems import InputError
+from sprint_bridge.corpus.utterances import Utterance
 from sprint_bridge.demo.speech import write_speech
 from sprint_bridge.demo.task import LEXICON
 from sprint_bridge.language.lexicon import read_lexicon
+from sprint_bridge.recipe.audio_index import AudioIndex
 from sprint_bridge.recipe.data_files import DataStage
 from sprint_bridge.recipe.stage import Workspace
 from sprint_bridge.recipe.task import Sources, read_task
@@ -247,3 +249,17 @@ def test_a_language_model_from_text_has_its_words_and_the_order_that_suits_dev()
     assert found.lm.order > 1
     assert read_task(replace(sources, lm_text=Path("text"), lm_order=1), False, False).lm.order == 1
     assert read_task(replace(sources, lm_order=3), False, False).tokens.keys() == LEXICON.keys()
+
+
+def test_a_rerun_decodes_only_the_audio_that_has_changed(monkeypatch):
+    sources = Sources(Path("d/train"), Path("d/dev"), Path("d/words.dic"), None, "")
+    first = read_task(sources, False, False, index=(index := AudioIndex(Path("index"))))
+    index.write()
+    decoded = []
+    blocks = Utterance.blocks
+    monkeypatch.setattr(Utterance, "blocks", lambda one: decoded.append(one.name) or blocks(one))
+    assert read_task(sources, False, False, index=AudioIndex(Path("index"))) == first
+    shutil.copy("d/wav/train-01.wav", "d/wav/train-02.wav")
+    changed = read_task(sources, False, False, index=AudioIndex(Path("index")))
+    assert decoded == ["train-02"]
+    assert changed.train.audio_digest != first.train.audio_digest

@@ -84,12 +84,12 @@ def test_exactly_the_stages_whose_inputs_changed_are_redone(monkeypatch):
 @pytest.mark.parametrize(
     ("killed", "divisor", "expected"),
     [
-        ("first", 1, {"first": False, "second": False}),
+        ("first", 1, {"first": True, "second": False}),
         ("second", 1, {"second": True}),
         ("second", 2, {"second": False}),
     ],
 )
-def test_only_a_training_with_the_same_inputs_gets_what_a_kill_left(killed, divisor, expected):
+def test_only_a_stage_with_the_same_inputs_gets_what_a_kill_left(killed, divisor, expected):
     with pytest.raises(KeyboardInterrupt):
         run_stages(**{killed: kill})
     assert run_stages(divisor=divisor) == expected
@@ -167,12 +167,14 @@ def report_of(lengths):
     """Ten quiet frames, thirty loud ones and ten quiet ones, as silence, `a`, `a`, silence."""
     states = [PhoneState("#", "si", "#", 0), *(PhoneState("#", "a", "#", s) for s in range(3))]
     energies = np.repeat([0.0, 1.0, 0.0], [10, 30, 10])
-    report = AlignmentReport(states[0])
+    report = AlignmentReport()
     labels = np.repeat([0, 1, 2, 3, 1, 2, 3, 0], lengths)
-    report.add("aligned", [states[label] for label in labels], energies, 0 * energies)
+    report.add("aligned", [states[label] for label in labels], states[0], energies, 0 * energies)
     if lengths[0] == 0:
         report.add_failure("failed")
-    return report
+    joined = AlignmentReport()
+    joined.join(report.as_bytes())
+    return joined
 
 
 def test_the_report_of_an_alignment_and_its_warnings():

@@ -12,12 +12,13 @@ from sprint_bridge.corpus.utterances import Utterance
 from sprint_bridge.formats.cart import STATES_PER_PHONE
 from sprint_bridge.language.lexicon import Lexicon
 from sprint_bridge.limits import MAX_FULL_SUM_PAIRS
+from sprint_bridge.recipe.audio_index import AudioIndex
 
 _SHORTEST_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
-class Part:
+class DataSet:
     """Utterances, each with its words in the lexicon's spelling, and a digest of their audio."""
 
     name: str
@@ -39,10 +40,10 @@ class Part:
     def pairs(self) -> list[tuple[Utterance, list[str]]]:
         return list(zip(self.utterances, self.transcripts, strict=True))
 
-    def narrowed(self, pairs: Sequence[tuple[Utterance, list[str]]]) -> "Part":
+    def narrowed(self, pairs: Sequence[tuple[Utterance, list[str]]]) -> "DataSet":
         """Takes some of its utterances, or stretches of them."""
         places = [(utterance.name, utterance.start, utterance.end) for utterance, _ in pairs]
-        return Part(
+        return DataSet(
             name=self.name,
             utterances=[replace(utterance, text=" ".join(words)) for utterance, words in pairs],
             transcripts=[words for _, words in pairs],
@@ -50,28 +51,30 @@ class Part:
         )
 
 
-def checked_part(name: str, transcripts: Mapping[Utterance, list[str]], problems: Problems) -> Part:
-    """Reads all audio once, as a header does not show that a file is damaged."""
-    by_name = {utterance.name: words for utterance, words in transcripts.items()}
-    digest = hashlib.sha256()
-    utterances = []
-    for utterance in measured(transcripts, problems):
-        words = by_name[utterance.name]
+def checked_set(
+    name: str, transcripts: Mapping[Utterance, list[str]], index: AudioIndex, problems: Problems
+) -> DataSet:
+    listed = {utterance.name: utterance for utterance in transcripts}
+    facts = {utterance: index.known(utterance) for utterance in transcripts}
+    for new in measured([utterance for utterance in facts if not facts[utterance]], problems):
         with problems.caught(UNREADABLE):
-            digest.update(repr((utterance.name, utterance.rate)).encode())
-            has_sound = False
-            for samples in utterance.blocks():
-                digest.update(samples.tobytes())
-                has_sound |= bool(samples.any())
-            if utterance.seconds < _SHORTEST_SECONDS or (words and not has_sound):
+            facts[listed[new.name]] = index.learn(listed[new.name], new)
+    digest = hashlib.sha256()
+    pairs = []
+    for given, found in facts.items():
+        if found:
+            words = transcripts[given]
+            utterance = replace(given, end=found.end, rate=found.rate, text=" ".join(words))
+            if utterance.seconds < _SHORTEST_SECONDS or (words and not found.has_sound):
                 problems.add("Empty audio", f"{utterance.name} ({utterance.audio})")
-            utterances.append(replace(utterance, text=" ".join(words)))
-    return Part(name, utterances, [by_name[u.name] for u in utterances], digest.hexdigest())
+            digest.update(repr((utterance.name, found.rate, found.digest)).encode())
+            pairs.append((utterance, words))
+    return DataSet(name, [u for u, _ in pairs], [words for _, words in pairs], digest.hexdigest())
 
 
-def check_lengths(part: Part, lexicon: Lexicon, problems: Problems) -> None:
+def check_lengths(data_set: DataSet, lexicon: Lexicon, problems: Problems) -> None:
     """The full sum keeps a number for each frame and each state of the transcript."""
-    for utterance, words in part.pairs:
+    for utterance, words in data_set.pairs:
         phonemes = sum(len(spoken) for word in words for spoken in lexicon.words.get(word, ()))
         states = STATES_PER_PHONE * phonemes + len(words) + 1
         if utterance.seconds * FRAMES_PER_SECOND * states > MAX_FULL_SUM_PAIRS:
