@@ -13,6 +13,7 @@ from sprint_bridge.formats.atomic import write_file
 from sprint_bridge.formats.flow_cache import read_features, write_alignment
 from sprint_bridge.formats.state_tying import allophone_state_labels
 from sprint_bridge.recipe.alignment_report import AlignmentReport
+from sprint_bridge.recipe.data_sets import utterance_name
 from sprint_bridge.recipe.jobs import Job, Show, entries_of, in_parts
 from sprint_bridge.recipe.results import Alignment, Labelling, Speech, TrainedModel
 from sprint_bridge.recipe.stage import Outcome, Stage, Workspace
@@ -52,7 +53,7 @@ class AlignmentStage(Stage[Alignment]):
         write_file(space.folder / "report.txt", report.table().encode())
         if not report.durations:
             raise TrainingError("No segment could be aligned: each is too short for its words.")
-        worst = ", ".join(name.split("/")[1].removesuffix("-1.0") for name, _ in report.worst()[:3])
+        worst = ", ".join(utterance_name(name) for name, _ in report.worst()[:3])
         return Outcome(f"{report.summary()}; worst fit: {worst}", report.warnings())
 
     def write_part(self, part: Path, show: Show) -> None:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from urllib.parse import unquote
 
 from sprint_bridge.audio.front_end import FRAMES_PER_SECOND
 from sprint_bridge.corpus.bliss import escaped
@@ -49,6 +50,11 @@ class DataSet:
             transcripts=[words for _, words in pairs],
             audio_digest=hashlib.sha256(repr((self.audio_digest, places)).encode()).hexdigest(),
         )
+
+
+def utterance_name(segment_name: str) -> str:
+    """Undoes `DataSet.segment_names`."""
+    return unquote(segment_name.split("/")[1].removesuffix("-1.0"))
 
 
 def checked_set(

@@ -126,7 +126,8 @@ class Sizes:
     def _whole_segments(self, share: float) -> Regimen:
         """A pass has all speeds. An encoder's frames last twice as long, and it learns sooner."""
         passes = share * self._scaled(21, -0.1, 10, 24) * (0.4 if self.has_encoder else 1)
-        parts = math.ceil(self.hours * len(self.speeds) / 5)
+        # The rate falls by epochs, so a head's few passes need short ones.
+        parts = max(math.ceil(self.hours * len(self.speeds) / 5), 4 if self.has_encoder else 1)
         return Regimen(
             epochs=max(round(passes * parts), 1),
             parts=parts,
