@@ -99,10 +99,12 @@ def test_every_spec_is_covered():
         "fast_bw",
         "forward",
         "onnx",
+        "position_embedding",
     }
     # RETURNN has no twin of these, or needs RASR for it; other tests run them.
     others = {spec.__name__ for spec in ARITHMETIC.keys() - specs_in(cases.NETWORKS)}
-    assert others == {"SpecAugment", "ConfigAugment", "KerasLayer", "FreeEval", "FastBw"}
+    ours = {"SpecAugment", "ConfigAugment", "KerasLayer", "PositionEmbedding"}
+    assert others == ours | {"FreeEval", "FastBw"}
     # The native back end runs an LSTM as part of its level.
     lacking = {spec.__name__ for spec in ARITHMETIC.keys() - native.ARITHMETIC.keys()}
     assert lacking == {"KerasLayer", "FreeEval", "FastBw", "Lstm"}
