@@ -13,7 +13,7 @@ from sprint_bridge.rasr.templates import MODES
 from sprint_bridge.rasr.tools import find_tool
 from tests.support import ROOT, blocks, needs_rasr, page, python, run, shell, write_config
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def imported_parts(source, package):

@@ -32,6 +32,7 @@ from sprint_bridge.search.topology import CtcTopology
 from sprint_bridge.tasks.onnx_import import OnnxImport
 
 _PRECISION = "int8"
+_CONFIDENCE = (-3.2, 5.5, 3.0, -0.6)  # fitted for wav2vec2-base-960h with a trigram
 _FREE_BEAM = Beam(threshold=10, size=100)
 
 
@@ -89,7 +90,7 @@ def import_model(
         _write_free_search(folder, vocabulary, inventory)
         precision = "float32" if is_onnx(name) else _PRECISION
         description = system.Description(
-            "ctc", precision, separator=vocabulary.word_separator, spells_freely=True
+            "ctc", precision, vocabulary.word_separator, spells_freely=True, confidence=_CONFIDENCE
         )
         description.write(folder)
         if lm or lexicon:
