@@ -21,6 +21,9 @@ _SHORTEST_PAUSE = 3  # besides the margins of the speech around it
 # No speech keeps its level within so many decibels for so long.
 _STILL_TICKS = 20
 _STILL_DECIBELS = 4
+# Far below the recording's loud parts, a background may waver more.
+_FAR_DECIBELS = 24
+_FAR_STILL_DECIBELS = 12
 _KEPT_OF_STILLNESS = 4  # at either end
 _MUTE_DECIBELS = -90.0  # one step of 16 bits
 
@@ -112,14 +115,21 @@ def _is_still(levels: Array) -> Array:
     still = np.zeros(len(levels), bool)
     if len(levels) >= _STILL_TICKS:
         windows = np.lib.stride_tricks.sliding_window_view(levels, _STILL_TICKS, axis=0)
-        starts = (np.ptp(windows, axis=2) < _STILL_DECIBELS).all(axis=1)
+        is_far = windows.max(axis=2) < np.quantile(levels, 0.99, axis=0) - _FAR_DECIBELS
+        ranges = np.ptp(windows, axis=2)
+        is_faint = is_far.all(axis=1) & (ranges.min(axis=1) < _FAR_STILL_DECIBELS)
+        starts = is_faint | (ranges.max(axis=1) < _STILL_DECIBELS)
         still = np.convolve(starts, np.ones(_STILL_TICKS)) > 0
     for start, end in runs_of(still):
         if start > 0:
             still[start : start + _KEPT_OF_STILLNESS] = False
         if end < len(still):
             still[end - _KEPT_OF_STILLNESS : end] = False
-    return still | (levels <= _MUTE_DECIBELS + 0.01).all()
+    # Padding with zeros then changes nothing.
+    is_mute = (levels <= _MUTE_DECIBELS + 0.01).all(axis=1)
+    return (
+        still | np.logical_and.accumulate(is_mute) | np.logical_and.accumulate(is_mute[::-1])[::-1]
+    )
 
 
 def _first_cut(levels: Array, least: int) -> int:

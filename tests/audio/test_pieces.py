@@ -52,14 +52,20 @@ def test_speech_without_pauses_is_cut_all_the_same():
 @pytest.mark.parametrize("level", [0, 0.002])
 def test_the_middle_of_a_still_pause_is_left_out_and_times_stay_true(level):
     _, [piece] = cut(noise(70, level), speech(2), noise(100, level), speech(3), noise(5, level))
-    assert len(piece.samples) / RATE == pytest.approx(5 + 4 * 0.4, abs=0.25)
+    assert len(piece.samples) / RATE == pytest.approx(5 + (4 if level else 2) * 0.4, abs=0.25)
     loud = np.flatnonzero(abs(piece.samples) > 0.1) / RATE
     assert piece.span(loud[0], loud[-1]) == pytest.approx((70, 175), abs=0.1)
     clock = PieceClock(1000, 1180, frame_seconds=0.01)
-    clock.add(piece, 660)
+    clock.add(piece, 100 * len(piece.samples) // RATE)
     assert clock.span(round(100 * loud[0]), round(100 * loud[-1])) == pytest.approx(
         (1070, 1175), abs=0.1
     )
+
+
+def test_a_faint_background_may_waver():
+    wavering = np.concatenate([noise(0.3, level) for level in (0.0005, 0.0013) * 15])
+    _, [piece] = cut(speech(2), wavering)
+    assert len(piece.samples) / RATE == pytest.approx(2.4, abs=0.11)
 
 
 def test_quiet_speech_is_kept_beside_loud_speech_and_under_a_hum():
