@@ -13,12 +13,11 @@ import numpy as np
 import soundfile
 import soxr
 
-from sprint_bridge.arrays import Array
+from sprint_bridge.arrays import FULL_SCALE, Array
 from sprint_bridge.audio.decoding import decoded_blocks
 from sprint_bridge.audio.headers import CUT_OFF, can_read_in_place
 from sprint_bridge.errors import DataError
 
-_FULL_SCALE = 32768
 _KEPT_FILES = 4
 _ROWS_A_READ = 2**18  # One call gives at most 2 GB.
 # A mix may overshoot by this factor. Floats beyond it are on the scale of some integer type.
@@ -90,7 +89,7 @@ def resampled(samples: Array, rate: float, new_rate: int) -> Array:
 
 def write_wav(path: Path, samples: Array, rate: int) -> None:
     """Writes samples [N] between -1 and 1 with 16 bits."""
-    integers = np.clip(np.rint(samples * _FULL_SCALE), -_FULL_SCALE, _FULL_SCALE - 1)
+    integers = np.clip(np.rint(samples * FULL_SCALE), -FULL_SCALE, FULL_SCALE - 1)
     with path.open("wb") as file:
         soundfile.write(file, integers.astype(np.int16), rate, "PCM_16", format="WAV")
 

@@ -7,11 +7,10 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sprint_bridge.arrays import Array
+from sprint_bridge.arrays import FULL_SCALE, Array
 from sprint_bridge.audio.front_end import FrontEnd
 from sprint_bridge.audio.pauses import is_speech
 
-_FULL_SCALE = 32768
 _FRAMES_AT_ONCE = 4096
 _DITHER = 2  # the span of digital silence, in steps of 16 bits
 _QUIET_SHARE = 0.1
@@ -34,7 +33,7 @@ class LogMel(FrontEnd):
 
     def features(self, samples: Array) -> Array:
         """Audio without any sound gives zeros."""
-        signal = samples.astype(np.float32) * _FULL_SCALE
+        signal = samples.astype(np.float32) * FULL_SCALE
         is_mute = np.ptp(self._frames(signal), axis=1) <= _DITHER
         if is_mute.all():
             return np.zeros((len(is_mute), self.bands), np.float32)

@@ -1,1 +1,1 @@
-"""From audio to a recogniser, by RASR's tools and our tasks."""
+"""From audio to a recogniser, in stages that a rerun can skip."""

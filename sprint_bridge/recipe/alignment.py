@@ -17,8 +17,8 @@ from sprint_bridge.recipe.data_sets import utterance_name
 from sprint_bridge.recipe.jobs import Job, Show, entries_of, in_parts
 from sprint_bridge.recipe.results import Alignment, Labelling, Speech, TrainedModel
 from sprint_bridge.recipe.stage import Outcome, Stage, Workspace
+from sprint_bridge.search.scales import ALIGNING_PRIOR_SCALE
 
-_PRIOR_SCALE = 0.7
 _REPORT = "report"  # an entry of each part
 
 
@@ -71,7 +71,7 @@ class AlignmentStage(Stage[Alignment]):
             for done, (name, words) in enumerate(segments.items(), 1):
                 features = read_features(bands, name)[0]
                 scores = model.log_posteriors(read_features(inputs, name)[0])
-                costs = at_rate(_PRIOR_SCALE * model.log_prior - scores, len(features))
+                costs = at_rate(ALIGNING_PRIOR_SCALE * model.log_prior - scores, len(features))
                 graph = hmm.graph(words)
                 if (path := graph.path(costs)) is None:
                     report.add_failure(name)

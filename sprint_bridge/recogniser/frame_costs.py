@@ -13,8 +13,8 @@ from sprint_bridge.data.frame_rate import at_rate
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.scoring.model import AcousticModel
 from sprint_bridge.search.boundaries import spectral_change
+from sprint_bridge.search.scales import ALIGNING_PRIOR_SCALE
 
-_PRIOR_SCALE = 0.7
 _MAIN_SHARE = 0.5  # in telling what is said
 
 
@@ -76,7 +76,7 @@ def _features(model: AcousticModel, piece: Piece) -> Array:
 
 def _costs(model: AcousticModel, features: Array) -> Array:
     assert model.log_prior is not None
-    scale = _PRIOR_SCALE if model.blank is None else 0
+    scale = ALIGNING_PRIOR_SCALE if model.blank is None else 0
     return np.asarray(
         scale * model.log_prior - model.scorer.log_posteriors(Segment(None, features))
     )

@@ -142,9 +142,8 @@ class _Change:
         count = len(searched.words)
         if not any(map(tokens.get, searched.words)):
             raise DataError("The language model has no word that this system can pronounce.")
-        if (
-            SEPARATOR_SYMBOL in searched.inventory
-        ):  # A model may give it twice, or before all words.
+        if SEPARATOR_SYMBOL in searched.inventory:
+            # A model may give it twice, or before all words.
             searched.add(SEPARATOR_SYMBOL, (SEPARATOR_SYMBOL,))
             searched.tokens[SEPARATOR_SYMBOL] = ()
         description = self._system.description

@@ -2,12 +2,10 @@
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
+from sprint_bridge.arrays import FULL_SCALE, Array
 from sprint_bridge.data.frame_rate import at_input_rate
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.scoring.loading import ModelSource
-
-_FULL_SCALE = 32768  # RASR's samples are on the scale of 16 bits.
 
 
 class FedFrames:
@@ -30,7 +28,7 @@ class FedFrames:
         """Maps [T, size] to what the network takes."""
         if self._front_end is None:
             return frames
-        return self._front_end.features(frames.ravel() / _FULL_SCALE)
+        return self._front_end.features(frames.ravel() / FULL_SCALE)
 
     def one_row_each(self, outputs: Array, frames: int, feature_frames: int) -> Array:
         """Maps the network's [T', C] to [frames, C]."""

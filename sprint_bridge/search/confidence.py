@@ -10,7 +10,7 @@ from sprint_bridge.arrays import Array
 
 Evidence: TypeAlias = tuple[float, ...]
 
-# For a system without a dev set. They are rounded from those of systems built from read English.
+# For a system without a dev set: a rough choice, by which all three signs count.
 USUAL_WEIGHTS = (0.5, 5.0, 1.0, 0.5)
 _PULL = 0.3  # towards those, so that a dev set with few errors gives finite weights
 _STEPS = 500

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from sprint_bridge.errors import ConfigError
 
+ALIGNING_PRIOR_SCALE = 0.7
+
 
 @dataclass(frozen=True)
 class Scales:
