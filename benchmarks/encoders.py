@@ -1,5 +1,6 @@
 """Pretrained encoders in int8, against ONNX Runtime and CTranslate2. All get the same features."""
 
+import os
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from sprint_bridge.arrays import Array
 WHISPER = "openai/whisper-base"
 WAV2VEC2 = "facebook/wav2vec2-base-960h"
 FRAMES = 1000
+
+os.environ["USE_HUB_KERNELS"] = "0"  # transformers would fetch code from the hub.
 
 
 def features_of(dimension: int) -> Array:

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
+from benchmarks.jobs import measure
 from sprint_bridge.arrays import Array
 from sprint_bridge.corpus.checks import measured
 from sprint_bridge.corpus.problems import Problems
@@ -37,20 +38,17 @@ def joined(utterances: Sequence[Utterance]) -> tuple[Array, list[float]]:
     return np.concatenate(parts), (np.cumsum(list(map(len, parts)))[::2] / rate).tolist()
 
 
-def measure(command: str, system: Path, audio: Path) -> tuple[str, list[dict[str, str]]]:
+def run(command: str, system: Path, audio: Path) -> tuple[str, list[dict[str, str]]]:
     """Returns what the process cost, and its words."""
     output = audio.with_suffix(".json")
     arguments = [command, str(system), str(audio), "--output", str(output), "--force"]
-    # Unlike a forked child, a spawned one is not charged for its parent's memory.
-    child = os.posix_spawn(
-        sys.executable, [sys.executable, "-m", "sprint_bridge", *arguments], os.environ
+    before = os.times()
+    _, megabytes = measure([sys.executable, "-m", "sprint_bridge", *arguments], f"{audio}.log")
+    after = os.times()
+    seconds = (
+        after.children_user + after.children_system - before.children_user - before.children_system
     )
-    _, status, usage = os.wait4(child, 0)
-    if status:
-        sys.exit(f"{command} failed.")
-    cost = (
-        f"{usage.ru_utime + usage.ru_stime:.1f} processor seconds, {usage.ru_maxrss / 977:.0f} MB"
-    )
+    cost = f"{seconds:.1f} processor seconds, {megabytes:.0f} MB"
     return cost, json.loads(output.read_bytes())["words"]
 
 
@@ -75,7 +73,7 @@ def main() -> None:
             spoken = " ".join(utterance.text for utterance in said).upper().split() * times
             audio.with_suffix(".txt").write_text(" ".join(spoken))
             for command in given.commands:
-                cost, words = measure(command, given.system, audio)
+                cost, words = run(command, given.system, audio)
                 errors = WordErrors()
                 heard = (word["text"].upper() for word in words if word.get("status") != "not said")
                 errors.add(spoken, list(heard), None)

@@ -16,13 +16,11 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.long_audio import utterances_of
 from sprint_bridge import api
 from sprint_bridge.arrays import Array
 from sprint_bridge.audio.files import resampled
 from sprint_bridge.corpus.bliss import CorpusSegment, write_corpus
-from sprint_bridge.corpus.checks import measured
-from sprint_bridge.corpus.problems import Problems
-from sprint_bridge.corpus.sources import read_all_utterances
 from sprint_bridge.data.frame_rate import at_input_rate
 from sprint_bridge.formats.archive import new_archive
 from sprint_bridge.formats.flow_cache import write_features
@@ -56,9 +54,7 @@ class Scores:
         model = api.AcousticModel(system)
         assert model.front_end
         assert model.log_prior is not None
-        problems = Problems()
-        utterances = list(measured(read_all_utterances(data, "", problems, True), problems))
-        problems.raise_any()
+        utterances = utterances_of(data)
         costs = []
         for one in utterances:
             samples = resampled(one.samples(), one.rate, model.front_end.sample_rate)
