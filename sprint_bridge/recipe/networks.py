@@ -100,7 +100,7 @@ class Sizes:
     def flat_start(self) -> Regimen:
         """Six epochs of at most two hours each."""
         batch_frames = self._scaled(1500, 0.5, 300, 2500)
-        return Regimen(6, math.ceil(self.hours / 2), batch_frames, learning_rate=0.003, cost=10)
+        return Regimen(6, math.ceil(self.hours / 2), batch_frames, learning_rate=0.003, cost=25)
 
     def cross_entropy(self, share: float) -> Regimen:
         """`share` is the stage's part of the passes. As chunks overlap, a pass counts twice.

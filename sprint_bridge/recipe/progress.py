@@ -17,12 +17,16 @@ _SECONDS_TO_JUDGE = 10  # Before that, a stage's start-up hides its speed.
 
 
 class BuildProgress:
-    """Turns the stages' costs into seconds by the speed of the latest stage of each kind."""
+    """Turns the stages' costs into seconds by the speed of the latest stage of each kind.
+
+    A kind that has not run yet gets the mean speed of all so far.
+    """
 
     def __init__(self, stages: Mapping[str, Stage[Any]]) -> None:
         self._names = list(stages)
         self._left = dict(stages)
         self._seconds_per_cost: dict[str, float] = {}
+        self._seconds_so_far = self._cost_so_far = 0.0
         self._start = self._last_line = time.monotonic()
 
     def skip(self, name: str, reason: str) -> None:
@@ -38,6 +42,8 @@ class BuildProgress:
         stage = self._left.pop(name)
         if (seconds := time.monotonic() - self._start) >= _SECONDS_TO_JUDGE:
             self._seconds_per_cost[stage.kind] = seconds / stage.cost()
+            self._seconds_so_far += seconds
+            self._cost_so_far += stage.cost()
 
     def show(self, done: float) -> None:
         """Takes the share of the running stage that is done. A resumed one starts above zero."""
@@ -49,7 +55,8 @@ class BuildProgress:
         (name, stage), *later = self._left.items()
         whole = (now - first_time) / (done - first_done)
         speeds = self._seconds_per_cost | {stage.kind: whole / stage.cost()}
-        rest = sum(other.cost() * speeds.get(other.kind, speeds[stage.kind]) for _, other in later)
+        mean = (self._seconds_so_far + whole) / (self._cost_so_far + stage.cost())
+        rest = sum(other.cost() * speeds.get(other.kind, mean) for _, other in later)
         minutes = max((whole * (1 - done) + rest) / 60, 1)
         title = self._title(name)
         build_log.info("%s: %.0f %%, about %.0f min left in all.", title, 100 * done, minutes)

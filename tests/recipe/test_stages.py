@@ -163,6 +163,26 @@ def test_the_time_left_follows_the_speed_that_each_kind_of_stage_shows(monkeypat
     assert re.findall(r"about (\d+) min", capsys.readouterr().err) == [str(4 + 10)]
 
 
+def test_one_short_slow_stage_does_not_set_the_speed_of_a_kind_that_has_not_run(
+    monkeypatch, capsys
+):
+    class Search(Divide):
+        kind = "search"
+
+    now = 0
+    monkeypatch.setattr("time.monotonic", lambda: now)
+    progress = BuildProgress(
+        {"a": Divide(Path(), 99, {}), "b": Search(Path(), 1, {}), "c": Train(Path(), 100, {})}
+    )
+    with progress.running("a"):
+        now += 480
+    with progress.running("b"):
+        progress.show(0)
+        now += 60
+        progress.show(0.5)
+    assert re.findall(r"about (\d+) min", capsys.readouterr().err) == [str(1 + 10)]
+
+
 def report_of(lengths):
     """Ten quiet frames, thirty loud ones and ten quiet ones, as silence, `a`, `a`, silence."""
     states = [PhoneState("#", "si", "#", 0), *(PhoneState("#", "a", "#", s) for s in range(3))]
