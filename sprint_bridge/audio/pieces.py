@@ -126,7 +126,7 @@ def _is_still(levels: Array) -> Array:
         if end < len(still):
             still[end - _KEPT_OF_STILLNESS : end] = False
     # Padding with zeros then changes nothing.
-    is_mute = (levels <= _MUTE_DECIBELS + 0.01).all(axis=1)
+    is_mute = levels.max(axis=1) <= _MUTE_DECIBELS + 0.01
     return (
         still | np.logical_and.accumulate(is_mute) | np.logical_and.accumulate(is_mute[::-1])[::-1]
     )
