@@ -49,7 +49,7 @@ class DevStage(Stage[TunedSearch]):
         )
 
     def cost(self) -> float:
-        return 1 + 20 * self.speech.features.hours * self._trials
+        return 10 + 25 * self.speech.features.hours * self._trials
 
     @property
     def _trials(self) -> int:

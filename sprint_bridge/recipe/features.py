@@ -40,7 +40,7 @@ class FeatureStage(Stage[Features]):
         return Features(cache, self.front_end, self.speeds, self._hours, self.encoder)
 
     def cost(self) -> float:
-        seconds_an_hour = 8 + (1.5e-6 * self.encoder.parameters if self.encoder else 0)
+        seconds_an_hour = 8 + (2e-6 * self.encoder.parameters if self.encoder else 0)
         return 1 + seconds_an_hour * self._hours * len(self.speeds)
 
     def make(self, space: Workspace) -> Outcome:

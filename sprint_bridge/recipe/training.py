@@ -117,7 +117,7 @@ class TrainingStage(Stage[TrainedModel]):
         )
 
     def cost(self) -> float:
-        hours = self.speech.inputs.hours * len(self.speech.inputs.speeds)
+        hours = self.speech.features.hours * len(self.speech.features.speeds)
         return 5 + self.regimen.cost * hours * self.regimen.epochs / self.regimen.parts
 
     @property

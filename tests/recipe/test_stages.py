@@ -4,19 +4,23 @@ import errno
 import os
 import re
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 import pytest
 
+from sprint_bridge.audio.log_mel import LogMel
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.formats.cart import PhoneState
 from sprint_bridge.recipe.alignment_report import AlignmentReport
+from sprint_bridge.recipe.networks import Regimen
 from sprint_bridge.recipe.plan import Plan
 from sprint_bridge.recipe.progress import BuildProgress
+from sprint_bridge.recipe.results import Features, Labelling, Speech
 from sprint_bridge.recipe.stage import Outcome, Stage
+from sprint_bridge.recipe.training import TrainingStage
 
 
 @dataclass(frozen=True)
@@ -181,6 +185,19 @@ def test_one_short_slow_stage_does_not_set_the_speed_of_a_kind_that_has_not_run(
         now += 60
         progress.show(0.5)
     assert re.findall(r"about (\d+) min", capsys.readouterr().err) == [str(1 + 10)]
+
+
+def test_a_training_costs_by_the_speeds_that_it_reads():
+    def cost(read, stored):
+        bands = Features(Path(), LogMel(16000), stored, hours=2)
+        speech = Speech(replace(bands, speeds=read), bands, {"a": ["word"]})
+        regimen = Regimen(epochs=6, parts=2, batch_frames=1, learning_rate=1, cost=100)
+        stage = TrainingStage({}, regimen, speech, Labelling(Path()), seed=1)
+        return stage.cost() / len(speech.segments())
+
+    three = (0.9, 1.0, 1.1)
+    assert cost((1.0,), three) == pytest.approx(600, rel=0.01)
+    assert cost(three, three) == pytest.approx(600, rel=0.01)
 
 
 def report_of(lengths):
