@@ -49,6 +49,8 @@ class _FileHandler(logging.FileHandler):
 
 def printable(text: str) -> str:
     """Escapes control characters, so that a user's text cannot forge or break a line."""
+    if text.isprintable():  # The JSON of ten hours would take 150 MB as a list of characters.
+        return text
     return "".join(
         char if char.isprintable() or char in _JOINERS else ascii(char)[1:-1] for char in text
     )

@@ -19,12 +19,12 @@ def json_line(result: Transcript | AlignedTranscript) -> str:
     fields: dict[str, Any] = {"name": utterance.name, "recording": utterance.recording}
     fields |= {"start": round(utterance.start, 3), "end": round(utterance.end, 3)}
     if isinstance(result, AlignedTranscript):
-        return json.dumps(
-            fields | {"misfit": result.misfit, "words": list(map(asdict, result.words))}
-        )
-    ranked = zip(result.n_best, result.n_best_scores, strict=True)
-    fields |= {"text": result.text, "words": list(map(asdict, result.timed_words))}
-    return json.dumps(fields | {"n_best": [{"text": t, "score": score} for t, score in ranked]})
+        fields |= {"misfit": result.misfit, "words": result.words}
+    else:
+        ranked = zip(result.n_best, result.n_best_scores, strict=True)
+        fields |= {"text": result.text, "words": result.timed_words}
+        fields |= {"n_best": [{"text": text, "score": score} for text, score in ranked]}
+    return json.dumps(fields, default=asdict)  # One word at a time is a dictionary.
 
 
 def subtitle_lines(pieces: Iterable[Transcript], kind: str) -> Iterator[str]:

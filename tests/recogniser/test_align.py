@@ -2,7 +2,9 @@
 
 import json
 import shutil
+import tracemalloc
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +13,10 @@ from praatio import textgrid
 
 from sprint_bridge import api
 from sprint_bridge.cli.main import main
+from sprint_bridge.cli.printing import output_lines
 from sprint_bridge.demo.task import LEXICON
+from sprint_bridge.recogniser.results import AlignedTranscript, AlignedWord, Phone
+from sprint_bridge.recogniser.writing import json_line
 from tests.speech import RATE, copy_of, loud_spans, recording, spoken
 from tests.support import blocks, page, shell
 
@@ -116,3 +121,15 @@ def test_the_manuals_commands(hybrid):
         spoken(hybrid).values()
     ).split()
     assert len(list(Path("textgrids").iterdir())) == len(spoken(hybrid))
+
+
+def test_writing_a_long_alignment_takes_little_more_memory_than_its_text():
+    word = AlignedWord("word", 1.25, 1.75, "said", (Phone("W", 1.25, 1.5),) * 4)
+    utterance = SimpleNamespace(name="talk", recording="talk", start=0, end=2)
+    tracemalloc.start()
+    with output_lines("talk.json", force=False) as write:
+        write(json_line(AlignedTranscript(utterance, [word] * 10000, misfit=0)))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(json.loads(Path("talk.json").read_bytes())["words"]) == 10000
+    assert peak < 5 * Path("talk.json").stat().st_size
