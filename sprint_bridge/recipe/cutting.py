@@ -18,7 +18,13 @@ from sprint_bridge.language.lexicon import Lexicon
 from sprint_bridge.recipe.data_sets import DataSet
 from sprint_bridge.recipe.plan import Plan
 from sprint_bridge.recipe.stage import Outcome, Stage, Workspace
-from sprint_bridge.search.bootstrap import FRAME_SECONDS, LEARNT_SECONDS, Recording, bootstrap
+from sprint_bridge.search.bootstrap import (
+    FRAME_SECONDS,
+    LEARNT_SECONDS,
+    Recording,
+    bootstrap,
+    contrast,
+)
 from sprint_bridge.search.tolerant_alignment import Stretch
 
 # Start and end in seconds, the first word, and the one after the last.
@@ -32,6 +38,7 @@ _LEAST_PIECE_SECONDS = 8
 _GAP_AFTER_SECONDS = ((1.0, 0), (0.2, 6), (0.05, 15), (0.0, 25))
 _MARGIN_SECONDS = 0.3
 _LEAST_FOUND = 0.5  # of a recording's words
+_LEAST_CONTRAST = 1.15  # The transcript of another recording gets about 1.
 
 
 def cut_long(sets: Sequence[DataSet], lexicon: Lexicon, plan: Plan) -> list[DataSet]:
@@ -93,7 +100,8 @@ class CuttingStage(Stage[Path]):
         for done, (data_set, utterance, words) in enumerate(long if model else (), 1):
             assert model
             recording, clock = _recording(utterance, words, classes)
-            found = list(_cuts(list(model.align(recording)), clock, utterance))
+            belongs = contrast(model, recording) > _LEAST_CONTRAST
+            found = list(_cuts(list(model.align(recording)), clock, utterance)) if belongs else []
             share = sum(last - first for _, _, first, last in found) / len(words)
             if share >= _LEAST_FOUND:
                 cuts[data_set.name][utterance.name] = found
@@ -105,21 +113,14 @@ class CuttingStage(Stage[Path]):
         return Outcome(f"{count} segments from {len(long)} long recordings", warnings)
 
     def _to_learn_from(self, classes: Mapping[str, list[list[int]]]) -> list[Recording]:
-        """Short utterances are joined to one recording, which has the surest ends."""
+        """Short utterances come first, as their ends are the surest."""
         pairs = [pair for data_set in self.sets for pair in data_set.pairs if pair[1]]
-        groups = [[pair for pair in pairs if not _is_long(*pair)]]
-        groups += [[pair] for pair in pairs if _is_long(*pair)]
         recordings = []
         seconds = 0.0
-        for group in groups:
-            members = []
-            for utterance, words in group:
-                if seconds < LEARNT_SECONDS:
-                    members.append(_recording(utterance, words, classes)[0])
-                seconds += utterance.seconds
-            if members:
-                rows = np.concatenate([member.cepstra for member in members])
-                recordings.append(Recording(rows, [w for one in members for w in one.words]))
+        for utterance, words in sorted(pairs, key=lambda pair: _is_long(*pair)):
+            if seconds < LEARNT_SECONDS:
+                recordings.append(_recording(utterance, words, classes)[0])
+            seconds += utterance.seconds
         return recordings
 
 

@@ -1,7 +1,8 @@
 """A first model from uncut recordings alone: one Gaussian a phone, good enough to find the words.
 
-A flat start on the first or last 45 s of a recording often finds the phones, so the best of a
-dozen tries is taken. That model aligns more, and is estimated again, until it has all.
+A flat start on the short recordings and on the first and last 45 s of the long ones mostly finds
+the phones. As an end may not match its transcript, the best of a dozen tries on single ends comes
+next. That model aligns more, and is estimated again, until it has all.
 """
 
 import itertools
@@ -12,7 +13,7 @@ import numpy as np
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.audio.pauses import is_speech
-from sprint_bridge.kernels.full_sum import full_sum
+from sprint_bridge.kernels.full_sum import Automaton, full_sum
 from sprint_bridge.search.tolerant_alignment import Stretch, Tolerance, TolerantAligner
 from sprint_bridge.search.transcript_graph import PAUSE, GraphBuilder, Sources, Word
 
@@ -20,6 +21,9 @@ FRAME_SECONDS = 0.03
 _TOLERANCE = Tolerance(skip=30, start=30, second=200)
 _SEED_FRAMES = (1500, 700, 1100, 2200)  # A later one is tried if the earlier have failed.
 _SEED_DIMENSIONS = (4, 8, 6, 3, 5, 10)  # With few, fewer wrong solutions look good.
+_POOLED_FRAMES = (1500, 3000)
+_POOLED_DIMENSIONS = 6
+_MOST_SHORT_SEEDS = 100
 _TRIES = 12
 _ITERATIONS = 20
 _RATE_SLACK = 0.15  # how far a seed's speed of speaking may be from its recording's
@@ -77,22 +81,39 @@ class Gaussians:
 
 def bootstrap(recordings: Sequence[Recording], classes: int) -> Gaussians | None:
     """Learns from the first LEARNT_SECONDS. Returns None if it has not found the phones."""
-    usable = [one for one in recordings if len(one.cepstra) >= _SEED_FRAMES[0] and any(one.words)]
-    ends = [_facing(one, backwards) for one in usable[: _TRIES // 2] for backwards in (False, True)]
-    for frames in _SEED_FRAMES if usable else ():
-        tries = itertools.islice(itertools.product(_SEED_DIMENSIONS, range(len(ends))), _TRIES)
-        seeds = ((_seed(ends[end], frames, count, classes), end) for count, end in tries)
-        model, end = max(seeds, key=lambda seed: seed[0].gain)
-        # Going on from the seed, the model meets its own speaker first.
-        ordered = [ends[end], *(one for one in recordings if one is not usable[end // 2])]
+    spoken = [one for one in recordings if len(one.cepstra) > 1 and any(one.words)]
+    for model, ordered in _seeds(spoken, classes):
         for seconds in _GROWTH_SECONDS:
             model = _estimated_again(model, _start_of(ordered, seconds), classes)
-        if _contrast(model, next(_start_of(ordered, _JUDGED_SECONDS))) > _LEAST_CONTRAST:
+        if contrast(model, next(_start_of(ordered, _JUDGED_SECONDS))) > _LEAST_CONTRAST:
             return model
     return None
 
 
-def _contrast(model: Gaussians, recording: Recording) -> float:
+def _seeds(
+    recordings: Sequence[Recording], classes: int
+) -> Iterator[tuple[Gaussians, list[Recording]]]:
+    """Yields first models, each with the long recordings in the order in which to go on."""
+    short = [one for one in recordings if len(one.cepstra) < _SEED_FRAMES[0]]
+    long = [one for one in recordings if len(one.cepstra) >= _SEED_FRAMES[0]]
+    pooled = [*short[:_MOST_SHORT_SEEDS], *_ends(long)]
+    if sum(len(one.cepstra) for one in short) >= _SEED_FRAMES[0]:
+        rows = np.concatenate([one.cepstra for one in short])
+        long = [Recording(rows, [word for one in short for word in one.words]), *long]
+    if not long:
+        return
+    for frames in _POOLED_FRAMES:
+        yield _seed(pooled, frames, _POOLED_DIMENSIONS, classes), long
+    ends = _ends(long)
+    for frames in _SEED_FRAMES:
+        tries = itertools.islice(itertools.product(_SEED_DIMENSIONS, range(len(ends))), _TRIES)
+        seeds = ((_seed([ends[end]], frames, count, classes), end) for count, end in tries)
+        model, end = max(seeds, key=lambda seed: seed[0].gain)
+        # Going on from the seed, the model meets its own speaker first.
+        yield model, [ends[end], *(one for one in long if one is not long[end // 2])]
+
+
+def contrast(model: Gaussians, recording: Recording) -> float:
     """How much worse the words fit in reverse. A wrong model can bend any words to the audio."""
 
     def misfit(words: Sequence[Word]) -> float:
@@ -103,23 +124,41 @@ def _contrast(model: Gaussians, recording: Recording) -> float:
     return misfit(recording.words[::-1]) / misfit(recording.words)
 
 
-def _facing(recording: Recording, backwards: bool) -> Recording:
-    """With one state a phone, time may as well run backwards."""
-    if not backwards:
-        return recording
-    words = [[spoken[::-1] for spoken in word] for word in reversed(recording.words)]
-    return Recording(recording.cepstra[::-1], words)
+def _ends(recordings: Sequence[Recording]) -> list[Recording]:
+    """Returns the first few, each also turned round: with one state a phone, that is as good."""
+    ends = []
+    for one in recordings[: _TRIES // 2]:
+        words = [[spoken[::-1] for spoken in word] for word in reversed(one.words)]
+        ends += [one, Recording(one.cepstra[::-1], words)]
+    return ends
 
 
-def _seed(recording: Recording, frames: int, dimensions: int, classes: int) -> Gaussians:
-    """A flat start on the first frames, whose last word is known only roughly."""
+def _seed(recordings: Sequence[Recording], frames: int, dimensions: int, classes: int) -> Gaussians:
+    """A flat start on the first frames of each."""
+    rows = [one.cepstra[:frames] for one in recordings]
+    speaking, automata = zip(*(_opening(one, frames) for one in recordings), strict=True)
+    x = np.concatenate(rows)
+    speaks = np.concatenate(speaking)[:, None]
+    occupancies = np.where(np.arange(classes) > 0, speaks, ~speaks)
+    occupancies = occupancies / occupancies.sum(axis=1, keepdims=True)
+    for _ in range(_ITERATIONS):
+        model = Gaussians.of(x[:, :dimensions], occupancies)
+        scores = (-model.costs(own[:, :dimensions]) for own in rows)
+        occupancies = np.concatenate([found for _, found in map(full_sum, automata, scores)])
+    return Gaussians.of(x, occupancies)
+
+
+def _opening(recording: Recording, frames: int) -> tuple[Array, Automaton]:
+    """Returns which of the first frames are speech [T], and their words, the last only roughly."""
     speaks = is_speech(recording.cepstra[:, 0], margin=3)
+    speech_frames = max(speaks.sum(), 1)
     spoken = [word[0] for word in recording.words if word]
     phones = np.cumsum(list(map(len, spoken)))
-    rate = float(np.clip(phones[-1] / speaks.sum(), 0.01, 0.9))  # phones a frame
-    x = recording.cepstra[:frames]
-    expected = phones[-1] * speaks[: len(x)].sum() / speaks.sum()
+    rate = float(np.clip(phones[-1] / speech_frames, 0.01, 0.9))  # phones a frame
+    expected = phones[-1] * speaks[:frames].sum() / speech_frames
     least, most = np.searchsorted(phones, expected * (1 + _RATE_SLACK * np.array([-1, 1])))
+    if len(speaks) <= frames:
+        least = most = len(spoken)
 
     graph = GraphBuilder(0, is_ctc=False)
     sources: Sources = [(0, 0.0)]
@@ -130,14 +169,7 @@ def _seed(recording: Recording, frames: int, dimensions: int, classes: int) -> G
         for label in word:
             entries = [(source, -np.log(rate)) for source, _ in sources]
             sources = [(graph.add(label, PAUSE, entries, -np.log(1 - rate)), 0.0)]
-    automaton = graph.finish([final for final in finals if final[0]]).automaton
-
-    occupancies = np.where(np.arange(classes) > 0, speaks[: len(x), None], ~speaks[: len(x), None])
-    occupancies = occupancies / occupancies.sum(axis=1, keepdims=True)
-    for _ in range(_ITERATIONS):
-        model = Gaussians.of(x[:, :dimensions], occupancies)
-        occupancies = full_sum(automaton, -model.costs(x[:, :dimensions]))[1]
-    return Gaussians.of(x, occupancies)
+    return speaks[:frames], graph.finish([final for final in finals if final[0]]).automaton
 
 
 def _start_of(recordings: Iterable[Recording], seconds: float) -> Iterator[Recording]:

@@ -52,3 +52,28 @@ def test_a_transcript_of_something_else_is_named(talk, monkeypatch):
     monkeypatch.setattr(data_sets, "MAX_FULL_SUM_PAIRS", 10**6)
     with pytest.raises(api.BridgeError, match=r"words were not found \(1\): data/train/talk.wav"):
         task_with(np.random.default_rng(0).permutation(talk[0]))
+
+
+def test_a_wrong_transcript_is_named_though_another_recording_gives_a_model(talk, monkeypatch):
+    monkeypatch.setattr(data_sets, "MAX_FULL_SUM_PAIRS", 10**6)
+    monkeypatch.setattr(bootstrap, "_TRIES", 2)
+    shutil.copy("data/train/talk.wav", "data/train/wrong.wav")
+    Path("data/train/wrong.txt").write_text(" ".join(np.random.default_rng(0).permutation(talk[0])))
+    with pytest.raises(api.BridgeError, match=r"not found \(1\): data/train/wrong.wav"):
+        task_with(talk[0])
+
+
+def test_short_utterances_give_the_model_where_no_end_matches_its_transcript(monkeypatch):
+    monkeypatch.setattr(bootstrap, "_SEED_FRAMES", (1500,))
+    write_speech(Path("data"), train_segments=70, dev_segments=60)
+    samples, words = recording(Path(), "train")
+    shutil.rmtree("data/train")
+    Path("data/train").mkdir()
+    soundfile.write("data/train/talk.wav", samples, RATE)
+    times = loud_spans(samples)
+    train = task_with(words[20:-20]).train
+    assert sum(map(len, train.transcripts)) >= 0.95 * len(words[20:-20])
+    middles = times.mean(axis=1)
+    for utterance, own in train.pairs[1:-1]:
+        within = np.flatnonzero((middles > utterance.start) & (middles < utterance.end))
+        assert own == [words[index] for index in within]
