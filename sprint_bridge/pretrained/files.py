@@ -1,4 +1,4 @@
-"""A published model's files, in a folder or on huggingface.co. Only JSON and safetensors open."""
+"""A published model's files, in a folder or on huggingface.co. No code in them runs."""
 
 import functools
 import json
@@ -9,16 +9,23 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.config.options import Options
 from sprint_bridge.errors import DataError
 from sprint_bridge.formats.lazy import LazyArray, LazyWeights
 from sprint_bridge.limits import MAX_SMALL_TEXT_BYTES
+from sprint_bridge.pretrained.torch_file import read_torch_file
 from sprint_bridge.text import read_text
 
-_WEIGHTS = "model.safetensors"
-_INDEX = "model.safetensors.index.json"
+# In the order in which transformers looks for them. An index names the files of the shards.
+_WEIGHTS = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
 _DESCRIPTIONS = (
     "config.json",
     "preprocessor_config.json",
@@ -26,7 +33,6 @@ _DESCRIPTIONS = (
     "tokenizer_config.json",
     "vocab.json",
     "added_tokens.json",
-    _INDEX,
 )
 
 
@@ -43,10 +49,10 @@ class ModelSource:
     def __init__(self, name: str | os.PathLike[str]) -> None:
         self.name = os.fspath(name)
         self._is_on_hub = not os.path.isdir(name)
-        self._folder = self._download(*_DESCRIPTIONS) if self._is_on_hub else Path(name)
+        self._folder = self._download_descriptions() if self._is_on_hub else Path(name)
 
     def has(self, file: str) -> bool:
-        """Takes one of the JSON files."""
+        """Of a model on the hub, only the JSON files are there from the start."""
         return (self._folder / file).exists()
 
     def options(self, file: str) -> Options:
@@ -59,56 +65,100 @@ class ModelSource:
 
     def audio_options(self) -> Options:
         """Returns the settings of the feature extractor, which have had two places."""
-        if self.has("processor_config.json") and not self.has("preprocessor_config.json"):
-            return self.options("processor_config.json").section("feature_extractor")
+        if self.has("processor_config.json"):
+            processor = self.options("processor_config.json")
+            for key in filter(processor.has, ("feature_extractor", "audio_processor")):
+                return processor.section(key)
         return self.options("preprocessor_config.json")
 
     def weights(self) -> LazyWeights:
-        if not self.has(_INDEX):
-            return self.tensors(_WEIGHTS)
-        shards = self.options(_INDEX).section("weight_map")
-        return self.tensors(*sorted({shards.text(name) for name in shards.values}))
+        """Returns the model's tensors, as float32."""
+        path = self._first_of(*_WEIGHTS)
+        if path.suffix != ".json":
+            return _tensors(path)
+        index = self.options(path.name).section("weight_map")
+        shards = sorted({index.text(name) for name in index.values})
+        return {k: v for shard in shards for k, v in _tensors(self._first_of(shard)).items()}
 
-    def tensors(self, *files: str) -> LazyWeights:
-        """Returns what the files hold, as float32."""
-        if self._is_on_hub:
-            self._folder = self._download(*files)
-        tensors = {}
+    def adapter(self, language: str) -> LazyWeights:
+        """Returns the tensors that MMS has for one language, as float32."""
+        name = f"adapter.{language}"
+        return _tensors(self._first_of(f"{name}.safetensors", f"{name}.bin"))
+
+    def _first_of(self, *files: str) -> Path:
         for file in files:
-            path = self._folder / file
-            if not path.exists():
-                raise self._lacks(file)
-            with _opened(path) as content:
-                for name in content.keys():  # noqa: SIM118 - it is no dictionary
-                    shape = tuple(content.get_slice(name).get_shape())
-                    tensors[name] = LazyArray(shape, functools.partial(_read, path, name))
-        return tensors
+            if self.has(file) or (self._is_on_hub and self._download(file)):
+                return self._folder / file
+        if self._is_on_hub:
+            raise self._not_downloaded(f"neither it nor the cache gave {' or '.join(files)}")
+        raise DataError(f"{self.name} has no {' or '.join(files)}.")
 
-    def _lacks(self, file: str) -> DataError:
-        problem = f"{self.name} has no {file}."
-        if file == _WEIGHTS:
-            problem += (
-                " Weights in a pickle, such as pytorch_model.bin, are not read, because a pickle "
-                "can run code. Name a revision that has safetensors, as NAME@REVISION, or a folder "
-                "that `save_pretrained` of transformers has written."
-            )
-        return DownloadError(problem) if self._is_on_hub else DataError(problem)
-
-    def _download(self, *files: str) -> Path:
-        """Takes the hub's cache where there is no network."""
+    def _download_descriptions(self) -> Path:
+        """Takes the hub's cache where there is no network. Returns the folder of one commit."""
         import huggingface_hub  # It is slow to import.
 
         repository, _, revision = self.name.partition("@")
         try:
             folder = huggingface_hub.snapshot_download(
-                repository, revision=revision or None, allow_patterns=list(files)
+                repository,
+                revision=revision or None,
+                allow_patterns=list(_DESCRIPTIONS),
+                tqdm_class=_NoBar,
             )
         except Exception as error:  # The hub's client and its HTTP library share no error class.
-            reason = " ".join(str(error).split()).rstrip(".")
-            raise DownloadError(
-                f"{self.name} is no folder, and cannot be downloaded from huggingface.co: {reason}."
-            ) from error
+            raise self._not_downloaded(error) from error
         return Path(folder)
+
+    def _download(self, file: str) -> bool:
+        """Says whether the commit has that file. This shows a progress bar."""
+        import huggingface_hub
+        from huggingface_hub.errors import EntryNotFoundError
+
+        repository = self.name.partition("@")[0]
+        try:
+            huggingface_hub.hf_hub_download(repository, file, revision=self._folder.name)
+        except EntryNotFoundError:  # Also without a network, where the cache may have the next one.
+            return False
+        except Exception as error:
+            raise self._not_downloaded(error) from error
+        return True
+
+    def _not_downloaded(self, reason: object) -> DownloadError:
+        why = " ".join(str(reason).split()).rstrip(".")
+        return DownloadError(
+            f"{self.name} is no folder, and cannot be downloaded from huggingface.co: {why}."
+        )
+
+
+class _NoBar(tqdm):  # type: ignore[misc]
+    """The hub's client would show a bar even for files that are in its cache."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options | {"disable": True})
+
+
+def _tensors(path: Path) -> LazyWeights:
+    stored = _read_safetensors(path) if path.suffix == ".safetensors" else read_torch_file(path)
+    return {
+        name: LazyArray(tensor.shape, functools.partial(_as_float, tensor, f"{name} in {path}"))
+        for name, tensor in stored.items()
+    }
+
+
+def _as_float(tensor: LazyArray, title: str) -> Array:
+    values = tensor.read()
+    if np.issubdtype(values.dtype, np.integer):
+        raise DataError(f"{title} is quantised. Take the model's original weights.")
+    return np.asarray(values, np.float32)
+
+
+def _read_safetensors(path: Path) -> LazyWeights:
+    with _opened(path) as content:
+        shapes = {name: content.get_slice(name).get_shape() for name in content.keys()}  # noqa: SIM118
+    return {
+        name: LazyArray(tuple(shape), functools.partial(_read, path, name))
+        for name, shape in shapes.items()
+    }
 
 
 @contextmanager
@@ -126,7 +176,4 @@ def _opened(path: Path) -> Iterator[Any]:
 def _read(path: Path, name: str) -> Array:
     """Opens the file anew, because what has been read of an open one stays in memory."""
     with _opened(path) as content:
-        tensor = content.get_tensor(name)
-    if np.issubdtype(tensor.dtype, np.integer):
-        raise DataError(f"{name} in {path} is quantised. Take the model's original weights.")
-    return np.asarray(tensor, np.float32)
+        return np.asarray(content.get_tensor(name))

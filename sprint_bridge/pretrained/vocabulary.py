@@ -74,14 +74,13 @@ def _optional(source: ModelSource, file: str) -> Options:
 
 
 def _added_tokens(source: ModelSource, tokenizer: Options) -> dict[str, int]:
-    """They have had two places."""
+    """They have had two places. As in transformers, the newer one counts."""
+    if tokenizer.has("added_tokens_decoder"):
+        by_index = tokenizer.section("added_tokens_decoder")
+        numbers = filter(str.isdecimal, by_index.values)
+        return {by_index.section(index).text("content"): int(index) for index in numbers}
     added = _optional(source, "added_tokens.json")
-    by_index = tokenizer.section("added_tokens_decoder")
-    return {label: added.integer(label, 0, 0) for label in added.values} | {
-        by_index.section(index).text("content"): int(index)
-        for index in by_index.values
-        if index.isdecimal()
-    }
+    return {label: added.integer(label, 0, 0) for label in added.values}
 
 
 def _of_language(table: Options, language: str | None) -> Options:

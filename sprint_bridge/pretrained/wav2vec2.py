@@ -97,7 +97,7 @@ def _builder(source: ModelSource, config: Options, language: str | None) -> Netw
     """A language's file replaces the adapters and the head."""
     adapters = {}
     if language and config.has("adapter_attn_dim"):
-        adapters = source.tensors(f"adapter.{language}.safetensors")
+        adapters = source.adapter(language)
     elif language:
         raise ConfigError(f"{source.name} has no adapters for languages. Leave `language` out.")
     prefix = f"{config.get('model_type')}."

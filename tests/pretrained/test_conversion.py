@@ -111,12 +111,9 @@ def test_what_does_not_fit_is_named(changes, message):
         api.load_encoder("model")
 
 
-def test_a_pickle_is_not_opened_and_a_cut_file_is_named():
+def test_a_cut_file_is_named():
     changed_copy("hubert")
     weights = Path("model/model.safetensors")
     weights.write_bytes(weights.read_bytes()[:-100])
     with pytest.raises(api.BridgeError, match=r"Cannot read the weights in .*model.safetensors"):
-        api.load_encoder("model")
-    weights.rename("model/pytorch_model.bin")
-    with pytest.raises(api.BridgeError, match="a pickle can run code"):
         api.load_encoder("model")
