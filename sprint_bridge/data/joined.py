@@ -80,8 +80,11 @@ class JoinedDataset(Dataset):
         arrays: dict[str, Array] = {}
         texts = {}
         missing = {}
+        counts = {}
         for key, (member, stream) in self._source.data_map.items():
             part = parts[member]
+            if part and stream in part.class_counts:
+                counts[key] = part.class_counts[stream]
             if part is None or stream in part.missing:
                 missing[key] = part.missing[stream] if part else f"the dataset `{member}`"
             elif stream == "data" and key == "data":
@@ -94,7 +97,9 @@ class JoinedDataset(Dataset):
                 arrays |= _renamed_targets(part, member, stream, key)
         features = arrays.pop("data", np.zeros((0, 0), np.float32))
         base = parts[self._source.data_map["data"][0]] or Segment(name, features)
-        return base.replace(features=features, targets=arrays, texts=texts, missing=missing)
+        return base.replace(
+            features=features, targets=arrays, texts=texts, missing=missing, class_counts=counts
+        )
 
 
 class _Follower:

@@ -24,16 +24,26 @@ def preprocessed(
     if stddev != 1:
         segment = segment.replace(features=segment.features / np.float32(stddev))
     if transform is not None:
-        with user_code(f"`segment_transform` on {segment.name!r}"):
-            result = transform(segment)
-        if not isinstance(result, Segment):
-            raise ConfigError(
-                f"`segment_transform` returned {type(result).__name__}, but must return a "
-                "segment, such as `segment.replace(features=...)`."
-            )
-        segment = result.checked()
+        segment = _transformed(segment, transform)
     check_input_dim(segment.features.shape[1], preprocessing, input_dim, segment.title)
     return segment.replace(features=stack_window(segment.features, preprocessing.window))
+
+
+def _transformed(segment: Segment, transform: Callable[..., Any]) -> Segment:
+    with user_code(f"`segment_transform` on {segment.name!r}"):
+        result = transform(segment)
+    if not isinstance(result, Segment):
+        raise ConfigError(
+            f"`segment_transform` returned {type(result).__name__}, but must return a "
+            "segment, such as `segment.replace(features=...)`."
+        )
+    # Labels that it has mapped are no longer those of their source.
+    counts = {
+        key: count
+        for key, count in result.class_counts.items()
+        if result.targets.get(key) is segment.targets.get(key)
+    }
+    return result.replace(class_counts=counts).checked()
 
 
 def check_input_dim(given: int, preprocessing: Preprocessing, input_dim: int, source: str) -> None:

@@ -24,7 +24,8 @@ class Segment:
     `orth`, `speaker_name` and `speaker_gender`. `times` [T, 2] are in seconds. `input_stddev`
     replaces the model's own, for features that were stored after the division. `missing`
     maps a stream (`data` for the features) to the file that should have held it; that is an error
-    only where the stream is used, so that `on_bad_segment` applies.
+    only where the stream is used, so that `on_bad_segment` applies. `class_counts` maps a stream of
+    labels to the number of classes that its source states, and to that source.
     """
 
     name: str | None
@@ -36,6 +37,7 @@ class Segment:
     times: Array | None = None
     input_stddev: float | None = None
     missing: Mapping[str, str] = field(default_factory=dict)
+    class_counts: Mapping[str, tuple[int, str]] = field(default_factory=dict)
 
     @property
     def frames(self) -> int:

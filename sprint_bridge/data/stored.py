@@ -87,6 +87,7 @@ class HdfDataset(Dataset):
             times=times,
             input_stddev=self._stddev,
             missing=missing,
+            class_counts={key: (count, file.path) for key, count in file.class_counts.items()},
         )
 
 
@@ -102,11 +103,16 @@ class AlignmentCache:
         self._alignments = Archive(source.alignment)
         self._tying = read_state_tying(source.state_tying) if source.state_tying else None
         self._allophones = read_allophones(source.allophones) if source.allophones else None
+        self._class_counts = {}
+        if self._tying:
+            count = max(self._tying.values()) + 1
+            self._class_counts["classes"] = (count, f"the state tying {source.state_tying}")
 
     def aligned(self, segment: Segment) -> Segment:
         """Returns the segment with its alignment as its targets, or notes that there is none."""
         if segment.name is not None and segment.name in self._alignments:
-            return segment.replace(targets=self._targets(segment.name))
+            targets = self._targets(segment.name)
+            return segment.replace(targets=targets, class_counts=self._class_counts)
         source = f"the alignment cache {self._alignments.path}"
         return segment.replace(missing={**segment.missing, "classes": source})
 

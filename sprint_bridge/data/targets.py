@@ -69,10 +69,12 @@ class TargetMaker:
 
     def __call__(self, segment: Segment) -> Segment:
         targets = {need.key: self.target(segment, need) for need in self._needs}
-        return segment.replace(targets={k: v for k, v in targets.items() if v is not None})
+        given = {key: values for key, values in targets.items() if values is not None}
+        return segment.replace(targets=given, class_counts={})
 
     def target(self, segment: Segment, need: TargetNeed) -> Array | None:
         """Returns None for an optional target that the segment lacks."""
+        _check_class_count(segment, need)
         values = self._values(segment, need)
         if values is None:
             return None
@@ -147,6 +149,18 @@ class TargetMaker:
                 "length mismatch",
             )
         return values
+
+
+def _check_class_count(segment: Segment, need: TargetNeed) -> None:
+    """Labels of a smaller tying are all in range, and would train to healthy scores."""
+    if need.key not in segment.class_counts or need.is_sequence or need.stream.by_segment:
+        return
+    count, source = segment.class_counts[need.key]
+    if count != need.stream.dim:
+        raise ConfigError(
+            f"`{need.key}` has {count} classes by {source}, but {need.stream.dim} in the network. "
+            "Give the labels of the model's own state tying, or change `num_outputs`."
+        )
 
 
 def _check_range(segment: Segment, need: TargetNeed, labels: Array, frames: Array | None) -> None:

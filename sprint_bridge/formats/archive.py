@@ -11,8 +11,9 @@ from typing import BinaryIO, NamedTuple
 from sprint_bridge.errors import DataError
 from sprint_bridge.formats.atomic import written_aside
 from sprint_bridge.formats.binary import Reader, pack_string
+from sprint_bridge.formats.stamp import FileStamp
 from sprint_bridge.limits import MAX_ENTRY_BYTES, MAX_SMALL_TEXT_BYTES
-from sprint_bridge.text import content_lines, file_name, read_bytes, read_text
+from sprint_bridge.text import content_lines, file_name, read_text
 
 _MAGIC = b"SP_ARC1\0"
 _ENTRY_START = 0xAA55AA55
@@ -23,7 +24,7 @@ _SIZES = struct.Struct("<III")  # plain size, compressed size (0 if stored plain
 class _Entry(NamedTuple):
     """Where an entry's bytes are."""
 
-    file: Path
+    file: FileStamp
     position: int | None  # of the plain size; None for a file in a folder archive
     size: int
     compressed_size: int
@@ -49,19 +50,19 @@ class Archive:
         return self._entries[name].size
 
     def where(self, name: str) -> str:
-        return f"Entry {name!r} of {self._entries[name].file}"
+        return f"Entry {name!r} of {self._entries[name].file.path}"
 
     def read(self, name: str) -> bytes:
         if name not in self._entries:
             raise DataError(f"{self.path} has no entry {name!r}. Is it this corpus's cache?")
         entry = self._entries[name]
         where = self.where(name)
-        if entry.position is None:
-            return read_bytes(entry.file, "archive entry")
         _check_size(where, max(entry.size, entry.compressed_size))
         stored_size = entry.compressed_size or entry.size
         try:
-            with entry.file.open("rb") as file:
+            with entry.file.unchanged(), entry.file.path.open("rb") as file:
+                if entry.position is None:
+                    return file.read()
                 file.seek(entry.position)
                 reader = Reader(file.read(_SIZES.size + stored_size + 4), where)
         except OSError as error:
@@ -149,12 +150,13 @@ def bundle_members(bundle: Path) -> list[Path]:
 def _index(path: Path) -> dict[str, _Entry]:
     try:
         if path.is_dir():
-            files = sorted(file for file in path.rglob("*") if file.is_file())
+            files = [FileStamp.of(file) for file in sorted(path.rglob("*")) if file.is_file()]
             return {
-                file.relative_to(path).as_posix(): _Entry(file, None, file.stat().st_size, 0)
+                file.path.relative_to(path).as_posix(): _Entry(file, None, file.size, 0)
                 for file in files
             }
-        with path.open("rb") as file:
+        stamp = FileStamp.of(path)
+        with stamp.unchanged(), path.open("rb") as file:
             header = file.read(len(_MAGIC) + 1)
             if header[:-1] != _MAGIC:
                 raise DataError(f"{path} is no RASR archive. A bundle's name must end in .bundle.")
@@ -162,13 +164,15 @@ def _index(path: Path) -> dict[str, _Entry]:
                 raise DataError(
                     f"{path} was not finished: its writer was killed, or still runs. Write it anew."
                 )
-            return _read_table(file, path, os.fstat(file.fileno()).st_size)
+            return _read_table(file, stamp)
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
         raise DataError(f"Cannot read the archive {path}: {reason}.") from error
 
 
-def _read_table(file: BinaryIO, path: Path, size: int) -> dict[str, _Entry]:
+def _read_table(file: BinaryIO, stamp: FileStamp) -> dict[str, _Entry]:
+    path = stamp.path
+    size = stamp.size
     file.seek(max(size - 16, 0))
     footer = Reader(file.read(16), f"The archive {path}")
     gaps, table = footer.unpack("QQ")
@@ -182,7 +186,7 @@ def _read_table(file: BinaryIO, path: Path, size: int) -> dict[str, _Entry]:
         position, plain, compressed = reader.unpack("QII")
         if position + (compressed or plain) > table:
             raise reader.damaged(f"entry {name!r} lies outside the file")
-        entries[name] = _Entry(path, position, plain, compressed)
+        entries[name] = _Entry(stamp, position, plain, compressed)
     if reader.remaining:
         raise reader.damaged("it is longer than its count of entries")
     entries.pop("", None)

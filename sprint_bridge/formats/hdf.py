@@ -3,7 +3,7 @@
 import io
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +13,23 @@ from typing_extensions import override
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.errors import DataError
+from sprint_bridge.formats.stamp import FileStamp
 from sprint_bridge.limits import MAX_ENTRY_BYTES, MAX_SEGMENT_FRAMES
 
 _CHUNK_BYTES = 2**18
 
 
 class SequenceFile(ABC):
-    """An HDF file of tagged sequences. `lengths` [N] are by stream, the input being `data`."""
+    """An HDF file of tagged sequences.
+
+    Attributes:
+        lengths: [N] by stream, the input being `data`.
+        class_counts: of the streams of labels for which the file states one.
+    """
 
     def __init__(self, path: str) -> None:
         self.path = path
+        self.class_counts: dict[str, int] = {}
         self._file: Any = None
         if path.lower().endswith((".wav", ".flac")):
             raise DataError(
@@ -30,7 +37,9 @@ class SequenceFile(ABC):
                 "`sprint-bridge transcribe SYSTEM AUDIO` on a system that `build` made."
             )
         try:
-            tags, self.lengths = self._index(self._open())
+            self._stamp = FileStamp.of(Path(path))
+            with self._stamp.unchanged():
+                tags, self.lengths = self._index(self._open())
             self.tags = [as_text(tag) for tag in tags]
         except (OSError, KeyError, ValueError, IndexError) as error:
             cause = error if Path(path).exists() else "it does not exist"
@@ -41,7 +50,8 @@ class SequenceFile(ABC):
     def read(self, index: int) -> tuple[dict[str, Array], Array | None]:
         """Returns one sequence's streams, and its frame times [T, 2] if the file has them."""
         try:
-            return self._read(self._open(), index)
+            with self._stamp.unchanged():
+                return self._read(self._open(), index)
         except (OSError, KeyError) as error:
             raise DataError(f"Cannot read {self.tags[index]!r} of {self.path}: {error}.") from error
 
@@ -87,6 +97,7 @@ class HdfReader(SequenceFile):
             check_limits(name, lengths[key], file[name].shape[1:])
             if (stated := lengths[key].sum()) > (held := len(file[name])):
                 raise ValueError(f"its lengths add up to {stated}, but {name} holds {held}")
+        self.class_counts = _class_counts(file, self._names)
         self._starts = {key: np.cumsum(values) - values for key, values in lengths.items()}
         self._has_times = "times" in file and len(file["times"]) == len(file.get("inputs", ()))
         return tags, lengths
@@ -99,6 +110,18 @@ class HdfReader(SequenceFile):
 
         streams = {key: rows(name, key) for key, name in self._names.items()}
         return streams, rows("times", "data") if self._has_times else None
+
+
+def _class_counts(file: Any, names: Mapping[str, str]) -> dict[str, int]:
+    stated = dict(file["targets/size"].attrs) if "targets/size" in file else {}
+    stated["data"] = file.attrs.get("inputPattSize", 1)
+    counts = {
+        key: int(np.ravel(stated.get(key, 1))[0])
+        for key, name in names.items()
+        if file[name].ndim == 1
+    }
+    # Writers that do not know the number state 1.
+    return {key: count for key, count in counts.items() if count > 1}
 
 
 def check_limits(name: str, lengths: Array, frame_shape: Sequence[int]) -> None:

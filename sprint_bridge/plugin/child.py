@@ -29,6 +29,7 @@ class ChildBridge:
         self._ask_rasr: Callable[..., Any] | None = None
         self._version = 0
         self._is_serving = False
+        self._class_counts: dict[str, tuple[int, str]] = {}
         self._request: dict[str, Any] = {}
         self._answer: dict[str, Any] = {}
 
@@ -50,13 +51,15 @@ class ChildBridge:
     ) -> None:
         if self._role == "dataset" and mode in ("criterion-by-sprint", "forward-only", "lattice"):
             self._refuse(f"`target-mode` is {mode}, but a dataset needs one that sends targets.")
+        if source.output_dim > 0:
+            self._class_counts = {"classes": (source.output_dim, "the config of the RASR child")}
 
     def feed(self, segment: Segment) -> None:
         if self._role != "dataset":
             self._refuse("It iterates over the corpus, but `sprint_opts` needs a control loop.")
         if segment.name is None:
             self._refuse(str(unnamed_frames_error("a dataset needs whole segments")))
-        self._answer = {"segment": segment.to_message()}
+        self._answer = {"segment": segment.replace(class_counts=self._class_counts).to_message()}
 
     def outputs(self, segment: Segment, as_log: bool = False) -> Array:
         scores: Array = self._request["scores"]

@@ -57,6 +57,11 @@ def analyze(
     if model.blank is not None:
         raise ConfigError("A CTC model has no reference for each frame. Use `eval` or `classify`.")
     merged = class_phonemes(read_state_tying(os.fspath(phonemes))) if phonemes else {}
+    if merged and (count := max(merged) + 1) != model.classes:
+        raise ConfigError(
+            f"The state tying {phonemes} has {count} classes, but {model} has {model.classes}. "
+            "Give the one that the model was trained with."
+        )
     names = [merged.get(index, name) for index, name in enumerate(model.labels)]
     for _, values, labels in ScoredData(model, data, "Analysing").with_references():
         pairs = zip(labels.argmax(1) if labels.ndim == 2 else labels, values.argmax(1), strict=True)

@@ -10,6 +10,7 @@ import numpy as np
 from sprint_bridge.arrays import Array
 from sprint_bridge.config.network import Stream
 from sprint_bridge.data.dataset import Dataset
+from sprint_bridge.data.preprocessing import preprocessed
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.data.targets import TargetMaker, TargetNeed
 from sprint_bridge.errors import ConfigError, DataError, SegmentError
@@ -84,6 +85,9 @@ class ScoredData:
         stream = Stream(self._model.classes if blank is None else self._model.classes - 1, True)
         stride = max(round(segment.frames / max(frames, 1)), 1)
         need = TargetNeed(self._key, stream, lambda _: frames, stride, blank is not None)
+        if transform := self._model.settings.transform:  # It may change the labels too.
+            graph = self._model.graph
+            segment = preprocessed(segment, graph.preprocessing, transform, graph.input_dim)
         try:
             labels = self._targets.target(segment, need)
         except SegmentError as error:
