@@ -1,4 +1,4 @@
-"""Phoneme errors of guessed pronunciations, on a twentieth of a lexicon's words.
+"""The phoneme error rate of G2P, on a twentieth of a lexicon's words.
 
 python -m benchmarks.pronouncing cmudict.dict [--words N]
 """
@@ -8,8 +8,8 @@ import random
 import time
 from pathlib import Path
 
+from sprint_bridge.language.g2p import phoneme_errors, train_g2p
 from sprint_bridge.language.lexicon import read_lexicon
-from sprint_bridge.language.pronouncing import learn_pronouncing, phoneme_errors
 
 
 def main() -> None:
@@ -23,17 +23,17 @@ def main() -> None:
     held_out = words[: len(words) // 20]
     taught = words[len(held_out) :][: given.words]
     start = time.process_time()
-    pronouncer = learn_pronouncing({word: lexicon[word] for word in taught})
+    g2p = train_g2p({word: lexicon[word] for word in taught})
     learnt = time.process_time()
-    guesses = pronouncer.guess(held_out)
-    guessed = time.process_time()
-    # A word without a guess counts as wholly wrong.
-    counts = [phoneme_errors(guesses.get(word, ()), lexicon[word]) for word in held_out]
+    predicted = g2p.predict(held_out)
+    finished = time.process_time()
+    # A word without a prediction counts as wholly wrong.
+    counts = [phoneme_errors(predicted.get(word, ()), lexicon[word]) for word in held_out]
     phoneme_rate = sum(errors for errors, _ in counts) / sum(length for _, length in counts)
     word_rate = sum(errors > 0 for errors, _ in counts) / len(counts)
     print(f"Learnt from {len(taught)} words in {learnt - start:.1f} s of processor time.")
-    print(f"Its own estimate: {100 * pronouncer.error_rate:.2f} % phoneme errors.")
-    print(f"Guessed {len(guesses)} of {len(held_out)} held-out words in {guessed - learnt:.1f} s.")
+    print(f"Its own estimate: {100 * g2p.error_rate:.2f} % phoneme errors.")
+    print(f"Predicted {len(predicted)} of {len(held_out)} words in {finished - learnt:.1f} s.")
     print(f"Phoneme errors: {100 * phoneme_rate:.2f} %. Words with any: {100 * word_rate:.1f} %.")
 
 

@@ -61,8 +61,8 @@ class Scores:
             features = model.front_end.features(samples)
             scores = at_input_rate(model.log_posteriors(features), len(features))
             costs.append(np.float32(config.scales.prior * model.log_prior) - scores)
-        spellings = read_lexicon(config.lexicon).spellings()
-        return cls(costs, [spellings.words_of(one.text) for one in utterances])
+        normaliser = read_lexicon(config.lexicon).normaliser()
+        return cls(costs, [normaliser.words(one.text) for one in utterances])
 
     def error_rate(self, heard: Sequence[Sequence[str]]) -> float:
         errors = WordErrors()

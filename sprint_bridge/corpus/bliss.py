@@ -167,7 +167,7 @@ class _CorpusReader:
     ) -> Iterator[CorpusSegment]:
         try:
             yield from self._segments(path, including, depth)
-        except (ParseError, LookupError) as error:
+        except ParseError as error:
             raise DataError(f"The corpus {path} is not well-formed XML: {error}.") from error
         except ValueError as error:
             raise DataError(f"The corpus {path} cannot be used: {error}.") from error
@@ -214,7 +214,7 @@ class _CorpusReader:
         if self._files > MAX_CORPUS_FILES:
             raise ValueError(f"it is included after the limit of {MAX_CORPUS_FILES} files")
         parser: XMLPullParser[Element] = XMLPullParser(("start", "end"))
-        for text in xml_text(self._counted_blocks(path)):
+        for text in xml_text(self._counted_blocks(path), f"corpus {path}"):
             parser.feed(text)
             yield from parser.read_events()  # type: ignore[misc]
         parser.close()

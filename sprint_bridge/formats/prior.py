@@ -23,7 +23,7 @@ def read_log_prior(name: str, classes: int | None = None) -> Array:
     count = int.from_bytes(content[:4], "little")
     if count and len(content) == 4 + 4 * count:
         values = np.frombuffer(content, "<f4", offset=4).astype(np.float64)
-    elif (text := decode(content)).lstrip().startswith("<"):
+    elif (text := decode(content, f"prior {path}")).lstrip().startswith("<"):
         values = _from_xml(text.strip(), path)
     else:
         values = _numbers(text, path)

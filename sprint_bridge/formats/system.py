@@ -25,7 +25,7 @@ LEXICON = "lexicon.xml"
 LM = "lm.arpa"
 WORDS = "words.json"
 CART = "cart.xml"
-PRONOUNCER = "pronouncing.npz"
+G2P_MODEL = "pronouncing.npz"
 COMPILED = "compiled"  # the search's tree and n-grams, which it can make again
 SPACE = "|"  # what the search of a system that spells freely puts between words
 

@@ -64,7 +64,7 @@ def read_arpa(path: Path) -> NgramModel:
         for block in _blocks(path):
             if (status := native.sb_read_arpa(reader, block, len(block))) == MALFORMED:
                 where = f"line {reader.contents.line} of the language model {path}"
-                raise DataError(f"In {where}, {decode(reader.contents.problem)}.")
+                raise DataError(f"In {where}, {reader.contents.problem.decode(errors='replace')}.")
             check_status(status)
         found = reader.contents.model
         ngrams = []
@@ -77,7 +77,8 @@ def read_arpa(path: Path) -> NgramModel:
                 log.warning(
                     "%s announces %d %d-grams, and has %d.", path, announced, index + 1, count
                 )
-        return NgramModel(decode(found.vocabulary).split("\n")[:-1], ngrams)
+        vocabulary = decode(found.vocabulary, f"language model {path}")
+        return NgramModel(vocabulary.split("\n")[:-1], ngrams)
     finally:
         native.sb_close_arpa(reader)
 
@@ -120,7 +121,7 @@ def _blocks(path: Path) -> Iterator[bytes]:
     blocks = read_blocks(path, "language model", MAX_TEXT_BYTES)
     first = next(blocks, b"")
     if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        first = decode(b"".join([first, *blocks])).encode()
+        first = decode(b"".join([first, *blocks]), f"language model {path}").encode()
     yield first
     yield from blocks
     yield b""

@@ -23,7 +23,7 @@ _USUAL_ORDER = 3
 
 def read_lines(path: Path) -> list[str]:
     text = read_text(path, "text for the language model")
-    if "\0" in text or "\\1-grams:" in text:
+    if "\\1-grams:" in text:
         raise DataError(f"{path} is no text with one sentence a line. An ARPA file goes to --lm.")
     if not text.strip():
         raise DataError(f"The text for the language model, {path}, is empty.")
@@ -35,7 +35,7 @@ def model_of_text(
 ) -> NgramModel:
     """It has only the words of the text. Without an order, `held_out` chooses one."""
     tokens = own_tokens(lexicon)
-    spoken = list(filter(None, map(lexicon.spellings().words_of, lines)))
+    spoken = list(filter(None, map(lexicon.normaliser().words, lines)))
     if lost := without_markers(w for w in dict.fromkeys(chain(*spoken)) if w not in tokens):
         log.warning("Never recognised, as they have no pronunciation: %s.", some_of(lost))
     sentences = _as_tokens(spoken, tokens)

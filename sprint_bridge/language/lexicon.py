@@ -10,15 +10,14 @@ from xml.sax.saxutils import escape
 
 from sprint_bridge.errors import DataError
 from sprint_bridge.language.dictionary import dictionary_entries
-from sprint_bridge.language.spelling import Spellings, is_marker
+from sprint_bridge.language.normaliser import TextNormaliser
+from sprint_bridge.language.spelling import is_marker
 from sprint_bridge.text import read_text, read_xml
 
 Pronunciations: TypeAlias = Mapping[str, Sequence[tuple[str, ...]]]
 
 SILENCE = "[SILENCE]"
 BLANK = "[BLANK]"
-# Spellings in a text that stand for no word, as a pause may be anywhere.
-NO_WORDS = dict.fromkeys(("<s>", "</s>", SILENCE, BLANK, "!SIL", "<sil>"), "")
 _SILENT_PRONUNCIATIONS = {("sil",), ("SIL",), ("<sil>",)}
 
 
@@ -30,17 +29,31 @@ class Lexicon:
     # Further spellings of a word, and with "" as their word those that stand for silence.
     aliases: dict[str, str] = field(default_factory=dict)
     # Only a Bliss lexicon has these: its phonemes in order, those of silence and blank, and the
-    # words that the language model sees as other tokens, as several or as none.
+    # words that the language model and the error rate see as other tokens, as several or as none.
     inventory: list[str] = field(default_factory=list)
     special_phonemes: dict[str, str] = field(default_factory=dict)
     tokens: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    evaluation: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     def add(self, word: str, phonemes: tuple[str, ...]) -> None:
         if phonemes not in self.words.setdefault(word, []):
             self.words[word].append(phonemes)
 
-    def spellings(self) -> Spellings:
-        return Spellings(self.words, NO_WORDS | self.aliases)
+    def normaliser(self) -> TextNormaliser:
+        return TextNormaliser(tuple(self.words), dict(self.aliases), dict(self.evaluation))
+
+    def joined(self, other: "Lexicon") -> "Lexicon":
+        """Returns the words of both. Where both say something of a word, `other` counts."""
+        return Lexicon(
+            words=self.words | other.words,
+            aliases=self.aliases | other.aliases,
+            tokens=self.tokens | other.tokens,
+            evaluation=self.evaluation | other.evaluation,
+        )
+
+    def is_printed(self, word: str) -> bool:
+        """Says whether it is neither a marker nor a word that error rates pass over."""
+        return not is_marker(word) and self.evaluation.get(word) != ()
 
     def tokens_of(self, word: str) -> tuple[str, ...]:
         return self.tokens.get(word, (word,))
@@ -61,6 +74,7 @@ def bliss_lexicon(
     tokens: Mapping[str, Sequence[str]],
     pause: tuple[str, str],
     in_context: bool = False,
+    evaluation: Mapping[str, Sequence[str]] | None = None,
 ) -> bytes:
     """Returns the XML file's content.
 
@@ -68,6 +82,7 @@ def bliss_lexicon(
         tokens: what the language model sees of a word, if not the word itself.
         pause: SILENCE or BLANK, and its phoneme.
         in_context: whether the other phonemes depend on their neighbours.
+        evaluation: what an error rate counts for a word, if not the word itself.
     """
 
     def lemma(orth: str, phonemes: Sequence[Sequence[str]], rest: str, special: str = "") -> str:
@@ -77,8 +92,12 @@ def bliss_lexicon(
         attribute = f' special="{special}"' if special else ""
         return f"  <lemma{attribute}>{''.join(parts)}{rest}</lemma>"
 
-    def syntax(*seen: str) -> str:
-        return f"<synt>{''.join(f'<tok>{escape(token)}</tok>' for token in seen)}</synt>"
+    def sequence(tag: str, word: str, seen: Sequence[str]) -> str:
+        content = "".join(f"<tok>{escape(token)}</tok>" for token in seen)
+        return "" if list(seen) == [word] else f"<{tag}>{content}</{tag}>"
+
+    def uncounted(*seen: str) -> str:
+        return sequence("synt", "", seen) + "<eval/>"
 
     lines = ['<?xml version="1.0" encoding="UTF-8"?>', "<lexicon>", "  <phoneme-inventory>"]
     for symbol in inventory:
@@ -87,13 +106,13 @@ def bliss_lexicon(
         lines.append(f"    <phoneme>{parts}</phoneme>")
     lines += [
         "  </phoneme-inventory>",
-        lemma(pause[0], [pause[1:]], syntax() + "<eval/>", pause[0].strip("[]").lower()),
-        lemma("[SENTENCE-BEGIN]", [], syntax("<s>") + "<eval/>", "sentence-begin"),
-        lemma("[SENTENCE-END]", [], syntax("</s>") + "<eval/>", "sentence-end"),
+        lemma(pause[0], [pause[1:]], uncounted(), pause[0].strip("[]").lower()),
+        lemma("[SENTENCE-BEGIN]", [], uncounted("<s>"), "sentence-begin"),
+        lemma("[SENTENCE-END]", [], uncounted("</s>"), "sentence-end"),
     ]
     for word, pronunciations in words.items():
-        seen = tuple(tokens.get(word, [word]))
-        rest = ("" if seen == (word,) else syntax(*seen)) + ("<eval/>" if is_marker(word) else "")
+        counted = () if is_marker(word) else (evaluation or {}).get(word, [word])
+        rest = sequence("synt", word, tokens.get(word, [word])) + sequence("eval", word, counted)
         lines.append(lemma(word, pronunciations, rest))
     return "\n".join([*lines, "</lexicon>", ""]).encode()
 
@@ -114,6 +133,13 @@ def _bliss(path: Path) -> Lexicon:
             lexicon.aliases |= dict.fromkeys(spellings[1:], word)
             if (syntax := lemma.find("synt")) is not None:
                 lexicon.tokens.setdefault(word, tuple(map("_".join, _fields(syntax, "tok"))))
+            elif special == "nonword":
+                lexicon.tokens.setdefault(word, ())
+            if (evaluation := lemma.find("eval")) is not None:
+                counted = tuple(map(" ".join, _fields(evaluation, "tok")))
+                lexicon.evaluation.setdefault(word, counted)
+            elif special:  # RASR gives a special lemma no token of its own.
+                lexicon.evaluation.setdefault(word, ())
             for phonemes in pronunciations:
                 lexicon.add(word, phonemes)
     return lexicon

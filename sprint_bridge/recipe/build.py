@@ -10,7 +10,7 @@ from sprint_bridge.log import ensure_logging
 from sprint_bridge.recipe.audio_index import AUDIO_INDEX, AudioIndex
 from sprint_bridge.recipe.data_files import DataStage
 from sprint_bridge.recipe.encoder import chosen_encoder
-from sprint_bridge.recipe.guesses import GUESSES
+from sprint_bridge.recipe.oov_words import OOV_DICTIONARY
 from sprint_bridge.recipe.plan import Plan, StageReport
 from sprint_bridge.recipe.recipe import Recipe
 from sprint_bridge.recipe.slurm import Slurm, SlurmRunner
@@ -52,7 +52,7 @@ def build(
             default is whisper-small, unless `model` is given.
         fine_tune: whether to train the encoder too, which takes a GPU to be quick.
         model: a Python config whose `network` replaces the BLSTM.
-        skip_unknown: whether to leave out training segments with unknown words, and guess none.
+        skip_unknown: whether to leave out training segments with OOV words, and use no G2P.
         jobs: how many threads compute features and search; by default one for each core.
         slurm: a partition, or all settings, to send features, alignments and trainings there.
     """
@@ -69,7 +69,7 @@ def build(
         lm_text=Path(lm_text) if lm_text else None,
         lm_order=lm_order,
         audio_dir=os.fspath(audio_dir or ""),
-        guesses=Path(output, "data", GUESSES),
+        oov_dictionary=Path(output, "data", OOV_DICTIONARY),
     )
     system = Path(output).absolute()
     threads = max(jobs or cpu_threads(), 1)

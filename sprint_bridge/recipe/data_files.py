@@ -9,7 +9,7 @@ from sprint_bridge.corpus.bliss import CorpusSegment, write_corpus
 from sprint_bridge.corpus.utterances import Utterance
 from sprint_bridge.errors import some_of
 from sprint_bridge.formats.atomic import write_file
-from sprint_bridge.formats.system import LEXICON, LM, PRONOUNCER, WORDS
+from sprint_bridge.formats.system import G2P_MODEL, LEXICON, LM, WORDS
 from sprint_bridge.language.arpa import write_arpa
 from sprint_bridge.language.lexicon import BLANK, SILENCE, bliss_lexicon
 from sprint_bridge.language.spelling import without_markers
@@ -33,7 +33,7 @@ class DataStage(Stage[DataFiles]):
             lexicon=folder / LEXICON,
             lm=folder / LM,
             words=folder / WORDS,
-            pronouncer=folder / PRONOUNCER,
+            pronouncer=folder / G2P_MODEL,
         )
 
     def cost(self) -> float:
@@ -46,11 +46,11 @@ class DataStage(Stage[DataFiles]):
             segments = list(map(_segment, data_set.segment_names, data_set.utterances))
             write_corpus(space.folder / f"{data_set.name}.corpus.xml", segments)
         write_arpa(result.lm, task.lm)
-        warnings = task.guesses.write(space.folder) if task.guesses else []
+        warnings = task.oov_words.write(space.folder) if task.oov_words else []
 
         # Training gets only its own words, so that a new word repeats no training.
         trained = sorted(set(chain(*task.train.transcripts)))
-        words = SystemWords(task.lexicon, [], task.guesses is None, marks_ends=self.is_ctc)
+        words = SystemWords(task.lexicon, [], task.oov_words is None, marks_ends=self.is_ctc)
         spoken = (words.symbols(one) for word in trained for one in task.lexicon.words[word])
         pause = (BLANK, BLANK_SYMBOL) if self.is_ctc else (SILENCE, SILENCE_SYMBOL)
         words = replace(words, inventory=[*sorted(set(chain(*spoken))), pause[1]])
@@ -58,7 +58,9 @@ class DataStage(Stage[DataFiles]):
         searched = words.in_symbols(task.tokens, task.tokens)
         lexicons = {result.train_lexicon: words.in_symbols(trained), result.lexicon: searched}
         for path, one in lexicons.items():
-            content = bliss_lexicon(one.inventory, one.words, one.tokens, pause, not self.is_ctc)
+            content = bliss_lexicon(
+                one.inventory, one.words, one.tokens, pause, not self.is_ctc, one.evaluation
+            )
             write_file(path, content)
 
         if unheard := without_markers(word for word in task.tokens if word not in searched.words):

@@ -14,19 +14,21 @@ from sprint_bridge.corpus.utterances import Utterance
 from sprint_bridge.errors import some_of
 from sprint_bridge.language.arpa import NgramModel, read_arpa
 from sprint_bridge.language.estimation import model_of_text, model_of_transcripts, read_lines
-from sprint_bridge.language.lexicon import NO_WORDS, Lexicon, read_lexicon
-from sprint_bridge.language.spelling import Spellings, is_marker, letters, words_without_lexicon
+from sprint_bridge.language.lexicon import Lexicon, read_lexicon
+from sprint_bridge.language.normaliser import NO_WORDS, TextNormaliser
+from sprint_bridge.language.punctuation import words_without_lexicon
+from sprint_bridge.language.spelling import is_marker, letters
 from sprint_bridge.language.tokens import own_tokens, tokens_in_model
 from sprint_bridge.log import log
 from sprint_bridge.recipe.audio_index import AudioIndex
 from sprint_bridge.recipe.cutting import cut_long
 from sprint_bridge.recipe.data_sets import DataSet, check_lengths, checked_set
-from sprint_bridge.recipe.guesses import Guesses, guess_unknown
+from sprint_bridge.recipe.oov_words import OovWords, pronounce_oov_words
 from sprint_bridge.recipe.plan import Plan
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f]")
-_UNKNOWN = "Add them to the lexicon, or give --skip-unknown to leave their segments out."
-_AMBIGUOUS = "Spell each in the transcripts as the lexicon does."
+_OOV_REMEDY = "Add them to the lexicon, or give --skip-unknown to leave their segments out."
+_AMBIGUITY_REMEDY = "Spell each in the transcripts as the lexicon does."
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Sources:
     lexicon: Path | None
     lm: Path | None
     audio_dir: str
-    guesses: Path | None = None  # the list of an earlier run, which the user may have corrected
+    oov_dictionary: Path | None = None  # of an earlier run, which the user may have corrected
     lm_text: Path | None = None
     lm_order: int | None = None
 
@@ -54,7 +56,7 @@ class Task:
     lm_order: int
     # What the language model sees of each word that can be recognised: no, one or several tokens.
     tokens: dict[str, tuple[str, ...]]
-    guesses: Guesses | None  # None if words are spelt by their characters
+    oov_words: OovWords | None  # None if words are spelt by their characters
 
     @property
     def sample_rate(self) -> int:
@@ -92,24 +94,22 @@ def read_task(
     for word, pronunciations in lexicon.words.items():
         if _CONTROL_CHARACTER.search("".join(itertools.chain([word], *pronunciations))):
             problems.add("Words or phonemes with control characters", repr(word))
-    spellings = lexicon.spellings()
-    guesses = None
+    normaliser = lexicon.normaliser()
+    oov_words = None
     if lexicon.words and not by_characters:
         texts = [] if skip_unknown else [utterance.text for utterance in train]
-        needed = spellings.unknown(texts)
-        wanted = [] if skip_unknown else spellings.unknown(lines)
-        guesses = guess_unknown(needed, wanted, lexicon, sources.guesses, problems)
+        needed = normaliser.oov_words(texts)
+        wanted = [] if skip_unknown else normaliser.oov_words(lines)
+        oov_words = pronounce_oov_words(needed, wanted, lexicon, sources.oov_dictionary, problems)
         if needed or wanted:
-            lexicon = replace(lexicon, words=lexicon.words | guesses.words)
-            spellings = lexicon.spellings()
-    train_words = _with_words(_transcripts(train, spellings, lexicon, problems))
-    dev_words = _transcripts(dev, spellings, lexicon, problems)
+            lexicon = replace(lexicon, words=lexicon.words | oov_words.words)
+            normaliser = lexicon.normaliser()
+    train_words = _with_words(_transcripts(train, normaliser, lexicon, problems))
+    dev_words = _transcripts(dev, normaliser, lexicon, problems)
     if lexicon.words and not skip_unknown:  # Else the lexicon's own fault has been reported.
-        unknown = Counter(
-            w for w in itertools.chain(*train_words.values()) if w not in lexicon.words
-        )
-        for word, count in unknown.most_common():
-            problems.add("Words that the lexicon lacks", f"{word} ({count} times)", _UNKNOWN)
+        oov = Counter(w for w in itertools.chain(*train_words.values()) if w not in lexicon.words)
+        for word, count in oov.most_common():
+            problems.add("Words that the lexicon lacks", f"{word} ({count} times)", _OOV_REMEDY)
     if dev_words and all(is_marker(word) for words in dev_words.values() for word in words):
         problems.add("A dev set without any word", str(sources.dev))
     if lines and lexicon.words:
@@ -125,9 +125,9 @@ def read_task(
     problems.raise_any()
 
     train_set, dev_set = cut_long(sets, lexicon, cutting) if cutting else sets
-    train_set = _without_unknown(train_set, lexicon)
+    train_set = _without_oov_words(train_set, lexicon)
     if not train_set.utterances:
-        problems.add("No training segment is left", "each has no word, or an unknown one")
+        problems.add("No training segment is left", "each has no word, or an OOV word")
     check_lengths(train_set, lexicon, problems)
     check_lengths(dev_set, lexicon, problems)
     problems.raise_any()
@@ -145,22 +145,21 @@ def read_task(
         lm=lm,
         lm_order=lm.order,
         tokens=tokens,
-        guesses=guesses,
+        oov_words=oov_words,
     )
 
 
 def _spelled(given: Lexicon, texts: list[str], lm_words: list[str]) -> Lexicon:
     """Returns words by their letters. Those of letters that training lacks are left out."""
-    spellings = given.spellings()
-    parts = dict.fromkeys(part for text in texts for part in text.split())
-    unknown = [part for part in parts if not all(words for _, words in spellings.matches(part))]
-    spoken = [word for word in words_without_lexicon(unknown) if not spellings.candidates(word)]
-    heard = {word for text in texts for word in spellings.words_of(text) if word in given.words}
-    alphabet = {letter for word in (*heard, *spoken) for letter in letters(word)}
-    lexicon = Lexicon(aliases=given.aliases, tokens=given.tokens)
+    known = given.normaliser()
+    new = [word for word in words_without_lexicon(texts) if known.oov_words([word])]
+    normaliser = replace(known, vocabulary=(*given.words, *new))
+    heard = dict.fromkeys(word for text in texts for word in normaliser.words(text))
+    alphabet = {letter for word in heard for letter in letters(word)}
+    lexicon = Lexicon(aliases=given.aliases, tokens=given.tokens, evaluation=given.evaluation)
     # A further word with the same letters could never be told from the first.
     taken = set(map(letters, NO_WORDS))
-    for word in (*given.words, *spoken, *lm_words):
+    for word in (*given.words, *heard, *lm_words):
         sounds = letters(word)
         if sounds and alphabet.issuperset(sounds) and (word in given.words or sounds not in taken):
             lexicon.add(word, sounds)
@@ -169,16 +168,17 @@ def _spelled(given: Lexicon, texts: list[str], lm_words: list[str]) -> Lexicon:
 
 
 def _transcripts(
-    utterances: list[Utterance], spellings: Spellings, lexicon: Lexicon, problems: Problems
+    utterances: list[Utterance], normaliser: TextNormaliser, lexicon: Lexicon, problems: Problems
 ) -> dict[Utterance, list[str]]:
     transcripts = {}
     for utterance in by_audio_file(utterances):
-        matches = spellings.matches(utterance.text)
-        for spelling, words in matches:
-            if len({frozenset(lexicon.words.get(word, ())) for word in words}) > 1:
-                example = f"{spelling} ({' or '.join(words)})"
-                problems.add("Spellings that fit words of different sound", example, _AMBIGUOUS)
-        transcripts[utterance] = [words[0] if words else spelling for spelling, words in matches]
+        words = normaliser.read(utterance.text)
+        for word in words:
+            if len({frozenset(lexicon.words.get(one, ())) for one in word.candidates}) > 1:
+                example = f"{word.spelling} ({' or '.join(word.candidates)})"
+                fault = "Spellings that fit words of different sound"
+                problems.add(fault, example, _AMBIGUITY_REMEDY)
+        transcripts[utterance] = [word.word for word in words]
         if _CONTROL_CHARACTER.search("".join([*transcripts[utterance], utterance.speaker or ""])):
             problems.add("Transcripts or speakers with control characters", utterance.name)
     return transcripts
@@ -191,8 +191,8 @@ def _with_words(transcripts: dict[Utterance, list[str]]) -> dict[Utterance, list
     return {utterance: words for utterance, words in transcripts.items() if words}
 
 
-def _without_unknown(train: DataSet, lexicon: Lexicon) -> DataSet:
+def _without_oov_words(train: DataSet, lexicon: Lexicon) -> DataSet:
     kept = [pair for pair in train.pairs if all(word in lexicon.words for word in pair[1])]
     if count := len(train.utterances) - len(kept):
-        log.warning("Leaving out %d segments with unknown words.", count)
+        log.warning("Leaving out %d segments with OOV words.", count)
     return train.narrowed(kept) if count else train

@@ -4,29 +4,28 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from sprint_bridge.errors import DataError, some_of
-from sprint_bridge.formats.system import PRONOUNCER
+from sprint_bridge.formats.system import G2P_MODEL
+from sprint_bridge.language.g2p import read_g2p
 from sprint_bridge.language.lexicon import Lexicon, Pronunciations, read_lexicon
-from sprint_bridge.language.pronouncing import read_pronouncer
-from sprint_bridge.language.pronouncing_list import as_entries
+from sprint_bridge.language.oov_dictionary import as_entries
 from sprint_bridge.language.spelling import letters, without_markers
 from sprint_bridge.search.system_words import SystemWords
 
 
-def guesser(known: SystemWords, folder: Path) -> Callable[[Iterable[str]], Pronunciations]:
-    """The function leaves out what cannot be guessed, or has a sound that the model lacks."""
-    can_guess = (folder / PRONOUNCER).exists()
-    pronouncer = read_pronouncer(folder / PRONOUNCER) if can_guess else None
+def system_g2p(known: SystemWords, folder: Path) -> Callable[[Iterable[str]], Pronunciations]:
+    """Returns what pronounces OOV words. It leaves out those whose sounds the model lacks."""
+    g2p = read_g2p(folder / G2P_MODEL) if (folder / G2P_MODEL).exists() else None
 
-    def guess(spellings: Iterable[str]) -> Pronunciations:
+    def predict(spellings: Iterable[str]) -> Pronunciations:
         wanted = without_markers(spellings)
         words = as_entries(wanted, known.lexicon) if wanted else []
         if known.by_letters:
             found = {word: letters(word) for word in words}
         else:
-            found = pronouncer.guess(words) if pronouncer and words else {}
+            found = g2p.predict(words) if g2p and words else {}
         return {word: [phonemes] for word, phonemes in found.items() if known.can_say(phonemes)}
 
-    return guess
+    return predict
 
 
 def listed(path: Path, known: SystemWords) -> Lexicon:

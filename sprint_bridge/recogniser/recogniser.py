@@ -19,8 +19,8 @@ from sprint_bridge.formats.system import (
     ALIGNER,
     CART,
     COMPILED,
+    G2P_MODEL,
     LEXICON,
-    PRONOUNCER,
     SEARCH_CONFIG,
     SPACE,
     WORDS,
@@ -68,7 +68,7 @@ class Recogniser:
         search = BeamSearch(config.lexicon, config.lm, found.path / COMPILED)
         self._decoder = Decoder(model, search, found.description.separator)
         # These are slow to parse, but must be those of the system that was opened.
-        names = [ALIGNER, CART, PRONOUNCER, WORDS if (found.path / WORDS).exists() else LEXICON]
+        names = [ALIGNER, CART, G2P_MODEL, WORDS if (found.path / WORDS).exists() else LEXICON]
         paths = filter(Path.exists, (found.path / name for name in names))
         self._for_aligning = {path.name: path.read_bytes() for path in paths}
         if self._is_rebuilt():

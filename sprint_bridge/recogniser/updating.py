@@ -13,10 +13,9 @@ from sprint_bridge.formats import system as files
 from sprint_bridge.formats.system import SystemFolder, open_system
 from sprint_bridge.language.arpa import NgramModel, read_arpa, unigram_model, with_words, write_arpa
 from sprint_bridge.language.estimation import model_of_text, read_lines
-from sprint_bridge.language.lexicon import Lexicon
 from sprint_bridge.language.tokens import own_tokens, tokens_in_model
 from sprint_bridge.log import ensure_logging
-from sprint_bridge.recogniser.new_words import guesser, listed
+from sprint_bridge.recogniser.new_words import listed, system_g2p
 from sprint_bridge.search.beam import BeamSearch
 from sprint_bridge.search.config import SearchConfig, write_search_config
 from sprint_bridge.search.scales import IMPORTED_SCALES, default_beam
@@ -92,12 +91,7 @@ class _Change:
         """Returns the words that are new."""
         old = self._known.lexicon
         given = listed(path, self._known)
-        joined = Lexicon(
-            words=old.words | given.words,
-            aliases=old.aliases | given.aliases,
-            tokens=old.tokens | given.tokens,
-        )
-        self._known = replace(self._known, lexicon=joined)
+        self._known = replace(self._known, lexicon=old.joined(given))
         return [word for word in given.words if word not in old.words]
 
     def take_model(self, lm: NgramModel) -> None:
@@ -113,12 +107,12 @@ class _Change:
         """Puts into the language model those that it lacks."""
         self._pronounce(spellings)
         lexicon = self._known.lexicon
-        words = lexicon.spellings().words_of(" ".join(spellings))
+        words = lexicon.normaliser().words(" ".join(spellings))
         if lost := [
             w for w in words if not any(map(self._known.can_say, lexicon.words.get(w, ())))
         ]:
             raise DataError(
-                f"No pronunciation can be guessed for {some_of(lost)}. Write numbers out, or give "
+                f"G2P finds no pronunciation for {some_of(lost)}. Write numbers out, or give "
                 "it in --lexicon."
             )
         wanted = replace(
@@ -163,8 +157,8 @@ class _Change:
         return Update(count, self._lm.order, self._guessed)
 
     def _pronounce(self, texts: Sequence[str]) -> None:
-        unknown = self._known.lexicon.spellings().unknown(texts)
-        found = guesser(self._known, self._system.path)(unknown)
+        unknown = self._known.lexicon.normaliser().oov_words(texts)
+        found = system_g2p(self._known, self._system.path)(unknown)
         self._known = self._known.adding(found)
         if not self._known.by_letters:
             self._guessed |= {word: spoken[0] for word, spoken in found.items()}

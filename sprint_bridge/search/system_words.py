@@ -61,6 +61,7 @@ class SystemWords:
             inventory=self.inventory,
             special_phonemes={"blank": BLANK_SYMBOL} if is_ctc else {"silence": SILENCE_SYMBOL},
             tokens=dict(tokens or {}),
+            evaluation=self.lexicon.evaluation,
         )
         known = set(self.inventory)
         for word in words:
@@ -81,6 +82,7 @@ class SystemWords:
                 words={word: list(map(tuple, spoken)) for word, spoken in given["words"].items()},
                 aliases=dict(given["aliases"]),
                 tokens={word: tuple(tokens) for word, tokens in given["tokens"].items()},
+                evaluation={word: tuple(one) for word, one in given.get("evaluation", {}).items()},
             )
             return cls(**stored | {"lexicon": lexicon})
         except (ValueError, TypeError, KeyError, AttributeError) as error:

@@ -30,7 +30,10 @@ class CtcTopology:
 
     def search_lexicon(self) -> bytes:
         pause = (BLANK, self._lexicon.special_phonemes["blank"])
-        return bliss_lexicon(self.labels, self._lexicon.words, self._lexicon.tokens, pause)
+        given = self._lexicon
+        return bliss_lexicon(
+            self.labels, given.words, given.tokens, pause, evaluation=given.evaluation
+        )
 
 
 class HmmTopology:
@@ -94,7 +97,8 @@ class HmmTopology:
             for word in self._lexicon.words
         }
         pause = (SILENCE, str(self.pause))
-        return bliss_lexicon(self.labels, words, self._lexicon.tokens, pause)
+        given = self._lexicon
+        return bliss_lexicon(self.labels, words, given.tokens, pause, evaluation=given.evaluation)
 
     def _classes_of(self, word: str) -> list[tuple[int, ...]]:
         return list(map(self.classes, self._lexicon.words[word]))

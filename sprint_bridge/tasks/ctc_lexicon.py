@@ -70,9 +70,9 @@ def ctc_lexicon(model: AcousticModel | None, lexicon: Path | None, lm: Path | No
     for space in numbers.keys() & _SPACES:
         words[_SPACE_LEMMA] = [(numbers[space],)]
     inventory = [str(index) for index in range(model.classes)]
-    return bliss_lexicon(
-        inventory, words, given.tokens | {_SPACE_LEMMA: ()}, (BLANK, str(model.blank))
-    )
+    tokens = given.tokens | {_SPACE_LEMMA: ()}
+    pause = (BLANK, str(model.blank))
+    return bliss_lexicon(inventory, words, tokens, pause, evaluation=given.evaluation)
 
 
 def _speller(

@@ -1,12 +1,12 @@
-"""Pronunciations of words: from a lexicon, or guessed from what it teaches."""
+"""Pronunciations of words: from a lexicon, or by G2P that is trained on it."""
 
 import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from sprint_bridge.language.g2p import train_g2p
 from sprint_bridge.language.lexicon import read_lexicon
-from sprint_bridge.language.pronouncing import learn_pronouncing
-from sprint_bridge.language.pronouncing_list import as_entries
+from sprint_bridge.language.oov_dictionary import as_entries
 from sprint_bridge.language.spelling import Spellings, without_markers
 from sprint_bridge.log import ensure_logging, log
 from sprint_bridge.text import read_text
@@ -18,7 +18,7 @@ def pronounce(
     *,
     text: str | os.PathLike[str] | None = None,
 ) -> dict[str, list[tuple[str, ...]]]:
-    """Returns each word's pronunciations: the lexicon's, else one guess, else none.
+    """Returns each word's pronunciations: the lexicon's, else one by G2P, else none.
 
     >>> pronounce("cmudict.dict", ["blorft"])
 
@@ -33,11 +33,11 @@ def pronounce(
         entries = filter(None, spellings.candidates(word))
         found[word] = list(dict.fromkeys(one for entry in entries for one in given.words[entry]))
     if text is not None:
-        lacking = spellings.unknown(read_text(text, "text").split("\n"))
+        lacking = given.normaliser().oov_words(read_text(text, "text").split("\n"))
         found |= {word: [] for word in as_entries(without_markers(lacking), given)}
-    if unknown := [word for word, pronunciations in found.items() if not pronunciations]:
-        pronouncer = learn_pronouncing(given.words)
-        message = "Guessing %d words. On held-out words, %.1f %% of the phonemes are wrong."
-        log.info(message, len(unknown), 100 * pronouncer.error_rate)
-        found |= {word: [phonemes] for word, phonemes in pronouncer.guess(unknown).items()}
+    if oov_words := [word for word, pronunciations in found.items() if not pronunciations]:
+        g2p = train_g2p(given.words)
+        message = "G2P pronounces %d OOV words. Its held-out phoneme error rate is %.1f %%."
+        log.info(message, len(oov_words), 100 * g2p.error_rate)
+        found |= {word: [phonemes] for word, phonemes in g2p.predict(oov_words).items()}
     return found

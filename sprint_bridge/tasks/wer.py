@@ -12,7 +12,7 @@ from sprint_bridge.errors import ConfigError, DataError, some_of
 from sprint_bridge.formats.ctm import read_ctm
 from sprint_bridge.formats.system import SEARCH_CONFIG, open_system
 from sprint_bridge.language.lexicon import read_lexicon
-from sprint_bridge.language.spelling import Spellings, without_markers
+from sprint_bridge.language.spelling import without_markers
 from sprint_bridge.log import ensure_logging, log
 from sprint_bridge.rasr.transcripts import is_cut, logged_segments
 from sprint_bridge.recogniser.recogniser import Recogniser
@@ -104,11 +104,11 @@ def _of_system(system: str, data: list[str], audio_dir: str, trust_code: bool) -
     problems = Problems()
     utterances = [u for name in data for u in read_utterances(name, audio_dir, problems, True)]
     problems.raise_any()
-    spellings = Spellings(read_lexicon(search.lexicon).words)
+    spellings = read_lexicon(search.lexicon).normaliser()
     recogniser = Recogniser(system, trust_code=trust_code)
     transcripts = list(recogniser.transcribe_all(data, audio_dir=audio_dir))
     for utterance, transcript in zip(utterances, transcripts, strict=True):
-        yield _Result(spellings.words_of(utterance.text), transcript.words, utterance.speaker)
+        yield _Result(spellings.words(utterance.text), transcript.words, utterance.speaker)
 
 
 def _of_files(reference: str, recognised: str) -> Iterator[_Result]:
@@ -148,4 +148,4 @@ def _words_by_name(path: str) -> dict[str, list[str]]:
 
 
 def _text(path: str) -> str:
-    return decode(read_bytes(path, "file"))
+    return decode(read_bytes(path, "file"), f"file {path}")

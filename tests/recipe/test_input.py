@@ -77,7 +77,7 @@ def test_all_faults_are_reported_together_and_no_command_is_run():
         "Commands in d/train/wav.scp": ["pipe", "never run"],
         "Bad lines in d/dev/segments": ["dev-01", "decimal points"],
         "Segments that d/train/text lacks": ["wordless"],
-        "Unknown words cannot be guessed": ["too small"],
+        "No G2P for the OOV words": ["too small"],
         "Words that the lexicon lacks": ["maybe (2 times); so (1 times)", "--skip-unknown"],
         "Missing or unreadable audio": ["no.wav", "empty.wav", "cut.flac"],
         "Empty audio": ["mute"],

@@ -9,7 +9,7 @@ import pytest
 from sprint_bridge import api
 from sprint_bridge.cli.main import main
 from sprint_bridge.demo.task import LEXICON
-from sprint_bridge.language.pronouncing import learn_pronouncing
+from sprint_bridge.language.g2p import train_g2p
 from tests.speech import spoken
 from tests.support import REFERENCE
 
@@ -42,14 +42,14 @@ def test_a_text_limits_the_words_and_words_brings_one_back(hybrid, heard):
     assert heard() == list(spoken(hybrid).values())
 
 
-def test_unknown_words_are_guessed_from_what_the_system_has_learnt(hybrid, heard):
+def test_oov_words_get_pronunciations_from_the_systems_g2p(hybrid, heard):
     """A made-up script has one letter for each phoneme."""
     phonemes = sorted(set(" ".join(LEXICON.values()).split()))
     letters = dict(zip(phonemes, "αβγδεζηθικλμνξοπρτυφ", strict=False))
     random = np.random.default_rng(0)
     made_up = [tuple(random.choice(phonemes, 4).tolist()) for _ in range(300)]
     teacher = {"".join(map(letters.get, one)): [one] for one in made_up}
-    learn_pronouncing(teacher).write(Path("alone/pronouncing.npz"))
+    train_g2p(teacher).write(Path("alone/pronouncing.npz"))
     names = {word: "".join(map(letters.get, sounds.split())) for word, sounds in LEXICON.items()}
     Path("text").write_text("\n".join(names.values()))
     done = api.update("alone", lm_text="text")
@@ -60,7 +60,7 @@ def test_unknown_words_are_guessed_from_what_the_system_has_learnt(hybrid, heard
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"words": ["blorft"]}, "No pronunciation can be guessed for 'blorft'"),
+        ({"words": ["blorft"]}, "G2P finds no pronunciation for 'blorft'"),
         ({"lexicon": "file"}, "not trained on: 'zoo Z UW'"),
         ({"lm_text": "file"}, "no word that this system can pronounce"),
         ({"lm": "file"}, "language model file"),

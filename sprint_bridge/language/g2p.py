@@ -1,4 +1,4 @@
-"""Pronunciations for new words, learnt from a lexicon by a joint-sequence model."""
+"""Grapheme-to-phoneme conversion (G2P) by a joint-sequence model, trained on a lexicon."""
 
 import functools
 import io
@@ -17,30 +17,30 @@ from rapidfuzz.distance import Levenshtein
 from sprint_bridge.arrays import Array
 from sprint_bridge.errors import DataError
 from sprint_bridge.formats.atomic import write_file
+from sprint_bridge.language.g2p_alignment import Entry, align_letters
+from sprint_bridge.language.g2p_search import GraphoneSearch
 from sprint_bridge.language.lexicon import Pronunciations
 from sprint_bridge.language.ngram_tree import BEGIN, END, FIRST_TOKEN, joined
-from sprint_bridge.language.pronouncing_alignment import Entry, align_letters
-from sprint_bridge.language.pronouncing_search import GraphoneSearch
 from sprint_bridge.language.spelling import folded, is_marker
 
 _FORMAT = 1
-_FEWEST_WORDS = 50
-_MOST_ERRORS = 0.25
+_MIN_WORDS = 50
+_MAX_PHONEME_ERROR_RATE = 0.25
 _FOLDS = 10
-_JUDGED_WORDS = 500
-_LONGEST_WORD = 200
+_HELD_OUT_WORDS = 500
+_MAX_WORD_LETTERS = 200
 _SILENT_SIGNS = "'-._ "
 # Digits and other signs are letters, as tone numbers are, if this share of the words has any.
 _LETTER_SHARE = 0.01
 
 
-class TooLittleToLearnError(DataError):
+class G2pTrainingError(DataError):
     """The lexicon does not predict its own held-out words."""
 
 
 @dataclass(frozen=True, eq=False)
-class Pronouncer:
-    """Guesses pronunciations. `learn_pronouncing` and `read_pronouncer` make one.
+class G2pModel:
+    """Predicts the pronunciations of OOV words. `train_g2p` and `read_g2p` make one.
 
     Args:
         graphones: each is one letter with the phonemes that it stands for.
@@ -52,9 +52,9 @@ class Pronouncer:
     text: Array
     error_rate: float
 
-    def guess(self, words: Iterable[str]) -> dict[str, tuple[str, ...]]:
+    def predict(self, words: Iterable[str]) -> dict[str, tuple[str, ...]]:
         """Leaves out markers, and words with letters or digits that the lexicon does not teach."""
-        return _guesses(self._search, words)
+        return _predictions(self._search, words)
 
     def write(self, path: Path) -> None:
         header = {"format": _FORMAT, "graphones": self.graphones, "error_rate": self.error_rate}
@@ -67,29 +67,29 @@ class Pronouncer:
         return GraphoneSearch(self.graphones, self.text)
 
 
-def learn_pronouncing(words: Pronunciations) -> Pronouncer:
-    """Raises TooLittleToLearnError if over a quarter of the held-out phonemes come out wrong."""
+def train_g2p(words: Pronunciations) -> G2pModel:
+    """Raises G2pTrainingError if over a quarter of the held-out phonemes come out wrong."""
     spelt = _by_letters(words)
     entries = [(letters, phonemes[::-1]) for letters in spelt for phonemes in spelt[letters]]
     graphones, sequences = align_letters(entries) if entries else ([], {})
     spellings = [entries[index][0] for index in sequences]
-    if (count := len(set(spellings))) < _FEWEST_WORDS:
-        raise TooLittleToLearnError(
-            f"The lexicon is too small to learn pronunciations from: it has {count} usable words, "
-            f"and at least {_FEWEST_WORDS} are needed."
+    if (count := len(set(spellings))) < _MIN_WORDS:
+        raise G2pTrainingError(
+            f"The lexicon is too small to train G2P on: it has {count} usable words, "
+            f"and at least {_MIN_WORDS} are needed."
         )
     text = joined([FIRST_TOKEN + number for number in one] for one in sequences.values())
     rate = _held_out_error_rate(graphones, text, spellings, spelt)
-    if rate > _MOST_ERRORS:
-        raise TooLittleToLearnError(
-            f"The lexicon is too small or too irregular to learn pronunciations from: "
+    if rate > _MAX_PHONEME_ERROR_RATE:
+        raise G2pTrainingError(
+            f"The lexicon is too small or too irregular to train G2P on: "
             f"{100 * rate:.0f} % of the phonemes of its held-out words come out wrong, and at "
-            f"most {100 * _MOST_ERRORS:.0f} % may."
+            f"most {100 * _MAX_PHONEME_ERROR_RATE:.0f} % may."
         )
-    return Pronouncer(graphones, text, rate)
+    return G2pModel(graphones, text, rate)
 
 
-def read_pronouncer(path: Path) -> Pronouncer:
+def read_g2p(path: Path) -> G2pModel:
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
             header = json.loads(stored["header"].item())
@@ -100,16 +100,16 @@ def read_pronouncer(path: Path) -> Pronouncer:
         is_in_range = text.min() >= 0 and text.max() < FIRST_TOKEN + len(graphones)
         if not (is_in_range and text.ndim == 1 and text[0] == BEGIN and text[-1] == END):
             raise ValueError("its text does not fit its graphones")
-        return Pronouncer(graphones, text, float(header["error_rate"]))
+        return G2pModel(graphones, text, float(header["error_rate"]))
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror or error}.") from error
     except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise DataError(f"{path} is damaged ({error}). Run `build` again.") from error
 
 
-def phoneme_errors(guess: Sequence[str], right: Iterable[Sequence[str]]) -> tuple[int, int]:
+def phoneme_errors(predicted: Sequence[str], right: Iterable[Sequence[str]]) -> tuple[int, int]:
     """Returns the edits to the nearest of a word's pronunciations, and that one's length."""
-    return min((Levenshtein.distance(guess, phonemes), len(phonemes)) for phonemes in right)
+    return min((Levenshtein.distance(predicted, phonemes), len(phonemes)) for phonemes in right)
 
 
 def _letters(word: str) -> str:
@@ -134,13 +134,13 @@ def _by_letters(words: Pronunciations) -> dict[str, list[tuple[str, ...]]]:
     return {letters: spoken for letters, spoken in spelt.items() if rare.isdisjoint(letters)}
 
 
-def _guesses(search: GraphoneSearch, words: Iterable[str]) -> dict[str, tuple[str, ...]]:
+def _predictions(search: GraphoneSearch, words: Iterable[str]) -> dict[str, tuple[str, ...]]:
     readable = {}
     for word in words:
         letters = [one for one in _letters(word) if search.knows(one) or not _may_be_dropped(one)]
         if (
             not is_marker(word)
-            and len(letters) <= _LONGEST_WORD
+            and len(letters) <= _MAX_WORD_LETTERS
             and all(map(search.knows, letters))
         ):
             readable[word] = "".join(letters)
@@ -162,15 +162,15 @@ def _held_out_error_rate(
         spellings: the letters of each sentence of `text`.
     """
     order = sorted(spelt, key=lambda letters: zlib.crc32(letters.encode()))
-    size = min(len(order) // _FOLDS, _JUDGED_WORDS)
+    size = min(len(order) // _FOLDS, _HELD_OUT_WORDS)
     sentences = np.cumsum(text == BEGIN) - 1
     counts = []
-    for start in range(0, min(len(order), _JUDGED_WORDS), size):
+    for start in range(0, min(len(order), _HELD_OUT_WORDS), size):
         held_out = set(order[start : start + size])
         is_kept = np.array([letters not in held_out for letters in spellings])
         search = GraphoneSearch(graphones, text[is_kept[sentences]])
-        guesses = _guesses(search, [letters[::-1] for letters in held_out])
-        # A word with a letter that no other has gets no guess, rather than a wrong one.
-        counts += [phoneme_errors(guess, spelt[word[::-1]]) for word, guess in guesses.items()]
+        predicted = _predictions(search, [letters[::-1] for letters in held_out])
+        # A word with a letter that no other has gets no prediction, rather than a wrong one.
+        counts += [phoneme_errors(one, spelt[word[::-1]]) for word, one in predicted.items()]
     errors, phonemes = np.sum(counts, axis=0) if counts else (1, 1)
     return float(errors / phonemes)

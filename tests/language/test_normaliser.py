@@ -2,7 +2,9 @@
 
 import pytest
 
-from sprint_bridge.language.spelling import Spellings, without_markers, words_without_lexicon
+from sprint_bridge.language.normaliser import TextNormaliser
+from sprint_bridge.language.punctuation import words_without_lexicon
+from sprint_bridge.language.spelling import Spellings, without_markers
 
 WORDS = "don't|'em|em|Mr.|go|new york|café|Maße|straße|US|us|k\u0131r|kir|iyi|[noise]".split("|")
 
@@ -22,7 +24,7 @@ WORDS = "don't|'em|em|Mr.|go|new york|café|Maße|straße|US|us|k\u0131r|kir|iyi
     ],
 )
 def test_a_text_in_the_lexicons_spelling(text, expected):
-    assert Spellings(WORDS, {"<s>": ""}).words_of(text) == expected
+    assert TextNormaliser(tuple(WORDS)).words(text) == expected
 
 
 def test_capitals_that_fit_two_words_give_both():
@@ -30,7 +32,7 @@ def test_capitals_that_fit_two_words_give_both():
 
 
 def test_a_sign_that_is_a_letter_of_the_language_stays():
-    assert Spellings(["ta", "ka'", "ma'", "a:", "o:"]).words_of("ta' ta: ta!") == [
+    assert TextNormaliser(("ta", "ka'", "ma'", "a:", "o:")).words("ta' ta: ta!") == [
         "ta'",
         "ta:",
         "ta",

@@ -12,12 +12,12 @@ from sprint_bridge.cli.main import main
 from sprint_bridge.corpus.problems import InputError
 from sprint_bridge.demo.speech import write_speech
 from sprint_bridge.errors import DataError
-from sprint_bridge.language.lexicon import read_lexicon
-from sprint_bridge.language.pronouncing import (
-    TooLittleToLearnError,
-    learn_pronouncing,
-    read_pronouncer,
+from sprint_bridge.language.g2p import (
+    G2pTrainingError,
+    read_g2p,
+    train_g2p,
 )
+from sprint_bridge.language.lexicon import read_lexicon
 from sprint_bridge.recipe.data_files import DataStage
 from sprint_bridge.recipe.plan import Plan
 from sprint_bridge.recipe.task import Sources, read_task
@@ -48,50 +48,50 @@ def write_lexicon(start=""):
 
 
 @pytest.fixture(scope="module")
-def pronouncer():
-    return learn_pronouncing(LEXICON | {"3d": [tuple("tsi")], "[noise]": [("n",)]})
+def g2p():
+    return train_g2p(LEXICON | {"3d": [tuple("tsi")], "[noise]": [("n",)]})
 
 
-def test_digraphs_silent_letters_and_context_are_learnt(pronouncer):
-    assert pronouncer.guess(WORDS[400:]) == {word: spoken(word) for word in WORDS[400:]}
+def test_digraphs_silent_letters_and_context_are_learnt(g2p):
+    assert g2p.predict(WORDS[400:]) == {word: spoken(word) for word in WORDS[400:]}
 
 
-def test_case_and_accents_do_not_matter_but_unknown_letters_get_no_guess(pronouncer):
+def test_case_and_accents_do_not_matter_but_unknown_letters_get_no_guess(g2p):
     words = ["Cí-xa", "ta3", "мама", "[noise]", "", "'", "ta" * 999]
-    assert pronouncer.guess(words) == {"Cí-xa": tuple("siksa")}
+    assert g2p.predict(words) == {"Cí-xa": tuple("siksa")}
 
 
 def test_a_script_with_three_phonemes_a_letter():
     sounds = {chr(0x4E00 + n): (f"c{n % 5}", f"v{n % 3}", f"t{n % 4}") for n in range(30)}
     words = {word: sum(map(sounds.get, word), ()) for word in shuffled(sounds)}
-    learnt = learn_pronouncing({word: [words[word]] for word in list(words)[:400]})
-    assert learnt.guess(words) == words
+    learnt = train_g2p({word: [words[word]] for word in list(words)[:400]})
+    assert learnt.predict(words) == words
 
 
 def test_a_lexicon_that_teaches_nothing_is_refused():
-    with pytest.raises(TooLittleToLearnError, match="has 20 usable words"):
-        learn_pronouncing({word: LEXICON[word] for word in WORDS[:20]})
-    with pytest.raises(TooLittleToLearnError, match="has 0 usable words"):
-        learn_pronouncing({"a": [tuple("abcdefgh")]})
-    with pytest.raises(TooLittleToLearnError, match="irregular"):
-        learn_pronouncing({word: LEXICON[other] for word, other in itertools.pairwise(LEXICON)})
+    with pytest.raises(G2pTrainingError, match="has 20 usable words"):
+        train_g2p({word: LEXICON[word] for word in WORDS[:20]})
+    with pytest.raises(G2pTrainingError, match="has 0 usable words"):
+        train_g2p({"a": [tuple("abcdefgh")]})
+    with pytest.raises(G2pTrainingError, match="irregular"):
+        train_g2p({word: LEXICON[other] for word, other in itertools.pairwise(LEXICON)})
 
 
 @needs_shared
 def test_an4s_lexicon_is_too_small():
-    with pytest.raises(TooLittleToLearnError, match="held-out"):
-        learn_pronouncing(read_lexicon(SHARED / "an4/lexicon.xml").words)
+    with pytest.raises(G2pTrainingError, match="held-out"):
+        train_g2p(read_lexicon(SHARED / "an4/lexicon.xml").words)
 
 
-def test_a_stored_model_guesses_the_same_and_a_damaged_one_is_named(pronouncer):
+def test_a_stored_model_guesses_the_same_and_a_damaged_one_is_named(g2p):
     path = Path("model.npz")
-    pronouncer.write(path)
-    assert read_pronouncer(path).guess(WORDS) == pronouncer.guess(WORDS)
+    g2p.write(path)
+    assert read_g2p(path).predict(WORDS) == g2p.predict(WORDS)
     whole = path.read_bytes()
     for content in (b"", b"text", whole[:-30], whole[:200] + bytes(50) + whole[250:]):
         path.write_bytes(content)
         with pytest.raises(DataError, match=r"model\.npz is damaged"):
-            read_pronouncer(path)
+            read_g2p(path)
 
 
 def test_the_command_prints_what_it_can_and_names_the_rest(capsys):
@@ -119,7 +119,7 @@ def test_a_build_lists_its_guesses_and_keeps_their_corrections():
         return read_lexicon(files.train_lexicon).words
 
     assert words()["mici"] == [tuple("misi")]
-    assert read_pronouncer(Path("system/data/pronouncing.npz")).guess(["xa"])["xa"] == tuple("ksa")
+    assert read_g2p(Path("system/data/pronouncing.npz")).predict(["xa"])["xa"] == tuple("ksa")
     listed.write_text(listed.read_text().replace("m i s i", "m i k i"))
     assert words()["mici"] == [tuple("miki")]
     assert "mici" not in words(skip_unknown=True)

@@ -14,8 +14,8 @@ Entry: TypeAlias = tuple[str, tuple[str, ...]]
 
 _ITERATIONS = 8
 _COVERED_SHARE = 0.99  # The rest, mostly abbreviations, have more phonemes than letters can take.
-_MOST_PHONEMES_A_LETTER = 6
-_LONGEST_WORD = 60  # Beyond it the products of probabilities could underflow.
+_MAX_PHONEMES_PER_LETTER = 6
+_MAX_WORD_LETTERS = 60  # Beyond it the products of probabilities could underflow.
 _FLOOR = 1e-9
 
 
@@ -78,15 +78,16 @@ class _Lattices:
 def align_letters(entries: Sequence[Entry]) -> tuple[list[Entry], dict[int, list[int]]]:
     """Returns the graphones, and by the index of each entry that fits, its sequence of them."""
     ratios = [len(phonemes) / len(letters) for letters, phonemes in entries]
-    most = min(max(math.ceil(np.quantile(ratios, _COVERED_SHARE)), 2), _MOST_PHONEMES_A_LETTER)
+    usual = math.ceil(np.quantile(ratios, _COVERED_SHARE))
+    max_run = min(max(usual, 2), _MAX_PHONEMES_PER_LETTER)
     shapes: dict[tuple[int, int], list[int]] = {}
     for index, (letters, phonemes) in enumerate(entries):
-        if ratios[index] <= most and len(letters) <= _LONGEST_WORD:
+        if ratios[index] <= max_run and len(letters) <= _MAX_WORD_LETTERS:
             shapes.setdefault((len(letters), len(phonemes)), []).append(index)
     if not shapes:
         return [], {}
     runs: dict[tuple[str, ...], int] = {}
-    groups = [_lattices(entries, members, most, runs) for members in shapes.values()]
+    groups = [_lattices(entries, members, max_run, runs) for members in shapes.values()]
     codes = np.unique(np.concatenate([np.unique(arcs) for group in groups for arcs in group.arcs]))
     for group in groups:
         group.arcs = [np.searchsorted(codes, arcs).astype(np.int32) for arcs in group.arcs]
@@ -104,14 +105,14 @@ def align_letters(entries: Sequence[Entry]) -> tuple[list[Entry], dict[int, list
 
 
 def _lattices(
-    entries: Sequence[Entry], members: list[int], most: int, runs: dict[tuple[str, ...], int]
+    entries: Sequence[Entry], members: list[int], max_run: int, runs: dict[tuple[str, ...], int]
 ) -> _Lattices:
     """An arc is its letter above the number of its run of phonemes, which `runs` hands out."""
     letters = np.array([list(map(ord, entries[index][0])) for index in members], np.int64).T
     spoken = [entries[index][1] for index in members]
     length = len(spoken[0])
     arcs = []
-    for taken in range(min(most, length) + 1):
+    for taken in range(min(max_run, length) + 1):
         numbers = [
             [runs.setdefault(phonemes[place : place + taken], len(runs)) for phonemes in spoken]
             for place in range(length + 1 - taken)
