@@ -78,10 +78,9 @@ def read_order(options: Options, default: Order, config: Options) -> Order:
         order = replace(named, seed_offset=order.seed_offset)
     if options.has("fixed_random_seed"):
         order = replace(order, fixed_seed=options.integer("fixed_random_seed", 0, 0))
-    partitions = options.integer("partitionEpoch", 0, 0) or order.partitions
     return replace(
         order,
-        partitions=options.integer("partition_epoch", 0, 0) or partitions,
+        partitions=_partitions(options) or order.partitions,
         repeats=options.integer("repeat_epoch", 0, 0) or default.repeats,
     )
 
@@ -94,13 +93,19 @@ def read_dataset(options: Options, config: Options) -> DatasetSpec:
     spec = DatasetSpec(source, _segment_list(options, "seq_list_filter_file"))
     if control := _control_dataset(options, config):
         spec = replace(read_dataset(control, config), source=source)
-    elif max(options.integer(key, 1) for key in ("partition_epoch", "partitionEpoch")) > 1:
+    elif _partitions(options) > 1:
         spec = spec.parted_by(read_order(options, Order("sorted"), config))
     for key, advice in _REFUSED.items():
         if options.get(key) or (key == "chunking" and options.has(key)):
             raise options.unsupported(key, f" {advice}")
     options.refuse_unread(_HARMLESS + ORDER_KEYS)
     return spec
+
+
+def _partitions(options: Options) -> int:
+    """Returns a dataset's own `partition_epoch`, or zero."""
+    older = options.integer("partitionEpoch", 0, 0)
+    return options.integer("partition_epoch", 0, 0) or older
 
 
 def _segment_list(options: Options, key: str) -> str:
@@ -181,10 +186,18 @@ def _meta(options: Options, config: Options) -> Source:
     given = {name: _member(options, name, config) for name in names}
     members = {name: read_dataset(member, config).source for name, member in given.items()}
     ordering = given[leader] if options.has("seq_order_control_dataset") else options
+    # Without a control dataset or a number of its own, it goes by the top level's.
+    deciding = config if ordering is options and not _partitions(options) else ordering
+    for other in (options, *given.values()):
+        if _partitions(other) > 1 and _partitions(other) != _partitions(deciding):
+            raise ConfigError(
+                f"`partition_epoch` in {other.origin} has no effect, as {ordering.origin} chooses "
+                "the segments. Move it there, or change `seq_order_control_dataset`."
+            )
     idle_keys = tuple(
         f"`{key}` in {other.origin}"
         for other in (options, *given.values())
-        for key in ("seq_ordering", "partition_epoch", "repeat_epoch", "seq_list_filter_file")
+        for key in ("seq_ordering", "repeat_epoch", "seq_list_filter_file")
         if other.values.get(key) not in (None, 1, "default", ordering.values.get(key))
     )
     # They repeat what the files tell.

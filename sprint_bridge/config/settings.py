@@ -60,13 +60,18 @@ class Settings:
         """Reads a config file or dictionary; `overrides` win over it."""
         overrides = dict(overrides or {})
         self.overrides = overrides
+        offered_task = Text(task)  # An object of its own, which shows whether a config replaces it.
         if config is None or isinstance(config, Mapping):
             values = dict(config or {})
             origin = "the options"
         else:
             origin = os.fspath(config)
-            values = read_config(origin, overrides | {"task": task})
-        known = keys.KNOWN | set(values) | values.get(ASKED_KEYS, set())
+            values = read_config(origin, overrides | {"task": offered_task})
+        self._asked = values.get(ASKED_KEYS, set())
+        stated = values.get("task")
+        is_passed_on = stated is offered_task or (stated == task and "task" in self._asked)
+        self._own_task = "train" if is_passed_on or stated is None else stated
+        known = keys.KNOWN | set(values) | self._asked
         if key := min(overrides.keys() - known, default=None):
             raise ConfigError(f"The option `{key}` is unknown.{did_you_mean(key, keys.KNOWN)}")
         self._options = Options(values | overrides, origin)
@@ -127,10 +132,26 @@ class Settings:
     def check_for_training(self) -> None:
         """Raises now for whatever would stop training later."""
         self._refuse(keys.REFUSED_IN_TRAINING)
+        self.refuse_idle("prior_scale", "in training, where a loss takes it in its `loss_opts`")
         if SOURCE not in self._options.values and (misspelt := self.misspellings()):
             raise ConfigError(misspelt[0])  # Only Python has helper variables.
         for group in ("network", "loading", "saving", "data", "order", "update", "rates", "device"):
             getattr(self, group)
+
+    def is_overridden(self, key: str) -> bool:
+        """Whether an option is set for this run, and not only in the config file."""
+        return key in self.overrides and self._options.has(key)
+
+    def refuse_idle(self, key: str, where: str, neutral: float = 0) -> None:
+        """Refuses a number that was given for this run in vain. A config may serve other runs."""
+        is_given = self.is_overridden(key) and key not in self._asked
+        if is_given and self._options.number(key, neutral) != neutral:
+            raise ConfigError(f"The option `{key}` has no effect {where}. Leave it out.")
+
+    @property
+    def trains_model(self) -> bool:
+        """Whether the config is that of the training of `model`. i6_core's for scoring are not."""
+        return bool(self.loading.model) and self._own_task == "train"
 
     def common_to_workers(self) -> dict[str, Any]:
         """Returns the options that all workers of one run have alike, but for the network."""
@@ -172,11 +193,25 @@ class Settings:
         order = Order.parse(options.text("batching", "default"), partitions)
         if train:
             order = read_order(dataset_options(train, "train", options), order, options)
-        return read_order(options.section("sprint_interface_dataset_opts"), order, options)
+        order = read_order(options.section("sprint_interface_dataset_opts"), order, options)
+        return self._with_own_partitions(order)
 
     def order_of(self, train: Mapping[str, Any]) -> Order:
         """The order for a dataset that replaces the config's `train`."""
-        return read_order(dataset_options(train, "train", self._options), self.order, self._options)
+        options = dataset_options(train, "train", self._options)
+        return self._with_own_partitions(read_order(options, self.order, self._options))
+
+    def _with_own_partitions(self, order: Order) -> Order:
+        """A dataset may give another number than the config file, but not undo the sub-epochs."""
+        wanted = self._options.integer("partition_epoch", 1, 1)
+        is_binding = self.is_overridden("partition_epoch") or order.partitions == 1
+        if is_binding and wanted != order.partitions:
+            raise ConfigError(
+                f"`partition_epoch` is {wanted}, but the training set's own keys decide, and give "
+                f"{order.partitions}. Set it in that dataset instead; in a `MetaDataset`, in its "
+                "`seq_order_control_dataset`."
+            )
+        return order
 
     @property
     def order_options(self) -> dict[str, Any]:

@@ -50,7 +50,12 @@ class SprintLoss:
 
     def outputs(self, logits: Array) -> Array:
         """Returns the layer's output [T, C]; probabilities are floored, as RASR takes their log."""
-        return np.maximum(np.exp(log_softmax(logits)), TINY) if self._is_softmax else logits
+        if self.prior_scale:
+            raise ConfigError(
+                "`prior_scale` in `loss_opts` has no effect under `criterion-by-sprint`, where "
+                "RASR gets the posteriors themselves. Set it to 0."
+            )
+        return _posteriors(logits) if self._is_softmax else logits
 
     def scores(self, logits: Array) -> Array:
         """Returns log scores [T, C] for lattices."""
@@ -79,7 +84,7 @@ class SprintLoss:
             if given.of == "logits":
                 raise ConfigError("RASR pairs its error with a softmax, but the output has none.")
             return gradient
-        posteriors = self.outputs(logits)
+        posteriors = _posteriors(logits)
         if given.of == "outputs":
             gradient = gradient * posteriors
         if given.of != "logits":
@@ -97,6 +102,10 @@ def cross_entropy(logits: Array, labels: Array) -> float:
 
 def frame_errors(logits: Array, labels: Array) -> int:
     return int(np.sum(logits.argmax(1) != (labels if labels.ndim == 1 else labels.argmax(1))))
+
+
+def _posteriors(logits: Array) -> Array:
+    return np.asarray(np.maximum(np.exp(log_softmax(logits)), TINY))
 
 
 def _dense(labels: Array, classes: int) -> Array:

@@ -12,6 +12,8 @@ from sprint_bridge.errors import ConfigError, DataError
 from sprint_bridge.formats.checkpoint import refuse_theano_model
 from sprint_bridge.log import log
 
+_EPOCH = r"(?:\.pretrain)?\.(\d{3,9})"
+
 
 @dataclass(frozen=True)
 class ModelFiles:
@@ -32,7 +34,7 @@ class ModelFiles:
 
     def epochs(self) -> dict[int, Path]:
         """Maps epochs to files, ascending. Ours wins over RETURNN's `.index` of the same epoch."""
-        pattern = re.escape(self.prefix.name) + r"(?:\.pretrain)?\.(\d{3,9})(\.h5|\.index|)"
+        pattern = re.escape(self.prefix.name) + _EPOCH + r"(\.h5|\.index|)"
         found = {}
         try:
             paths = list(self.prefix.parent.iterdir())
@@ -46,6 +48,16 @@ class ModelFiles:
             elif match:
                 refuse_theano_model(path)
         return dict(sorted(found.items()))
+
+    def owns(self, name: str) -> bool:
+        """Whether `name`, as `load` takes it, is one of these checkpoints or a link to one."""
+        pattern = re.escape(self.prefix.name) + rf"({_EPOCH}|\.resume)(\.(h5|index|meta|data-.*))?"
+        folder = self.prefix.parent.resolve()
+        paths = [Path(name + ending).resolve() for ending in ("", ".h5", ".index")]
+        return any(
+            path.parent.resolve() == folder and re.fullmatch(pattern, path.name)
+            for path in (Path(name), *paths)
+        )
 
     def existing(self, epoch: int | None) -> Path:
         """Returns the file of `epoch`, or of the newest epoch."""

@@ -6,6 +6,7 @@ from sprint_bridge.data.targets import STREAMS_OF_RASR
 from sprint_bridge.errors import ConfigError, did_you_mean
 from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.demands import batch_layout
+from sprint_bridge.graph.preloading import check_frozen_layers, check_scoring_preloads
 from sprint_bridge.graph.returnn_weights import to_returnn
 from sprint_bridge.graph.spec import Probe
 from sprint_bridge.graph.stages import NetworkStages
@@ -20,7 +21,9 @@ def check_stages(
     for epoch in range(first_epoch + 1, settings.loading.last_epoch + 1):
         try:
             if stages.graph(epoch) != computation.graph or stages.overrides(epoch):
+                kept = {} if stages.copy_mode(epoch) == "reset" else computation.parameters
                 computation = _checked(stages, settings, epoch, probe)
+                check_frozen_layers(settings.loading, computation, kept)
                 streams |= _used_streams(computation)
         except ConfigError as error:
             raise ConfigError(f"In the network of epoch {epoch}: {error}") from error
@@ -41,6 +44,7 @@ def _checked(stages: NetworkStages, settings: Settings, epoch: int, probe: Probe
     computation = Computation(stages.graph(epoch), training=True, probe=probe)
     limits = settings.for_stage(stages.overrides(epoch)).data.train_batches
     Batcher(limits, batch_layout(computation))  # It refuses unfit chunks.
+    check_scoring_preloads(settings.loading, computation)
     if settings.saving.for_returnn:
         try:
             to_returnn(computation, {})

@@ -29,6 +29,12 @@ class Initializer:
     name: str
     keywords: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def is_arbitrary(self) -> bool:
+        """Whether it draws random values, and no seed says that these very ones are meant."""
+        is_fixed = self.name in ("Zeros", "Ones", "Constant", "Identity", "STFT")
+        return not is_fixed and "seed" not in self.keywords
+
 
 def parse_initializer(given: Any) -> Initializer:
     """Takes a constant, a name, a call such as `random_normal(stddev=0.1)`, or a dictionary."""

@@ -51,6 +51,13 @@ class EpochPosition:
             raise unnamed_frames_error("`dev_fraction` holds segments out by name")
         if self._order is None and self._schedule.rank.count > 1:
             raise ConfigError("Several workers need `python-segment-order = true` in RASR.")
+        order = self._schedule.order
+        if self._order is None and (order.partitions > 1 or order.repeats > 1):
+            key = "partition_epoch" if order.partitions > 1 else "repeat_epoch"
+            raise ConfigError(
+                f"`{key}` needs `python-segment-order = true` in RASR, which otherwise sends its "
+                f"whole corpus once in each run. Set that, or remove `{key}`."
+            )
         cursor: Cursor | None = self._count(segment)
         if self._order is not None and is_whole:
             cursor = self._order.arrived()

@@ -7,7 +7,6 @@ import numpy as np
 
 from sprint_bridge.arrays import Array, Weights
 from sprint_bridge.audio.front_end import front_end_from
-from sprint_bridge.config.checkpoints import LoadSettings
 from sprint_bridge.config.files import parse_json
 from sprint_bridge.config.runtime import OnnxSettings
 from sprint_bridge.config.settings import Settings
@@ -15,7 +14,6 @@ from sprint_bridge.data.targets import load_vocabularies
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.formats.checkpoint import Checkpoint
 from sprint_bridge.formats.lazy import LazyWeights, as_lazy
-from sprint_bridge.formats.model_files import ModelFiles, named_checkpoint
 from sprint_bridge.formats.onnx_file import is_onnx
 from sprint_bridge.formats.prior import floored, read_log_prior
 from sprint_bridge.formats.rasr_config import SCALE_KEYS, RasrConfig
@@ -31,16 +29,17 @@ from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.graph import Graph
 from sprint_bridge.graph.losses import RUNNING_PRIOR
 from sprint_bridge.graph.own_inputs import require_own_inputs
+from sprint_bridge.graph.preloading import preloaded, refuse_overwriting
 from sprint_bridge.graph.stages import NetworkStages
 from sprint_bridge.graph.weights import (
     Shapes,
     lazily_in_our_layout,
     open_checkpoint,
-    preloaded,
     require_all,
     stored_graph,
 )
 from sprint_bridge.log import log
+from sprint_bridge.scoring.choice import Choice, choose_checkpoint
 from sprint_bridge.scoring.onnx_model import OnnxBackend
 from sprint_bridge.text import read_text
 
@@ -111,9 +110,14 @@ class ModelSource:
         weights = lazily_in_our_layout(self.checkpoint, self.graph) if self.checkpoint else {}
         if self.checkpoint is None and loading.allow_random:
             weights = as_lazy(_random_weights(shapes, self.settings.seed))
+        is_own = self.checkpoint and self.settings.trains_model
+        is_guarded = is_own and not self.settings.is_overridden("preload_from_files")
+        trained = dict(weights) if is_guarded else {}
         for preload in loading.preloads:
             if not preload.for_training:
-                weights |= preloaded(preload, self.graph, shapes)
+                supplied = preloaded(preload, self.graph, shapes)
+                refuse_overwriting(preload, self.graph, supplied, trained)
+                weights |= supplied
         # Layers that this output does not need, such as a second loss, are no cause for a warning.
         running = {node.owner for node in computation.nodes}
         idle = tuple(f"{name}/" for name in self.graph.layers if name not in running)
@@ -128,7 +132,8 @@ class ModelSource:
 def find_model(settings: Settings, input_dim: int = 0, output_dim: int = 0) -> ModelSource:
     load = settings.loading.load
     system = open_system(load) if load and Path(load).is_dir() else None
-    path, setting = (system.model, "load") if system else _chosen_checkpoint(settings.loading)
+    choice = Choice(system.model, "load") if system else choose_checkpoint(settings)
+    path = choice.path
     if path and is_onnx(path):
         if system:
             file = system.path / ONNX_OPTIONS
@@ -150,9 +155,9 @@ def find_model(settings: Settings, input_dim: int = 0, output_dim: int = 0) -> M
     stages = NetworkStages(
         settings.network, settings.host_streams(input_dim, output_dim), vocabularies, stored
     )
-    epoch = settings.loading.load_epoch or (checkpoint.position.epoch if checkpoint else 0)
+    epoch = choice.epoch(settings, checkpoint.position.epoch if checkpoint else 0)
     graph = stages.graph(epoch) if epoch else _graph_without_epoch(stages, settings, stored, path)
-    return ModelSource(settings, graph, checkpoint, path, setting=setting, system=system)
+    return ModelSource(settings, graph, checkpoint, path, setting=choice.setting, system=system)
 
 
 def needs_code(graph: Graph) -> bool:
@@ -206,20 +211,6 @@ def _graph_without_epoch(
             *(path, last),
         )
     return final
-
-
-def _chosen_checkpoint(loading: LoadSettings) -> tuple[Path | None, str]:
-    """Returns the file, and the option that chose it."""
-    if loading.load and not (loading.epoch and loading.model):
-        return named_checkpoint(loading.load, "load"), "load"
-    files = ModelFiles(Path(loading.model)) if loading.model else None
-    epoch = loading.epoch or loading.load_epoch
-    can_do_without = loading.allow_random or any(not p.for_training for p in loading.preloads)
-    if can_do_without and not (files and (epoch or files.epochs())):
-        return None, "preload_from_files"
-    if files is None:
-        raise ConfigError("No checkpoint is named. Set `model` and `epoch`, or `load`.")
-    return files.existing(epoch or None), "epoch" if epoch else "model"
 
 
 def _random_weights(shapes: Shapes, seed: int) -> Weights:

@@ -148,7 +148,8 @@ class Scorer:
 def scaled_log_prior(model: ModelSource, classes: int) -> Array:
     """Returns what costs add to each frame, [C], and logs where it is from."""
     scale = model.prior_scale
-    if not scale or not (model.prior_file or model.path):
+    is_random = model.path is None and model.settings.loading.allow_random
+    if not scale or (is_random and not (model.prior_file or model.settings.scorer.prior_scale)):
         log.info("No prior is applied.")
         return np.zeros(classes, np.float32)
     if (prior := model.log_prior(classes)) is None:

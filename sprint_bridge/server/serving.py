@@ -25,6 +25,7 @@ def serve(
 ) -> None:
     """Answers until SIGINT or SIGTERM. Any address but loopback needs a `token`."""
     require_extra("serve", "The server")
+    model.settings.refuse_idle("prior_scale", "in the server, which returns posteriors")
     if not token and not is_loopback(host):
         raise ConfigError(f"Serving on {host!r} needs a token. Set {TOKEN_VARIABLE}.")
 

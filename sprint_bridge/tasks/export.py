@@ -56,6 +56,7 @@ def export(
         require_extra("onnx", "Export to ONNX")
     if model.settings.scorer.precision not in ("", "float32"):
         raise ConfigError("Exports are in float32. Leave `scorer_precision` out.")
+    model.settings.refuse_idle("prior_scale", "on an export, as only a search applies the prior")
     if model.settings.transform is not None:
         raise ConfigError("`segment_transform` is Python code, which an export cannot hold.")
     live = model.scorer

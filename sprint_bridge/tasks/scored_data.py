@@ -24,6 +24,8 @@ _WARNINGS_PER_REASON = 3
 
 def chosen_data(model: AcousticModel, data: Data | None, defaults: Sequence[str]) -> Dataset:
     """Opens `data`, or else the first of the config's datasets that `defaults` names."""
+    if data is not None or "train" not in defaults:
+        model.settings.refuse_idle("partition_epoch", "on this data", neutral=1)
     if data is not None:
         return open_data(data, "data", model.settings)
     for name in defaults:
@@ -46,6 +48,7 @@ class ScoredData:
     """One pass over a dataset with a model. Under `on_bad_segment`, bad segments are counted."""
 
     def __init__(self, model: AcousticModel, data: Data, title: str) -> None:
+        model.settings.refuse_idle("prior_scale", "here, as only a search applies the prior")
         self._dataset = open_data(data, "data", model.settings)
         self._title = title
         self._model = model
