@@ -1,84 +1,172 @@
-"""Audio files to samples between -1 and 1, and back."""
+"""Audio files and arrays to blocks of mono samples between -1 and 1, and back."""
 
 import contextlib
 import functools
+import math
 import os
 import tempfile
-from collections.abc import Iterator
+import threading
+import wave
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
 import numpy as np
-import soundfile
 import soxr
+from typing_extensions import override
 
 from sprint_bridge.arrays import FULL_SCALE, Array
-from sprint_bridge.audio.decoding import decoded_blocks
-from sprint_bridge.audio.headers import CUT_OFF, can_read_in_place
+from sprint_bridge.audio.channels import mixed
+from sprint_bridge.audio.decoding import Content, Decoder, as_floats
+from sprint_bridge.audio.lengths import CUT_OFF
 from sprint_bridge.errors import DataError
+from sprint_bridge.log import log
 
-_KEPT_FILES = 4
-_ROWS_A_READ = 2**18  # One call gives at most 2 GB.
+BLOCK_SECONDS = 2
 # A mix may overshoot by this factor. Floats beyond it are on the scale of some integer type.
 _HEADROOM = 16
+_MAX_KNOWN_FILES = 2**15
+
+# Each thread keeps the samples of the compressed file whose segments it read last.
+_latest = threading.local()
 
 
 @dataclass(frozen=True)
 class AudioSize:
-    """What a file really holds, whatever its header says."""
+    """What a recording really holds, whatever its header says."""
 
-    seconds: float
+    frames: int
     rate: int
     tracks: int
 
+    @property
+    def seconds(self) -> float:
+        return self.frames / self.rate
 
-@dataclass(frozen=True)
-class _Decoded:
-    """A whole file's samples in a nameless temporary file. Mapped, they would count as memory."""
 
-    store: IO[bytes]
-    length: int
-    tracks: int
-    rate: int
-    full_scale: int
+class Audio(ABC):
+    """A recording that has been checked and measured. Its faults raise DataError."""
 
-    def read(self, span: slice) -> Array:
-        """Returns [N, tracks]."""
-        samples = np.empty((max(span.stop - span.start, 0), self.tracks), np.float32)
-        for start in range(0, len(samples), _ROWS_A_READ):
-            offset = (span.start + start) * self.tracks * samples.itemsize
-            os.preadv(self.store.fileno(), [samples[start : start + _ROWS_A_READ].data], offset)
-        return np.asarray(samples / np.float32(self.full_scale))
+    size: AudioSize
+    _name: str
+    _full_scale = 1
 
-    def __del__(self) -> None:
-        self.store.close()
+    def blocks(
+        self, start: float = 0.0, end: float = math.inf, track: int | None = None
+    ) -> Iterator[Array]:
+        """Yields a track, or the mix of all, between two times in seconds.
+
+        Each block is float32 [N] at `size.rate`, and all but the last are BLOCK_SECONDS long.
+        """
+        size = self.size
+        first, last = (round(min(time * size.rate, size.frames)) for time in (start, end))
+        with _reading(self._name):
+            if track is not None and not 0 <= track < size.tracks:
+                raise ValueError(f"it has no track {track}, counted from 0")
+            if first < last:
+                parts = self._parts(first, last)
+                for block in _in_blocks(parts, last - first, BLOCK_SECONDS * size.rate):
+                    block = block / np.float32(self._full_scale)
+                    yield mixed(block, size.rate) if track is None else block[:, track]
+
+    @abstractmethod
+    def _parts(self, first: int, last: int) -> Iterable[Array]:
+        """Returns arrays [N, tracks] of any length. They start at `first`, and may pass `last`."""
+
+    def _measure(self, parts: Iterable[Array], rate: int, tracks: int) -> None:
+        frames, peak = 0, 0.0
+        for part in parts:
+            if not math.isfinite(highest := float(np.abs(part).max(initial=0))):
+                raise ValueError("it has samples that are not numbers")
+            frames, peak = frames + len(part), max(peak, highest)
+        if not frames:
+            raise ValueError("it is empty")
+        self.size = AudioSize(frames, rate, tracks)
+        scales = (2**bits for bits in (0, 15, 23) if peak <= _HEADROOM * 2**bits)
+        self._full_scale = next(scales, 2**31)
+
+
+class AudioArray(Audio):
+    """Floats or signed integers [N, tracks] of a caller's. They are not copied."""
+
+    def __init__(self, samples: Array, rate: int) -> None:
+        self._name = "array"
+        self._samples = samples
+        self._step = BLOCK_SECONDS * rate
+        with _reading(self._name):
+            self._measure(self._parts(0, len(samples)), rate, samples.shape[1])
+
+    @override
+    def _parts(self, first: int, last: int) -> Iterable[Array]:
+        starts = range(first, last, self._step)
+        return (as_floats(self._samples[start : start + self._step]) for start in starts)
+
+
+class AudioFile(Audio):
+    """A file, or its bytes. Unless its header can be trusted, it is decoded once to measure it."""
+
+    def __init__(self, content: Content) -> None:
+        self._name = name = str(content) if isinstance(content, Path) else "file"
+        with _reading(name):
+            self._decoder = Decoder(content.absolute() if isinstance(content, Path) else content)
+            self.header = header = self._decoder.header
+            if header.frames:
+                self.size = AudioSize(header.frames, header.rate, header.tracks)
+            else:
+                parts = self._decoder.blocks(lambda text: log.warning("Audio %s %s.", name, text))
+                self._measure(parts, header.rate, header.tracks)
+
+    @override
+    def _parts(self, first: int, last: int) -> Iterable[Array]:
+        if self.header.is_seekable:
+            return self._decoder.blocks_from(first)
+        if first == 0:
+            return self._decoder.blocks()
+        if getattr(_latest, "audio", None) is not self:
+            _latest.audio = _latest.store = None
+            _latest.audio, _latest.store = self, _Store(self._decoder.blocks(), self.size)
+        store: _Store = _latest.store
+        return store.parts(first, last)
+
+
+class _Store:
+    """A compressed file's samples in a nameless temporary file, as it cannot be entered midway."""
+
+    def __init__(self, parts: Iterable[Array], size: AudioSize) -> None:
+        self._size = size
+        try:
+            with tempfile.TemporaryFile() as file:
+                file.writelines(part.tobytes() for part in parts)
+                file.flush()
+                self._descriptor = os.dup(file.fileno())
+        except OSError as error:
+            raise ValueError(
+                f"its segments cannot be decoded into the temporary folder ({error.strerror}). "
+                "Set TMPDIR to another, or convert the file to FLAC"
+            ) from error
+        weakref.finalize(self, os.close, self._descriptor)
+
+    def parts(self, first: int, last: int) -> Iterator[Array]:
+        frame_bytes, step = 4 * self._size.tracks, self._size.rate
+        for start in range(first, last, step):
+            content = os.pread(self._descriptor, step * frame_bytes, start * frame_bytes)
+            yield np.frombuffer(content, np.float32).reshape(-1, self._size.tracks)
+
+
+def open_audio(path: Path) -> AudioFile:
+    """Measures a file only if it is new to this process, or has changed."""
+    with _reading(str(path)):
+        status = path.stat()
+        if not path.is_file():
+            raise ValueError("it is a folder, pipe or device")
+    version = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return _known_file(path, (*version, os.path.abspath(path)))
 
 
 def audio_size(path: Path) -> AudioSize:
-    with _opened(path) as source:
-        if isinstance(source, _Decoded):
-            return AudioSize(source.length / source.rate, source.rate, source.tracks)
-        return AudioSize(source.frames / source.samplerate, source.samplerate, source.channels)
-
-
-def read_audio(path: Path, start: float, end: float, track: int | None) -> tuple[Array, int]:
-    """Returns a track [N], or the mean of all, between two times in seconds, and its rate."""
-    with _opened(path) as source:
-        if isinstance(source, _Decoded):
-            rate = source.rate
-            span = _span(start, end, rate, source.length)
-            tracks = source.read(span)
-        else:
-            rate = source.samplerate
-            span = _span(start, end, rate, source.frames)
-            source.seek(span.start)
-            tracks = source.read(span.stop - span.start, "float32", always_2d=True)
-        if len(tracks) < span.stop - span.start:
-            raise ValueError(CUT_OFF)
-        if track is not None and not 0 <= track < tracks.shape[1]:
-            raise ValueError(f"it has no track {track}, counted from 0")
-        return tracks.mean(axis=1) if track is None else tracks[:, track], rate
+    return open_audio(path).size
 
 
 def resampled(samples: Array, rate: float, new_rate: int) -> Array:
@@ -90,50 +178,39 @@ def resampled(samples: Array, rate: float, new_rate: int) -> Array:
 def write_wav(path: Path, samples: Array, rate: int) -> None:
     """Writes samples [N] between -1 and 1 with 16 bits."""
     integers = np.clip(np.rint(samples * FULL_SCALE), -FULL_SCALE, FULL_SCALE - 1)
-    with path.open("wb") as file:
-        soundfile.write(file, integers.astype(np.int16), rate, "PCM_16", format="WAV")
+    with path.open("wb") as file, wave.open(file, "wb") as writer:
+        writer.setparams((1, 2, rate, len(integers), "NONE", ""))
+        writer.writeframes(integers.astype(np.int16).tobytes())
 
 
-def _span(start: float, end: float, rate: int, length: int) -> slice:
-    return slice(round(min(start * rate, length)), round(min(end * rate, length)))
+@functools.lru_cache(_MAX_KNOWN_FILES)
+def _known_file(path: Path, version: tuple[object, ...]) -> AudioFile:
+    return AudioFile(path)
+
+
+def _in_blocks(parts: Iterable[Array], frames: int, block_frames: int) -> Iterator[Array]:
+    """Yields the first `frames` rows of the parts, `block_frames` at a time."""
+    waiting: list[Array] = []
+    count = 0
+    for part in parts:
+        waiting.append(part)
+        count += len(part)
+        while count >= (size := min(block_frames, frames)):
+            rows = np.concatenate(waiting) if len(waiting) > 1 else waiting[0]
+            yield rows[:size]
+            waiting, count, frames = [rows[size:]], count - size, frames - size
+            if not frames:
+                return
+    raise ValueError(CUT_OFF)
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[soundfile.SoundFile | _Decoded]:
+def _reading(name: str) -> Iterator[None]:
     try:
-        if path.exists() and not path.is_file():
-            raise ValueError("it is a folder, pipe or device")
-        if can_read_in_place(path):
-            with path.open("rb") as raw, soundfile.SoundFile(raw.fileno(), closefd=False) as file:
-                yield file
-        else:
-            status = path.stat()
-            yield _decoded(path.absolute(), (status.st_ino, status.st_size, status.st_mtime_ns))
+        yield
+    except DataError:
+        raise
     except OSError as error:
-        raise DataError(f"Cannot read the audio {path}: {error.strerror}.") from error
-    except soundfile.LibsndfileError as error:
-        raise DataError(f"Cannot read the audio {path}: {CUT_OFF} ({error}).") from error
+        raise DataError(f"Cannot read the audio {name}: {error.strerror}.") from error
     except ValueError as error:
-        raise DataError(f"Cannot read the audio {path}: {error}.") from error
-
-
-@functools.lru_cache(_KEPT_FILES)
-def _decoded(path: Path, version: tuple[int, ...]) -> _Decoded:
-    """The last files are kept, so that all segments of a recording cost one decoding."""
-    peak = 0.0
-    forms = set()
-    with contextlib.ExitStack() as on_failure:
-        store = on_failure.enter_context(tempfile.TemporaryFile())
-        for block, rate in decoded_blocks(path):
-            if not np.isfinite(block).all():
-                raise ValueError("it has samples that are not numbers")
-            peak = max(peak, float(np.abs(block).max()))
-            forms.add((rate, block.shape[1]))
-            store.write(block.tobytes())
-        if len(forms) != 1:
-            raise ValueError("its rate or its tracks change midway" if forms else "it is empty")
-        store.flush()
-        on_failure.pop_all()
-    rate, tracks = forms.pop()
-    full_scale = next((2**bits for bits in (0, 15, 23) if peak <= _HEADROOM * 2**bits), 2**31)
-    return _Decoded(store, store.tell() // (4 * tracks), tracks, rate, full_scale)
+        raise DataError(f"Cannot read the audio {name}: {error}.") from error

@@ -1,13 +1,15 @@
 """Holds utterances against their audio. A fault costs only the utterances that it touches."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
+from typing import TypeVar
 
-from sprint_bridge.audio.files import AudioSize, audio_size
+from sprint_bridge.audio.files import AudioSize
 from sprint_bridge.corpus.problems import Problems
 from sprint_bridge.corpus.utterances import Utterance
+
+Result = TypeVar("Result")
 
 UNREADABLE = "Missing or unreadable audio"
 _OVERSHOOT_SECONDS = 0.05  # Ends are often rounded up.
@@ -20,7 +22,7 @@ def measured(utterances: Iterable[Utterance], problems: Problems) -> Iterator[Ut
         if utterance.audio not in sizes:
             sizes[utterance.audio] = None
             with problems.caught(UNREADABLE):
-                sizes[utterance.audio] = audio_size(Path(utterance.audio))
+                sizes[utterance.audio] = utterance.open_audio().size
         if (size := sizes[utterance.audio]) is None:
             continue
         stated_end = size.seconds if utterance.end == math.inf else utterance.end
@@ -37,7 +39,27 @@ def measured(utterances: Iterable[Utterance], problems: Problems) -> Iterator[Ut
 
 def by_audio_file(utterances: Iterable[Utterance]) -> list[Utterance]:
     """Puts those of one file in a row, so that a compressed file is decoded once for them all."""
-    groups: dict[str, list[Utterance]] = {}
-    for utterance in utterances:
-        groups.setdefault(utterance.audio, []).append(utterance)
-    return [utterance for group in groups.values() for utterance in group]
+    listed = list(utterances)
+    return [listed[place] for place in _places_by_file(listed)]
+
+
+def file_by_file(
+    utterances: Sequence[Utterance], work: Callable[[Utterance], Iterable[Result]]
+) -> Iterator[Result]:
+    """Works in the order of `by_audio_file`, but yields the results in the order given."""
+    early: dict[int, list[Result]] = {}
+    due = 0
+    for place in _places_by_file(utterances):
+        if place != due:
+            early[place] = list(work(utterances[place]))
+            continue
+        yield from work(utterances[place])
+        while (due := due + 1) in early:
+            yield from early.pop(due)
+
+
+def _places_by_file(utterances: Sequence[Utterance]) -> list[int]:
+    groups: dict[str, list[int]] = {}
+    for place, utterance in enumerate(utterances):
+        groups.setdefault(utterance.audio, []).append(place)
+    return [place for group in groups.values() for place in group]

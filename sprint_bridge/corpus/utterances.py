@@ -2,13 +2,22 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
+
 from sprint_bridge.arrays import Array
-from sprint_bridge.audio.files import read_audio
+from sprint_bridge.audio.files import Audio, open_audio
 from sprint_bridge.audio.pieces import Piece, pieces
 from sprint_bridge.formats.ctm import CtmWord
+
+
+@dataclass
+class Borrowed:
+    """A caller's array or open file. It is let go after the call, as results outlive that."""
+
+    audio: Audio | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,18 +36,23 @@ class Utterance:
     # What a CTM calls the recording and its track, where that is not `recording` and 1.
     ctm_file: str = ""
     ctm_channel: str = "1"
+    borrowed: Borrowed | None = field(default=None, compare=False, repr=False)
 
     @property
     def seconds(self) -> float:
         return self.end - self.start
 
-    def samples(self) -> Array:
-        """Returns [N] at `rate`."""
-        return read_audio(Path(self.audio), self.start, self.end, self.track)[0]
+    def open_audio(self) -> Audio:
+        """Returns its whole recording."""
+        return (self.borrowed and self.borrowed.audio) or open_audio(Path(self.audio))
 
     def blocks(self) -> Iterator[Array]:
-        """Yields the samples of a measured one, a minute at a time."""
-        return (self._between(start, start + 60) for start in range(0, math.ceil(self.seconds), 60))
+        """Yields mono float32 samples [N] at `rate`, a few seconds at a time, in one pass."""
+        return self.open_audio().blocks(self.start, self.end, self.track)
+
+    def samples(self) -> Array:
+        """Returns [N] at `rate`."""
+        return np.concatenate([np.zeros(0, np.float32), *self.blocks()])
 
     def pieces(self, least_seconds: float) -> Iterator[Piece]:
         """Yields a measured one, cut at pauses."""

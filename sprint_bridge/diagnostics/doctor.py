@@ -59,8 +59,7 @@ def doctor(
     With a `device`, small training steps there are compared with the CPU's.
     """
     yield Finding("ok", "Python", f"{sys.version.split()[0]} at {sys.executable}")
-    for title in ("NumPy", "h5py", "soundfile"):
-        module = title.lower()
+    for title, module in (("NumPy", "numpy"), ("h5py", "h5py"), ("PyAV", "av")):
         yield from _try(title, f"import {module}; print({module}.__version__)", _REINSTALL)
     yield from _tensorflow()
     remedy = "Install a C compiler and then this package again. `build` and `transcribe` need them."

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from sprint_bridge.audio.front_end import FRAMES_PER_SECOND
 from sprint_bridge.corpus.bliss import escaped
-from sprint_bridge.corpus.checks import UNREADABLE, measured
+from sprint_bridge.corpus.checks import UNREADABLE, by_audio_file, measured
 from sprint_bridge.corpus.problems import Problems
 from sprint_bridge.corpus.utterances import Utterance
 from sprint_bridge.formats.cart import STATES_PER_PHONE
@@ -62,7 +62,7 @@ def checked_set(
 ) -> DataSet:
     listed = {utterance.name: utterance for utterance in transcripts}
     facts = {utterance: index.known(utterance) for utterance in transcripts}
-    for new in measured([utterance for utterance in facts if not facts[utterance]], problems):
+    for new in measured(by_audio_file(one for one in facts if not facts[one]), problems):
         with problems.caught(UNREADABLE):
             facts[listed[new.name]] = index.learn(listed[new.name], new)
     digest = hashlib.sha256()

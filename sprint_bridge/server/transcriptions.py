@@ -1,18 +1,15 @@
 """`POST /v1/audio/transcriptions`, in the form of OpenAI's API. It knows no sockets."""
 
-import io
 import json
 import math
-import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import python_multipart
 
 from sprint_bridge.arrays import Array
-from sprint_bridge.audio.decoding import TooLongError, decoded_blocks
+from sprint_bridge.audio.decoding import Decoder
 from sprint_bridge.audio.front_end import FRAMES_PER_SECOND
 from sprint_bridge.formats.subtitles import cues
 from sprint_bridge.formats.textgrid import Interval
@@ -74,7 +71,10 @@ def _form(content_type: str, body: bytearray) -> tuple[dict[str, list[str]], byt
     try:
         if content_type.lower().startswith("multipart/form-data"):
             headers = {"Content-Type": content_type.encode(errors="replace")}
-            python_multipart.parse_form(headers, io.BytesIO(body), add, add)
+            in_memory = {"MAX_MEMORY_FILE_SIZE": len(body)}
+            parser = python_multipart.create_form_parser(headers, add, add, in_memory)
+            parser.write(bytes(body))
+            parser.finalize()
     except ValueError as error:
         raise Refusal(400, f"The form cannot be read: {error}.") from None
     if b"file" not in files:
@@ -82,29 +82,23 @@ def _form(content_type: str, body: bytearray) -> tuple[dict[str, list[str]], byt
     return fields, files[b"file"]
 
 
-def _samples(audio: bytes, most_seconds: float) -> tuple[Array, int]:
-    """Stops decoding at the limit, as a small file can unpack to hours."""
+def _samples(audio: bytes, max_seconds: float) -> tuple[Array, int]:
+    """Returns [N, tracks]. It stops decoding at the limit, as a small file can unpack to hours."""
     blocks = []
-    rates = set()
     seconds = 0.0
     try:
-        with tempfile.NamedTemporaryFile() as file:
-            file.write(audio)
-            file.flush()
-            for block, rate in decoded_blocks(Path(file.name), most_seconds * _VALUES_A_SECOND):
-                seconds += max(len(block) / rate, block.size / _VALUES_A_SECOND)
-                if seconds > most_seconds:
-                    raise TooLongError
-                blocks.append(block.mean(axis=1))
-                rates.add(rate)
-    except TooLongError:
-        raise Refusal(413, f"The audio is over the limit of {most_seconds:g} s.") from None
-    except (ValueError, RuntimeError) as error:  # libsndfile's errors are of the second kind.
-        reason = str(error).replace(file.name, "file").rstrip(".")
-        raise Refusal(400, f"The audio cannot be read: {reason}.") from None
-    if len(rates) != 1:
-        raise Refusal(400, "The audio is empty, or its rate changes midway.")
-    return np.concatenate(blocks), rates.pop()
+        decoder = Decoder(audio)
+        rate = decoder.header.rate
+        for block in decoder.blocks():
+            seconds += max(len(block) / rate, block.size / _VALUES_A_SECOND)
+            if round(seconds, 6) > max_seconds:
+                raise Refusal(413, f"The audio is over the limit of {max_seconds:g} s.")
+            blocks.append(block)
+    except ValueError as error:
+        raise Refusal(400, f"The audio cannot be read: {error}.") from None
+    if not blocks:
+        raise Refusal(400, "The audio cannot be read: it is empty.")
+    return np.concatenate(blocks), rate
 
 
 def _details(transcript: Transcript, fields: dict[str, list[str]]) -> dict[str, Any]:

@@ -3,10 +3,7 @@
 import hashlib
 from pathlib import Path
 
-import soundfile
-
-from sprint_bridge.audio.files import audio_size
-from sprint_bridge.audio.headers import can_read_in_place
+from sprint_bridge.audio.files import open_audio
 from sprint_bridge.corpus.bliss import read_corpus
 from sprint_bridge.corpus.problems import Problems
 from sprint_bridge.errors import ConfigError
@@ -19,8 +16,8 @@ from sprint_bridge.scoring.model import AcousticModel
 from sprint_bridge.search.config import SearchConfig
 from sprint_bridge.text import read_blocks
 
-# RASR's reader for each of libsndfile's formats. It takes any other file for raw samples.
-_READERS = {"WAV": "wav", "WAVEX": "wav", "FLAC": "flac"}
+# RASR's reader for each format and codec. It takes any other file for raw samples.
+_READERS = {("wav", "pcm_s16le"): "wav", ("flac", "flac"): "flac"}
 
 
 def system_template(model: AcousticModel, paths: dict[str, Path], output: Path) -> Template:
@@ -70,8 +67,7 @@ def audio_reader(corpus: Path, audio_dir: str, rate: int, other_remedy: str) -> 
     readers: dict[str, str] = {}
     for name in dict.fromkeys(segment.audio for segment in read_corpus(corpus, audio_dir)):
         with problems.caught("Unreadable audio"):
-            size = audio_size(Path(name))
-            if size.rate == rate and (reader := _reader_of(Path(name))):
+            if reader := _reader_of(Path(name), rate):
                 readers.setdefault(reader, name)
             else:
                 remedy = f"Convert it to 16-bit WAV at {rate} Hz, or {other_remedy}."
@@ -83,12 +79,10 @@ def audio_reader(corpus: Path, audio_dir: str, rate: int, other_remedy: str) -> 
     return next(iter(readers), "wav")
 
 
-def _reader_of(path: Path) -> str | None:
-    if not can_read_in_place(path):
-        return None
-    with path.open("rb") as file:
-        info = soundfile.info(file)
-    return _READERS.get(info.format) if (info.subtype, info.endian) == ("PCM_16", "FILE") else None
+def _reader_of(path: Path, rate: int) -> str | None:
+    header = open_audio(path).header
+    is_plain = header.is_as_stated and (header.rate, header.bits) == (rate, 16)
+    return _READERS.get((header.format, header.codec)) if is_plain else None
 
 
 def _digest(*files: Path) -> str:
