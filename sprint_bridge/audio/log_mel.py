@@ -9,23 +9,27 @@ from numpy.typing import ArrayLike
 
 from sprint_bridge.arrays import FULL_SCALE, Array
 from sprint_bridge.audio.front_end import FrontEnd
-from sprint_bridge.audio.pauses import is_speech
+from sprint_bridge.audio.levels import at_standard_level, is_loud
 
 _FRAMES_AT_ONCE = 4096
 _DITHER = 2  # the span of digital silence, in steps of 16 bits
 _QUIET_SHARE = 0.1
 _CEPSTRA = 13
-_LEAST_DROP = 0.75  # from speech to a pause, in powers of ten: 15 dB
+_MIN_DROP = 0.75  # from speech to a pause, in powers of ten: 15 dB
 
 
 @dataclass(frozen=True)
 class LogMel(FrontEnd):
-    """Log-mel bands of 25 ms, less their mean over the speech, or else over the pauses too."""
+    """Log-mel energies of 25 ms, less their mean over the speech, or else over the pauses too.
+
+    If `normalised`, the samples are first brought to one level, so that their gain does not count.
+    """
 
     kind: ClassVar[str] = "log_mel"
 
     bands: int = 40
     mean_of_speech: bool = True
+    normalised: bool = False
 
     @property
     def dimension(self) -> int:
@@ -33,6 +37,8 @@ class LogMel(FrontEnd):
 
     def features(self, samples: Array) -> Array:
         """Audio without any sound gives zeros."""
+        if self.normalised:
+            samples = at_standard_level(samples, self.sample_rate)
         signal = samples.astype(np.float32) * FULL_SCALE
         is_mute = np.ptp(self._frames(signal), axis=1) <= _DITHER
         if is_mute.all():
@@ -40,7 +46,7 @@ class LogMel(FrontEnd):
         signal -= np.float32(0.97) * np.concatenate([signal[:1], signal[:-1]])
         features = self._log_bands(self._frames(signal))
         sound = features[~is_mute]
-        speech = sound[is_speech(sound.mean(axis=1))]
+        speech = sound[is_loud(sound.mean(axis=1))]
         features[is_mute] = _background(sound, speech.mean(), int(is_mute.sum()))
         mean = (speech if self.mean_of_speech else sound).mean(axis=0)
         return np.asarray(features - mean, np.float32)
@@ -69,7 +75,7 @@ def _background(sound: Array, speech_level: float, count: int) -> Array:
     """
     levels = sound.mean(axis=1)
     quiet = sound[levels <= np.quantile(levels, _QUIET_SHARE)]
-    quiet = quiet - max(quiet.mean() - (speech_level - _LEAST_DROP), 0)
+    quiet = quiet - max(quiet.mean() - (speech_level - _MIN_DROP), 0)
     return np.asarray(np.random.default_rng(0).choice(quiet, count))
 
 

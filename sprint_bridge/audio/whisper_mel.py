@@ -8,6 +8,7 @@ import numpy as np
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.audio.front_end import FrontEnd
+from sprint_bridge.audio.levels import at_standard_level
 
 _FRAMES_AT_ONCE = 4096
 _DECADES = 8  # of power below the loudest band, where the floor lies
@@ -19,11 +20,15 @@ _LOG_STEP = np.log(6.4) / 27
 
 @dataclass(frozen=True)
 class WhisperMel(FrontEnd):
-    """Log-mel power of 25 ms around each frame's start. The audio is not padded to 30 s."""
+    """Log-mel power of 25 ms around each frame's start. The audio is not padded to 30 s.
+
+    If `normalised`, the samples are first brought to one level, so that their gain does not count.
+    """
 
     kind: ClassVar[str] = "whisper_mel"
 
     bands: int = 80
+    normalised: bool = False
 
     @property
     def dimension(self) -> int:
@@ -37,6 +42,8 @@ class WhisperMel(FrontEnd):
         count = len(samples) // self.frame_samples
         if not count:
             return np.zeros((0, self.bands), np.float32)
+        if self.normalised:
+            samples = at_standard_level(samples, self.sample_rate)
         size = self.window_samples
         padded = np.pad(samples, size // 2, "reflect")
         frames = np.lib.stride_tricks.sliding_window_view(padded, size)[:: self.frame_samples]

@@ -9,7 +9,6 @@ import numpy as np
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.audio.files import Audio, open_audio
-from sprint_bridge.audio.pieces import Piece, pieces
 from sprint_bridge.formats.ctm import CtmWord
 
 
@@ -53,10 +52,6 @@ class Utterance:
     def samples(self) -> Array:
         """Returns [N] at `rate`."""
         return np.concatenate([np.zeros(0, np.float32), *self.blocks()])
-
-    def pieces(self, least_seconds: float) -> Iterator[Piece]:
-        """Yields a measured one, cut at pauses."""
-        return pieces(self._between, self.seconds, self.rate, least_seconds)
 
     def _between(self, start: float, end: float) -> Array:
         return replace(

@@ -8,6 +8,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from sprint_bridge.audio.chunks import Chunk
+from sprint_bridge.audio.levels import is_steady
 from sprint_bridge.errors import ConfigError, DataError
 from sprint_bridge.formats.atomic import write_file
 
@@ -39,6 +41,7 @@ class Description:
     separator: int | None = None  # the class that a ready CTC model puts between words
     spells_freely: bool = False  # whether the search's words are only letters
     confidence: Sequence[float] = ()  # the weights that the dev set gave
+    knows_noise: bool = False  # Builds before 0.4.0 trained on no stretch without speech.
 
     def __post_init__(self) -> None:
         if self.topology not in ("hmm", "ctc"):
@@ -47,6 +50,10 @@ class Description:
             raise ValueError(f"the precision is {self.precision!r}")
         if len(self.confidence) not in (0, 4) or not all(map(math.isfinite, self.confidence)):
             raise ValueError("`confidence` is not four numbers")
+
+    def can_judge(self, chunk: Chunk) -> bool:
+        """Whether the model can say if it has words. An old one finds some in steady noise."""
+        return self.knows_noise or not is_steady(chunk.samples, chunk.rate)
 
     def write(self, folder: Path) -> None:
         described = asdict(self) | {"format": FORMAT_VERSION}

@@ -73,13 +73,15 @@ class AlignmentStage(Stage[Alignment]):
                 scores = model.log_posteriors(read_features(inputs, name)[0])
                 costs = at_rate(ALIGNING_PRIOR_SCALE * model.log_prior - scores, len(features))
                 graph = hmm.graph(words)
+                is_original = name in self.speech.transcripts
                 if (path := graph.path(costs)) is None:
-                    report.add_failure(name)
+                    if is_original:
+                        report.add_failure(name)
                 else:
                     states = hmm.states_at(graph.places_on(path), words)
-                    report.add(
-                        name, states, hmm.silence, features.mean(axis=1), graph.excess(path, costs)
-                    )
+                    if is_original:
+                        excess = graph.excess(path, costs)
+                        report.add(name, states, hmm.silence, features.mean(axis=1), excess)
                     aligned = np.array([labels[symbols[state]] for state in states])
                     write_alignment(cache, name, aligned, names)
                 show(done / len(segments))

@@ -51,8 +51,7 @@ class AlignmentReport:
             if states[start] != silence:
                 self.durations.setdefault(states[start].phone, Counter())[end - start] += 1
         silent = np.array([state == silence for state in states])
-        if "#" not in name:  # Other speeds have the same transcript.
-            self._misfits[name] = float(excess.sum()) / max(int((~silent).sum()), 1)
+        self._misfits[name] = float(excess.sum()) / max(int((~silent).sum()), 1)
         low, high = np.quantile(energies, [0.05, 0.95])
         quiet = energies <= low + _QUIET * (high - low)
         loud = energies > low + _LOUD * (high - low)

@@ -53,5 +53,7 @@ class AssemblyStage(Stage[Path]):
         BeamSearch(folder / system.LEXICON, folder / system.LM, folder / system.COMPILED)
         topology = "hmm" if model.blank is None else "ctc"
         weights = json.loads(self.search.confidence.read_bytes())
-        system.Description(topology, self.model.precision, confidence=weights).write(folder)
+        system.Description(
+            topology, self.model.precision, confidence=weights, knows_noise=True
+        ).write(folder)
         return Outcome()

@@ -9,9 +9,10 @@ from typing import TypeAlias
 
 import numpy as np
 
+from sprint_bridge.audio.chunks import ChunkClock, chunks
 from sprint_bridge.audio.files import resampled
+from sprint_bridge.audio.levels import is_steady
 from sprint_bridge.audio.log_mel import LogMel, cepstra
-from sprint_bridge.audio.pieces import PieceClock
 from sprint_bridge.corpus.utterances import Utterance
 from sprint_bridge.formats.atomic import write_file
 from sprint_bridge.language.lexicon import Lexicon
@@ -31,14 +32,14 @@ from sprint_bridge.search.tolerant_alignment import Stretch
 Cut: TypeAlias = tuple[float, float, int, int]
 
 _LONG_SECONDS = 60
-_FRONT_END = LogMel(8000)
+_FRONT_END = LogMel(8000, normalised=True)
 _FRAMES_JOINED = 3
-_LEAST_PIECE_SECONDS = 8
+_MIN_CHUNK_SECONDS = 8
 # A segment ends at the first gap that is long enough for its length so far.
 _GAP_AFTER_SECONDS = ((1.0, 0), (0.2, 6), (0.05, 15), (0.0, 25))
 _MARGIN_SECONDS = 0.3
-_LEAST_FOUND = 0.5  # of a recording's words
-_LEAST_CONTRAST = 1.15  # The transcript of another recording gets about 1.
+_MIN_FOUND_SHARE = 0.5  # of a recording's words
+_MIN_RECORDING_CONTRAST = 1.15  # The transcript of another recording gets about 1.
 
 
 def cut_long(sets: Sequence[DataSet], lexicon: Lexicon, plan: Plan) -> list[DataSet]:
@@ -75,6 +76,8 @@ class CuttingStage(Stage[Path]):
     contents: Sequence[tuple[str, list[list[str]]]]
     pronunciations: Mapping[str, Sequence[tuple[str, ...]]]
 
+    version = 2
+
     def result(self, folder: Path) -> Path:
         return folder / "cuts.json"
 
@@ -100,10 +103,11 @@ class CuttingStage(Stage[Path]):
         for done, (data_set, utterance, words) in enumerate(long if model else (), 1):
             assert model
             recording, clock = _recording(utterance, words, classes)
-            belongs = contrast(model, recording) > _LEAST_CONTRAST
-            found = list(_cuts(list(model.align(recording)), clock, utterance)) if belongs else []
+            stretches = list(model.align(recording))
+            belongs = contrast(model, recording, stretches) > _MIN_RECORDING_CONTRAST
+            found = list(_cuts(stretches, clock, utterance)) if belongs else []
             share = sum(last - first for _, _, first, last in found) / len(words)
-            if share >= _LEAST_FOUND:
+            if share >= _MIN_FOUND_SHARE:
                 cuts[data_set.name][utterance.name] = found
             if share < 0.95:
                 warnings.append(f"Only {100 * share:.0f} % of {utterance.name}'s words were found.")
@@ -126,19 +130,21 @@ class CuttingStage(Stage[Path]):
 
 def _recording(
     utterance: Utterance, words: Sequence[str], classes: Mapping[str, list[list[int]]]
-) -> tuple[Recording, PieceClock]:
-    clock = PieceClock(utterance.start, utterance.end, FRAME_SECONDS)
+) -> tuple[Recording, ChunkClock]:
+    clock = ChunkClock(utterance.start, utterance.end, FRAME_SECONDS)
     blocks = [cepstra(np.zeros((0, _FRONT_END.bands), np.float32))]
-    for piece in utterance.pieces(_LEAST_PIECE_SECONDS):
-        rows = cepstra(_FRONT_END.features(resampled(piece.samples, piece.rate, 8000)))
+    for chunk in chunks(utterance.blocks(), utterance.rate, _MIN_CHUNK_SECONDS):
+        if is_steady(chunk.samples, chunk.rate):  # The Gaussians have never heard noise alone.
+            continue
+        rows = cepstra(_FRONT_END.features(resampled(chunk.samples, chunk.rate, 8000)))
         count = len(rows) // _FRAMES_JOINED
         joined = rows[: count * _FRAMES_JOINED].reshape(count, _FRAMES_JOINED, rows.shape[1])
         blocks.append(joined.mean(axis=1))
-        clock.add(piece, count)
+        clock.add(chunk, count)
     return Recording(np.concatenate(blocks), [classes[word] for word in words]), clock
 
 
-def _cuts(stretches: Sequence[Stretch], clock: PieceClock, whole: Utterance) -> Iterator[Cut]:
+def _cuts(stretches: Sequence[Stretch], clock: ChunkClock, whole: Utterance) -> Iterator[Cut]:
     """A word without a pronunciation gets a segment of its own, so that it costs no others."""
     spans = [clock.span(stretch.start, stretch.end) for stretch in stretches]
     edges = [(whole.start, whole.start), *spans, (whole.end, whole.end)]

@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 
 from sprint_bridge.arrays import Array
-from sprint_bridge.audio.files import resampled
 from sprint_bridge.audio.front_end import FrontEnd
 from sprint_bridge.corpus.utterances import Utterance
 from sprint_bridge.formats.archive import new_archive
 from sprint_bridge.formats.flow_cache import write_features
+from sprint_bridge.recipe.augmentation import Augmentation
 from sprint_bridge.recipe.jobs import Job, Show, entries_of, in_parts
 from sprint_bridge.recipe.results import ENCODER_PRECISION, Encoder, Features
 from sprint_bridge.recipe.stage import Outcome, Stage, Workspace
@@ -19,12 +19,12 @@ from sprint_bridge.scoring.model import AcousticModel
 
 @dataclass(frozen=True)
 class FeatureStage(Stage[Features]):
-    """Plays each utterance at each speed to the front end, and that to the encoder, if any."""
+    """Plays each copy of each utterance to the front end, and that to the encoder, if any."""
 
     utterances: Mapping[str, Utterance] = field(compare=False)  # so that a corpus can be moved
     audio_digest: str
     front_end: FrontEnd
-    speeds: tuple[float, ...]
+    augmentation: Augmentation
     encoder: Encoder | None = None
 
     @property
@@ -37,11 +37,11 @@ class FeatureStage(Stage[Features]):
 
     def result(self, folder: Path) -> Features:
         cache = folder / "features.cache"
-        return Features(cache, self.front_end, self.speeds, self._hours, self.encoder)
+        return Features(cache, self.front_end, self.augmentation, self._hours, self.encoder)
 
     def cost(self) -> float:
         seconds_an_hour = 8 + (2e-6 * self.encoder.parameters if self.encoder else 0)
-        return 1 + seconds_an_hour * self._hours * len(self.speeds)
+        return 1 + seconds_an_hour * self._hours * self.augmentation.growth
 
     def make(self, space: Workspace) -> Outcome:
         jobs = []
@@ -57,16 +57,13 @@ class FeatureStage(Stage[Features]):
 
     def write_part(self, path: Path, show: Show) -> None:
         encode = self._open_encoder()
-        names_of = self.result(path.parent).names
         rate = self.front_end.sample_rate
         with new_archive(path) as cache:
             for done, (name, utterance) in enumerate(self.utterances.items(), 1):
                 samples = utterance.samples()
-                for key, speed in zip(names_of(name), self.speeds, strict=True):
-                    features = self.front_end.features(
-                        resampled(samples, utterance.rate * speed, rate)
-                    )
-                    write_features(cache, key, encode(features))
+                for copy in self.augmentation.copies(name):
+                    features = self.front_end.features(copy.samples(samples, utterance.rate, rate))
+                    write_features(cache, copy.name, encode(features))
                 show(done / len(self.utterances))
 
     def _open_encoder(self) -> Callable[[Array], Array]:

@@ -5,10 +5,12 @@ from pathlib import Path
 
 from sprint_bridge.audio.front_end import FrontEnd
 from sprint_bridge.audio.log_mel import LogMel
+from sprint_bridge.audio.whisper_mel import WhisperMel
 from sprint_bridge.formats.system import FOLDER
 from sprint_bridge.pretrained.model import Pretrained
 from sprint_bridge.recipe.alignment import AlignmentStage
 from sprint_bridge.recipe.assembly import AssemblyStage
+from sprint_bridge.recipe.augmentation import Augmentation
 from sprint_bridge.recipe.data_files import DataStage
 from sprint_bridge.recipe.data_sets import DataSet
 from sprint_bridge.recipe.decoding import DevStage
@@ -46,11 +48,15 @@ class Recipe:
         self._plan = plan
         self._task = task = data.task
         self._is_ctc = data.is_ctc
+        if pretrained and isinstance(pretrained.front_end, WhisperMel):
+            # Whisper hears the level, and a head learns only that of its own corpus.
+            front_end = replace(pretrained.front_end, normalised=True)
+            pretrained = replace(pretrained, front_end=front_end)
         self._pretrained = pretrained
         self._seed = seed
         self._sizes = sizes = Sizes(task.train.hours, has_encoder=pretrained is not None)
         self._network: NetworkSource = own_network or sizes.network()
-        bands = LogMel(task.sample_rate)
+        bands = LogMel(task.sample_rate, normalised=True)
         if own_network:
             inputs = pretrained.output_dim if pretrained else bands.dimension
             check_own_network(own_network, sizes.cross_entropy(1), inputs, sizes.has_encoder)
@@ -82,7 +88,8 @@ class Recipe:
     def _add_flat_start(self) -> TrainedModel:
         """Ends with an alignment and the decision tree, and returns the model that aligns best."""
         train = self._train
-        unchanged = replace(train, features=replace(train.features, speeds=(1.0,)))
+        one_speed = Augmentation(has_noise=True)
+        unchanged = replace(train, features=replace(train.features, augmentation=one_speed))
         regimen = self._sizes.flat_start()
         stage = TrainingStage(flat_start_network(), regimen, unchanged, self._labelling, self._seed)
         model = self._plan.add("flat-start", stage)
@@ -141,6 +148,7 @@ class Recipe:
         self, data_set: DataSet, name: str, front_end: FrontEnd, encoder: Encoder | None
     ) -> Features:
         utterances = dict(zip(data_set.segment_names, data_set.utterances, strict=True))
-        speeds = self._sizes.speeds if data_set is self._task.train else (1.0,)
-        stage = FeatureStage(utterances, data_set.audio_digest, front_end, speeds, encoder)
+        is_train = data_set is self._task.train
+        copies = Augmentation(self._sizes.speeds, has_noise=True) if is_train else Augmentation()
+        stage = FeatureStage(utterances, data_set.audio_digest, front_end, copies, encoder)
         return self._plan.add(f"{data_set.name}-{name}", stage)

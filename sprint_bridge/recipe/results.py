@@ -10,6 +10,7 @@ from sprint_bridge.formats.atomic import written_aside
 from sprint_bridge.formats.checkpoint import read_checkpoint
 from sprint_bridge.language.lexicon import read_lexicon
 from sprint_bridge.pretrained.model import read_encoder
+from sprint_bridge.recipe.augmentation import Augmentation
 from sprint_bridge.scoring.model import AcousticModel
 from sprint_bridge.search.topology import CtcTopology, HmmTopology, topology_of
 
@@ -38,20 +39,17 @@ class Encoder:
 
 @dataclass(frozen=True)
 class Features:
-    """A RASR cache of a front end's or an encoder's outputs, for each utterance at each speed."""
+    """A RASR cache of a front end's or an encoder's outputs, for each copy of each utterance."""
 
     cache: Path
     front_end: FrontEnd
-    speeds: tuple[float, ...]
-    hours: float = field(compare=False)  # at one speed
+    augmentation: Augmentation
+    hours: float = field(compare=False)  # without the copies
     encoder: Encoder | None = None
 
     @property
     def dimension(self) -> int:
         return self.encoder.dimension if self.encoder else self.front_end.dimension
-
-    def names(self, utterance: str) -> list[str]:
-        return [utterance if speed == 1 else f"{utterance}#{speed}" for speed in self.speeds]
 
 
 @dataclass(frozen=True)
@@ -68,9 +66,9 @@ class Speech:
     def segments(self) -> dict[str, Sequence[str]]:
         """Returns the words by each name in the cache."""
         return {
-            name: words
+            copy.name: () if copy.kind == "pause" else words
             for utterance, words in self.transcripts.items()
-            for name in self.features.names(utterance)
+            for copy in self.features.augmentation.copies(utterance)
         }
 
 

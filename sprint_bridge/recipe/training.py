@@ -117,7 +117,7 @@ class TrainingStage(Stage[TrainedModel]):
         )
 
     def cost(self) -> float:
-        hours = self.speech.features.hours * len(self.speech.features.speeds)
+        hours = self.speech.features.hours * self.speech.features.augmentation.growth
         return 5 + self.regimen.cost * hours * self.regimen.epochs / self.regimen.parts
 
     @property

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from sprint_bridge.arrays import Array
+from sprint_bridge.audio.chunks import ChunkClock, chunks
 from sprint_bridge.audio.front_end import FRAMES_PER_SECOND
-from sprint_bridge.audio.pieces import PieceClock
 from sprint_bridge.corpus.utterances import Utterance
 from sprint_bridge.formats.system import ALIGNER, SystemFolder
 from sprint_bridge.recogniser.frame_costs import FrameScorer
@@ -27,8 +27,8 @@ from sprint_bridge.search.tolerant_alignment import (
 
 _HMM_TOLERANCE = Tolerance(skip=20, start=30, second=400)
 _CTC_TOLERANCE = Tolerance(skip=12, start=12, second=30)
-# Short pieces have one speaker each, whose mean the front end then takes away.
-_LEAST_PIECE_SECONDS = 1.5
+# Short chunks have one speaker each, whose mean the front end then takes away.
+_MIN_CHUNK_SECONDS = 1.5
 
 
 class Aligner:
@@ -43,6 +43,7 @@ class Aligner:
             monophones=reader.monophones() if has_own else [],
             separator=system.description.separator,
         )
+        self._can_judge = system.description.can_judge
         is_ctc = model.blank is not None
         self._search = TolerantAligner(
             pause=reader.pause,
@@ -54,7 +55,7 @@ class Aligner:
     def align(self, utterance: Utterance, show: Callable[[float], None]) -> AlignedTranscript:
         """Takes a measured one. `show` takes the seconds of it that are done."""
         words = self._reader.words(utterance.text)
-        clock = PieceClock(utterance.start, utterance.end, self._search.frame_seconds)
+        clock = ChunkClock(utterance.start, utterance.end, self._search.frame_seconds)
         aligned: list[AlignedWord] = []
         done = 0
         excess = 0.0
@@ -80,25 +81,25 @@ class Aligner:
         self,
         utterance: Utterance,
         words: Sequence[TranscriptWord],
-        clock: PieceClock,
+        clock: ChunkClock,
         show: Callable[[float], None],
     ) -> Iterator[Stretch]:
         classes = [word.classes for word in words]
         refiner = None if self._search.is_ctc else Refiner(classes, self._search.pause)
 
         def blocks() -> Iterator[Array]:
-            for piece in utterance.pieces(_LEAST_PIECE_SECONDS):
-                if costs := self._scorer.costs(piece):
-                    clock.add(piece, len(costs.what))
+            for chunk in chunks(utterance.blocks(), utterance.rate, _MIN_CHUNK_SECONDS):
+                if self._can_judge(chunk) and (costs := self._scorer.costs(chunk)):
+                    clock.add(chunk, len(costs.recognition_costs))
                     if refiner:
-                        refiner.add(costs.when, costs.change)
-                    yield costs.what
-                show(piece.span(0, len(piece.samples) / piece.rate)[1])
+                        refiner.add(costs.boundary_costs, costs.change)
+                    yield costs.recognition_costs
+                show(chunk.end)
 
         stretches = self._search.align(classes, blocks())
         return refiner.refined(stretches) if refiner else stretches
 
-    def _word(self, word: TranscriptWord, stretch: Stretch, clock: PieceClock) -> AlignedWord:
+    def _word(self, word: TranscriptWord, stretch: Stretch, clock: ChunkClock) -> AlignedWord:
         start, end = clock.span(stretch.start, stretch.end)
         if stretch.place.pronunciation < 0:
             return AlignedWord(word.text, start, end, "unpronounceable")

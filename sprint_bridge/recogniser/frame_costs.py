@@ -1,14 +1,13 @@
 """What each frame of audio costs in each class, for aligning."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from sprint_bridge.arrays import Array
+from sprint_bridge.audio.chunks import Chunk
 from sprint_bridge.audio.files import resampled
-from sprint_bridge.audio.pauses import without_hiss
-from sprint_bridge.audio.pieces import Piece
 from sprint_bridge.data.frame_rate import at_rate
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.scoring.model import AcousticModel
@@ -22,8 +21,8 @@ _MAIN_SHARE = 0.5  # in telling what is said
 class FrameCosts:
     """Costs [T, C] that tell what is said, others that tell when, and spectral changes [T]."""
 
-    what: Array
-    when: Array
+    recognition_costs: Array
+    boundary_costs: Array
     change: Array
 
 
@@ -49,11 +48,10 @@ class FrameScorer:
         if aligning:
             _ = aligning.scorer, aligning.log_prior  # Its file may be gone by the first call.
 
-    def costs(self, piece: Piece) -> FrameCosts | None:
+    def costs(self, chunk: Chunk) -> FrameCosts | None:
         """Returns None if there is no sound."""
-        piece = replace(piece, samples=without_hiss(piece.samples, piece.rate))
-        features = _features(self._main, piece)
-        bands = _features(self._aligning, piece) if self._aligning else features
+        features = _features(self._main, chunk)
+        bands = _features(self._aligning, chunk) if self._aligning else features
         if not (features.any() and bands.any()):
             return None
         main = _costs(self._main, features)
@@ -67,10 +65,10 @@ class FrameScorer:
         return FrameCosts(what, when, spectral_change(bands))
 
 
-def _features(model: AcousticModel, piece: Piece) -> Array:
+def _features(model: AcousticModel, chunk: Chunk) -> Array:
     assert model.front_end
     return model.front_end.features(
-        resampled(piece.samples, piece.rate, model.front_end.sample_rate)
+        resampled(chunk.samples, chunk.rate, model.front_end.sample_rate)
     )
 
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
+from sprint_bridge.audio.chunks import Chunk, chunks
 from sprint_bridge.audio.files import resampled
-from sprint_bridge.audio.pieces import Piece
 from sprint_bridge.corpus.checks import UNREADABLE, measured
 from sprint_bridge.corpus.problems import Problems
 from sprint_bridge.corpus.sources import Paths, read_all_utterances
@@ -37,7 +37,7 @@ from sprint_bridge.search.config import SearchConfig
 from sprint_bridge.search.decoder import Decoder, Sentence
 
 # The encoder and the language model both gain by context.
-_LEAST_PIECE_SECONDS = 8
+_MIN_CHUNK_SECONDS = 8
 
 
 class Recogniser:
@@ -104,12 +104,12 @@ class Recogniser:
         if n_best < 1:
             raise ConfigError(f"`n_best` is {n_best}, but must be at least 1.")
         start = utterance.start
-        for piece in utterance.pieces(_LEAST_PIECE_SECONDS):
-            sentences = self._recognise(piece, n_best)
-            end = self._in_recording(utterance, piece, 0, len(piece.samples) / piece.rate)[1]
-            texts = [" ".join(w.text for w in self._words(utterance, piece, s)) for s in sentences]
+        for chunk in chunks(utterance.blocks(), utterance.rate, _MIN_CHUNK_SECONDS):
+            sentences = self._recognise(chunk, n_best)
+            end = self._in_recording(utterance, chunk, 0, chunk.end - chunk.start)[1]
+            texts = [" ".join(w.text for w in self._words(utterance, chunk, s)) for s in sentences]
             scores = [round(-sentence.cost, 3) for sentence in sentences]
-            words = self._words(utterance, piece, sentences[0])
+            words = self._words(utterance, chunk, sentences[0])
             yield Transcript(utterance, start, end, words, texts, scores)
             start = end
         if start == utterance.start or start < utterance.end - 0.001:
@@ -151,8 +151,10 @@ class Recogniser:
         path = self._system.path
         return not (path.exists() and os.path.samestat(self._opened, path.stat()))
 
-    def _recognise(self, piece: Piece, n_best: int) -> list[Sentence]:
-        samples = resampled(piece.samples, piece.rate, self._front_end.sample_rate)
+    def _recognise(self, chunk: Chunk, n_best: int) -> list[Sentence]:
+        if not self._system.description.can_judge(chunk):
+            return [Sentence([], 0.0)]
+        samples = resampled(chunk.samples, chunk.rate, self._front_end.sample_rate)
         features = self._front_end.features(samples)
         if not features.any():  # There is no sound, or less than two frames of it.
             return [Sentence([], 0.0)]
@@ -160,13 +162,13 @@ class Recogniser:
         config = self._config
         return self._decoder.decode(scores, len(features), config.scales, config.beam, n_best)
 
-    def _words(self, utterance: Utterance, piece: Piece, sentence: Sentence) -> list[Word]:
+    def _words(self, utterance: Utterance, chunk: Chunk, sentence: Sentence) -> list[Word]:
         description = self._system.description
         weights = description.confidence or USUAL_WEIGHTS
         words = [
             Word(
                 word.text,
-                *self._in_recording(utterance, piece, word.start, word.end),
+                *self._in_recording(utterance, chunk, word.start, word.end),
                 round(confidence(word.evidence, weights), 3),
             )
             for word in sentence.words
@@ -175,9 +177,9 @@ class Recogniser:
 
     @staticmethod
     def _in_recording(
-        utterance: Utterance, piece: Piece, start: float, end: float
+        utterance: Utterance, chunk: Chunk, start: float, end: float
     ) -> tuple[float, float]:
-        start, end = (min(utterance.start + one, utterance.end) for one in piece.span(start, end))
+        start, end = (min(utterance.start + chunk.start + t, utterance.end) for t in (start, end))
         return round(start, 3), round(end, 3)
 
 

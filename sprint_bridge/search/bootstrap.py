@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sprint_bridge.arrays import Array
-from sprint_bridge.audio.pauses import is_speech
+from sprint_bridge.audio.levels import is_loud
 from sprint_bridge.kernels.full_sum import Automaton, full_sum
 from sprint_bridge.search.tolerant_alignment import Stretch, Tolerance, TolerantAligner
 from sprint_bridge.search.transcript_graph import PAUSE, GraphBuilder, Sources, Word
@@ -30,7 +30,7 @@ _RATE_SLACK = 0.15  # how far a seed's speed of speaking may be from its recordi
 LEARNT_SECONDS = 1800
 _GROWTH_SECONDS = (90, 180, 450, LEARNT_SECONDS)
 _JUDGED_SECONDS = 300
-_LEAST_CONTRAST = 1.7
+_MIN_MODEL_CONTRAST = 1.7
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,8 @@ def bootstrap(recordings: Sequence[Recording], classes: int) -> Gaussians | None
     for model, ordered in _seeds(spoken, classes):
         for seconds in _GROWTH_SECONDS:
             model = _estimated_again(model, _start_of(ordered, seconds), classes)
-        if contrast(model, next(_start_of(ordered, _JUDGED_SECONDS))) > _LEAST_CONTRAST:
+        judged = next(_start_of(ordered, _JUDGED_SECONDS))
+        if contrast(model, judged, list(model.align(judged))) > _MIN_MODEL_CONTRAST:
             return model
     return None
 
@@ -113,15 +114,15 @@ def _seeds(
         yield model, [ends[end], *(one for one in long if one is not long[end // 2])]
 
 
-def contrast(model: Gaussians, recording: Recording) -> float:
+def contrast(model: Gaussians, recording: Recording, aligned: Sequence[Stretch]) -> float:
     """How much worse the words fit in reverse. A wrong model can bend any words to the audio."""
 
-    def misfit(words: Sequence[Word]) -> float:
-        stretches = list(model.align(Recording(recording.cepstra, words)))
+    def misfit(stretches: Sequence[Stretch]) -> float:
         frames = sum(stretch.end - stretch.start for stretch in stretches)
         return (sum(stretch.excess for stretch in stretches) + 1) / (frames + 1)
 
-    return misfit(recording.words[::-1]) / misfit(recording.words)
+    reverse = model.align(Recording(recording.cepstra, recording.words[::-1]))
+    return misfit(list(reverse)) / misfit(aligned)
 
 
 def _ends(recordings: Sequence[Recording]) -> list[Recording]:
@@ -150,7 +151,7 @@ def _seed(recordings: Sequence[Recording], frames: int, dimensions: int, classes
 
 def _opening(recording: Recording, frames: int) -> tuple[Array, Automaton]:
     """Returns which of the first frames are speech [T], and their words, the last only roughly."""
-    speaks = is_speech(recording.cepstra[:, 0], margin=3)
+    speaks = is_loud(recording.cepstra[:, 0], margin=3)
     speech_frames = max(speaks.sum(), 1)
     spoken = [word[0] for word in recording.words if word]
     phones = np.cumsum(list(map(len, spoken)))

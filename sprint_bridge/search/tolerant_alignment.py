@@ -27,6 +27,9 @@ _UNSETTLED_SECONDS = 6  # at a window's end, where what follows may still change
 _WORDS_A_WINDOW = 180
 _JUMPS = (1, 2, 4, 8, 16, 32, 64)  # words, from one pause to a later one
 _TRUSTED_RUN = 3  # words in a row
+# Answers to prompts that nobody transcribed. Chance matches lie within other speech instead.
+_TRUSTED_LONE_RUN = 2
+_LONE_PAUSE_SECONDS = 0.15
 # After this much other speech, the words may be further on than a window looks.
 _LOST_SECONDS = 5
 _TRUSTED_DISTANT_RUN = 8
@@ -97,6 +100,8 @@ class TolerantAligner:
         limit = len(costs) - (0 if is_last else self._frames(_UNSETTLED_SECONDS))
         found = self._window(words, progress.word, costs, is_last)
         count = _trusted(found, limit, progress.word, progress.run, _TRUSTED_RUN)
+        lone = _lone_words(found, self._frames(_LONE_PAUSE_SECONDS), len(costs))
+        count = max(count, _trusted_lone(found, lone, limit, progress.word, progress.run))
         other = sum(s.end - s.start for s in found if s.place == OTHER_SPEECH)
         if not count and other > self._frames(_LOST_SECONDS):
             for first in progress.probes(len(words)):
@@ -208,6 +213,32 @@ def _trusted(found: Sequence[Stretch], limit: int, word: int, run: int, needed: 
         word = stretch.place.word + 1
         if run >= needed and stretch.end <= limit:
             count = place
+    return count
+
+
+def _lone_words(found: Sequence[Stretch], min_pause: int, frames: int) -> set[int]:
+    """Returns the words that stand in a group with a pause on either side."""
+    lone: set[int] = set()
+    group: list[Stretch] = []
+    for stretch, following in itertools.zip_longest(found, found[1:]):
+        group.append(stretch)
+        if (following.start if following else frames) - stretch.end >= min_pause:
+            if all(one.place.pronunciation >= 0 for one in group):
+                lone.update(one.place.word for one in group)
+            group = []
+    return lone
+
+
+def _trusted_lone(found: Sequence[Stretch], lone: set[int], limit: int, word: int, run: int) -> int:
+    """Is like `_trusted` for runs of lone words, which other speech between them does not end."""
+    count = 0
+    for place, stretch in enumerate(found, 1):
+        if stretch.place != OTHER_SPEECH:
+            run = (run if stretch.place.word == word else 0) + 1
+            run *= stretch.place.word in lone
+            word = stretch.place.word + 1
+            if run >= _TRUSTED_LONE_RUN and stretch.end <= limit:
+                count = place
     return count
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from sprint_bridge.audio.front_end import front_end_from
 from sprint_bridge.audio.log_mel import LogMel
+from sprint_bridge.audio.whisper_mel import WhisperMel
 from sprint_bridge.errors import ConfigError
 
 RATE = 8000
@@ -44,6 +45,15 @@ def test_zeros_between_gated_sounds_do_not_look_like_those():
 @pytest.mark.parametrize("count", [0, 1, 900])
 def test_audio_without_sound_gives_zeros(count):
     assert not LogMel(RATE).features(np.zeros(count)).any()
+
+
+@pytest.mark.parametrize("kind", [LogMel, WhisperMel])
+def test_a_normalised_front_end_hears_neither_gain_nor_offset(kind):
+    front_end = kind(RATE, normalised=True)
+    faint = front_end.features(1e-4 * (UTTERANCE + 0.5))
+    np.testing.assert_allclose(faint, front_end.features(UTTERANCE), atol=1e-3)
+    stored = front_end_from({"class": kind.kind, "sample_rate": RATE})
+    assert abs(stored.features(1e-4 * UTTERANCE) - stored.features(UTTERANCE)).max() > 0.5
 
 
 def test_a_front_end_is_stored_as_plain_data():

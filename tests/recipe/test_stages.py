@@ -15,6 +15,7 @@ from sprint_bridge.audio.log_mel import LogMel
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.formats.cart import PhoneState
 from sprint_bridge.recipe.alignment_report import AlignmentReport
+from sprint_bridge.recipe.augmentation import Augmentation
 from sprint_bridge.recipe.networks import Regimen
 from sprint_bridge.recipe.plan import Plan
 from sprint_bridge.recipe.progress import BuildProgress
@@ -189,8 +190,8 @@ def test_one_short_slow_stage_does_not_set_the_speed_of_a_kind_that_has_not_run(
 
 def test_a_training_costs_by_the_speeds_that_it_reads():
     def cost(read, stored):
-        bands = Features(Path(), LogMel(16000), stored, hours=2)
-        speech = Speech(replace(bands, speeds=read), bands, {"a": ["word"]})
+        bands = Features(Path(), LogMel(16000), Augmentation(stored), hours=2)
+        speech = Speech(replace(bands, augmentation=Augmentation(read)), bands, {"a": ["word"]})
         regimen = Regimen(epochs=6, parts=2, batch_frames=1, learning_rate=1, cost=100)
         stage = TrainingStage({}, regimen, speech, Labelling(Path()), seed=1)
         return stage.cost() / len(speech.segments())

@@ -49,6 +49,13 @@ def test_a_passage_that_was_not_said(resumed):
     check([*range(100), *range(resumed, 900)], range(900))
 
 
+@pytest.mark.parametrize("is_ctc", [False, True])
+def test_single_words_after_prompts_that_the_transcript_lacks(is_ctc):
+    # Pauses of 220 ms stand before and after each answer, and short ones within a prompt.
+    pairs = [[6 * n + 2, *range(600 + 3 * n, 630 + 3 * n, 3), 6 * n + 5] for n in range(40)]
+    check([number for pair in pairs for number in pair], [pair[-1] for pair in pairs], is_ctc)
+
+
 def test_faults_at_both_ends():
     check(range(20, 200), range(150))
     check(range(150), range(20, 600))
