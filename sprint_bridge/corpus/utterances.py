@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -52,11 +52,6 @@ class Utterance:
     def samples(self) -> Array:
         """Returns [N] at `rate`."""
         return np.concatenate([np.zeros(0, np.float32), *self.blocks()])
-
-    def _between(self, start: float, end: float) -> Array:
-        return replace(
-            self, start=self.start + start, end=min(self.start + end, self.end)
-        ).samples()
 
     def ctm_word(
         self, word: str, start: float, end: float, confidence: float | None = None
