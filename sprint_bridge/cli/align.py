@@ -4,7 +4,7 @@ from typing import Annotated, Literal, get_args
 
 from sprint_bridge import api
 from sprint_bridge.cli.arguments import AudioDir, Force, TrustCode, about, command
-from sprint_bridge.cli.printing import chosen_format
+from sprint_bridge.cli.endings import chosen_format
 
 Format = Literal["textgrid", "ctm", "json"]
 

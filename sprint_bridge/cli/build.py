@@ -25,7 +25,7 @@ class _Flags(TypedDict, total=False):
     topology: Annotated[Literal["hmm", "ctc"], about("(default: hmm)")]
     labels: Annotated[Literal["phonemes", "characters"], about("(default: phonemes)")]
     model: Annotated[str, about("a Python config with another `network`")]
-    skip_unknown: Annotated[bool, about("leave out segments with unknown words: no guesses")]
+    skip_unknown: Annotated[bool, about("leave out segments with OOV words: no G2P")]
     seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**31))]
     jobs: Jobs
 

@@ -12,6 +12,7 @@ from sprint_bridge.cli.arguments import (
     about,
     command,
 )
+from sprint_bridge.cli.endings import TABLE_ENDINGS, check_ending
 from sprint_bridge.cli.printing import output_lines, print_table
 from sprint_bridge.errors import ConfigError
 
@@ -26,6 +27,7 @@ def evaluate(
     force: Force = False,
 ) -> None:
     """Print score and frame error, by default on the config's `dev`."""
+    check_ending(output, TABLE_ENDINGS)
     with output_lines(output, force) as write:
         result = api.evaluate(model.open(), data.dataset() if data else None)
         write("segment", "count", "score", "error")
@@ -36,6 +38,7 @@ def evaluate(
 @command("classify am.config --data dev.cache")
 def classify(model: Model, *, data: Data, output: TextOutput = None, force: Force = False) -> None:
     """Print the best labels."""
+    check_ending(output, TABLE_ENDINGS)
     with output_lines(output, force) as write:
         for name, labels in api.classify(model.open(), data.dataset()):
             write(name, " ".join(labels))

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from sprint_bridge import api
 from sprint_bridge.cli.arguments import Data, Force, Model, Positive, Repeat, about, command
+from sprint_bridge.cli.endings import check_ending
 
 
 @command("forward am.config --epoch 5 --data dev.cache --output dev.hdf")
@@ -19,6 +20,7 @@ def forward(
     force: Force = False,
 ) -> None:
     """Write posteriors or a layer's output, by default for the config's `eval`."""
+    check_ending(output, [".hdf", ".hdf5", ".h5", ".cache", *([".gz"] if gzip else [])])
     dataset = data.dataset() if data else None
     api.forward(model.open(), dataset, output, compress=gzip, repeat=repeat, force=force)
 
@@ -35,6 +37,7 @@ def priors(
     """Write the class prior, by default the checkpoint's own."""
     from sprint_bridge.tasks.scored_data import configured_output
 
+    check_ending(output, [".txt", ".xml"])
     if method == "counts":  # They need no weights, so there need be no checkpoint yet.
         model = replace(model, options=f"allow_random_model_init:true,{model.options}".rstrip(","))
     opened = model.open()

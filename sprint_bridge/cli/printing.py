@@ -1,15 +1,18 @@
 """The commands' text output, with control characters escaped."""
 
 import contextlib
+import re
 import shlex
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import PurePath
 
 from sprint_bridge.corpus.problems import InputError
-from sprint_bridge.errors import ConfigError, DataError
+from sprint_bridge.errors import DataError
 from sprint_bridge.formats.atomic import written_aside
 from sprint_bridge.log import log, printable
+
+# What would break a line, steer a terminal, or is no Unicode. All else in a result stays.
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
 @contextlib.contextmanager
@@ -26,7 +29,7 @@ def output_lines(output: str | None, force: bool) -> Iterator[Callable[..., None
         def write(*cells: object, end: str = "\n") -> None:
             try:
                 print(
-                    *(printable(str(cell)) for cell in cells),
+                    *(_CONTROL.sub(lambda found: printable(found[0]), str(cell)) for cell in cells),
                     sep="\t",
                     end=end,
                     file=file,
@@ -60,11 +63,3 @@ def problems_by_line() -> Iterator[None]:
         for problem in error.problems:
             log.error("%s", problem)
         raise DataError(f"The input has the {len(error.problems)} problems above.") from error
-
-
-def chosen_format(given: str | None, is_ctm: bool, output: str | None, known: Sequence[str]) -> str:
-    """The first of `known` is the default, unless the output's name asks for another."""
-    if is_ctm and given not in (None, "ctm"):
-        raise ConfigError("--ctm is --format ctm. Give one format.")
-    suffix = PurePath(output or "").suffix[1:].lower()
-    return "ctm" if is_ctm else given or (suffix if suffix in known else known[0])

@@ -43,12 +43,13 @@ def wer(
     files: Annotated[list[str], about("SYSTEM DATA, or REFERENCE RECOGNISED, or RASR's logs")],
     /,
     *,
+    lexicon: Annotated[str | None, about("for logs and files: says which words count")] = None,
     audio_dir: AudioDir = "",
     trust_code: TrustCode = False,
     top: TopConfusions = 10,
 ) -> None:
     """Count the word errors of a system, between two text or CTM files, or in RASR's logs."""
-    result = api.wer(files, audio_dir=audio_dir, trust_code=trust_code)
+    result = api.wer(files, lexicon=lexicon, audio_dir=audio_dir, trust_code=trust_code)
     total = result.total
     low, high = result.confidence_interval()
     print(f"Word error rate: {rate_with_counts(total)}")

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+_MIN_INTERVAL_SECONDS = 0.001
+
 
 class Interval(NamedTuple):
     """Times are in seconds."""
@@ -23,7 +25,11 @@ class Tier:
 
 
 def textgrid_lines(tiers: Sequence[Tier], seconds: float) -> Iterator[str]:
-    end = max([seconds, 0.001, *(one.end for tier in tiers for one in tier.intervals)])
+    tiers = [
+        tier if tier.is_points else Tier(tier.name, _in_a_row(tier.intervals)) for tier in tiers
+    ]
+    ends = (one.end for tier in tiers for one in tier.intervals)
+    end = max([seconds, _MIN_INTERVAL_SECONDS, *ends])
     extent = ["xmin = 0", f"xmax = {end}"]
     yield from ['File type = "ooTextFile"', 'Object class = "TextGrid"', "", *extent]
     yield from ["tiers? <exists>", f"size = {len(tiers)}", "item []:"]
@@ -35,19 +41,23 @@ def textgrid_lines(tiers: Sequence[Tier], seconds: float) -> Iterator[str]:
         yield from (f"        {line}" for lines in (head, body) for line in lines)
 
 
-def _intervals(given: Sequence[Interval], end: float) -> Iterator[str]:
-    """Praat needs them without gaps, overlaps or empty spans."""
+def _in_a_row(given: Sequence[Interval]) -> list[Interval]:
+    """Praat needs them without gaps, overlaps or empty spans. No label is lost for that."""
     filled = []
     time = 0.0
     for one in given:
         if one.start > time:
             filled.append(Interval(time, one.start, ""))
             time = one.start
-        if one.end > time:
-            filled.append(Interval(time, one.end, one.text))
-            time = one.end
-    if end > time:
-        filled.append(Interval(time, end, ""))
+        end = one.end if one.end > time else round(time + _MIN_INTERVAL_SECONDS, 6)
+        filled.append(Interval(time, end, one.text))
+        time = end
+    return filled
+
+
+def _intervals(given: Sequence[Interval], end: float) -> Iterator[str]:
+    time = given[-1].end if given else 0.0
+    filled = [*given, Interval(time, end, "")] if end > time else given
     yield f"intervals: size = {len(filled)}"
     for number, one in enumerate(filled, 1):
         yield from [f"intervals [{number}]:", f"    xmin = {one.start}", f"    xmax = {one.end}"]

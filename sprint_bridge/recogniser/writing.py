@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
+from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,10 +28,18 @@ def json_line(result: Transcript | AlignedTranscript) -> str:
     return json.dumps(fields, default=asdict)  # One word at a time is a dictionary.
 
 
-def subtitle_lines(pieces: Iterable[Transcript], kind: str) -> Iterator[str]:
-    """`kind` is srt or vtt."""
-    words = (Interval(w.start, w.end, w.text) for piece in pieces for w in piece.timed_words)
-    return srt_lines(words) if kind == "srt" else vtt_lines(words)
+def subtitle_lines(
+    chunks: Iterable[Transcript], kind: str, may_overlap: bool = False
+) -> Iterator[str]:
+    """`kind` is srt or vtt. If the chunks are of several utterances, those `may_overlap`."""
+    utterances = [chunks]
+    if may_overlap:
+        utterances = [list(own) for _, own in groupby(chunks, lambda chunk: chunk.utterance)]
+    words = [
+        (Interval(w.start, w.end, w.text) for chunk in own for w in chunk.timed_words)
+        for own in utterances
+    ]
+    return srt_lines(*words) if kind == "srt" else vtt_lines(*words)
 
 
 def textgrid_of(audio: str, results: Sequence[Result]) -> Iterator[str]:

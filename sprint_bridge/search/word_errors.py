@@ -1,5 +1,6 @@
 """Counts the errors of recognised words."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +9,8 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 _RESAMPLINGS = 2000
+_MAX_BLOCK_WORDS = 100
+_Z_95 = 1.96
 
 
 @dataclass(frozen=True)
@@ -38,14 +41,14 @@ class WordErrors:
         self.total = ErrorCounts()
         self.speakers: dict[str, ErrorCounts] = {}
         self.confusions: Counter[tuple[str, str]] = Counter()
-        self._segments: list[ErrorCounts] = []
+        self._blocks: list[tuple[int, int]] = []  # errors and words
 
     def add(self, reference: Sequence[str], recognised: Sequence[str], speaker: str | None) -> None:
         edits = Levenshtein.editops(reference, recognised)
         kinds = Counter(edit.tag for edit in edits)
         counts = ErrorCounts(len(reference), kinds["replace"], kinds["delete"], kinds["insert"])
         self.total += counts
-        self._segments.append(counts)
+        self._blocks += _in_blocks([edit.src_pos for edit in edits], len(reference))
         if speaker is not None:
             self.speakers[speaker] = self.speakers.get(speaker, ErrorCounts()) + counts
         for edit in edits:
@@ -53,10 +56,32 @@ class WordErrors:
             self.confusions[spoken, "" if edit.tag == "delete" else recognised[edit.dest_pos]] += 1
 
     def confidence_interval(self) -> tuple[float, float]:
-        """Returns the central 95 % of the rates of segments drawn with replacement."""
-        counts = np.array([(segment.errors, segment.words) for segment in self._segments])
+        """Returns the central 95 % of the rates of segments that are drawn with replacement.
+
+        Few or like segments would give next to no width, so it includes Wilson's interval.
+        """
+        counts = np.array(self._blocks)
         random = np.random.default_rng(0)
         sums = (random.choice(counts, len(counts)).sum(axis=0) for _ in range(_RESAMPLINGS))
         rates = [errors / max(words, 1) for errors, words in sums]
-        low, high = np.quantile(rates, [0.025, 0.975])
-        return float(low), float(high)
+        ends = [*np.quantile(rates, [0.025, 0.975]).tolist(), *_wilson_interval(self.total)]
+        return min(ends), max(ends)
+
+
+def _in_blocks(error_places: Sequence[int], words: int) -> list[tuple[int, int]]:
+    """Divides an uncut recording into blocks of a segment's length, each with errors and words."""
+    if words <= _MAX_BLOCK_WORDS:
+        return [(len(error_places), words)]
+    count = math.ceil(words / _MAX_BLOCK_WORDS)
+    edges = np.linspace(0, words, count + 1).round()
+    errors = np.histogram(error_places, edges)[0].tolist()
+    return list(zip(errors, np.histogram(range(words), edges)[0].tolist(), strict=True))
+
+
+def _wilson_interval(total: ErrorCounts) -> tuple[float, float]:
+    """Is the interval of independent errors. With insertions there may be more than words."""
+    trials = max(total.words, total.errors, 1)
+    middle = total.errors + _Z_95**2 / 2
+    spread = _Z_95 * math.sqrt(total.errors * (1 - total.errors / trials) + _Z_95**2 / 4)
+    scale = trials / (trials + _Z_95**2) / max(total.words, 1)
+    return max(middle - spread, 0) * scale, (middle + spread) * scale

@@ -10,12 +10,14 @@ import numpy as np
 from sprint_bridge.arrays import Array
 from sprint_bridge.config.options import split_option_string
 from sprint_bridge.data.segment import Segment
-from sprint_bridge.errors import ConfigError
+from sprint_bridge.errors import ConfigError, DataError
 from sprint_bridge.extras import require_extra
 from sprint_bridge.formats.archive import new_archive
 from sprint_bridge.formats.flow_cache import write_features
 from sprint_bridge.formats.prior import write_log_prior
 from sprint_bridge.formats.rasr_config import SCALE_KEYS
+from sprint_bridge.language.lexicon import read_lexicon
+from sprint_bridge.language.normaliser import TextNormaliser
 from sprint_bridge.rasr.jobs import Job, run_jobs
 from sprint_bridge.rasr.recognition_config import RecognitionConfig
 from sprint_bridge.rasr.templates import TEMPLATES
@@ -23,7 +25,7 @@ from sprint_bridge.scoring.fed_frames import FedFrames
 from sprint_bridge.scoring.model import AcousticModel
 from sprint_bridge.search.word_errors import ErrorCounts
 from sprint_bridge.tasks.inputs import all_segments
-from sprint_bridge.tasks.wer import wer
+from sprint_bridge.tasks.wer import errors_in_logs
 from sprint_bridge.text import read_xml
 
 _PYTHON_SCORER = "python-feature-scorer"
@@ -39,6 +41,7 @@ class StoredScores:
         self._cache = scratch / "scores.cache"
         self._has_encoder = recognition.scorer_type == "encoder-decoder"
         self._model = _python_model(recognition)
+        self._normaliser = _normaliser(recognition)
         owners = {"lm": recognition.models, "prior": recognition.scorer}
         if not recognition.is_new_search:
             owners["transition"] = recognition.models
@@ -77,7 +80,7 @@ class StoredScores:
             for number, scales in enumerate(settings)
         ]
         run_jobs(jobs, at_once)
-        return [wer(job.log).total for job in jobs]
+        return [errors_in_logs([str(job.log)], self._normaliser).total for job in jobs]
 
     def _job(self, name: str, changes: dict[str, object]) -> Job:
         path = self._scratch / f"search-{name}.config"
@@ -153,6 +156,15 @@ class StoredScores:
             lengths = {size: np.array([segment.frames], np.int32)} if size else {}
             (result,) = session.run([outputs], {features: segment.features[None], **lengths})
             yield segment.name or "", result[0]
+
+
+def _normaliser(recognition: RecognitionConfig) -> TextNormaliser | None:
+    """RASR's plain lists of labels are no lexicons to us, and do not say which words count."""
+    name = recognition.config.get(f"{recognition.models}.lexicon.file") or ""
+    try:
+        return read_lexicon(Path(name)).normaliser()
+    except DataError:
+        return None
 
 
 def _python_model(recognition: RecognitionConfig) -> AcousticModel | None:

@@ -51,5 +51,20 @@ def test_a_textgrid_has_no_gaps_and_keeps_its_text():
     Path("a.TextGrid").write_text("\n".join([*lines, ""]), encoding="utf-8")
     grid = textgrid.openTextgrid("a.TextGrid", includeEmptyIntervals=True, reportingMode="error")
     found = [tuple(entry) for entry in grid.getTier("words").entries]
-    assert found == [(0, 0.5, ""), (0.5, 0.9, 'say "ə"'), (0.9, 2, ""), (2, 3, "")]
+    assert found == [
+        (0, 0.5, ""),
+        (0.5, 0.9, 'say "ə"'),
+        (0.9, 2, ""),
+        (2, 2.001, "-"),
+        (2.001, 3, ""),
+    ]
     assert [tuple(entry) for entry in grid.getTier("x").entries] == [(0.9, "a b")]
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_the_cues_of_overlapping_segments_are_in_order_and_keep_their_words(kind):
+    talk = [Interval(0, 2, "a"), Interval(2, 3, "b"), Interval(5, 6, "c")]
+    reply = [Interval(1, 1.5, "yes"), Interval(6.1, 6.1, "no")]
+    cues = pysubs2.SSAFile.from_string("\n".join(WRITERS[kind](talk, reply)), kind)
+    found = [(cue.start, cue.end, cue.text) for cue in cues]
+    assert found == [(0, 3000, "a b"), (1000, 2000, "yes"), (5000, 6000, "c"), (6100, 7100, "no")]

@@ -33,7 +33,7 @@ def write_transcripts(
     def lines_of(recording: Recording) -> Iterable[str]:
         if kind == "textgrid":
             return textgrid_of(recording[0].audio, list(batch.each(recording, whole)))
-        return subtitle_lines(batch.each(recording, pieces), kind)
+        return subtitle_lines(batch.each(recording, pieces), kind, len(recording) > 1)
 
     with batch.running("Transcribing", output):
         if kind == "ctm":
