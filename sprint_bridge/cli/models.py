@@ -1,12 +1,12 @@
 """The commands on checkpoints: `info`, `export` and `average`."""
 
+from dataclasses import replace
 from typing import Annotated, TypedDict
 
 from cyclopts import Parameter
 
 from sprint_bridge import api
 from sprint_bridge.cli.arguments import Force, Model, Options, Positive, Repeat, about, command
-from sprint_bridge.cli.printing import print_table
 from sprint_bridge.log import printable
 
 
@@ -22,31 +22,25 @@ class _AverageFlags(TypedDict, total=False):
     force: Force
 
 
-@command("info models/am.005.h5")
-def info(model: Model) -> None:
-    """Print layers, sizes, epoch and scores."""
-    found = api.info(model.open())
-    print(f"Checkpoint: {printable(str(found.checkpoint))}")
-    if found.onnx:
-        print(f"ONNX: {printable(found.onnx)}")
+@command("info am.config deeper.config --plot curves.png")
+def info(
+    model: Model,
+    /,
+    *others: Annotated[str, about("further models to compare it with")],
+    plot: Annotated[str | None, about("draw the learning curves as PNG")] = None,
+    force: Force = False,
+) -> None:
+    """Print a model's layers, sizes, epoch and scores, or compare several."""
+    from sprint_bridge.cli.model_tables import print_comparison, print_model
+    from sprint_bridge.tasks.info import plot_curves
+
+    models = {name: replace(model, model=name).open() for name in (model.model, *others)}
+    if plot:
+        plot_curves(models, plot, force=force)
+    if others:
+        print_comparison({name: api.info(each) for name, each in models.items()})
     else:
-        print(f"Epoch: {found.epoch}{'' if found.finished else ' (unfinished)'}")
-    print(f"Inputs: {found.input_dim}")
-    print(f"Parameters: {sum(layer.parameters for layer in found.layers):,}")
-    print(f"Prior: {'stored' if found.has_prior else 'none'}\n")
-    layers = [
-        (x.name, x.kind, x.outputs or "", f"{x.parameters:,}", ", ".join(x.sources))
-        for x in found.layers
-    ]
-    print_table([("layer", "class", "outputs", "parameters", "from"), *layers])
-    if history := sorted(found.history.items()):
-        keys = sorted({key for _, record in history for key in record.scores if key[0] != ":"})
-        rows = [("epoch", "learning_rate", *keys)]
-        for epoch, record in history:
-            scores = (f"{record.scores[key]:.4f}" if key in record.scores else "" for key in keys)
-            rows.append((str(epoch), f"{record.learning_rate:.3g}", *scores))
-        print()
-        print_table(rows)
+        print_model(api.info(models[model.model]))
 
 
 @command("export am.config --output am.onnx")

@@ -7,6 +7,7 @@ from cyclopts import Parameter
 
 from sprint_bridge import api
 from sprint_bridge.cli.arguments import Force, Options, Positive, Scale, TrustCode, about, command
+from sprint_bridge.errors import ConfigError
 from sprint_bridge.log import printable
 from sprint_bridge.rasr.templates import MODES
 
@@ -27,7 +28,7 @@ class _Flags(TypedDict, total=False):
     state_tying: Annotated[str, about("a CART or a dump (default: monophones)")]
     tying_dump: Annotated[str, about("what the mode state-tying writes")]
     audio_dir: Annotated[str, about("the folder of the corpus's audio")]
-    lattices: Annotated[str, about("the archive's name, before its parts' endings")]
+    lattices: Annotated[str, about("the lattice archive to write, or for mmi and smbr to read")]
     lm_scale: Annotated[Scale, about("of the language model")]
     prior_scale: Annotated[Scale, about("of the prior")]
     transition_scale: Annotated[Scale, about("of the HMM's transition costs")]
@@ -45,10 +46,16 @@ def rasr_config(
     /,
     *,
     output: Annotated[str | None, about("(default: MODE.config)")] = None,
+    extra_input: Annotated[
+        list[str] | None, about("KEY=FILE: a cache or HDF file for an input such as an i-vector")
+    ] = None,
     flags: _Flags | None = None,
 ) -> None:
     """Write a RASR config."""
     output = output or f"{mode}.config"
-    unset = api.rasr_config(mode, output, **(flags or _Flags()))
+    files = dict(pair.partition("=")[::2] for pair in extra_input or ())
+    if len(files) < len(extra_input or ()) or not all([*files, *files.values()]):
+        raise ConfigError("--extra-input takes KEY=FILE, once for each key of `extern_data`.")
+    unset = api.rasr_config(mode, output, extra_inputs=files, **(flags or _Flags()))
     words = [MODES[mode], f"--config={output}", *(f"--*.{name}=..." for name in unset)]
     print(f"Wrote {printable(output)}. Run it with: {printable(shlex.join(words))}")

@@ -9,6 +9,7 @@ HONOURED = frozenset(
     num_inputs num_outputs extern_data target target_vocab loss window context_window
     sprint_interface_dataset_opts segment_transform forward_output_layer pretrain
     pretrain_construction_algo pretrain_repetitions pretrain_learning_rate front_end labels blank
+    appended_inputs
 
     model load load_epoch epoch start_epoch num_epochs import_model_train_epoch1
     preload_from_files save_interval save_minutes save_retry_seconds save_epoch1_initial_model

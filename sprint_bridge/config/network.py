@@ -29,6 +29,11 @@ class Stream:
     sparse: bool
     by_segment: bool = False  # one for the whole segment, instead of one for each frame
 
+    @property
+    def width(self) -> int:
+        """The number of values in one frame."""
+        return 1 if self.sparse else self.dim
+
     def describe(self) -> dict[str, Any]:
         """Leaves out the default, which released checkpoints do not hold."""
         return {key: v for key, v in vars(self).items() if key != "by_segment" or v}

@@ -259,6 +259,11 @@ class Settings:
         return self._options.function("segment_transform")
 
     @property
+    def appended_inputs(self) -> list[str]:
+        """The streams that follow the features in each frame, if the settings name them."""
+        return [str(key) for key in self._options.items("appended_inputs")]
+
+    @property
     def scorer_class(self) -> Callable[..., Any] | None:
         return self._options.function("SprintInterfacePythonFeatureScorer")
 

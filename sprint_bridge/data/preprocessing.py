@@ -30,8 +30,16 @@ def preprocessed(
 
 
 def _transformed(segment: Segment, transform: Callable[..., Any]) -> Segment:
-    with user_code(f"`segment_transform` on {segment.name!r}"):
-        result = transform(segment)
+    try:
+        with user_code(f"`segment_transform` on {segment.name!r}"):
+            result = transform(segment)
+    except ConfigError as error:
+        if segment.name is not None:
+            raise
+        raise ConfigError(
+            f"{error}. RASR gives a scorer no segment name; to get an input such as an i-vector "
+            "there, use `rasr-config --extra-input`."
+        ) from error
     if not isinstance(result, Segment):
         raise ConfigError(
             f"`segment_transform` returned {type(result).__name__}, but must return a "

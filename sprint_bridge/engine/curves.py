@@ -1,6 +1,7 @@
 """Learning curves, for TensorBoard and as a picture."""
 
 import io
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from sprint_bridge.config.checkpoints import SaveSettings
@@ -8,6 +9,9 @@ from sprint_bridge.extras import require_extra
 from sprint_bridge.formats.atomic import write_file
 from sprint_bridge.formats.learning_rates import History
 from sprint_bridge.formats.model_files import ModelFiles
+from sprint_bridge.log import printable
+
+_MARKERS = ".x+1234"
 
 
 class Curves:
@@ -27,7 +31,7 @@ class Curves:
                 epoch, history[epoch].scores | {"learning_rate": history[epoch].learning_rate}
             )
         if self._picture:
-            write_file(self._picture, _plot(history), self._retry_seconds)
+            write_file(self._picture, curves_picture({"": history}), self._retry_seconds)
 
     def close(self) -> None:
         if self._writer is not None:
@@ -45,22 +49,35 @@ class Curves:
         self._writer.flush()
 
 
-def _plot(history: History) -> bytes:
+def score_keys(histories: Iterable[History]) -> list[str]:
+    """Returns the names of all their scores, without RETURNN's notes such as `:meta:device`."""
+    records = (record for history in histories for record in history.values())
+    return sorted({key for record in records for key in record.scores if key[0] != ":"})
+
+
+def curves_picture(runs: Mapping[str, History]) -> bytes:
+    """Returns a PNG of the runs, by name. Of several, each has a colour of its own."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(7, 8), layout="constrained")
     scores, errors, rates = figure.subplots(3, sharex=True)
-    records = {epoch: record for epoch, record in sorted(history.items()) if record.scores}
-    for key in sorted({key for r in records.values() for key in r.scores if key[0] != ":"}):
-        points = {epoch: r.scores[key] for epoch, r in records.items() if key in r.scores}
-        axes = errors if "_error" in key else scores
-        axes.plot(list(points), list(points.values()), ".-", label=key.replace("$", r"\$"))
-    rates.plot(list(records), [record.learning_rate for record in records.values()], ".-")
+    keys = score_keys(runs.values())
+    for number, (name, history) in enumerate(runs.items()):
+        records = {epoch: record for epoch, record in sorted(history.items()) if record.scores}
+        colour = f"C{number}" if len(runs) > 1 else None
+        for key in score_keys([history]):
+            points = {epoch: r.scores[key] for epoch, r in records.items() if key in r.scores}
+            axes = errors if "_error" in key else scores
+            marker = _MARKERS[keys.index(key) % len(_MARKERS)] if colour else "."
+            style = marker + ("--" if colour and key.startswith("train") else "-")
+            label = printable(f"{key} of {name}" if name else key).replace("$", r"\$")
+            axes.plot(list(points), list(points.values()), style, color=colour, label=label)
+        rates.plot(list(records), [r.learning_rate for r in records.values()], ".-", color=colour)
     for axes, label in ((scores, "score"), (errors, "error rate"), (rates, "learning rate")):
         axes.set_ylabel(label)
         axes.grid(alpha=0.3)
         if axes.get_legend_handles_labels()[0]:
-            axes.legend()
+            axes.legend(fontsize="small")
     rates.set_xlabel("epoch")
     rates.xaxis.get_major_locator().set_params(integer=True)
     picture = io.BytesIO()

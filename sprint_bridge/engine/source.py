@@ -9,7 +9,10 @@ from sprint_bridge.data.preprocessing import check_input_dim
 from sprint_bridge.data.targets import STREAMS_OF_RASR
 from sprint_bridge.errors import ConfigError, some_of
 from sprint_bridge.graph.computation import Computation
+from sprint_bridge.graph.demands import check_sent_dim
 from sprint_bridge.graph.graph import Graph
+
+_SENT = frozenset(STREAMS_OF_RASR)
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,8 @@ class DataSource:
     evaluation_sets: Mapping[str, Dataset] = field(default_factory=dict)  # replace the config's
 
     def check_fits(self, settings: Settings, graph: Graph) -> None:
-        if self.input_dim and settings.transform is None:
+        # With further inputs, which may be appended, it takes `check_streams` to tell.
+        if self.input_dim and settings.transform is None and graph.streams.keys() <= _SENT:
             check_input_dim(self.input_dim, graph.preprocessing, graph.input_dim, "RASR")
         classes = graph.streams.get("classes")
         if self.output_dim > 0 and classes and classes.dim != self.output_dim:
@@ -48,10 +52,5 @@ class DataSource:
                 "The network shortens time, but RASR's criteria need one output a frame. Train it "
                 "by `ce` with `subsample_alignment` (`rasr-config train`), or by `fast_bw`."
             )
-        others = computation.inputs.keys() - set(STREAMS_OF_RASR)
-        if others and self.input_dim and settings.transform is None:
-            raise ConfigError(
-                f"The network reads `{min(others)}`, but RASR sends only "
-                f"{', '.join(STREAMS_OF_RASR)}. Add it by a `segment_transform`, or run "
-                "`sprint-bridge train` on a `MetaDataset`."
-            )
+        if self.input_dim:
+            check_sent_dim(settings, computation, self.input_dim, "RASR", _SENT)

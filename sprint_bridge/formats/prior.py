@@ -1,6 +1,7 @@
 """Class priors: natural logarithms as text, RASR's XML or RASR's binary vector."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -57,13 +58,15 @@ def log_normalised(counts: Array) -> Array:
 def write_log_prior(path: Path, log_prior: Array) -> None:
     """Writes RASR's XML if the name ends in .xml, and one value a line otherwise."""
     values = [f"{value:.9g}" for value in log_prior.tolist()]
-    text = "\n".join(values) + "\n"
-    if path.suffix == ".xml":
-        text = (
-            '<?xml version="1.0" encoding="UTF-8"?>\n'
-            f'<vector-f32 size="{len(values)}">\n{" ".join(values)}\n</vector-f32>\n'
-        )
+    text = vector_xml(values) if path.suffix == ".xml" else "\n".join(values) + "\n"
     write_file(path, text.encode())
+
+
+def vector_xml(values: Sequence[str]) -> str:
+    return (
+        '<?xml version="1.0" encoding="UTF-8"?>\n'
+        f'<vector-f32 size="{len(values)}">\n{" ".join(values)}\n</vector-f32>\n'
+    )
 
 
 def _from_xml(text: str, path: str) -> Array:

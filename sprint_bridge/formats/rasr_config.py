@@ -91,10 +91,15 @@ class RasrConfig:
 
     def set(self, key: str, value: object) -> None:
         """Changes the line with this full key, or adds one. The value is taken as plain text."""
-        written = literal(key, value)
+        self._set_written(key, literal(key, value))
+
+    def set_to_variable(self, key: str, variable: str, comment: str = "") -> None:
+        self._set_written(key, f"$({variable})", comment and f"# {comment}")
+
+    def _set_written(self, key: str, written: str, comment: str = "") -> None:
         self._arguments.pop(key, None)
         if not any(line.key == key for line in self._lines):
-            self._lines.append(_Line("", "", key))
+            self._lines.append(_Line("", "", key, comment=comment))
         for index, line in enumerate(self._lines):
             if line.key == key:
                 text = f"{line.name} = {written}  {line.comment}".rstrip()

@@ -82,7 +82,7 @@ class Computation:
         if others := self.inputs.keys() - {FEATURES}:
             raise ConfigError(
                 f"Layer `{self.outputs[0]}` needs the input `{min(others)}`, but {reason}. Choose "
-                "another by `forward_output_layer`, or append that input to the features."
+                "another by `forward_output_layer`, or decode with `rasr-config recognize`."
             )
 
     def check_length(self, frames: int, title: str) -> None:

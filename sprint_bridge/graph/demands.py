@@ -1,14 +1,17 @@
 """What a network's inputs and losses demand of the data."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
 from sprint_bridge.config.network import Stream
+from sprint_bridge.config.settings import Settings
+from sprint_bridge.data.appended import AppendedInputs
 from sprint_bridge.data.batching import BatchLayout
+from sprint_bridge.data.preprocessing import check_input_dim
 from sprint_bridge.data.targets import TargetNeed
-from sprint_bridge.errors import ConfigError
+from sprint_bridge.errors import ConfigError, did_you_mean
 from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.graph import FEATURES
 from sprint_bridge.graph.layers.dense import Linear
@@ -48,6 +51,45 @@ def input_needs(computation: Computation) -> list[TargetNeed]:
         for key in computation.inputs
         if key != FEATURES
     ]
+
+
+def appended_inputs(settings: Settings, computation: Computation) -> AppendedInputs:
+    """Returns those that the settings name, or else all further inputs in alphabetical order.
+
+    A `segment_transform` may take features of any dimension, so beside one they must be named.
+    """
+    graph = computation.graph
+    keys = settings.appended_inputs
+    known = graph.streams.keys() - {FEATURES}
+    if unknown := [key for key in keys if key not in known]:
+        raise ConfigError(
+            f"`appended_inputs` names `{unknown[0]}`, which is no stream of `extern_data`."
+            f"{did_you_mean(unknown[0], known)}"
+        )
+    if settings.transform is not None:
+        return AppendedInputs({key: graph.streams[key] for key in keys}, None)
+    keys = keys or sorted(computation.inputs.keys() - {FEATURES})
+    return AppendedInputs({key: graph.streams[key] for key in keys}, graph.feature_dim)
+
+
+def check_sent_dim(
+    settings: Settings, computation: Computation, dim: int, source: str, sent: Collection[str] = ()
+) -> None:
+    """Refuses a source of frames with `dim` values, and of the streams `sent`, that falls short."""
+    if settings.transform is not None:
+        return  # It may add any input, and change the dimension.
+    graph = computation.graph
+    appended = appended_inputs(settings, computation)
+    found = appended.found_in(dim, sent)
+    if lacking := computation.inputs.keys() - {FEATURES, *sent, *found}:
+        widths = [f"{width} of `{key}`" for key, width in appended.widths(sent).items()]
+        layout = ", then ".join([f"{graph.feature_dim} features", *widths])
+        raise ConfigError(
+            f"The network reads `{min(lacking)}`, but {source} sends only features of dimension "
+            f"{dim}. Each frame must hold {layout} (`appended_inputs`). "
+            "`rasr-config --extra-input` writes a flow that appends them."
+        )
+    check_input_dim(dim - sum(found.values()), graph.preprocessing, graph.input_dim, source)
 
 
 def batch_layout(computation: Computation) -> BatchLayout:

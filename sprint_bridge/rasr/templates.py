@@ -8,6 +8,7 @@ from pathlib import Path
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.formats.mixture_set import placeholder_mixture_set
 from sprint_bridge.formats.rasr_config import RasrConfig, literal
+from sprint_bridge.rasr.flows import with_appended_caches
 
 TEMPLATES = Path(str(resources.files("sprint_bridge.rasr_configs")))
 
@@ -40,10 +41,45 @@ class Template:
         self.variables = list(dict.fromkeys(re.findall(r"\$\(([A-Z_]+)\)", self.config.text())))
         self.values: dict[str, object] = {}
         self._files: dict[Path, bytes] = {}
+        self._appended: dict[str, bool] = {}
 
     @property
     def unset(self) -> list[str]:
         return [name for name in self.variables if name not in self.values]
+
+    @property
+    def trains(self) -> bool:
+        """Whether it serves training, where RASR may also send labels, transcript and speaker."""
+        return MODES.get(self.name) == "nn-trainer" or self.name in ("mmi", "smbr")
+
+    @property
+    def feeds_plugin(self) -> bool:
+        """Whether the features go to a network that the plugin runs."""
+        return "MODEL" in self.variables or self.name == "dataset"
+
+    def set_to_variable(self, key: str, variable: str, comment: str = "") -> None:
+        self.config.set_to_variable(key, variable, comment)
+        self.variables += [] if variable in self.variables else [variable]
+
+    def append_cache(self, node: str, variable: str, is_by_segment: bool) -> None:
+        """Makes the flows append the cache in `variable` to each frame."""
+        self.set_to_variable(f"*.{node}.path", variable)
+        self.config.set(f"*.{node}.read-only", "true")
+        self._appended[node] = is_by_segment
+
+    def store_lattices(self) -> None:
+        """Makes a recogniser also write its lattices to the archive LATTICES."""
+        if MODES.get(self.name) == "flf-tool":
+            network = "flf-lattice-tool.network"
+            self.config.set(f"{network}.search.links", "store")
+            self.config.set(f"{network}.segments.links", "1->search:0 0->store:1")
+            for key, value in (("type", "archive-writer"), ("format", "flf"), ("links", "end")):
+                self.config.set(f"{network}.store.{key}", value)
+            self.set_to_variable(f"{network}.store.path", "LATTICES")
+        else:
+            self.config.set("speech-recognizer.recognizer.create-lattice", "true")
+            self.config.set("speech-recognizer.store-lattices", "true")
+            self.set_to_variable("speech-recognizer.lattice-archive.path", "LATTICES")
 
     def add_file(self, variable: str, path: Path, content: bytes) -> None:
         self.values[variable] = path
@@ -64,6 +100,14 @@ class Template:
         known = [name for name in self.variables if name in self.values]
         lines = [f"{name} = {literal(name, self.values[name])}" for name in known]
         lines += [f"# Set {name} here, or give --*.{name}=..." for name in self.unset]
-        names = re.findall(r"[\w-]+\.flow", body)
-        flows = {path.with_name(name): (TEMPLATES / name).read_bytes() for name in names}
+        flows = {}
+        for name in set(re.findall(r"[\w-]+\.flow", body)):
+            content = (TEMPLATES / name).read_bytes()
+            if self._appended:  # It can then no longer be shared with the folder's other configs.
+                content = with_appended_caches(content, self._appended)
+                own = re.sub(r"[^\w.-]", "_", f"{path.stem}.{name}")
+                body = body.replace(f"/{name}", f"/{own}")
+                flows[path.with_name(own)] = content
+            else:
+                flows[path.with_name(name)] = content
         return self._files | flows | {path: "\n".join([title, "[*]", *lines, "", body]).encode()}

@@ -8,11 +8,11 @@ import numpy as np
 
 from sprint_bridge.arrays import TINY, Array
 from sprint_bridge.config.runtime import cpu_threads
-from sprint_bridge.data.preprocessing import check_input_dim, preprocessed
+from sprint_bridge.data.preprocessing import preprocessed
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.data.targets import TargetMaker
 from sprint_bridge.errors import ConfigError, DataError
-from sprint_bridge.graph.demands import input_needs
+from sprint_bridge.graph.demands import appended_inputs, check_sent_dim, input_needs
 from sprint_bridge.graph.graph import FEATURES
 from sprint_bridge.graph.shape import Content
 from sprint_bridge.kernels.rows import log_softmax_in_place
@@ -41,6 +41,7 @@ class Scorer:
         self.output_dim = output.dim
         self.content = output.content
         needs = input_needs(self.computation)
+        self._appended = appended_inputs(model.settings, self.computation)
         self._with_inputs = TargetMaker(needs, self.graph.vocabularies, model.speakers)
         log.info("Scoring %s on %s.", model, self.backend)
 
@@ -55,15 +56,19 @@ class Scorer:
 
     def check_dimensions(self, input_dim: int, output_dim: int, output_key: str) -> None:
         """Compares with RASR's dimensions; zero stands for one that is not to be compared."""
-        if self._settings.transform is None:
-            self.computation.require_only_features("RASR sends only the features when it scores")
-        if input_dim and self._settings.transform is None:
-            check_input_dim(input_dim, self.graph.preprocessing, self.graph.input_dim, "RASR")
+        if self._settings.scorer.takes_samples and self._settings.transform is None:
+            self.computation.require_only_features("RASR sends only samples")
+        if input_dim:
+            self.check_input_dim(input_dim, "RASR")
         if output_dim and output_dim != self.output_dim:
             raise ConfigError(
                 f"RASR expects {output_dim} classes, but {self._source} has {self.output_dim} "
                 f"outputs. Change RASR's {output_key}, or `num_outputs`."
             )
+
+    def check_input_dim(self, dim: int, source: str) -> None:
+        """Refuses frames of `dim` values, which come from `source` without any targets."""
+        check_sent_dim(self._settings, self.computation, dim, source)
 
     def log_posteriors(self, segment: Segment) -> Array:
         """Returns [T', C]."""
@@ -99,7 +104,10 @@ class Scorer:
     def _inputs(self, segment: Segment) -> dict[str, Array]:
         graph = self.graph
         segment = preprocessed(
-            segment, graph.preprocessing, self._settings.transform, graph.input_dim
+            self._appended.split(segment),
+            graph.preprocessing,
+            self._settings.transform,
+            graph.input_dim,
         )
         self.computation.check_length(segment.frames, segment.title)
         further = self._with_inputs(segment).targets

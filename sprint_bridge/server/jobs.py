@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from sprint_bridge.arrays import Array
-from sprint_bridge.data.preprocessing import check_input_dim
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.errors import BridgeError
 from sprint_bridge.scoring.scorer import Scorer
@@ -54,17 +53,13 @@ class Jobs:
 
     def submit(self, segment: Segment) -> str:
         limits = self._limits
-        graph = self._scorer.graph
         size = segment.frames * self._scorer.output_dim * 4 + len(segment.name or "") + 2048
         if segment.frames > limits.frames or size > limits.result_bytes:
             most = min(limits.frames, limits.result_bytes // (self._scorer.output_dim * 4))
             raise Refusal(413, f"{segment.frames} frames are over the limit of {most}.")
         try:
             segment = segment.checked()
-            if not graph.preprocessing.needs_transform:
-                check_input_dim(
-                    segment.features.shape[1], graph.preprocessing, graph.input_dim, "The request"
-                )
+            self._scorer.check_input_dim(segment.features.shape[1], "The request")
         except BridgeError as error:
             raise Refusal(400, str(error)) from None
         self._make_room(size)

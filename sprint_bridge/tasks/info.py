@@ -1,15 +1,20 @@
-"""A model's summary."""
+"""A model's summary, and the learning curves of several."""
 
 import contextlib
 import math
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from sprint_bridge.engine.curves import curves_picture, score_keys
 from sprint_bridge.errors import ConfigError
+from sprint_bridge.formats.atomic import write_file
 from sprint_bridge.formats.learning_rates import History, read_history
 from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.rewriting import sources_of
 from sprint_bridge.scoring.model import AcousticModel
+from sprint_bridge.tasks.inputs import new_picture
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,10 @@ class ModelInfo:
     history: History
     onnx: str = ""  # how the inputs and outputs of an ONNX model are read
 
+    @property
+    def parameters(self) -> int:
+        return sum(layer.parameters for layer in self.layers)
+
 
 def info(model: AcousticModel) -> ModelInfo:
     """Describes layers, sizes, epoch and scores, without TensorFlow."""
@@ -57,9 +66,6 @@ def info(model: AcousticModel) -> ModelInfo:
         LayerInfo(name, layer["class"], tuple(sources_of(layer)), dims[name], sizes[name])
         for name, layer in graph.layers.items()
     ]
-    history = checkpoint.history if checkpoint else {}
-    if not history and Path(rate_file := model.settings.rates.file).is_file():
-        history = read_history(Path(rate_file))
     return ModelInfo(
         checkpoint=model.source.path,
         epoch=model.epoch,
@@ -67,6 +73,30 @@ def info(model: AcousticModel) -> ModelInfo:
         input_dim=model.input_dim,
         layers=layers,
         has_prior=checkpoint is not None and checkpoint.log_prior is not None,
-        history=history,
+        history=_history(model),
         onnx=str(onnx.network) if onnx else "",
     )
+
+
+def plot_curves(
+    models: Mapping[str, AcousticModel], output: str | os.PathLike[str], *, force: bool = False
+) -> None:
+    """Draws the scores, errors and learning rates of the models, by name, into one PNG."""
+    path = new_picture(output, force)
+    histories = {name: _history(model) for name, model in models.items()}
+    for name, history in histories.items():
+        if not score_keys([history]):
+            raise ConfigError(
+                f"{name} has no scores to plot. For one of RETURNN's checkpoints, give its config "
+                "with `learning_rate_file`."
+            )
+    write_file(path, curves_picture(histories))
+
+
+def _history(model: AcousticModel) -> History:
+    """RETURNN's checkpoints hold none, and leave it to `learning_rate_file`."""
+    checkpoint = model.source.checkpoint
+    history = checkpoint.history if checkpoint else {}
+    if not history and Path(rate_file := model.settings.rates.file).is_file():
+        return read_history(Path(rate_file))
+    return history

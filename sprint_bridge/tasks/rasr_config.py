@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from sprint_bridge.audio.log_mel import LogMel, mel
@@ -9,26 +10,25 @@ from sprint_bridge.config.options import parse_option_string
 from sprint_bridge.errors import ConfigError, did_you_mean
 from sprint_bridge.formats.archive import bundle_members
 from sprint_bridge.formats.atomic import write_file
-from sprint_bridge.formats.cart import STATES_PER_PHONE
 from sprint_bridge.formats.onnx_file import is_onnx
 from sprint_bridge.formats.rasr_config import BEAM_KEYS, SCALE_KEYS
-from sprint_bridge.formats.state_tying import type_and_classes
 from sprint_bridge.formats.system import is_system
-from sprint_bridge.graph.stages import NetworkStages
-from sprint_bridge.language.lexicon import read_lexicon
 from sprint_bridge.rasr.templates import MODES, Template
-from sprint_bridge.scoring.loading import find_model
 from sprint_bridge.scoring.model import AcousticModel
-from sprint_bridge.scoring.naming import is_checkpoint, model_settings
+from sprint_bridge.scoring.naming import is_checkpoint
 from sprint_bridge.tasks.ctc_lexicon import ctc_lexicon
+from sprint_bridge.tasks.extra_inputs import append_inputs, require_appended
 from sprint_bridge.tasks.inputs import new_output
 from sprint_bridge.tasks.onnx_config import set_io_map
+from sprint_bridge.tasks.rasr_sizes import ModelSizes, compare_export, set_sizes, set_state_tying
 from sprint_bridge.tasks.system_config import audio_reader, system_template
 
+_PYTHON_SCORER = "python-feature-scorer"
 _PATHS = (
     *("corpus", "lexicon", "features", "alignment", "lm", "prior", "onnx", "lattices"),
     *("state_tying", "tying_dump", "audio_dir"),
 )
+_DECISIVE_PATHS = ("lattices", "prior", "onnx", "state_tying", "tying_dump")
 
 
 def rasr_config(
@@ -44,6 +44,7 @@ def rasr_config(
     transition_scale: float | None = None,
     beam: float | None = None,
     sample_rate: int = 16000,
+    extra_inputs: Mapping[str, str | os.PathLike[str]] | None = None,
     trust_code: bool = False,
     force: bool = False,
     **paths: str | os.PathLike[str] | None,
@@ -54,6 +55,7 @@ def rasr_config(
         model: a config, a checkpoint, an ONNX file or a system, with its `options`.
         input_dim, classes: the sizes, if neither `model` nor the state tying gives them.
         sample_rate: of the audio, for the mode `features`.
+        extra_inputs: for each input besides the features, a cache or an HDF file.
         paths: corpus, lexicon, features, alignment, lm, prior, onnx, lattices, state_tying,
             tying_dump and audio_dir.
     """
@@ -65,25 +67,47 @@ def rasr_config(
     named = {name: _full(path) for name, path in paths.items() if path}
     template = Template(mode)
     plugin_options: dict[str, object] = {"trust_code": trust_code or None}
-    if template.config.get("mixture-set.feature-scorer-type") == "python-feature-scorer":
+    applies_prior = template.config.get("mixture-set.feature-scorer-type") == _PYTHON_SCORER
+    if applies_prior:
         plugin_options |= {"prior_scale": prior_scale, "prior_file": named.get("prior")}
         prior_scale = None
     options += "".join(f",{k}:{v}" for k, v in plugin_options.items() if v is not None)
     if options and model is None:
         raise ConfigError("--options, and the plugin's --prior and --prior-scale, need --model.")
     is_own_setup = not named.keys().isdisjoint(("features", "lexicon", "state_tying"))
+    extra = {key: _full(path) for key, path in sorted((extra_inputs or {}).items())}
+    sizes = None
     if mode == "recognize" and model and is_system(model) and not is_own_setup:
         template = system_template(AcousticModel(model, options=options), named, target)
         template.values["MODEL"] = _pymod_config(model, f"{options},rasr_input:samples")
     elif model:
-        template.values = {"MODEL": _pymod_config(model, options), **_sizes(model, options)}
+        needs_outputs = not {"CLASSES", "MIXTURES"}.isdisjoint(template.variables)
+        sizes = ModelSizes.of(model, options, template.trains, needs_outputs)
+        if not applies_prior:
+            sizes.settings.refuse_idle("prior_scale", f"in the mode {mode}; see --prior-scale")
+        if sorted(sizes.settings.appended_inputs) == list(extra):
+            extra = {key: extra[key] for key in sizes.settings.appended_inputs}
+        order = f",appended_inputs:{';'.join(extra)}" if extra else ""
+        template.values["MODEL"] = _pymod_config(model, options + order)
+    if "lattices" in named and mode.startswith("recognize"):
+        template.store_lattices()
+    _refuse_idle(template, named, applies_prior)
+    set_sizes(template, sizes, input_dim, classes)
+    added_dim = 0
+    if extra:
+        added_dim = append_inputs(template, extra, sizes, target)
+    elif sizes and template.feeds_plugin and not input_dim:
+        added_dim = require_appended(sizes, named.get("features"))
+    if isinstance(dim := template.values.get("INPUT_DIM"), int):
+        template.values["INPUT_DIM"] = dim + added_dim
     if "ONNX" in template.variables:
         own = _full(model) if model and is_onnx(model) else None
         if (path := named.get("onnx", own)) and is_onnx(path) and path.is_file():
             named["onnx"] = path
-            set_io_map(template, AcousticModel(path, options=options if path == own else ""))
-    given = {"input_dim": input_dim, "classes": classes, **named}
-    template.values |= {name.upper(): value for name, value in given.items() if value}
+            exported = AcousticModel(path, options=options if path == own else "")
+            set_io_map(template, exported)
+            compare_export(template, exported, model, options)
+    template.values |= {name.upper(): path for name, path in named.items()}
     template.values.setdefault("TYING_DUMP", target.with_name("state-tying.txt"))
     # So many bands just fit, and RASR stretches them to cover the rest.
     width = 2 * float(mel(sample_rate / 2)) / (LogMel.bands + 1)
@@ -107,10 +131,11 @@ def rasr_config(
         elif prior_scale:
             raise ConfigError("--prior-scale needs --prior, as `sprint-bridge priors` writes it.")
     elif "LEXICON" in template.variables:
-        _set_state_tying(template, named, has_stated_classes=bool(classes))
-    for name in ("features", "alignment"):
-        if name.upper() in template.variables and name in named:
-            _anchor_bundle(template, name, named[name], target)
+        set_state_tying(template, named, bool(classes), target)
+    for variable in template.variables:
+        is_read = variable.startswith(("FEATURES", "ALIGNMENT", "EXTRA_INPUT"))
+        if is_read and isinstance(cache := template.values.get(variable), Path):
+            _anchor_bundle(template, variable.lower(), cache, target)
     _write(template.files(target), Path(output), force)
     return template.unset
 
@@ -127,47 +152,26 @@ def _pymod_config(model: str | os.PathLike[str], options: str) -> str:
     return ",".join(f"{key}:{value}" for key, value in pairs.items())
 
 
-def _sizes(model: str | os.PathLike[str], options: str) -> dict[str, object]:
-    """Returns those that are known. A config need not have been trained yet."""
-    settings = model_settings(model, None, None, options)
-    if is_checkpoint(os.fspath(model)):
-        graph = find_model(settings).graph
-    elif settings.network.is_given and "data" in settings.network.streams:
-        graph = NetworkStages(settings.network).graph(1)
-    else:
-        return {}
-    classes = {"CLASSES": graph.streams["classes"].dim} if "classes" in graph.streams else {}
-    return {"INPUT_DIM": graph.feature_dim, **classes}
+def _refuse_idle(template: Template, named: Mapping[str, Path], has_own_prior: bool) -> None:
+    """Of the files that a mode does not read, these would have changed its result."""
+    is_ctc = "ctc" in template.name
+    used = {name.lower() for name in template.variables}
+    used |= {"prior"} if has_own_prior or is_ctc else set()
+    used |= {"state_tying"} if "lexicon" in used and not is_ctc else set()
+    if idle := named.keys() & set(_DECISIVE_PATHS) - used:
+        raise _no_use(template, f"--{min(idle).replace('_', '-')}")
+
+
+def _no_use(template: Template, flag: str) -> ConfigError:
+    return ConfigError(f"The mode {template.name} has no use for {flag}. Leave it out.")
 
 
 def _set(template: Template, flag: str, value: float | None, *endings: str) -> None:
     keys = [key for key in template.config.settings if key.endswith(endings)]
     if value is not None and not keys:
-        raise ConfigError(f"The mode {template.name} has no use for {flag}. Leave it out.")
+        raise _no_use(template, flag)
     for key in keys if value is not None else ():
         template.config.set(key, f"{value:g}")
-
-
-def _set_state_tying(template: Template, named: dict[str, Path], has_stated_classes: bool) -> None:
-    """Also sets the number of classes, on which all sources must agree."""
-    needs_classes = not has_stated_classes and {"CLASSES", "MIXTURES"} & set(template.variables)
-    if path := named.get("state_tying"):
-        kind, classes = type_and_classes(path)
-        template.config.set("*.acoustic-model.state-tying.type", kind)
-        template.config.set("*.acoustic-model.state-tying.file", path)
-        source = f"The state tying {path}"
-        remedy = "Give the one that the model was trained with."
-    elif needs_classes and (path := named.get("lexicon")) and path.is_file():
-        lexicon = read_lexicon(path)
-        classes = STATES_PER_PHONE * len(lexicon.inventory)
-        if "silence" in lexicon.special_phonemes:  # It has one state.
-            classes -= STATES_PER_PHONE - 1
-        source = f"The monophone tying of {path}"
-        remedy = "Give the model's --state-tying, or --classes if you will set the tying yourself."
-    else:
-        return
-    if (expected := template.values.setdefault("CLASSES", classes)) != classes:
-        raise ConfigError(f"{source} has {classes} classes, but the model has {expected}. {remedy}")
 
 
 def _anchor_bundle(template: Template, name: str, bundle: Path, target: Path) -> None:

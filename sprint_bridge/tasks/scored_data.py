@@ -14,6 +14,7 @@ from sprint_bridge.data.preprocessing import preprocessed
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.data.targets import TargetMaker, TargetNeed
 from sprint_bridge.errors import ConfigError, DataError, SegmentError
+from sprint_bridge.graph.demands import appended_inputs
 from sprint_bridge.log import log
 from sprint_bridge.rasr.datasets import open_dataset
 from sprint_bridge.scoring.model import AcousticModel
@@ -90,6 +91,7 @@ class ScoredData:
         need = TargetNeed(self._key, stream, lambda _: frames, stride, blank is not None)
         if transform := self._model.settings.transform:  # It may change the labels too.
             graph = self._model.graph
+            segment = appended_inputs(self._model.settings, self._model.computation).split(segment)
             segment = preprocessed(segment, graph.preprocessing, transform, graph.input_dim)
         try:
             labels = self._targets.target(segment, need)

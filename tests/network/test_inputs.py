@@ -70,6 +70,40 @@ def test_further_inputs_reach_the_network_in_training_and_in_forward(tmp_path):
         api.export(api.AcousticModel(model_path), "am.onnx")
 
 
+def test_inputs_at_the_end_of_the_features_are_split_off():
+    """They follow in alphabetical order, and are not divided by `input_stddev`."""
+    scaled = {"sprint_interface_dataset_opts": {"input_stddev": 3}}
+    config = write_config(**CONFIG, **scaled, allow_random_model_init=True)
+    given = segment(1)
+    model = api.AcousticModel(config)
+    expected = model.scorer.log_posteriors(given)
+
+    def frames(*keys):
+        parts = (np.atleast_1d(given.targets[key]) for key in keys)
+        columns = [p.reshape(len(p), -1) if len(p) == 8 else np.tile(p, (8, 1)) for p in parts]
+        return np.hstack([given.features, *columns])
+
+    usual = frames("accent", "ivector", "phone", "pitch")
+    np.testing.assert_array_equal(model.log_posteriors(usual), expected)
+    options = {"appended_inputs": ["pitch", "phone", "ivector", "accent"]}
+    named = api.AcousticModel(config, options=options | {"segment_transform": lambda s: s})
+    np.testing.assert_array_equal(
+        named.log_posteriors(frames(*options["appended_inputs"])), expected
+    )
+    usual[3, 4] += 1
+    with pytest.raises(SegmentError, match=r"`ivector`. It must be one for the whole segment"):
+        model.log_posteriors(usual)
+
+
+def test_a_transform_that_needs_a_name_is_told_of_the_alternative():
+    def look_up(segment):
+        return segment.replace(targets={"ivector": {"a": np.ones(3)}[segment.name]})
+
+    options = {"allow_random_model_init": True, "segment_transform": look_up}
+    with pytest.raises(ConfigError, match=r"KeyError.*no segment name.*--extra-input"):
+        api.AcousticModel(CONFIG | options).log_posteriors(np.ones((4, 2)))
+
+
 @pytest.mark.parametrize("mode", ["forward-only", "target-alignment"])
 def test_an_input_that_rasr_cannot_send_is_refused_at_init(mode):
     config = write_config(**CONFIG, allow_random_model_init=True)

@@ -16,9 +16,9 @@ def rasr(task_folder):
             files = task.source(task_folder, part)
             paths = {key: getattr(files, key) for key in ("corpus", "features", "alignment")}
             paths |= {"lexicon": task_folder / "lexicon.xml", "lm": task_folder / "lm.arpa"}
-            api.rasr_config(
-                mode, f"{mode}.config", force=True, **paths | {"lattices": "lattices"} | given
-            )
+            if MODES[mode] == "lattice-processor" or mode.startswith("lattices"):
+                paths["lattices"] = "lattices"
+            api.rasr_config(mode, f"{mode}.config", force=True, **paths | given)
             with open(f"{mode}.config", "a") as file:
                 file.write(f"\n{more}\n")
             return [str(find_tool(MODES[mode])), f"--config={mode}.config"]

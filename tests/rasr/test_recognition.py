@@ -12,6 +12,7 @@ from sprint_bridge import api
 from sprint_bridge.cli.main import main
 from sprint_bridge.corpus.bliss import read_corpus
 from sprint_bridge.demo import task
+from sprint_bridge.formats.archive import Archive
 from sprint_bridge.formats.checkpoint import Checkpoint, Position, write_checkpoint
 from sprint_bridge.formats.state_tying import read_state_tying
 from sprint_bridge.rasr.transcripts import logged_words
@@ -59,6 +60,19 @@ def test_a_tying_that_does_not_fit_the_model_is_our_error(rasr, dev_set):
     rasr.write("recognize", model=model, classes=50)
 
 
+def test_rasr_refuses_a_tying_that_only_it_knows(rasr):
+    given = {"model": write_config(num_outputs=50), "classes": 50}
+    assert "50 != 34" in rasr.run("train", status=1, **given).stderr
+    assert not Path("models/am.001.h5").exists()
+
+
+def test_decoding_writes_lattices_whose_best_path_is_its_result(rasr, trained, dev_set):
+    log = rasr.run("recognize", "dev", model=trained, lattices="lattices").stdout
+    assert logged_words(log) == spoken(dev_set)
+    again = rasr.run("recognize", "dev", status=1, model=trained, lattices="lattices")
+    assert "Overwriting is not allowed" in again.stderr
+
+
 @pytest.mark.parametrize("mode", ["recognize", "recognize-trainer", "lattices-denominator"])
 def test_tune_equals_rasrs_own_runs_and_scores_once(mode, rasr, trained, monkeypatch, capsys):
     api.priors(api.AcousticModel(trained), output="prior.xml")
@@ -104,7 +118,8 @@ def test_a_hybrid_that_shortens_time_on_all_four_paths(rasr, trained, dev_set):
     api.export(model, "model.onnx")
 
     def word_ends(mode, **given):
-        log = rasr.run(mode, "dev", prior="prior.xml", onnx="model.onnx", **given).stdout
+        onnx = "model.onnx" if mode == "recognize-onnx" else None
+        log = rasr.run(mode, "dev", prior="prior.xml", onnx=onnx, **given).stdout
         assert logged_words(log) == spoken(dev_set)
         items = re.findall(r"t=\s*(\d+)\s+s=\s*\S+ +(.*?) +/[^/\n]*/ +\S+$", log, re.M)
         return [int(end) for end, word in items if word[0] != "["]
@@ -136,8 +151,10 @@ def test_ctc_from_a_cache_and_from_onnx(vocabulary, rasr, dev_set):
     write_checkpoint(Path("ctc.h5"), Checkpoint(None, weights, Position(1), None))
     model = api.AcousticModel(config)
     api.forward(model, segments, "scores.cache")
-    log = rasr.run("recognize-ctc-cache", "dev", model=config, features="scores.cache").stdout
+    given = {"model": config, "features": "scores.cache", "lattices": "lattices"}
+    log = rasr.run("recognize-ctc-cache", "dev", **given).stdout
     assert logged_words(log) == spoken(dev_set)
+    assert {f"{segment.name}.flf.gz" for segment in segments} <= {*Archive("lattices").names()}
     if vocabulary:
         api.export(model, "ctc.onnx")
         given = {"model": config, "features": "scores.cache", "onnx": "ctc.onnx", "lexicon": None}
