@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from sprint_bridge.corpus.bliss import read_corpus
+from sprint_bridge.corpus.folders import AUDIO_SUFFIXES, TEXT_SUFFIXES, audio_in
 from sprint_bridge.corpus.kaldi import KaldiFolder
 from sprint_bridge.corpus.problems import Problems
 from sprint_bridge.corpus.utterances import Utterance
@@ -18,11 +19,6 @@ Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 # As in HTK's labels, TIMIT's text files, Audacity's labels and subtitles; or rich text.
 _TIMED_LINE = re.compile(r"\s*(0 +\d{4,} |[\d.]+\t[\d.]+\t|1\s+[\d:,]+ -->|WEBVTT|\{\\rtf)")
-_TEXT_SUFFIXES = (".lab", ".txt", ".LAB", ".TXT")
-_AUDIO_SUFFIXES = (
-    ".3gp .aac .aif .aifc .aiff .amr .au .avi .caf .flac .m4a .m4b .m4v .mka .mkv .mov .mp3 .mp4 "
-    ".mpeg .mpg .nist .oga .ogg .opus .rf64 .snd .sph .w64 .wav .webm .wma .wmv"
-).split()
 
 
 def read_utterances(
@@ -31,12 +27,14 @@ def read_utterances(
     """Returns the utterances as they are listed, without looking at their audio."""
     path = Path(name)
     with problems.caught("Unreadable data"):
-        if (path / "wav.scp").exists() or (with_text and (path / "text").is_file()):
+        if os.path.exists(path / "wav.scp") or (with_text and os.path.isfile(path / "text")):
             utterances = list(KaldiFolder(path, audio_dir, problems).utterances(with_text))
-        elif path.is_dir():
-            utterances = [Utterance(str(file), file.stem, str(file)) for file in _audio_in(path)]
+        elif os.path.isdir(path):
+            utterances = [
+                Utterance(str(file), file.stem, str(file)) for file in audio_in(path, problems)
+            ]
             utterances = list(_with_texts(utterances, problems)) if with_text else utterances
-        elif _is_bliss(path) or (with_text and path.suffix.lower() not in _AUDIO_SUFFIXES):
+        elif _is_bliss(path) or (with_text and path.suffix.lower() not in AUDIO_SUFFIXES):
             utterances = list(_bliss(path, audio_dir, problems, with_text))
         else:
             utterances = [Utterance(name, path.stem, name)]
@@ -68,17 +66,11 @@ def _is_bliss(path: Path) -> bool:
     return Path(path.name.lower().removesuffix(".gz")).suffix in (".xml", ".corpus")
 
 
-def _audio_in(folder: Path) -> list[Path]:
-    # Beside each file, macOS leaves a hidden one with the same suffix.
-    visible = (file for file in folder.rglob("[!.]*") if not file.is_dir())
-    return sorted(file for file in visible if file.suffix.lower() in _AUDIO_SUFFIXES)
-
-
 def _with_texts(utterances: Iterable[Utterance], problems: Problems) -> Iterator[Utterance]:
     """As in Montreal Forced Aligner, a .lab comes before a .txt, and a folder is a speaker."""
     for utterance in utterances:
         audio = Path(utterance.audio)
-        if not (file := next(filter(Path.exists, map(audio.with_suffix, _TEXT_SUFFIXES)), None)):
+        if not (file := next(filter(os.path.exists, map(audio.with_suffix, TEXT_SUFFIXES)), None)):
             problems.add("Audio without a .lab or .txt of the same name", utterance.audio)
             continue
         with problems.caught("Unreadable transcripts"):

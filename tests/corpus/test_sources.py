@@ -8,10 +8,11 @@ import pytest
 import soundfile
 
 from sprint_bridge.corpus.bliss import CorpusSegment, read_corpus, write_corpus
-from sprint_bridge.corpus.checks import measured
+from sprint_bridge.corpus.checks import file_by_file, measured
 from sprint_bridge.corpus.kaldi_commands import audio_of_command
 from sprint_bridge.corpus.problems import InputError, Problems
 from sprint_bridge.corpus.sources import read_all_utterances, read_utterances
+from sprint_bridge.corpus.utterances import Utterance
 from sprint_bridge.errors import DataError
 from sprint_bridge.formats.ctm import CtmWord, ctm_lines, read_ctm
 
@@ -145,3 +146,27 @@ def test_ctm_is_read_in_order_and_a_bad_line_is_named():
     write({"a.ctm": "f A 0 1 a\nf A 1,5 1 b\n"})
     with pytest.raises(DataError, match=r"Line 2 .* decimal points"):
         read_ctm("a.ctm")
+
+
+def test_each_file_of_a_folder_is_read_once_or_named(caplog):
+    texts = ("in/a.txt", "in/lone.lab", "in/b.MTS", "in/take", "in/.c.wav", "in/._a.wav")
+    write({"in/a.wav": [0.5], "far/d.wav": [0.5], **dict.fromkeys(texts, "")})
+    for link, target in {"linked": "../far", "twice": "../far", "loop": ".", "up": ".."}.items():
+        Path("in", link).symlink_to(target)
+    listed = read_utterances("in", "", Problems(), with_text=False)
+    assert [utterance.audio for utterance in listed] == ["in/a.wav", "in/b.MTS", "in/linked/d.wav"]
+    for name in ("lone.lab", "take", ".c.wav", "twice", "loop", "up"):
+        assert f"'in/{name}'" in caplog.text
+    assert len(caplog.records) == 6
+
+
+def test_segments_are_worked_on_by_file_and_answered_in_their_order():
+    listed = [Utterance(name, "", name[1]) for name in "1a 1b 1c 2a 2c 3b 3a".split()]
+    worked = []
+
+    def work(utterance):
+        worked.append(utterance.audio)
+        return [utterance, utterance]
+
+    assert list(file_by_file(listed, work)) == [one for one in listed for _ in range(2)]
+    assert "".join(worked) == "aaabbcc"
