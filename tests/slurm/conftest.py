@@ -34,6 +34,7 @@ SlurmctldPidFile={folder}/slurmctld.pid
 SlurmdPidFile={folder}/slurmd.pid
 NodeName={host} NodeAddr=127.0.0.1 CPUs=2
 PartitionName=all Nodes=ALL Default=YES MaxTime=60
+PartitionName=wide Nodes=ALL MinNodes=2
 """
 
 
@@ -71,7 +72,7 @@ def cluster():
         start("slurmd", "-D")
         wait_for(lambda: "idle\n" in run("sinfo", "-ho%T", env=variables, status=None).stdout)
         yield config
-        run("scancel", "--partition=all", env=variables)
+        run("scancel", f"--user={os.getuid()}", env=variables)
         wait_for(lambda: not run("squeue", "-h", env=variables).stdout)
 
 

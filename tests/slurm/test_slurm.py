@@ -94,6 +94,7 @@ def test_stopping_a_build_cancels_its_jobs(hybrid):
     [
         (api.Slurm("none"), "SLURM refuses the job: .*partition"),
         (api.Slurm("all", minutes=61), "will never start the job .PartitionTimeLimit"),
+        (api.Slurm("wide"), "will never start the job .Partition"),
         (api.Slurm("all"), "is no finished system"),
     ],
 )
@@ -102,3 +103,31 @@ def test_what_can_never_succeed_ends_at_once(settings, message):
     with pytest.raises(api.BridgeError, match=message):
         SlurmRunner(settings, Path("system").absolute()).run_parts([job], print)
     assert not queue()
+
+
+def test_a_users_defaults_and_an_enclosing_job_do_not_reach_the_jobs(monkeypatch):
+    variables = {"SBATCH_PARTITION": "wide", "SBATCH_JOB_NAME": "x", "SBATCH_TIMELIMIT": "99"}
+    variables |= {"SQUEUE_PARTITION": "wide", "SQUEUE_STATES": "CD", "SCANCEL_INTERACTIVE": "1"}
+    variables |= {"SLURM_JOB_ID": "1", "SLURM_NTASKS": "9", "SBATCH_EXPORT": "NONE", "MINE": "kept"}
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    result = Path("result").absolute()
+    job = Job(lambda _: result.write_text(os.environ["MINE"]), result)
+    SlurmRunner(api.Slurm("all", minutes=5), Path("system").absolute()).run_parts([job], print)
+    assert (result.read_text(), os.environ["SBATCH_PARTITION"]) == ("kept", "wide")
+
+
+def test_a_job_waits_for_a_node_that_is_down():
+    node = f"NodeName={run('sinfo', '-ho%N', '--partition=all').stdout.strip()}"
+    run("scontrol", "update", node, "State=DRAIN", "Reason=repair")
+    result = Path("result").absolute()
+    looks = []
+
+    def repair_soon(_):
+        looks.append(queue())
+        if len(looks) == 3:
+            run("scontrol", "update", node, "State=RESUME")
+
+    runner = SlurmRunner(api.Slurm("all"), Path("system").absolute())
+    runner.run_parts([Job(lambda _: result.touch(), result)], repair_soon)
+    assert (looks[2][1], result.exists()) == ("PENDING", True)
