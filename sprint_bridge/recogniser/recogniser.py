@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sprint_bridge.audio.chunks import Chunk, chunks
 from sprint_bridge.audio.files import resampled
-from sprint_bridge.corpus.checks import UNREADABLE, measured
+from sprint_bridge.corpus.checks import UNREADABLE, file_by_file, measured
 from sprint_bridge.corpus.problems import Problems
 from sprint_bridge.corpus.sources import Paths, read_all_utterances
 from sprint_bridge.corpus.utterances import Utterance
@@ -94,9 +94,13 @@ class Recogniser:
         What cannot be read is left out, and raises one error after all the rest.
         """
         problems = Problems()
-        for utterance in measured(read_all_utterances(paths, audio_dir, problems), problems):
-            with problems.caught(UNREADABLE):
-                yield joined(list(self.pieces(utterance, n_best)), n_best)
+
+        def transcribed(listed: Utterance) -> Iterator[Transcript]:
+            for utterance in measured([listed], problems):
+                with problems.caught(UNREADABLE):
+                    yield joined(list(self.pieces(utterance, n_best)), n_best)
+
+        yield from file_by_file(read_all_utterances(paths, audio_dir, problems), transcribed)
         problems.raise_any()
 
     def pieces(self, utterance: Utterance, n_best: int = 1) -> Iterator[Transcript]:
@@ -128,11 +132,14 @@ class Recogniser:
         listed = read_all_utterances(paths, audio_dir, problems, with_text=True)
         aligner = self.aligner()
         utterances = list(measured(listed, problems))
+
+        def aligned(utterance: Utterance) -> Iterator[AlignedTranscript]:
+            with problems.caught(UNREADABLE):
+                yield aligner.align(utterance, progress.show)
+            progress.finish(utterance)
+
         with AudioProgress("Aligning", utterances) as progress:
-            for utterance in utterances:
-                with problems.caught(UNREADABLE):
-                    yield aligner.align(utterance, progress.show)
-                progress.finish(utterance)
+            yield from file_by_file(utterances, aligned)
         problems.raise_any()
 
     def aligner(self) -> Aligner:

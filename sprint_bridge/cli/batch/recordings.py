@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 from typing import TypeAlias, TypeVar
 
 from sprint_bridge.cli.printing import output_lines, problems_by_line
-from sprint_bridge.corpus.checks import UNREADABLE, measured
+from sprint_bridge.corpus.checks import UNREADABLE, file_by_file, measured
 from sprint_bridge.corpus.problems import Problems
 from sprint_bridge.corpus.sources import read_all_utterances
 from sprint_bridge.corpus.utterances import Utterance
@@ -46,9 +46,9 @@ class Batch:
             self._progress.show(seconds)
 
     def each(
-        self, utterances: Iterable[Utterance], work: Callable[[Utterance], Iterable[Result]]
+        self, utterances: Sequence[Utterance], work: Callable[[Utterance], Iterable[Result]]
     ) -> Iterator[Result]:
-        for utterance in utterances:
+        def guarded(utterance: Utterance) -> Iterator[Result]:
             try:
                 yield from work(utterance)
             except DataError as error:
@@ -56,6 +56,8 @@ class Batch:
                 self._faults += 1
             if self._progress:
                 self._progress.finish(utterance)
+
+        return file_by_file(utterances, guarded)
 
     def recordings(self) -> list[Recording]:
         """Returns the utterances of each channel by time, in the order of a CTM."""

@@ -1,9 +1,10 @@
 """Writes transcripts in each format, as early as that allows."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from sprint_bridge.cli.batch.recordings import Batch, Recording
 from sprint_bridge.cli.printing import output_lines
+from sprint_bridge.corpus.checks import file_by_file
 from sprint_bridge.corpus.utterances import Utterance
 from sprint_bridge.recogniser.recogniser import Recogniser
 from sprint_bridge.recogniser.results import Transcript, joined
@@ -30,6 +31,9 @@ def write_transcripts(
     def whole(utterance: Utterance) -> list[Transcript]:
         return [joined(list(pieces(utterance)), n_best)]
 
+    def growing_line(utterance: Utterance) -> Iterator[list[str]]:
+        return _growing_line(batch.each([utterance], pieces))
+
     def lines_of(recording: Recording) -> Iterable[str]:
         if kind == "textgrid":
             return textgrid_of(recording[0].audio, list(batch.each(recording, whole)))
@@ -43,8 +47,8 @@ def write_transcripts(
             batch.write_each_recording(lines_of, suffix, output, force)
         elif kind == "text" and n_best == 1 and output is None:
             with output_lines(output, force) as write:
-                for utterance in batch.utterances:
-                    _write_growing_line(batch.each([utterance], pieces), write)
+                for cells in file_by_file(batch.utterances, growing_line):
+                    write(*cells, end="" if cells else "\n")
         else:
             with output_lines(output, force) as write:
                 for result in batch.each(batch.utterances, whole):
@@ -53,14 +57,15 @@ def write_transcripts(
                         write(*row)
 
 
-def _write_growing_line(pieces: Iterable[Transcript], write: Callable[..., None]) -> None:
+def _growing_line(pieces: Iterable[Transcript]) -> Iterator[list[str]]:
+    """Yields the cells that each piece adds to the line, and then none for its end."""
     blank = None
     for piece in pieces:
         if blank is None:
-            write(piece.name, "", end="")
+            yield [piece.name, ""]
             blank = ""
         if piece.text:
-            write(blank + piece.text, end="")
+            yield [blank + piece.text]
             blank = " "
     if blank is not None:
-        write()
+        yield []
