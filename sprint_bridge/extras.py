@@ -1,6 +1,8 @@
-"""Checks for the optional dependencies before the work that needs them starts."""
+"""Checks for the optional dependencies before the work starts, and keeps them from reporting."""
 
 import importlib.util
+import os
+from typing import Any
 
 from sprint_bridge.errors import ConfigError
 
@@ -18,3 +20,19 @@ def require_extra(extra: str, user: str) -> None:
             raise ConfigError(
                 f"{user} needs {module}. In the checkout, run: pip install '.[{extra}]'"
             )
+
+
+def opt_out_of_telemetry() -> None:
+    """A user's own choice stands. Each library reads its variable once, when it is loaded."""
+    for variable in ("ORT_DISABLE_TELEMETRY", "HF_HUB_DISABLE_TELEMETRY"):
+        os.environ.setdefault(variable, "1")
+
+
+def import_onnxruntime() -> Any:
+    """The one way to it, as it would report each model's name and hashes to Microsoft."""
+    opt_out_of_telemetry()
+    import onnxruntime
+
+    if os.environ["ORT_DISABLE_TELEMETRY"] == "1":
+        onnxruntime.disable_telemetry_events()  # The program that calls us may have loaded it.
+    return onnxruntime

@@ -8,6 +8,8 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from sprint_bridge.extras import opt_out_of_telemetry
+
 _FIRST_INHERITED = 198  # above the descriptors that wrapper scripts use
 
 
@@ -16,6 +18,7 @@ def started(
     command: Sequence[str], pass_fds: Sequence[int] = (), **options: Any
 ) -> Iterator["subprocess.Popen[bytes]"]:
     """Yields a `Popen` with `options`. It and its own children are killed when the block ends."""
+    opt_out_of_telemetry()  # RASR may have ONNX Runtime built in.
     watched, lifeline = os.pipe()
     # The lifeline closes first, which also ends what a finished child has left running.
     with open(watched, "rb"), for_child(watched) as inherited, open(lifeline, "wb"):

@@ -11,7 +11,7 @@ from sprint_bridge.arrays import Array
 from sprint_bridge.config.options import split_option_string
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.errors import ConfigError, DataError
-from sprint_bridge.extras import require_extra
+from sprint_bridge.extras import import_onnxruntime, require_extra
 from sprint_bridge.formats.archive import new_archive
 from sprint_bridge.formats.flow_cache import write_features
 from sprint_bridge.formats.prior import write_log_prior
@@ -147,8 +147,7 @@ class StoredScores:
         if setting("encoder.type") != "onnx":
             raise ConfigError("Of the encoders, `tune` runs only `onnx`. Change `encoder.type`.")
         require_extra("onnx", "`tune` with an ONNX encoder")
-        import onnxruntime
-
+        onnxruntime = import_onnxruntime()
         session = onnxruntime.InferenceSession(setting("encoder.onnx-model.session.file"))
         keys = ("features", "features-size", "outputs")
         features, size, outputs = (setting(f"encoder.onnx-model.io-map.{key}") for key in keys)

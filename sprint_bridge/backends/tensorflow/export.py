@@ -17,6 +17,7 @@ from sprint_bridge.backends.tensorflow.layers.recurrent import ONNX_STAND_IN
 from sprint_bridge.backends.tensorflow.network import Network
 from sprint_bridge.backends.tensorflow.value import Value, pad_axis
 from sprint_bridge.errors import ConfigError
+from sprint_bridge.extras import import_onnxruntime
 from sprint_bridge.graph.layers.recurrent import LSTM_WEIGHTS
 
 # Old enough for the ONNX Runtime that RASR builds link; newer ones abort it.
@@ -35,8 +36,8 @@ def write_saved_model(network: Network, path: Path, repeat: bool) -> Callable[[A
 
 
 def write_onnx(network: Network, path: Path, repeat: bool) -> Callable[[Array], Array]:
+    onnxruntime = import_onnxruntime()
     import onnx
-    import onnxruntime
     import tf2onnx
 
     logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
