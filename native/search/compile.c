@@ -5,6 +5,7 @@
 #include "search/network.h"
 
 #define COST_OF_LOG10 (-2.302585092994046)
+#define TOKEN_BITS 25
 
 typedef struct {
     int32_t word, length, token_count, classes[];
@@ -12,11 +13,11 @@ typedef struct {
 
 /* An n-gram, or the prefix of one that the model does not list. Gram 0 is the empty one. */
 typedef struct {
-    int32_t prefix, token;
+    int32_t prefix;
+    unsigned token : TOKEN_BITS, order : 6, is_continued : 1; /* Grams take most of the memory. */
     float cost, backoff_cost;
     int32_t suffix; /* the longest proper one that is a gram */
     int32_t state;
-    uint8_t order, is_continued;
 } gram;
 
 typedef struct {
@@ -161,7 +162,8 @@ static void collect_grams(compiler *c, const sb_ngrams *model) {
     for (int32_t token = 0; token < c->tokens; token++)
         if (token == SB_SENTENCE_BEGIN || c->token_entries[token]) gram_of(c, 0, token);
     for (int n = 1; n <= model->order; n++) {
-        const int32_t *row = model->rows[n - 1];
+        const int32_t *row = model->rows[n - 1], *last = NULL;
+        int32_t path[SB_MAX_ORDER + 1] = {0}; /* the grams of the last usable row's prefixes */
         for (int64_t left = model->counts[n - 1]; left; left--, row += n + 2) {
             int usable = 1;
             for (int i = 0; i < n; i++) {
@@ -169,8 +171,11 @@ static void collect_grams(compiler *c, const sb_ngrams *model) {
                 usable &= c->token_entries[row[i]] || (!i && row[i] == SB_SENTENCE_BEGIN);
             }
             if (!usable) continue;
-            int32_t g = 0;
-            for (int i = 0; i < n; i++) g = gram_of(c, g, row[i]);
+            int same = 0;
+            while (last && same < n && last[same] == row[same]) same++;
+            for (int i = same; i < n; i++) path[i + 1] = gram_of(c, path[i], row[i]);
+            last = row;
+            int32_t g = path[n];
             float logs[2];
             memcpy(logs, row + n, sizeof logs);
             float cost = COST_OF_LOG10 * fmaxf(logs[0], SB_LOG_ZERO);
@@ -273,13 +278,16 @@ static void set_unigram_costs(const network_header *h, const network_arrays *a) 
     }
 }
 
-static void compile(compiler *c, const sb_lexicon *lexicon, const sb_ngrams *model) {
+static void compile(compiler *c, const sb_lexicon *lexicon, const sb_ngrams *model,
+                    void (*release_rows)(void)) {
     for (int64_t i = 0; i < model->vocabulary_bytes; i++) c->tokens += model->vocabulary[i] == '\n';
-    require(c, c->tokens > SB_SENTENCE_END && model->order > 0 && model->order <= SB_MAX_ORDER);
+    require(c, c->tokens > SB_SENTENCE_END && c->tokens <= 1 << TOKEN_BITS);
+    require(c, model->order > 0 && model->order <= SB_MAX_ORDER);
     require(c, lexicon->blank >= -1 && lexicon->blank < lexicon->classes);
     number_entries(c, lexicon);
     grow_tree(c);
     collect_grams(c, model);
+    release_rows();
     number_states(c, model->order);
     count_arcs(c);
 
@@ -295,15 +303,18 @@ static void compile(compiler *c, const sb_lexicon *lexicon, const sb_ngrams *mod
     memcpy(a.nodes, c->nodes.at, c->nodes.count * sizeof *a.nodes);
     memcpy(a.entries, c->entries.at, c->entries.count * sizeof *a.entries);
     memcpy(a.states, c->states.at, c->states.count * sizeof *a.states);
+    free(c->states.at);
+    c->states.at = NULL;
     fill_arcs(c, &a);
     set_unigram_costs(h, &a);
 }
 
-int64_t sb_compile_network(const sb_lexicon *lexicon, const sb_ngrams *model, void **network) {
+int64_t sb_compile_network(const sb_lexicon *lexicon, const sb_ngrams *model, void **network,
+                           void (*release_rows)(void)) {
     compiler *c = calloc(1, sizeof *c);
     if (!c) return SB_NO_MEMORY;
     c->status = SB_NO_MEMORY;
-    if (!setjmp(c->escape)) compile(c, lexicon, model);
+    if (!setjmp(c->escape)) compile(c, lexicon, model, release_rows);
     *network = c->network;
     int64_t result = c->network ? c->header.head.bytes : c->status;
     void *owned[] = {c->records.at,    c->spoken.at, c->entries.at,   c->entry_tokens.at,

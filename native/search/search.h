@@ -50,8 +50,10 @@ typedef struct {
     int64_t bytes, words, classes, blank;
 } sb_lexicon;
 
-/* Compiles both into one block without pointers. Returns its size or a status. */
-int64_t sb_compile_network(const sb_lexicon *lexicon, const sb_ngrams *model, void **network);
+/* Compiles both into one block without pointers. Returns its size or a status. It calls
+ * `release_rows` when it has read the model's rows, so that they can be freed before the block is made. */
+int64_t sb_compile_network(const sb_lexicon *lexicon, const sb_ngrams *model, void **network,
+                           void (*release_rows)(void));
 void sb_free_network(void *network);
 
 /* The start of a compiled network; network.h has the rest. */

@@ -10,6 +10,7 @@ from sprint_bridge.kernels.library import library, library_path
 
 MAX_ORDER = 32
 MALFORMED = -2
+Callback = ctypes.CFUNCTYPE(None)
 
 
 def _fields(kind: type, names: str) -> Sequence[tuple[str, type]]:
@@ -76,7 +77,10 @@ _SIGNATURES = {
     "sb_read_arpa": (c_int, [POINTER(Arpa), c_char_p, c_int64]),
     "sb_close_arpa": (None, [POINTER(Arpa)]),
     "sb_write_arpa": (c_int, [POINTER(Ngrams), c_int]),
-    "sb_compile_network": (c_int64, [POINTER(Entries), POINTER(Ngrams), POINTER(c_void_p)]),
+    "sb_compile_network": (
+        c_int64,
+        [POINTER(Entries), POINTER(Ngrams), POINTER(c_void_p), Callback],
+    ),
     "sb_free_network": (None, [c_void_p]),
     "sb_is_network": (c_int, [c_void_p, c_int64]),
     "sb_open_search": (c_void_p, [c_void_p, POINTER(Settings), c_void_p, c_int64]),

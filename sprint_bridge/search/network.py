@@ -14,7 +14,7 @@ from sprint_bridge.arrays import Array
 from sprint_bridge.errors import DataError
 from sprint_bridge.formats.atomic import write_file
 from sprint_bridge.kernels.library import check_status
-from sprint_bridge.kernels.search import Entries, Network, search_library
+from sprint_bridge.kernels.search import Callback, Entries, Network, search_library
 from sprint_bridge.language.arpa import read_arpa
 from sprint_bridge.language.lexicon import read_lexicon
 from sprint_bridge.language.spelling import is_marker
@@ -67,10 +67,11 @@ def compile_network(lexicon_path: Path, lm_path: Path) -> bytes:
         blank=pauses.get("blank", -1),
     )
     words = "\n".join(lexicon.words).encode()
-    del lexicon  # With a large model, this is the peak of memory.
+    del lexicon, numbers  # With a large model, this is the peak of memory.
     compiled = ctypes.c_void_p()
     try:
-        size = search_library().sb_compile_network(given, model.native(), compiled)
+        release = Callback(model.ngrams.clear)
+        size = search_library().sb_compile_network(given, model.native(), compiled, release)
         check_status(min(size, 0))
         return b"".join([(ctypes.c_char * size).from_address(compiled.value or 0), words])
     finally:

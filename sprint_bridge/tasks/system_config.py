@@ -10,7 +10,7 @@ from sprint_bridge.errors import ConfigError
 from sprint_bridge.formats.rasr_config import SCALE_KEYS
 from sprint_bridge.formats.system import SEARCH_CONFIG
 from sprint_bridge.language.lexicon import read_lexicon
-from sprint_bridge.limits import MAX_TEXT_BYTES
+from sprint_bridge.limits import MAX_ARPA_BYTES
 from sprint_bridge.rasr.templates import Template
 from sprint_bridge.scoring.model import AcousticModel
 from sprint_bridge.search.config import SearchConfig
@@ -89,6 +89,6 @@ def _digest(*files: Path) -> str:
     """RASR takes any image that exists, however old."""
     digest = hashlib.sha256()
     for path in files:
-        for block in read_blocks(path, "file", MAX_TEXT_BYTES):
+        for block in read_blocks(path, "file", MAX_ARPA_BYTES):
             digest.update(block)
     return digest.hexdigest()[:12]

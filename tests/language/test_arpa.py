@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from sprint_bridge import text
 from sprint_bridge.errors import DataError
-from sprint_bridge.language.arpa import read_arpa, unigram_model, write_arpa
+from sprint_bridge.language.arpa import read_arpa, unigram_model, with_words, write_arpa
 
 PLAIN = """\\data\\
 ngram 1=5
@@ -111,6 +111,24 @@ def test_tokens_without_a_unigram_get_one():
     }
 
 
+def test_a_word_in_two_encodings_is_one_word():
+    content = (
+        PLAIN.encode().replace(b"-2\t<unk>", b"-2\tf\xfcr").replace(b"<s> f\xc3\xbc", b"<s> f\xfc")
+    )
+    model = read(content)
+    expected = table(read(PLAIN))
+    del expected["<unk>"]
+    assert (model.words, table(model)) == (["für", "12"], expected)
+
+
+def test_added_words_get_a_probability_even_if_they_were_listed_without_one():
+    model = read(PLAIN.replace("-12.5", "-99"))
+    found = table(with_words(model, ["12", "für", "new"]))
+    added = pytest.approx((math.log10(0.05 / 2), 0))
+    assert found == table(model) | {"12": added, "new": added}
+    assert table(model)["12"] == (-99, 0)
+
+
 def test_only_blanks_and_tabs_part_words():
     assert read(PLAIN.replace("für", "a\u00a0b\u2028c\x85")).words[1] == "a\u00a0b\u2028c\x85"
 
@@ -126,6 +144,7 @@ def test_only_blanks_and_tabs_part_words():
         ("<unk>", "a b c", "line 8 .*too many"),
         ("1=5", "1=many", "line 2 .*ngram 1=many"),
         ("2=2", "33=2", "line 3 .*between 1 and 32"),
+        ("2=2", "2=250000000", "limit of 250,000,000 n-grams"),
         ("2=2", "2=2\nngram 3=4", "without any 3-gram"),
         ("\\2-grams", "\\1-grams", "line 12 .*out of order"),
         ("\\2-grams", "\\bigrams", "line 12 .*no section"),
