@@ -94,6 +94,15 @@ def test_what_is_ambiguous_is_asked_for(signature, more, asked, options):
     assert_close(api.AcousticModel("am.onnx", options=options).outputs(FEATURES), FEATURES @ MATRIX)
 
 
+@pytest.mark.parametrize(("batch", "time"), [("y:size0", "y:size1"), ("y:size1", "y:size0")])
+def test_the_batchs_size_is_not_taken_for_the_length(batch, time):
+    write_graph(
+        f'(float[B,T,8] x, int64[B] n_len) => (float[B,T,8] y, int64 "{batch}", int64[B] "{time}")',
+        f'y = LogSoftmax<axis=2>(x) "{batch}" = Size(n_len) "{time}" = Identity(n_len)',
+    )
+    assert_close(api.AcousticModel("am.onnx").log_posteriors(FEATURES), log_softmax(FEATURES))
+
+
 def test_padding_is_cut_off_by_the_named_length():
     signature = "(float[1,T,8] x, int32[1] size) => (float[1,U,5] z, int32[1] n)"
     body = f"{PRODUCT} z = Pad(y, pads) n = Identity(size)"

@@ -95,6 +95,9 @@ class Session:
         self.output_lengths = None
         if (counts or settings.output_lengths) and settings.output_lengths != "none":
             own = [port for port in counts if port.name.startswith(f"{self.output.name}:")]
+            # RETURNN may give the size of every axis, and the batch's is a scalar.
+            own = [port for port in own if port.shape] or own
+            own = [port for port in own if port.name.endswith(":size1")] or own
             likely = own or (counts if len(scores) == 1 else [])
             option = "`onnx_output_lengths` to `none`, or"
             self.output_lengths = self._one(
