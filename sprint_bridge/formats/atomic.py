@@ -86,6 +86,14 @@ def remove_leftovers(path: Path) -> None:
                 _remove(leftover)
 
 
+def is_vacant(folder: Path, inner: str) -> bool:
+    """Says whether a folder is absent or empty, once killed writers of `inner` are cleared away."""
+    if folder.is_dir():
+        remove_leftovers(folder / inner)
+        return not any(folder.iterdir())
+    return not folder.exists()
+
+
 def _writer_is_gone(lock_path: Path) -> bool:
     try:
         with lock_path.open("r+b") as lock:

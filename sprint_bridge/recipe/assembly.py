@@ -11,6 +11,7 @@ from sprint_bridge.recipe.results import DataFiles, TrainedModel, TunedSearch
 from sprint_bridge.recipe.stage import Outcome, Stage, Workspace
 from sprint_bridge.search.beam import BeamSearch
 from sprint_bridge.search.config import SearchConfig, write_search_config
+from sprint_bridge.search.scales import Beam, default_beam
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,8 @@ class AssemblyStage(Stage[Path]):
                 with written_aside(folder / name) as aside:
                     shutil.copyfile(source, aside)
         tuned = SearchConfig.read(self.search.config)
-        edited = [SearchConfig.read(p) for p in space.edited if p.name == system.SEARCH_CONFIG]
-        write_search_config(folder / system.SEARCH_CONFIG, tuned.scales, [*edited, tuned][0].beam)
+        beam = _with_users_beam(tuned.beam, space.previous)
+        write_search_config(folder / system.SEARCH_CONFIG, tuned.scales, beam)
         BeamSearch(folder / system.LEXICON, folder / system.LM, folder / system.COMPILED)
         topology = "hmm" if model.blank is None else "ctc"
         weights = json.loads(self.search.confidence.read_bytes())
@@ -57,3 +58,12 @@ class AssemblyStage(Stage[Path]):
             topology, self.model.precision, confidence=weights, knows_noise=True
         ).write(folder)
         return Outcome()
+
+
+def _with_users_beam(tuned: Beam, previous: Path | None) -> Beam:
+    """A value that is not the default is the user's, however many rebuilds ago it was set."""
+    if not (previous and (previous / system.SEARCH_CONFIG).exists() and system.is_system(previous)):
+        return tuned
+    old = SearchConfig.read(previous / system.SEARCH_CONFIG)
+    topology = system.open_system(previous).description.topology
+    return old.beam.with_new_default(default_beam(topology, old.scales.lm), tuned)

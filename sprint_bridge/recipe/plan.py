@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from sprint_bridge.errors import ConfigError, some_of
+from sprint_bridge.formats.atomic import is_vacant
+from sprint_bridge.formats.system import FOLDER
 from sprint_bridge.recipe.jobs import PARTS, LocalRunner, Runner
 from sprint_bridge.recipe.progress import BuildProgress, build_log, details_in
 from sprint_bridge.recipe.stage import RECORD, SCRATCH, FileState, Record, Result, Stage, Workspace
@@ -63,8 +65,7 @@ class Plan:
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
         system = self._system
-        is_free = not system.exists() or (system.is_dir() and not any(system.iterdir()))
-        if not is_free and not (system / _LOCK).exists():
+        if not (system / _LOCK).exists() and not is_vacant(system, FOLDER):
             raise ConfigError(
                 f"{system} is neither empty nor a system. Give --output a new folder."
             )
@@ -92,9 +93,9 @@ class Plan:
             Record(fingerprint).write(new)
             start = time.monotonic()
             with progress.running(name), details_in(new / "stage.log"):
-                edited = old.edited(folder)
+                previous = folder if old.outcome else None
                 outcome = stage.make(
-                    Workspace(new, self._jobs, progress.show, edited, self._runner)
+                    Workspace(new, self._jobs, progress.show, previous, self._runner)
                 )
             made = (path for path in new.iterdir() if path.is_file() and path.name != RECORD)
             files = {path.name: FileState.of(path) for path in made}

@@ -27,7 +27,7 @@ class Workspace:
     folder: Path
     jobs: int
     show: Callable[[float], None]  # takes the share of the stage that is done
-    edited: Sequence[Path] = ()  # the files of its last run that the user has changed
+    previous: Path | None = None  # the folder of its last run, which the user may have changed
     runner: Runner = field(default_factory=lambda: LocalRunner(1))
 
 

@@ -34,9 +34,18 @@ class Beam:
         if not (self.threshold > 0 and 0 < self.size < 2**31):
             raise ConfigError(f"The beam's threshold and size must be positive, but got {self}.")
 
+    def with_new_default(self, old: "Beam", new: "Beam") -> "Beam":
+        """Returns `new`, but for the values that a user has changed from `old`."""
+        return Beam(
+            new.threshold if self.threshold == old.threshold else self.threshold,
+            new.size if self.size == old.size else self.size,
+        )
+
 
 # For a ready CTC model that is given words, and has no dev set.
 IMPORTED_SCALES = Scales(lm=0.5, word_penalty=0.0)
+# For one that spells freely.
+FREE_BEAM = Beam(threshold=10, size=100)
 
 
 def default_beam(topology: str, lm_scale: float) -> Beam:
