@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+MAX_NAMED_WORDS = 100  # in a message about words that a system cannot say
+
 
 class BridgeError(Exception):
     """Base of all errors whose message is enough without a traceback."""

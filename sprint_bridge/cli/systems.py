@@ -54,4 +54,9 @@ def update(
     if done.guessed:
         print("Guessed; to correct one, give it in --lexicon:")
         print_table([(word, " ".join(phonemes)) for word, phonemes in done.guessed.items()])
-    print(f"The system has {done.words:,} words, and a language model of order {done.lm_order}.")
+    if done.spells_freely:
+        print("The words are stored. The system still spells freely; --lm or --lm-text limits it.")
+    else:
+        print(
+            f"The system has {done.words:,} words, and a language model of order {done.lm_order}."
+        )

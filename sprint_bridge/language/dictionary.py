@@ -11,6 +11,7 @@ _COMMENT = re.compile(r"\s#.*")
 _VARIANT = re.compile(r"(?<=.)\(\d+\)$")
 _WIDE_GAP = re.compile(r"\t| {2}")
 _FRACTION = re.compile(r"-?(\d*[.,]\d+(e[-+]?\d+)?|\d+e[-+]?\d+)", re.I)
+_MAX_MEAN_PHONEME_LENGTH = 3
 _SILENCE_COLUMNS = 4  # the probability, and three numbers on pauses around the word
 
 
@@ -54,12 +55,28 @@ def dictionary_entries(text: str, path: Path) -> Iterator[tuple[str, tuple[str, 
         yield word, phonemes
 
 
+def word_list(text: str) -> list[tuple[str, tuple[str, ...]]]:
+    """Returns one entry a line, which has phonemes only after a tab; nothing for a dictionary."""
+    lines = [line for line in _lines(text) if line.fields[0][0] != "#"]
+    if 2 * sum(_look_like_phonemes(line.fields[1:]) for line in lines) > len(lines):
+        return []
+    ends = [line.head or len(line.fields) for line in lines]
+    pairs = zip(lines, ends, strict=True)
+    return [(" ".join(line.fields[:end]), tuple(line.fields[end:])) for line, end in pairs]
+
+
 def _lines(text: str) -> Iterator[_Line]:
     for number, line in enumerate(text.split("\n"), 1):
         line = _COMMENT.sub("", line.lstrip("\ufeff").strip()).rstrip()
         if line and not line.startswith(";;"):
             head, *rest = line.split("\t", 1) if "\t" in line else _WIDE_GAP.split(line, 1)
             yield _Line(number, line.split(), len(head.split()) if rest else 0)
+
+
+def _look_like_phonemes(fields: list[str]) -> bool:
+    """The further words of a name such as `New York` are longer. Kaldi's phonemes may end in _B."""
+    lengths = [len(field.partition("_")[0]) for field in fields if not _is_number(field)]
+    return bool(fields) and sum(lengths) <= _MAX_MEAN_PHONEME_LENGTH * len(lengths)
 
 
 def _is_number(field: str) -> bool:

@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
 
-from sprint_bridge.errors import DataError, some_of
+from sprint_bridge.errors import MAX_NAMED_WORDS, DataError, some_of
 from sprint_bridge.language.arpa import NgramModel, unigram_model
 from sprint_bridge.language.kneser_ney import best_order, kneser_ney
 from sprint_bridge.language.lexicon import Lexicon
@@ -37,7 +37,8 @@ def model_of_text(
     tokens = own_tokens(lexicon)
     spoken = list(filter(None, map(lexicon.normaliser().words, lines)))
     if lost := without_markers(w for w in dict.fromkeys(chain(*spoken)) if w not in tokens):
-        log.warning("Never recognised, as they have no pronunciation: %s.", some_of(lost))
+        message = "Never recognised, as they have no pronunciation: %s."
+        log.warning(message, some_of(lost, MAX_NAMED_WORDS))
     sentences = _as_tokens(spoken, tokens)
     if order is None:
         order = best_order(sentences, _as_tokens(held_out, tokens)) if held_out else _USUAL_ORDER

@@ -21,7 +21,7 @@ from sprint_bridge.language.g2p_alignment import Entry, align_letters
 from sprint_bridge.language.g2p_search import GraphoneSearch
 from sprint_bridge.language.lexicon import Pronunciations
 from sprint_bridge.language.ngram_tree import BEGIN, END, FIRST_TOKEN, joined
-from sprint_bridge.language.spelling import folded, is_marker
+from sprint_bridge.language.spelling import SILENT_SIGNS, folded, is_marker, is_optional_sign
 
 _FORMAT = 1
 _MIN_WORDS = 50
@@ -29,7 +29,6 @@ _MAX_PHONEME_ERROR_RATE = 0.25
 _FOLDS = 10
 _HELD_OUT_WORDS = 500
 _MAX_WORD_LETTERS = 200
-_SILENT_SIGNS = "'-._ "
 # Digits and other signs are letters, as tone numbers are, if this share of the words has any.
 _LETTER_SHARE = 0.01
 
@@ -130,14 +129,14 @@ def _by_letters(words: Pronunciations) -> dict[str, list[tuple[str, ...]]]:
     counts = Counter(letter for letters in spelt for letter in letters)
     signs = {letter for letter in counts if unicodedata.category(letter)[0] not in "LM"}
     rare = {sign for sign in signs if counts[sign] < _LETTER_SHARE * len(spelt)}
-    rare -= set(_SILENT_SIGNS)
+    rare -= set(SILENT_SIGNS)
     return {letters: spoken for letters, spoken in spelt.items() if rare.isdisjoint(letters)}
 
 
 def _predictions(search: GraphoneSearch, words: Iterable[str]) -> dict[str, tuple[str, ...]]:
     readable = {}
     for word in words:
-        letters = [one for one in _letters(word) if search.knows(one) or not _may_be_dropped(one)]
+        letters = [one for one in _letters(word) if search.knows(one) or not is_optional_sign(one)]
         if (
             not is_marker(word)
             and len(letters) <= _MAX_WORD_LETTERS
@@ -146,11 +145,6 @@ def _predictions(search: GraphoneSearch, words: Iterable[str]) -> dict[str, tupl
             readable[word] = "".join(letters)
     found = zip(readable, search.phonemes(list(readable.values())), strict=True)
     return {word: phonemes[::-1] for word, phonemes in found if phonemes}
-
-
-def _may_be_dropped(letter: str) -> bool:
-    """An English lexicon can read `café` without knowing the accent."""
-    return letter in _SILENT_SIGNS or "\u0300" <= letter <= "\u036f"
 
 
 def _held_out_error_rate(

@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 from xml.sax.saxutils import escape
 
 from sprint_bridge.errors import DataError
-from sprint_bridge.language.dictionary import dictionary_entries
+from sprint_bridge.language.dictionary import dictionary_entries, word_list
 from sprint_bridge.language.normaliser import TextNormaliser
 from sprint_bridge.language.spelling import is_marker
 from sprint_bridge.text import read_text, read_xml
@@ -59,10 +59,11 @@ class Lexicon:
         return self.tokens.get(word, (word,))
 
 
-def read_lexicon(path: Path) -> Lexicon:
+def read_lexicon(path: Path, may_be_word_list: bool = False) -> Lexicon:
+    """A model of letters needs no pronunciations, so its lexicon `may_be_word_list`."""
     text = read_text(path, "lexicon")
     is_bliss = re.match(r"\s*<(\?xml|!--|lexicon\b)", text)
-    lexicon = _bliss(path) if is_bliss else _dictionary(text, path)
+    lexicon = _bliss(path) if is_bliss else _dictionary(text, path, may_be_word_list)
     if not lexicon.words:
         raise DataError(f"The lexicon {path} has no word with a pronunciation.")
     return lexicon
@@ -151,11 +152,14 @@ def _fields(parent: Element, tag: str) -> list[tuple[str, ...]]:
     return [tuple(text.split()) for text in texts if text.strip()]
 
 
-def _dictionary(text: str, path: Path) -> Lexicon:
+def _dictionary(text: str, path: Path, may_be_word_list: bool) -> Lexicon:
     lexicon = Lexicon()
-    for word, phonemes in dictionary_entries(text, path):
+    listed = word_list(text) if may_be_word_list else []
+    for word, phonemes in listed or dictionary_entries(text, path):
         if phonemes in _SILENT_PRONUNCIATIONS:
             lexicon.aliases[word] = ""
-        else:
+        elif phonemes:
             lexicon.add(word, phonemes)
+        else:
+            lexicon.words.setdefault(word, [])
     return lexicon

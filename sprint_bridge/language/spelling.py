@@ -13,6 +13,7 @@ INVISIBLE = (
     "\u00ad\u200b\u2060\ufeff\u061c\u200e\u200f\u202a\u202b\u202c\u202d\u202e"
     "\u2066\u2067\u2068\u2069"
 )
+SILENT_SIGNS = "'-._ "
 _PLAIN = str.maketrans(
     dict.fromkeys(_APOSTROPHES, "'")
     | dict.fromkeys(_HYPHENS, "-")
@@ -45,6 +46,11 @@ def folded(spelling: str) -> str:
 def letters(word: str) -> tuple[str, ...]:
     """A marker is one sound."""
     return (folded(word),) if is_marker(word) else tuple(folded(word).replace(" ", ""))
+
+
+def is_optional_sign(character: str) -> bool:
+    """Says whether a word can be read without it, as `café` can without its accent."""
+    return character in SILENT_SIGNS or "\u0300" <= character <= "\u036f"
 
 
 def caseless(spelling: str) -> str:

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections import Counter
+from collections.abc import Sequence
 
 from sprint_bridge.errors import DataError
 from sprint_bridge.language.spelling import is_marker
@@ -12,6 +13,9 @@ from sprint_bridge.text import read_text
 _FORMS = "one symbol a line, `symbol index` lines, or a dictionary from symbol to index"
 _NUMBERED = re.compile(r"(\S*)\s+(\d{1,9})")
 _COMMENT = re.compile(r"#\s+[^\d\s]")
+_WORD_START = "\u2581"  # SentencePiece's sign for a space
+# What models of letters put between words. Where a model has several, the first is the likeliest.
+_SEPARATORS = (" ", "<space>", "[space]", "|", _WORD_START, "<sp>", "<spc>", "\u2423")
 # Files that look like lists of symbols, by their first characters.
 _OTHER_FORMS = {
     r".{0,4096}[\x00-\x08]": "binary, like a pickle or a SentencePiece model",
@@ -30,6 +34,20 @@ def _is_special(symbol: str) -> bool:
 
 def is_alphabet(symbols: list[str]) -> bool:
     return all(len(symbol) == 1 or _is_special(symbol) for symbol in symbols)
+
+
+def has_pieces(symbols: Sequence[str]) -> bool:
+    """Says whether they are SentencePiece's parts of words."""
+    return any(symbol.startswith(_WORD_START) and symbol != _WORD_START for symbol in symbols)
+
+
+def separator_labels(symbols: Sequence[str]) -> list[int]:
+    """Returns the indices of those that are named like a label between words."""
+    small = [symbol.lower() for symbol in symbols]
+    names = [name for name in _SEPARATORS if name != _WORD_START or not has_pieces(symbols)]
+    # Beside another one, an underscore is rather a letter.
+    found = [name for name in names if name in small] or [name for name in "_" if name in small]
+    return list(map(small.index, found))
 
 
 def read_vocabulary(path: str, may_hold_blanks: bool = False) -> list[str]:

@@ -2,10 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from unicodedata import category
 
 from sprint_bridge.config.options import Options
 from sprint_bridge.errors import ConfigError, DataError, did_you_mean, some_of
+from sprint_bridge.language.spelling import plain, without_markers
+from sprint_bridge.language.vocabulary import has_pieces
 from sprint_bridge.pretrained.files import ModelSource
+
+_MIN_LETTER_SHARE = 0.8  # Of ARPAbet's phonemes 0.4 are single letters.
 
 
 @dataclass(frozen=True)
@@ -16,6 +21,14 @@ class Vocabulary:
     blank: int
     word_separator: int | None  # None where the labels are phonemes, or words are not spaced
     markers: frozenset[int]  # such as <unk>; the blank is among them
+
+    @property
+    def by_letters(self) -> bool:
+        """Whether the labels are letters, perhaps with a few like `ch`, and so no phonemes."""
+        others = {*self.markers, self.word_separator}
+        sounds = without_markers(x for i, x in enumerate(self.labels) if i not in others)
+        letters = sum(all(category(sign)[0] == "M" for sign in plain(x)[1:]) for x in sounds)
+        return not has_pieces(self.labels) and letters > _MIN_LETTER_SHARE * len(sounds)
 
     def with_size(self, outputs: int) -> "Vocabulary":
         """Tokenizers add markers after the outputs, and some models have outputs to spare."""

@@ -73,13 +73,13 @@ def read_task(
 ) -> Task:
     """`cutting` is an empty plan, in which long recordings are cut."""
     problems = Problems()
-    train = read_utterances(str(sources.train), sources.audio_dir, problems, with_text=True)
-    dev = read_utterances(str(sources.dev), sources.audio_dir, problems, with_text=True)
+    train = _read_set(sources.train, sources.audio_dir, problems)
+    dev = _read_set(sources.dev, sources.audio_dir, problems)
     lexicon = Lexicon()
     lm = None
     if sources.lexicon:
         with problems.caught("Unreadable lexicon"):
-            lexicon = read_lexicon(sources.lexicon)
+            lexicon = read_lexicon(sources.lexicon, may_be_word_list=by_characters)
     if sources.lm:
         with problems.caught("Unreadable language model"):
             lm = read_arpa(sources.lm)
@@ -147,6 +147,17 @@ def read_task(
         tokens=tokens,
         oov_words=oov_words,
     )
+
+
+def _read_set(path: Path, audio_dir: str, problems: Problems) -> list[Utterance]:
+    """Names audio files by their place in the corpus, so that moving it repeats no training."""
+    root = path if path.is_dir() else path.parent
+    return [
+        replace(one, name=str(Path(one.name).relative_to(root)))
+        if one.name == one.audio and Path(one.name).is_relative_to(root)
+        else one
+        for one in read_utterances(str(path), audio_dir, problems, with_text=True)
+    ]
 
 
 def _spelled(given: Lexicon, texts: list[str], lm_words: list[str]) -> Lexicon:

@@ -1,46 +1,65 @@
 """Pronunciations for words that a finished system does not know yet."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from sprint_bridge.errors import DataError, some_of
 from sprint_bridge.formats.system import G2P_MODEL
-from sprint_bridge.language.g2p import read_g2p
-from sprint_bridge.language.lexicon import Lexicon, Pronunciations, read_lexicon
+from sprint_bridge.language.g2p import G2pModel, read_g2p
+from sprint_bridge.language.lexicon import Lexicon, Pronunciations
 from sprint_bridge.language.oov_dictionary import as_entries
-from sprint_bridge.language.spelling import letters, without_markers
+from sprint_bridge.language.spelling import folded, letters, without_markers
+from sprint_bridge.log import log
 from sprint_bridge.search.system_words import SystemWords
 
 
-def system_g2p(known: SystemWords, folder: Path) -> Callable[[Iterable[str]], Pronunciations]:
-    """Returns what pronounces OOV words. It leaves out those whose sounds the model lacks."""
-    g2p = read_g2p(folder / G2P_MODEL) if (folder / G2P_MODEL).exists() else None
-
-    def predict(spellings: Iterable[str]) -> Pronunciations:
-        wanted = without_markers(spellings)
-        words = as_entries(wanted, known.lexicon) if wanted else []
-        if known.by_letters:
-            found = {word: letters(word) for word in words}
-        else:
-            found = g2p.predict(words) if g2p and words else {}
-        return {word: [phonemes] for word, phonemes in found.items() if known.can_say(phonemes)}
-
-    return predict
+def read_system_g2p(folder: Path) -> G2pModel | None:
+    return read_g2p(folder / G2P_MODEL) if (folder / G2P_MODEL).exists() else None
 
 
-def listed(path: Path, known: SystemWords) -> Lexicon:
-    """Reads a lexicon for this system. A model of letters takes only the words of most."""
-    given = read_lexicon(path)
-    unfit = [word for word, spoken in given.words.items() if not any(map(known.can_say, spoken))]
-    if unfit and known.by_letters:
-        given.words = {word: [letters(word)] for word in given.words}
-        unfit = [word for word in given.words if not known.can_say(letters(word))]
+def pronounced(
+    spellings: Iterable[str], known: SystemWords, g2p: G2pModel | None
+) -> Pronunciations:
+    """Pronounces OOV words. It leaves out those whose sounds the model lacks."""
+    forms: dict[str, list[str]] = {}
+    for spelling in dict.fromkeys(without_markers(spellings)):
+        forms.setdefault(folded(spelling), []).append(spelling)
+    words = as_entries((first for first, *_ in forms.values()), known.lexicon) if forms else []
+    if known.by_letters:
+        pairs = zip(words, forms.values(), strict=True)
+        return {word: spelt for word, written in pairs if (spelt := known.spelt(*written))}
+    found = g2p.predict(words) if g2p and words else {}
+    return {word: [phonemes] for word, phonemes in found.items() if known.can_say(phonemes)}
+
+
+def in_system_labels(
+    given: Lexicon, known: SystemWords, may_skip: bool
+) -> tuple[Lexicon, list[str]]:
+    """Returns the words of a lexicon that the system can say, and those that it cannot.
+
+    Args:
+        may_skip: whether a model of phonemes passes over the latter too, as one of letters does.
+    """
+    words = {word: list(map(known.in_labels, spoken)) for word, spoken in given.words.items()}
+    unfit = [word for word, spoken in words.items() if not any(map(known.can_say, spoken))]
+    if known.by_letters:
+        if foreign := [
+            w for w in unfit if any(letters("".join(p)) != letters(w) for p in words[w])
+        ]:
+            message = "All words are spelt by their letters, as the model lacks the phonemes of %s."
+            log.info(message, some_of(foreign))
+        words |= {word: known.spelt(word) for word in (words if foreign else unfit)}
+        unfit = [word for word, spoken in words.items() if not spoken]
     # The lexicon of the build may have had such words already, and `build` has named them.
-    unfit = [word for word in unfit if known.lexicon.words.get(word) != given.words[word]]
-    if unfit and (not known.by_letters or len(unfit) == len(given.words)):
-        examples = (f"{word} {' '.join(given.words[word][0])}" for word in unfit)
+    new = [word for word in unfit if known.lexicon.words.get(word) != given.words[word]]
+    if new and (len(new) == len(words) or not (may_skip or known.by_letters)):
+        examples = (" ".join([word, *next(iter(given.words[word]), ())]) for word in new)
+        labels = some_of(without_markers(known.labels), 10)
         raise DataError(
-            f"{path} has words with sounds that the model was not trained on: {some_of(examples)}. "
-            "Write them in the phonemes of the system's own lexicon."
+            f"The lexicon has words with sounds that the model was not trained on: "
+            f"{some_of(examples)}. Write them in its labels, which are {labels}."
         )
-    return given
+    skipped = set(unfit)
+    kept = {word: spoken for word, spoken in words.items() if word not in skipped}
+    return replace(given, words=kept), without_markers(new)

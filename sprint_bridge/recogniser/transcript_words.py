@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from sprint_bridge.formats.cart import STATES_PER_PHONE
 from sprint_bridge.formats.system import CART, LEXICON, WORDS, SystemFolder
+from sprint_bridge.language.alphabet import SPACE
 from sprint_bridge.language.lexicon import Pronunciations, read_lexicon
 from sprint_bridge.language.normaliser import TextWord
 from sprint_bridge.language.spelling import folded
 from sprint_bridge.log import log
-from sprint_bridge.recogniser.new_words import system_g2p
+from sprint_bridge.recogniser.new_words import pronounced, read_system_g2p
 from sprint_bridge.search.system_words import SEPARATOR_SYMBOL, SystemWords
 from sprint_bridge.search.topology import HmmTopology, topology_of
 
@@ -49,7 +50,7 @@ class TranscriptReader:
             self.pause = self._lexicon.inventory.index(pause)
         self.states_per_phone = STATES_PER_PHONE if system.description.topology == "hmm" else 1
         self._normaliser = self._lexicon.normaliser()
-        self._g2p = system_g2p(self._known, system.path) if self._known else lambda _: {}
+        self._g2p = read_system_g2p(system.path)
 
     def monophones(self) -> list[int]:
         assert isinstance(self._topology, HmmTopology)
@@ -57,7 +58,8 @@ class TranscriptReader:
 
     def words(self, text: str) -> list[TranscriptWord]:
         written = self._normaliser.read(text)
-        found = self._g2p(word.spelling for word in written if not word.candidates)
+        oov = (word.spelling for word in written if not word.candidates)
+        found = pronounced(oov, self._known, self._g2p) if self._known else {}
         predicted = {folded(word): spoken for word, spoken in found.items()}
         read = {word: self._word(word, predicted) for word in dict.fromkeys(written)}
         return [read[word] for word in written]
@@ -65,7 +67,8 @@ class TranscriptReader:
     def _word(self, word: TextWord, predicted: Pronunciations) -> TranscriptWord:
         listed = [one for known in word.candidates for one in self._lexicon.words.get(known, ())]
         choices = listed or predicted.get(folded(word.spelling), [])
-        spoken = list(dict.fromkeys(choices))[:_MAX_PRONUNCIATIONS]
+        sounds = (tuple(sound for sound in one if sound != SPACE) for one in choices)
+        spoken = list(dict.fromkeys(sounds))[:_MAX_PRONUNCIATIONS]
         if self._known is None:
             classes = [tuple(map(self._lexicon.inventory.index, one)) for one in spoken]
             return TranscriptWord(word.written, classes, (), is_guessed=False)

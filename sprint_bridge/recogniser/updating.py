@@ -1,37 +1,28 @@
-"""Changes what a finished recogniser can say."""
+"""`update`: reads a system's words and language model, and puts the changed ones in place."""
 
 import fcntl
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
-from sprint_bridge.errors import ConfigError, DataError, some_of
+from sprint_bridge.errors import ConfigError, DataError
 from sprint_bridge.formats import system as files
 from sprint_bridge.formats.system import SystemFolder, open_system
-from sprint_bridge.language.arpa import NgramModel, read_arpa, unigram_model, with_words, write_arpa
-from sprint_bridge.language.estimation import model_of_text, read_lines
-from sprint_bridge.language.tokens import own_tokens, tokens_in_model
+from sprint_bridge.language.arpa import read_arpa, write_arpa
+from sprint_bridge.language.estimation import read_lines
+from sprint_bridge.language.lexicon import read_lexicon
 from sprint_bridge.log import ensure_logging
-from sprint_bridge.recogniser.new_words import listed, system_g2p
+from sprint_bridge.recogniser.new_words import read_system_g2p
+from sprint_bridge.recogniser.system_language import Change, SystemLanguage, Update, changed
 from sprint_bridge.search.beam import BeamSearch
 from sprint_bridge.search.config import SearchConfig, write_search_config
-from sprint_bridge.search.scales import IMPORTED_SCALES, default_beam
-from sprint_bridge.search.system_words import SEPARATOR_SYMBOL, SystemWords
+from sprint_bridge.search.system_words import SystemWords
 from sprint_bridge.search.topology import topology_of
 
 _PREVIOUS = "previous"
-
-
-@dataclass(frozen=True)
-class Update:
-    """How many words the system can now say, and the pronunciations that were guessed."""
-
-    words: int
-    lm_order: int
-    guessed: dict[str, tuple[str, ...]]
 
 
 def update(
@@ -43,7 +34,7 @@ def update(
     lm_order: int | None = None,
     words: str | Iterable[str] = (),
 ) -> Update:
-    """Gives a system other words or another language model. It needs no training data.
+    """Gives a system more words or another language model. It needs no training data.
 
     >>> update("system", words=["Zürich"])
 
@@ -51,7 +42,7 @@ def update(
         lexicon: its words are added, and replace the pronunciations of known ones.
         lm: an ARPA model, which replaces the system's.
         lm_text, lm_order: a file of sentences to estimate one from; by default a trigram.
-        words: to be recognised from now on. Their pronunciations are guessed if they are unknown.
+        words: to be recognised from now on. G2P pronounces those that are unknown.
     """
     ensure_logging()
     words = [words] if isinstance(words, str) else list(words)
@@ -67,101 +58,51 @@ def update(
         )
     with opened.model.open("rb") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # Of two updates at once, one would be lost.
-        change = _Change(open_system(folder))
-        new_words = change.add_lexicon(Path(lexicon)) if lexicon else []
-        if lm:
-            change.take_model(read_arpa(Path(lm)))
-        elif lm_text:
-            change.estimate_model(read_lines(Path(lm_text)), lm_order)
-        change.add_words(words, [] if lm or lm_text else new_words)
-        return change.write()
-
-
-class _Change:
-    """A system's words and language model, from their files to their new files."""
-
-    def __init__(self, system: SystemFolder) -> None:
-        self._system = system
-        self._config = SearchConfig.read(system.path / files.SEARCH_CONFIG)
-        self._known = SystemWords.read(system.path / files.WORDS)
-        self._guessed: dict[str, tuple[str, ...]] = {}
-        self._lm: NgramModel | None = None
-
-    def add_lexicon(self, path: Path) -> list[str]:
-        """Returns the words that are new."""
-        old = self._known.lexicon
-        given = listed(path, self._known)
-        self._known = replace(self._known, lexicon=old.joined(given))
-        return [word for word in given.words if word not in old.words]
-
-    def take_model(self, lm: NgramModel) -> None:
-        self._lm = lm
-        if self._known.by_letters:
-            self._pronounce(lm.words)
-
-    def estimate_model(self, lines: Sequence[str], order: int | None) -> None:
-        self._pronounce(lines)
-        self._lm = model_of_text(lines, self._known.lexicon, order)
-
-    def add_words(self, spellings: Sequence[str], new_words: Sequence[str]) -> None:
-        """Puts into the language model those that it lacks."""
-        self._pronounce(spellings)
-        lexicon = self._known.lexicon
-        words = lexicon.normaliser().words(" ".join(spellings))
-        if lost := [
-            w for w in words if not any(map(self._known.can_say, lexicon.words.get(w, ())))
-        ]:
-            raise DataError(
-                f"G2P finds no pronunciation for {some_of(lost)}. Write numbers out, or give "
-                "it in --lexicon."
-            )
-        wanted = replace(
-            lexicon, words={word: lexicon.words[word] for word in (*words, *new_words)}
+        opened = open_system(folder)
+        config = SearchConfig.read(folder / files.SEARCH_CONFIG)
+        old = _read_language(opened, config, keeps_lm=not (lm or lm_text))
+        change = Change(
+            lexicon=read_lexicon(Path(lexicon), old.words.by_letters) if lexicon else None,
+            lm=read_arpa(Path(lm)) if lm else None,
+            lm_text=read_lines(Path(lm_text)) if lm_text else (),
+            lm_order=lm_order,
+            words=words,
         )
-        if self._lm is None and not self._system.description.spells_freely:
-            self._lm = read_arpa(self._config.lm)
-        had = tokens_in_model(wanted, self._lm.words, is_quiet=True) if self._lm else {}
-        tokens = [t for word, own in own_tokens(wanted).items() if word not in had for t in own]
-        if self._lm:
-            self._lm = with_words(self._lm, tokens)
-        else:
-            self._lm = unigram_model(dict.fromkeys(tokens, 1), max(len(tokens) // 5, 1))
-
-    def write(self) -> Update:
-        """Makes and tries all files aside, and keeps those that they replace."""
-        assert self._lm
-        folder = self._system.path
-        tokens = tokens_in_model(self._known.lexicon, self._lm.words, is_quiet=True)
-        searched = self._known.in_symbols(tokens, tokens)
-        count = len(searched.words)
-        if not any(map(tokens.get, searched.words)):
-            raise DataError("The language model has no word that this system can pronounce.")
-        if SEPARATOR_SYMBOL in searched.inventory:
-            # A model may give it twice, or before all words.
-            searched.add(SEPARATOR_SYMBOL, (SEPARATOR_SYMBOL,))
-            searched.tokens[SEPARATOR_SYMBOL] = ()
-        description = self._system.description
-        cart = folder / files.CART if description.topology == "hmm" else None
-        scales = IMPORTED_SCALES if description.spells_freely else self._config.scales
-        beam = default_beam("ctc", scales.lm) if description.spells_freely else self._config.beam
-        prior = os.path.relpath(self._config.prior, folder)
+        new, done = changed(old, change)
         with tempfile.TemporaryDirectory(".partial", ".update.", folder) as name:
             aside = Path(name)
-            (aside / files.LEXICON).write_bytes(topology_of(searched, cart).search_lexicon())
-            write_arpa(aside / files.LM, self._lm)
-            self._known.write(aside / files.WORDS)
-            write_search_config(aside / files.SEARCH_CONFIG, scales, beam, prior)
-            replace(description, spells_freely=False).write(aside)
-            BeamSearch(aside / files.LEXICON, aside / files.LM, aside / files.COMPILED)
+            write_language(new, opened, aside, os.path.relpath(config.prior, folder))
+            del old, change, new  # Compiling needs the memory of their language model.
+            if not done.spells_freely:
+                BeamSearch(aside / files.LEXICON, aside / files.LM, aside / files.COMPILED)
             _swap_in(aside, folder)
-        return Update(count, self._lm.order, self._guessed)
+    return done
 
-    def _pronounce(self, texts: Sequence[str]) -> None:
-        unknown = self._known.lexicon.normaliser().oov_words(texts)
-        found = system_g2p(self._known, self._system.path)(unknown)
-        self._known = self._known.adding(found)
-        if not self._known.by_letters:
-            self._guessed |= {word: spoken[0] for word, spoken in found.items()}
+
+def write_language(
+    language: SystemLanguage, system: SystemFolder, folder: Path, prior: str = files.PRIOR
+) -> None:
+    """Writes its files for `system` into `folder`. Free spelling keeps the search that it has."""
+    language.words.write(folder / files.WORDS)
+    replace(system.description, spells_freely=language.spells_freely).write(folder)
+    if language.lm:
+        cart = system.path / files.CART if system.description.topology == "hmm" else None
+        topology = topology_of(language.search_lexicon, cart)
+        (folder / files.LEXICON).write_bytes(topology.search_lexicon())
+        write_arpa(folder / files.LM, language.lm)
+        write_search_config(folder / files.SEARCH_CONFIG, language.scales, language.beam, prior)
+
+
+def _read_language(system: SystemFolder, config: SearchConfig, keeps_lm: bool) -> SystemLanguage:
+    spells_freely = system.description.spells_freely
+    return SystemLanguage(
+        words=SystemWords.read(system.path / files.WORDS),
+        g2p=read_system_g2p(system.path),
+        lm=read_arpa(config.lm) if keeps_lm and not spells_freely else None,
+        spells_freely=spells_freely,
+        scales=config.scales,
+        beam=config.beam,
+    )
 
 
 def _swap_in(aside: Path, folder: Path) -> None:
@@ -171,6 +112,8 @@ def _swap_in(aside: Path, folder: Path) -> None:
     for name in names:
         if (folder / name).exists():
             shutil.copyfile(folder / name, folder / _PREVIOUS / name)
-    shutil.rmtree(folder / files.COMPILED, ignore_errors=True)
-    for name in (*names, files.COMPILED):
+    if (aside / files.COMPILED).exists():
+        shutil.rmtree(folder / files.COMPILED, ignore_errors=True)
+        names.append(files.COMPILED)
+    for name in names:
         (aside / name).replace(folder / name)

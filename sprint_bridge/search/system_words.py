@@ -1,14 +1,18 @@
 """All words that a system can pronounce, and how it writes their sounds."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from pathlib import Path
+from urllib.parse import unquote
 
 from sprint_bridge.corpus.bliss import escaped
 from sprint_bridge.errors import DataError
 from sprint_bridge.formats.atomic import write_file
+from sprint_bridge.language.alphabet import SPACE, Alphabet
 from sprint_bridge.language.lexicon import Lexicon, Pronunciations
+from sprint_bridge.language.spelling import folded, plain, without_markers
 from sprint_bridge.text import read_text
 
 # No user's phoneme can be the same as one of these, as brackets in those are escaped.
@@ -38,14 +42,53 @@ class SystemWords:
     by_letters: bool
     marks_ends: bool
 
+    @cached_property
+    def labels(self) -> list[str]:
+        """The phonemes or letters of the inventory, as a user writes them."""
+        own = (SILENCE_SYMBOL, BLANK_SYMBOL, SEPARATOR_SYMBOL)
+        symbols = (one.removesuffix(_WORD_END) for one in self.inventory if one not in own)
+        return list(dict.fromkeys(map(unquote, symbols)))
+
     def symbols(self, phonemes: Sequence[str]) -> tuple[str, ...]:
-        *first, last = map(symbol_of, phonemes)
+        *first, last = (SEPARATOR_SYMBOL if one == SPACE else symbol_of(one) for one in phonemes)
         if self.marks_ends:
             return (*first, last + _WORD_END)
-        return (*first, last, *[SEPARATOR_SYMBOL] * (SEPARATOR_SYMBOL in self.inventory))
+        return (*first, last, *[SEPARATOR_SYMBOL] * (SEPARATOR_SYMBOL in self._known))
 
     def can_say(self, phonemes: Sequence[str]) -> bool:
-        return bool(phonemes) and all(map(self.inventory.__contains__, self.symbols(phonemes)))
+        return bool(phonemes) and self._known.issuperset(self.symbols(phonemes))
+
+    def spelt(self, *forms: str) -> list[tuple[str, ...]]:
+        """Returns a word's pronunciations in a model of letters, from the ways to write it."""
+        found = dict.fromkeys(one for form in forms for one in self._alphabet.spellings(form))
+        return list(filter(self.can_say, found))
+
+    def in_labels(self, phonemes: Sequence[str]) -> tuple[str, ...]:
+        """Returns a lexicon's phonemes in the letter case and Unicode form of the model's.
+
+        The lexicons of fairseq and Flashlight end each word with `|`, which is left out.
+        """
+        if self.can_say(phonemes):
+            return tuple(phonemes)
+        if SEPARATOR_SYMBOL in self._known and len(phonemes) > 1 and phonemes[-1] == "|":
+            phonemes = phonemes[:-1]
+        form, table = self._labels_by_form
+        return tuple(table.get(form(one), one) for one in phonemes)
+
+    @cached_property
+    def _known(self) -> frozenset[str]:
+        return frozenset(self.inventory)
+
+    @cached_property
+    def _alphabet(self) -> Alphabet:
+        return Alphabet(self.labels, has_space=SEPARATOR_SYMBOL in self._known)
+
+    @cached_property
+    def _labels_by_form(self) -> tuple[Callable[[str], str], dict[str, str]]:
+        """In a set with both letter cases, such as SAMPA, the case tells phonemes apart."""
+        text = "".join(without_markers(self.labels))
+        form = folded if text.islower() or text.isupper() else plain
+        return form, {form(label): label for label in self.labels}
 
     def adding(self, words: Pronunciations) -> "SystemWords":
         """A word that is known already loses its old pronunciations."""
@@ -63,14 +106,15 @@ class SystemWords:
             tokens=dict(tokens or {}),
             evaluation=self.lexicon.evaluation,
         )
-        known = set(self.inventory)
         for word in words:
-            for symbols in filter(known.issuperset, map(self.symbols, self.lexicon.words[word])):
+            spoken = map(self.symbols, self.lexicon.words[word])
+            for symbols in filter(self._known.issuperset, spoken):
                 result.add(word, symbols)
         return result
 
     def write(self, path: Path) -> None:
-        stored = vars(self) | {"lexicon": vars(self.lexicon)}
+        stored = {field.name: getattr(self, field.name) for field in fields(self)}
+        stored["lexicon"] = vars(self.lexicon)
         write_file(path, json.dumps(stored, separators=(",", ":")).encode())
 
     @classmethod

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from sprint_bridge.errors import ConfigError, some_of
+from sprint_bridge.errors import MAX_NAMED_WORDS, ConfigError, some_of
+from sprint_bridge.language.alphabet import Alphabet
 from sprint_bridge.language.arpa import read_arpa
 from sprint_bridge.language.lexicon import BLANK, Lexicon, bliss_lexicon, read_lexicon
 from sprint_bridge.language.spelling import is_marker
-from sprint_bridge.language.vocabulary import is_alphabet
+from sprint_bridge.language.vocabulary import is_alphabet, separator_labels
 from sprint_bridge.log import log
 from sprint_bridge.scoring.model import AcousticModel
 
-_SPACES = (" ", "<space>")
 _SPACE_LEMMA = "[SPACE]"
 
 
@@ -20,7 +20,8 @@ def ctc_lexicon(model: AcousticModel | None, lexicon: Path | None, lm: Path | No
 
     In the result, a phoneme is the number of its label.
     """
-    given = read_lexicon(lexicon) if lexicon else Lexicon()
+    by_letters = model is not None and is_alphabet(model.labels) and model.target == "orth"
+    given = read_lexicon(lexicon, may_be_word_list=by_letters) if lexicon else Lexicon()
     if "blank" in given.special_phonemes:
         if model and (outputs := model.classes) != len(given.inventory):
             raise ConfigError(
@@ -62,13 +63,14 @@ def ctc_lexicon(model: AcousticModel | None, lexicon: Path | None, lm: Path | No
     if not words:
         raise ConfigError(
             f"The model's labels ({some_of(labels)}) spell none of the words ({some_of(lost)}). "
-            "Check the letter case, or give a --lexicon with pronunciations in those labels."
+            "Give a --lexicon with pronunciations in those labels."
         )
     if lost:
-        log.warning("Never recognised, as the model's labels cannot spell them: %s.", some_of(lost))
+        message = "Never recognised, as the model's labels cannot spell them: %s."
+        log.warning(message, some_of(lost, MAX_NAMED_WORDS))
     # As RASR's `word-boundary`, it would be forced after the last word too.
-    for space in numbers.keys() & _SPACES:
-        words[_SPACE_LEMMA] = [(numbers[space],)]
+    for space in separator_labels(labels)[:1]:
+        words[_SPACE_LEMMA] = [(numbers[labels[space]],)]
     inventory = [str(index) for index in range(model.classes)]
     tokens = given.tokens | {_SPACE_LEMMA: ()}
     pause = (BLANK, str(model.blank))
@@ -82,5 +84,6 @@ def _speller(
     if symbols is None:
         return lambda word, _: [word.encode().decode("latin-1")]
     if target == "orth" and is_alphabet(symbols):
-        return lambda word, _: [word]
+        alphabet, known = Alphabet(symbols, has_space=False), set(symbols)
+        return lambda word, _: [word] if known.issuperset(word) else alphabet.spellings(word)
     return lambda word, pronunciations: list(dict.fromkeys([*pronunciations, (word,)]))

@@ -7,21 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from sprint_bridge.errors import ConfigError
+from sprint_bridge.errors import ConfigError, some_of
 from sprint_bridge.formats import system
-from sprint_bridge.formats.atomic import written_aside
+from sprint_bridge.formats.atomic import is_vacant, written_aside
 from sprint_bridge.formats.onnx_file import is_onnx
 from sprint_bridge.formats.prior import write_log_prior
-from sprint_bridge.language.arpa import unigram_model, write_arpa
-from sprint_bridge.language.lexicon import Lexicon
-from sprint_bridge.language.spelling import folded
+from sprint_bridge.language.arpa import read_arpa, unigram_model, write_arpa
+from sprint_bridge.language.lexicon import Lexicon, read_lexicon
+from sprint_bridge.language.spelling import folded, without_markers
+from sprint_bridge.language.vocabulary import has_pieces, separator_labels
 from sprint_bridge.log import ensure_logging
+from sprint_bridge.pretrained.label_check import with_checked_labels
 from sprint_bridge.pretrained.loading import load_ctc_model
+from sprint_bridge.pretrained.model import Pretrained
 from sprint_bridge.pretrained.vocabulary import Vocabulary
-from sprint_bridge.recogniser.updating import update
+from sprint_bridge.recogniser.system_language import Change, SystemLanguage, changed
+from sprint_bridge.recogniser.updating import write_language
 from sprint_bridge.scoring.naming import Overrides
+from sprint_bridge.search.beam import BeamSearch
 from sprint_bridge.search.config import write_search_config
-from sprint_bridge.search.scales import Beam, Scales
+from sprint_bridge.search.scales import FREE_BEAM, Scales
 from sprint_bridge.search.system_words import (
     BLANK_SYMBOL,
     SEPARATOR_SYMBOL,
@@ -29,11 +34,10 @@ from sprint_bridge.search.system_words import (
     symbol_of,
 )
 from sprint_bridge.search.topology import CtcTopology
-from sprint_bridge.tasks.onnx_import import OnnxImport
+from sprint_bridge.tasks.onnx_import import OnnxImport, read_onnx_model
 
 _PRECISION = "int8"
 _CONFIDENCE = (-3.2, 5.5, 3.0, -0.6)  # fitted for wav2vec2-base-960h with a trigram
-_FREE_BEAM = Beam(threshold=10, size=100)
 
 
 def import_model(
@@ -54,7 +58,7 @@ def import_model(
     Args:
         name: a model of the wav2vec 2.0 family on huggingface.co, its folder, or an ONNX file.
         lm: an ARPA model, whose words are then the only ones.
-        lexicon: the words, or their pronunciations if the model's labels are phonemes.
+        lexicon: a list of words, or their pronunciations if the model's labels are phonemes.
         language: picks one of MMS, by a code such as `fra`.
         labels: for ONNX, a vocabulary file with all outputs in their order, the blank too.
         front_end: for ONNX, the option of that name, as a dictionary or as JSON.
@@ -62,63 +66,86 @@ def import_model(
     """
     ensure_logging()
     target = Path(output)
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+    if not is_vacant(target, system.FOLDER):
         raise ConfigError(f"{target} exists. Give --output a new folder, or use `update` on it.")
+    model: OnnxImport | Pretrained
     if is_onnx(name):
         if not (labels and front_end) or language:
             raise ConfigError("An ONNX model needs --labels and --front-end, and no --language.")
-        model = OnnxImport(Path(name), labels, front_end, options, has_lexicon=bool(lexicon))
-        vocabulary: Vocabulary | None = model.vocabulary
-        save = model.save
+        model = read_onnx_model(Path(name), labels, front_end, options)
     elif labels or front_end or options:
         raise ConfigError("--labels, --front-end and --options are for ONNX. Leave them out.")
     else:
-        published = load_ctc_model(name, language)
-        vocabulary = published.vocabulary
-
-        def save(folder: Path) -> None:
-            published.save(folder / system.MODEL)
-
+        model = with_checked_labels(load_ctc_model(name, language))
+    vocabulary = model.vocabulary
     assert vocabulary
+    # A published model of phonemes is also of use for its phonemes alone.
+    needs_words = lm or is_onnx(name) or has_pieces(vocabulary.labels)
+    if needs_words and not (lexicon or vocabulary.by_letters):
+        raise ConfigError(
+            f"The labels of {name} ({some_of(without_markers(vocabulary.labels), 10)}) are not "
+            "letters. Give a --lexicon that spells the words in them."
+        )
+    spoken = _free_language(vocabulary)
+    if lm or lexicon:
+        given = read_lexicon(Path(lexicon), vocabulary.by_letters) if lexicon else None
+        spoken, _ = changed(
+            spoken, Change(given, read_arpa(Path(lm)) if lm else None, is_first=True)
+        )
     with written_aside(target / system.FOLDER) as folder:
         folder.mkdir()
-        save(folder)
-        classes = len(vocabulary.labels)
-        write_log_prior(folder / system.PRIOR, np.full(classes, -np.log(classes)))
-        inventory = _inventory(vocabulary)
-        SystemWords(Lexicon(), inventory, True, marks_ends=False).write(folder / system.WORDS)
-        _write_free_search(folder, vocabulary, inventory)
-        precision = "float32" if is_onnx(name) else _PRECISION
-        description = system.Description(
-            "ctc", precision, vocabulary.word_separator, spells_freely=True, confidence=_CONFIDENCE
-        )
-        description.write(folder)
+        _write(model, vocabulary, spoken, folder)
+        del spoken  # Compiling needs the memory of its language model.
         if lm or lexicon:
-            update(folder, lm=lm, lexicon=lexicon)
+            BeamSearch(folder / system.LEXICON, folder / system.LM, folder / system.COMPILED)
+
+
+def _free_language(vocabulary: Vocabulary) -> SystemLanguage:
+    words = SystemWords(Lexicon(), _inventory(vocabulary), vocabulary.by_letters, marks_ends=False)
+    return SystemLanguage(words, None, None, True, Scales(lm=0), FREE_BEAM)
 
 
 def _inventory(vocabulary: Vocabulary) -> list[str]:
-    """Words are spelt in small letters, so a capital stands for those if the model has none."""
-    symbols = [
-        symbol_of(label if folded(label) in vocabulary.labels else folded(label))
-        for label in vocabulary.labels
-    ]
-    symbols = [one if symbols.index(one) == at else f"[{at}]" for at, one in enumerate(symbols)]
+    """An alphabet of capitals is stored in small letters, as `align` prints those."""
+    labels = list(vocabulary.labels)
+    small = [folded(label) for label in labels]
+    is_capitals = "".join(without_markers(labels)).isupper() and "\u0130" not in labels
+    if vocabulary.by_letters and is_capitals and len(set(small)) == len(small):
+        labels = small
+    symbols = [symbol_of(label) or f"[{index}]" for index, label in enumerate(labels)]
     symbols[vocabulary.blank] = BLANK_SYMBOL
     if vocabulary.word_separator is not None:
         symbols[vocabulary.word_separator] = SEPARATOR_SYMBOL
     return symbols
 
 
-def _write_free_search(folder: Path, vocabulary: Vocabulary, inventory: list[str]) -> None:
+def _free_lexicon(vocabulary: Vocabulary, inventory: list[str]) -> Lexicon:
     """Each label is a word of the search, and `Recogniser` joins them."""
+    spaces = {vocabulary.word_separator, *separator_labels(vocabulary.labels)}
     letters = Lexicon(inventory=inventory, special_phonemes={"blank": BLANK_SYMBOL})
     for index, label in enumerate(vocabulary.labels):
         if index != vocabulary.blank:
-            word = f"[{index}]" if index in vocabulary.markers else label
-            word = system.SPACE if index == vocabulary.word_separator or label.isspace() else word
+            word = f"[{index}]" if index in vocabulary.markers or not label else label
+            word = system.SPACE if index in spaces or label.isspace() else word
             letters.add(word, (inventory[index],))
             letters.tokens[word] = ("letter",)
-    (folder / system.LEXICON).write_bytes(CtcTopology(letters).search_lexicon())
-    write_arpa(folder / system.LM, unigram_model({"letter": 1}, 1))
-    write_search_config(folder / system.SEARCH_CONFIG, Scales(lm=0), _FREE_BEAM)
+    return letters
+
+
+def _write(
+    model: OnnxImport | Pretrained, vocabulary: Vocabulary, spoken: SystemLanguage, folder: Path
+) -> None:
+    is_ours = isinstance(model, Pretrained)
+    model.save(folder / system.MODEL if is_ours else folder)
+    classes = len(vocabulary.labels)
+    write_log_prior(folder / system.PRIOR, np.full(classes, -np.log(classes)))
+    precision = _PRECISION if is_ours else "float32"
+    description = system.Description(
+        "ctc", precision, vocabulary.word_separator, confidence=_CONFIDENCE
+    )
+    write_language(spoken, system.SystemFolder(folder, description), folder)
+    if spoken.spells_freely:
+        letters = _free_lexicon(vocabulary, spoken.words.inventory)
+        (folder / system.LEXICON).write_bytes(CtcTopology(letters).search_lexicon())
+        write_arpa(folder / system.LM, unigram_model({"letter": 1}, 1))
+        write_search_config(folder / system.SEARCH_CONFIG, spoken.scales, spoken.beam)

@@ -53,6 +53,17 @@ def test_without_a_language_model_it_spells_the_best_path(name, flags):
     assert exact("system").transcribe("a.wav").words == expected
 
 
+def test_a_blank_that_the_tokenizer_misnames_is_found():
+    """As in a model from fairseq, it is `<s>`."""
+    shutil.copytree(MODELS / "mms", "mms")
+    tensors = load_file("mms/adapter.fra.safetensors")
+    tensors["lm_head.bias"][1] += 50
+    save_file(tensors, "mms/adapter.fra.safetensors")
+    api.import_model("mms", "system", language="fra")
+    model = api.AcousticModel("system")
+    assert model.labels[model.blank] == "<s>"
+
+
 def import_with_words():
     write_arpa(Path("lm"), unigram_model(dict.fromkeys(["É", "ça", "aça", "éa", "no"], 1), 1))
     lively("mms")

@@ -43,6 +43,22 @@ def write_data_files(found):
     return read_lexicon(Path("out/train.lexicon.xml")).inventory
 
 
+def test_a_moved_folder_of_audio_gives_the_same_segments():
+    Path("corpus/anna").mkdir(parents=True)
+    for line in Path("d/train/text").read_text().splitlines():
+        name, text = line.split(maxsplit=1)
+        shutil.copy(f"d/wav/{name}.wav", "corpus/anna")
+        Path(f"corpus/anna/{name}.lab").write_text(text)
+    before = task("corpus").train
+    after = task(Path("corpus").rename("moved").absolute()).train
+    assert (after.segment_names, after.audio_digest) == (before.segment_names, before.audio_digest)
+
+
+def test_characters_need_only_a_list_of_words():
+    Path("words").write_text("yes\ngoes\n")
+    assert task(lexicon="words", by_characters=True).lexicon.words["goes"] == [tuple("goes")]
+
+
 def test_an_audio_folder_for_training_leaves_the_dev_sets_own_audio_alone():
     shutil.copytree("d/wav", "elsewhere", ignore=shutil.ignore_patterns("dev-*"))
     edit("d/train/wav.scp", lambda text: text.replace("../wav/", ""))

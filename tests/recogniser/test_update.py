@@ -34,6 +34,13 @@ def test_a_lexicon_adds_words_and_replaces_pronunciations(hybrid, heard):
     )
 
 
+def test_a_lexicon_brings_back_a_word_whose_pronunciation_it_changes(heard):
+    Path("text").write_text("Go left.\n")
+    api.update("alone", lm_text="text")
+    Path("new.dic").write_text(f"up {LEXICON['stop']}\n")
+    assert api.update("alone", lexicon="new.dic").words == 3
+
+
 def test_a_text_limits_the_words_and_words_brings_one_back(hybrid, heard):
     Path("text").write_text("Go left.\nGo up!\n")
     assert main(["update", "alone", "--lm-text", "text", "--lm-order", "2"]) == 0

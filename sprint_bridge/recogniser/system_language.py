@@ -1,0 +1,158 @@
+"""What a system can say, and how `update` and `import` change that. It touches no file."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
+
+from sprint_bridge.errors import MAX_NAMED_WORDS, DataError, some_of
+from sprint_bridge.language.arpa import NgramModel, unigram_model, with_words
+from sprint_bridge.language.estimation import model_of_text
+from sprint_bridge.language.g2p import G2pModel
+from sprint_bridge.language.lexicon import Lexicon
+from sprint_bridge.language.spelling import Spellings, caseless, without_markers
+from sprint_bridge.language.tokens import own_tokens, tokens_in_model
+from sprint_bridge.log import log
+from sprint_bridge.recogniser.new_words import in_system_labels, pronounced
+from sprint_bridge.search.scales import FREE_BEAM, IMPORTED_SCALES, Beam, Scales, default_beam
+from sprint_bridge.search.system_words import SEPARATOR_SYMBOL, SystemWords
+
+
+@dataclass(frozen=True)
+class SystemLanguage:
+    """A system's words and language model, and how its search weighs them.
+
+    Args:
+        lm: None if the system spells freely, or if a change is about to replace it.
+    """
+
+    words: SystemWords
+    g2p: G2pModel | None
+    lm: NgramModel | None
+    spells_freely: bool
+    scales: Scales
+    beam: Beam
+
+    @cached_property
+    def search_lexicon(self) -> Lexicon:
+        """The words that have both a pronunciation and a probability, in the model's symbols."""
+        assert self.lm
+        tokens = tokens_in_model(self.words.lexicon, self.lm.words, is_quiet=True)
+        lexicon = self.words.in_symbols(tokens, tokens)
+        if SEPARATOR_SYMBOL in lexicon.inventory:
+            # A model may give it twice, or before all words.
+            lexicon.add(SEPARATOR_SYMBOL, (SEPARATOR_SYMBOL,))
+            lexicon.tokens[SEPARATOR_SYMBOL] = ()
+        return lexicon
+
+
+@dataclass(frozen=True)
+class Change:
+    """What `update` is given, as read from its files.
+
+    Args:
+        is_first: whether the lexicon is an import's. Its words are then the only ones, and
+            those that the model cannot say are left out, where an update refuses them.
+    """
+
+    lexicon: Lexicon | None = None
+    lm: NgramModel | None = None
+    lm_text: Sequence[str] = ()
+    lm_order: int | None = None
+    words: Sequence[str] = ()
+    is_first: bool = False
+
+
+@dataclass(frozen=True)
+class Update:
+    """What `update` has done.
+
+    Attributes:
+        words: how many the system can now say; if it `spells_freely`, how many it has stored.
+        guessed: the pronunciations that G2P gave.
+        unsayable: the words of the given lexicon or language model that have no pronunciation.
+    """
+
+    words: int
+    lm_order: int
+    guessed: dict[str, tuple[str, ...]]
+    unsayable: list[str]
+    spells_freely: bool
+
+
+def changed(old: SystemLanguage, change: Change) -> tuple[SystemLanguage, Update]:
+    """Only a new language model takes words away; all else adds to what the system can say."""
+    given, unsayable = in_system_labels(change.lexicon or Lexicon(), old.words, change.is_first)
+    listed = replace(old.words, lexicon=old.words.lexicon.joined(given))
+    oov = listed.lexicon.normaliser().oov_words([*change.lm_text, *change.words])
+    if change.lm and listed.by_letters:
+        spellings = Spellings(listed.lexicon.words)
+        oov += [word for word in change.lm.words if not spellings.candidates(word)]
+    predicted = pronounced(oov, listed, old.g2p)
+    known = listed.adding(predicted)
+    guessed = {} if known.by_letters else {word: spoken[0] for word, spoken in predicted.items()}
+    added = _sayable(change.words, known)
+
+    lm = change.lm
+    if change.lm_text:
+        lm = model_of_text(change.lm_text, known.lexicon, change.lm_order)
+    if lm is None and old.spells_freely and known.by_letters and not change.is_first:
+        _name(unsayable)
+        done = Update(len(known.lexicon.words), 0, guessed, unsayable, spells_freely=True)
+        return replace(old, words=known), done
+    if lm is None:
+        before = old.words.lexicon.words
+        added += [w for w in given.words if old.spells_freely or given.words[w] != before.get(w)]
+    new = _with_lm(old, known, _extended(lm or old.lm, known.lexicon, added))
+    assert new.lm
+
+    searched = new.search_lexicon
+    if not any(map(searched.tokens.get, searched.words)):
+        raise DataError("The language model has no word that this system can pronounce.")
+    said = {caseless(token) for token in chain(*map(searched.tokens_of, searched.words))}
+    unsayable += [w for w in without_markers(lm.words if lm else ()) if caseless(w) not in said]
+    unsayable = list(dict.fromkeys(unsayable))
+    _name([] if change.lm_text and not change.lexicon else unsayable)  # Estimating names them.
+    if absent := without_markers(word for word in given.words if word not in searched.words):
+        message = "Never recognised, as the language model lacks them: %s. --words adds such words."
+        log.warning(message, some_of(absent, MAX_NAMED_WORDS))
+    count = len(searched.words.keys() - {SEPARATOR_SYMBOL})
+    return new, Update(count, new.lm.order, guessed, unsayable, spells_freely=False)
+
+
+def _sayable(spellings: Sequence[str], known: SystemWords) -> list[str]:
+    words = known.lexicon.normaliser().words(" ".join(spellings)) if spellings else []
+    if lost := [w for w in words if not any(map(known.can_say, known.lexicon.words.get(w, ())))]:
+        raise DataError(
+            f"G2P finds no pronunciation for {some_of(lost, MAX_NAMED_WORDS)}. Write numbers "
+            "out, or give it in --lexicon."
+        )
+    return words
+
+
+def _extended(lm: NgramModel | None, lexicon: Lexicon, words: Sequence[str]) -> NgramModel:
+    """Returns a language model that has these words too."""
+    wanted = replace(lexicon, words={word: lexicon.words[word] for word in words})
+    had: Mapping[str, Sequence[str]] = {}
+    if lm and words:
+        had = tokens_in_model(wanted, lm.words, is_quiet=True)
+    tokens = [token for word, own in own_tokens(wanted).items() for token in had.get(word, own)]
+    if lm:
+        return with_words(lm, tokens)
+    return unigram_model(dict.fromkeys(tokens, 1), max(len(tokens) // 5, 1))
+
+
+def _with_lm(old: SystemLanguage, words: SystemWords, lm: NgramModel) -> SystemLanguage:
+    """A search of words needs other settings than free spelling, but a user's own stay."""
+    new = replace(old, words=words, lm=lm, spells_freely=False)
+    if not old.spells_freely:
+        return new
+    scales = replace(old.scales, lm=old.scales.lm or IMPORTED_SCALES.lm)
+    beam = old.beam.with_new_default(FREE_BEAM, default_beam("ctc", scales.lm))
+    return replace(new, scales=scales, beam=beam)
+
+
+def _name(unsayable: Sequence[str]) -> None:
+    if unsayable:
+        message = "Never recognised, as they have no pronunciation in the model's labels: %s."
+        log.warning(message, some_of(unsayable, MAX_NAMED_WORDS))
