@@ -1,8 +1,10 @@
 """The training set and the dev set, checked against their audio."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from urllib.parse import unquote
 
 from sprint_bridge.audio.front_end import FRAMES_PER_SECOND
@@ -26,6 +28,7 @@ class DataSet:
     utterances: list[Utterance]
     transcripts: list[list[str]]  # A word may hold spaces, so `text` alone does not tell them.
     audio_digest: str
+    left_out: tuple[str, ...] = ()  # the user's words that are in none of the utterances
 
     @property
     def segment_names(self) -> list[str]:
@@ -44,11 +47,13 @@ class DataSet:
     def narrowed(self, pairs: Sequence[tuple[Utterance, list[str]]]) -> "DataSet":
         """Takes some of its utterances, or stretches of them."""
         places = [(utterance.name, utterance.start, utterance.end) for utterance, _ in pairs]
+        kept = Counter(word for _, words in pairs for word in words)
         return DataSet(
             name=self.name,
             utterances=[replace(utterance, text=" ".join(words)) for utterance, words in pairs],
             transcripts=[words for _, words in pairs],
             audio_digest=hashlib.sha256(repr((self.audio_digest, places)).encode()).hexdigest(),
+            left_out=(*self.left_out, *(Counter(chain(*self.transcripts)) - kept).elements()),
         )
 
 

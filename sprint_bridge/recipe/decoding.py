@@ -12,7 +12,9 @@ from sprint_bridge.formats.archive import Archive, new_archive
 from sprint_bridge.formats.atomic import write_file
 from sprint_bridge.formats.flow_cache import read_features, write_features
 from sprint_bridge.formats.system import COMPILED, LEXICON, SEARCH_CONFIG
-from sprint_bridge.language.spelling import without_markers
+from sprint_bridge.language.lexicon import Lexicon
+from sprint_bridge.language.normaliser import TextNormaliser
+from sprint_bridge.recipe.data_sets import DataSet
 from sprint_bridge.recipe.results import Labelling, Speech, TrainedModel, TunedSearch
 from sprint_bridge.recipe.stage import Outcome, Stage, Workspace
 from sprint_bridge.search.beam import BeamSearch
@@ -28,6 +30,26 @@ _FIRST_SCALES = {"hmm": Scales(lm=6.0, prior=0.4), "ctc": Scales(lm=1.0, prior=0
 
 
 @dataclass(frozen=True)
+class DevScoring:
+    """Counts a dev set's errors as `wer` does. The words that cutting left out are deletions."""
+
+    normaliser: TextNormaliser
+    left_out: ErrorCounts
+
+    @classmethod
+    def of(cls, dev: DataSet, lexicon: Lexicon) -> "DevScoring":
+        # Both sides are spelt as in the lexicon already, so it needs no vocabulary.
+        normaliser = TextNormaliser((), evaluation=lexicon.evaluation)
+        count = len(normaliser.scored(dev.left_out))
+        return cls(normaliser, ErrorCounts(words=count, deletions=count))
+
+    def errors(self, spoken: Sequence[str], recognised: Sequence[str]) -> ErrorCounts:
+        errors = WordErrors()
+        errors.add(self.normaliser.scored(spoken), self.normaliser.scored(recognised), speaker=None)
+        return errors.total
+
+
+@dataclass(frozen=True)
 class DevStage(Stage[TunedSearch]):
     """Runs the network once, and searches its stored scores with the default or many scales."""
 
@@ -35,6 +57,7 @@ class DevStage(Stage[TunedSearch]):
     labelling: Labelling
     lm: Path
     speech: Speech
+    scoring: DevScoring
     tunes: bool = False
 
     version = 2
@@ -58,7 +81,7 @@ class DevStage(Stage[TunedSearch]):
     def make(self, space: Workspace) -> Outcome:
         result = self.result(space.folder)
         write_file(result.lexicon, self.labelling.topology().search_lexicon())
-        dev = _ScoredSet(self.model, result, self.speech, space, self._trials)
+        dev = _ScoredSet(self.model, result, self.speech, self.scoring, space, self._trials)
         start = asdict(_FIRST_SCALES[dev.topology])
         if self.tunes:
             tuning = descend(dev.count_errors, start)
@@ -76,6 +99,8 @@ class DevStage(Stage[TunedSearch]):
             f"LM scale {best.lm:g}, prior scale {best.prior:g}, word penalty "
             f"{best.word_penalty:g}; {100 * tuning.trials[0].counts.rate:.2f} % before"
         )
+        if count := self.scoring.left_out.words:
+            summary += f"; {count} of the errors are words that cutting did not find"
         return Outcome(summary if self.tunes else "", dev=tuning.best.counts)
 
 
@@ -87,6 +112,7 @@ class _ScoredSet:
         trained: TrainedModel,
         files: TunedSearch,
         speech: Speech,
+        scoring: DevScoring,
         space: Workspace,
         trials: int,
     ) -> None:
@@ -96,6 +122,7 @@ class _ScoredSet:
         self.topology = "hmm" if model.blank is None else "ctc"
         self._decoder = Decoder(model, search)
         self._transcripts = speech.transcripts
+        self._scoring = scoring
         self._space = space
         self._decodings = 0
         self._expected = trials * len(speech.transcripts)
@@ -113,7 +140,7 @@ class _ScoredSet:
         totals = []
         with ThreadPoolExecutor(self._space.jobs) as pool:
             for scales in settings:
-                totals.append(ErrorCounts())
+                totals.append(self._scoring.left_out)
                 for counts in pool.map(partial(self._errors_in, Scales(**scales)), self._frames):
                     totals[-1] += counts
                     self._decodings += 1
@@ -129,11 +156,8 @@ class _ScoredSet:
         return fitted_weights([word.evidence for words in found for word in words], right)
 
     def _errors_in(self, scales: Scales, name: str) -> ErrorCounts:
-        heard = " ".join(word.text for word in self._decode(scales, False, name))
-        spoken = " ".join(without_markers(self._transcripts[name]))
-        errors = WordErrors()
-        errors.add(spoken.split(), heard.split(), speaker=None)
-        return errors.total
+        recognised = [word.text for word in self._decode(scales, False, name)]
+        return self._scoring.errors(self._transcripts[name], recognised)
 
     def _decode(self, scales: Scales, with_margins: bool, name: str) -> list[FoundWord]:
         frames = self._frames[name]

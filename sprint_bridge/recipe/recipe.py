@@ -13,7 +13,7 @@ from sprint_bridge.recipe.assembly import AssemblyStage
 from sprint_bridge.recipe.augmentation import Augmentation
 from sprint_bridge.recipe.data_files import DataStage
 from sprint_bridge.recipe.data_sets import DataSet
-from sprint_bridge.recipe.decoding import DevStage
+from sprint_bridge.recipe.decoding import DevScoring, DevStage
 from sprint_bridge.recipe.encoder import EncoderStage
 from sprint_bridge.recipe.features import FeatureStage
 from sprint_bridge.recipe.model_config import NetworkSource, check_own_network
@@ -130,7 +130,8 @@ class Recipe:
 
     def _dev_stage(self, model: TrainedModel) -> DevStage:
         labelling = replace(self._labelling, lexicon=self._data.lexicon)
-        return DevStage(model, labelling, self._data.lm, self._dev)
+        scoring = DevScoring.of(self._task.dev, self._task.lexicon)
+        return DevStage(model, labelling, self._data.lm, self._dev, scoring)
 
     def _add_speech(self, data_set: DataSet, bands: LogMel) -> Speech:
         features = self._add_features(data_set, "features", bands, None)

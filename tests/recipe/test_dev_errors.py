@@ -1,0 +1,16 @@
+"""What a build counts as the dev set's errors."""
+
+from sprint_bridge.corpus.utterances import Utterance
+from sprint_bridge.language.lexicon import Lexicon
+from sprint_bridge.recipe.data_sets import DataSet
+from sprint_bridge.recipe.decoding import DevScoring
+from sprint_bridge.search.word_errors import ErrorCounts
+
+
+def test_the_words_that_cutting_leaves_out_are_deletions():
+    talk = Utterance("talk", "talk", "talk.wav")
+    whole = DataSet("dev", [talk], [["go", "left", "go", "[noise]", "new york", "uh", "stop"]], "")
+    cut = whole.narrowed([(talk, ["go", "left"]), (talk, ["uh", "stop"])])
+    scoring = DevScoring.of(cut, Lexicon(evaluation={"uh": ()}))
+    assert scoring.left_out == ErrorCounts(words=3, deletions=3)
+    assert scoring.errors(["uh", "stop"], ["stop", "go"]) == ErrorCounts(words=1, insertions=1)
