@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import secrets
+import threading
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -71,16 +72,27 @@ class Jobs:
         outcome.add_done_callback(lambda _: self._note_finished(key))
         return key
 
-    async def run(self, work: Callable[[], Value], size: int) -> Value:
-        """Waits its turn for work that holds `size` bytes. It is dropped if its client leaves."""
+    async def run(self, work: Callable[[threading.Event], Value], size: int) -> Value:
+        """Waits its turn for work that holds `size` bytes.
+
+        If its client leaves, work that waits is dropped, and work that runs finds its event set.
+        """
         self._make_room(size)
         self._bytes += size
         self.waiting += 1
+        # The executor keeps a cancelled call until its turn, so that must not hold the bytes.
+        held = [work]
+        del work
+        is_unwanted = threading.Event()
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._executor, work)
+            return await asyncio.get_running_loop().run_in_executor(
+                self._executor, lambda: held.pop()(is_unwanted)
+            )
         except BridgeError as error:
             raise Refusal(400, str(error)) from None
         finally:
+            is_unwanted.set()
+            held.clear()
             self._bytes -= size
             self.waiting -= 1
 

@@ -59,7 +59,10 @@ class Routes:
         body = await self._uploads.receive(request)
         form = request.headers.get("Content-Type", "")
         work = functools.partial(transcription, self._recogniser, form, body, self._limits)
-        done = await self._jobs.run(work, len(body))
+        try:
+            done = await self._jobs.run(work, len(body))
+        finally:
+            del body, work  # Neither a slow reader nor a traceback may keep them.
         download = Download(request, f"{done.content_type}; charset=utf-8", self._limits)
         await download.send([done.text.encode()])
         return download.response

@@ -2,6 +2,7 @@
 
 import json
 import math
+import threading
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,7 @@ from sprint_bridge.audio.front_end import FRAMES_PER_SECOND
 from sprint_bridge.formats.subtitles import cues
 from sprint_bridge.formats.textgrid import Interval
 from sprint_bridge.recogniser.recogniser import Recogniser
-from sprint_bridge.recogniser.results import Transcript
+from sprint_bridge.recogniser.results import Transcript, joined
 from sprint_bridge.recogniser.writing import subtitle_lines
 from sprint_bridge.server.limits import Refusal, ServerLimits
 
@@ -32,14 +33,23 @@ class Answer:
 
 
 def transcription(
-    recogniser: Recogniser, content_type: str, body: bytearray, limits: ServerLimits
+    recogniser: Recogniser,
+    content_type: str,
+    body: bytearray,
+    limits: ServerLimits,
+    is_unwanted: threading.Event,
 ) -> Answer:
     fields, audio = _form(content_type, body)
     kind = fields.get("response_format", ["json"])[-1]
     if kind not in _FORMATS:
         raise Refusal(400, f"`response_format` must be one of {', '.join(_FORMATS)}.")
     samples, rate = _samples(audio, limits.frames / FRAMES_PER_SECOND)
-    transcript = recogniser.transcribe(samples, rate=rate)
+    pieces = []
+    for piece in recogniser.stream(samples, rate=rate):
+        if is_unwanted.is_set():
+            raise Refusal(408, "The client has left.")
+        pieces.append(piece)
+    transcript = joined(pieces, 1)
     if fields.get("stream", [""])[-1].lower() == "true":
         events = (("delta", "delta"), ("done", "text"))
         sent = ({"type": f"transcript.text.{end}", key: transcript.text} for end, key in events)

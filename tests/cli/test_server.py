@@ -2,6 +2,7 @@ import asyncio
 import io
 import socket
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from aiohttp import ClientSession
 
 from sprint_bridge import api
 from sprint_bridge.server.application import answering_on
+from sprint_bridge.server.jobs import Jobs
 
 FEATURES = np.random.default_rng(0).normal(size=(9, 16))
 BODY = {"data": FEATURES.tolist(), "name": "<b>007\n"}
@@ -185,3 +187,29 @@ def test_stalled_uploads_and_silent_connections_are_bounded_and_ended(against_se
         assert statuses == [b"408"] * 4 + [b"429", b"", b"503"]
 
     against_server(scenario, body_bytes=1000, connections=6, client_seconds=1)
+
+
+def test_work_whose_client_has_left_is_let_go_or_stopped(model):
+    began, ended = threading.Event(), []
+
+    def running(is_unwanted):
+        began.set()
+        ended.append(is_unwanted.wait(20))
+
+    async def scenario():
+        jobs = Jobs(model.scorer, api.ServerLimits())
+        upload = np.zeros(9)
+        kept = weakref.ref(upload)
+        first = asyncio.create_task(jobs.run(running, 0))
+        second = asyncio.create_task(jobs.run(lambda _, upload=upload: ended.append(upload), 72))
+        del upload
+        await asyncio.to_thread(began.wait)
+        second.cancel()
+        await asyncio.wait([second])
+        assert (kept(), jobs.waiting) == (None, 1)
+        first.cancel()
+        await asyncio.wait([first])
+        jobs.close()
+
+    asyncio.run(scenario())
+    assert ended == [True]

@@ -52,6 +52,15 @@ def test_every_response_format(hybrid, ask):
     assert [event.type for event in ask(stream=True)][-1] == "transcript.text.done"
 
 
+def test_an_upload_needs_no_temporary_file(hybrid, ask, monkeypatch):
+    content = (hybrid / "data/wav/dev-00.wav").read_bytes()
+    tag = b"LIST" + (2**21).to_bytes(4, "little") + bytes(2**21)
+    monkeypatch.setattr("tempfile.tempdir", "missing")
+    assert ask(file=("a.wav", content + tag)).text == spoken(hybrid)["dev-00"]
+    with pytest.raises(openai.BadRequestError, match="shorter than its header"):
+        ask(file=("a.wav", content[: len(content) // 2]))
+
+
 def test_the_token_and_bad_requests(ask):
     with pytest.raises(openai.AuthenticationError):
         ask(key="wrong")
