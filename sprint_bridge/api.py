@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from sprint_bridge.tasks.forwarding import forward as forward
     from sprint_bridge.tasks.importing import import_model as import_model
     from sprint_bridge.tasks.info import info as info
+    from sprint_bridge.tasks.info import plot_curves as plot_curves
     from sprint_bridge.tasks.priors import priors as priors
     from sprint_bridge.tasks.pronunciations import pronounce as pronounce
     from sprint_bridge.tasks.rasr_config import rasr_config as rasr_config
@@ -55,6 +56,7 @@ _MODULES = {
     "info": "tasks.info",
     "load_ctc_model": "pretrained.loading",
     "load_encoder": "pretrained.loading",
+    "plot_curves": "tasks.info",
     "priors": "tasks.priors",
     "pronounce": "tasks.pronunciations",
     "rasr_config": "tasks.rasr_config",

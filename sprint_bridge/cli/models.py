@@ -32,11 +32,10 @@ def info(
 ) -> None:
     """Print a model's layers, sizes, epoch and scores, or compare several."""
     from sprint_bridge.cli.model_tables import print_comparison, print_model
-    from sprint_bridge.tasks.info import plot_curves
 
     models = {name: replace(model, model=name).open() for name in (model.model, *others)}
     if plot:
-        plot_curves(models, plot, force=force)
+        api.plot_curves(models, plot, force=force)
     if others:
         print_comparison({name: api.info(each) for name, each in models.items()})
     else:

@@ -44,12 +44,26 @@ def choose_checkpoint(settings: Settings) -> Choice:
         return Choice(None, "preload_from_files")
     if files is None:
         raise ConfigError("No checkpoint is named. Set `model` and `epoch`, or `load`.")
+    if loading.start_epoch and not epoch:
+        _refuse_leftovers(files, loading.start_epoch)
     if loading.load and not epoch:
         log.info(
             "`load` only starts the training of `model`. To score %s, give it as an option.",
             loading.load,
         )
     return Choice(files.existing(epoch or None), "epoch" if epoch else "model")
+
+
+def _refuse_leftovers(files: ModelFiles, start_epoch: int) -> None:
+    """Training anew from `start_epoch` leaves the later epochs of the run before it in place."""
+    times = {e: path.stat().st_mtime for e, path in files.epochs().items() if e >= start_epoch}
+    latest = max(times, key=lambda epoch: (times[epoch], epoch), default=0)
+    if latest < max(times, default=0):
+        raise ConfigError(
+            f"Epoch {max(times)} of {files.prefix} is older than epoch {latest}, which "
+            "`start_epoch` has trained anew. Choose one by `epoch` (--epoch), or remove the "
+            "earlier run's checkpoints."
+        )
 
 
 def _load_chooses(settings: Settings, files: ModelFiles) -> bool:

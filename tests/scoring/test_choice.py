@@ -1,5 +1,6 @@
 """Which checkpoint a config with both `load` and `model` scores."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -64,3 +65,11 @@ def test_an_epoch_that_cannot_be_chosen_is_refused():
     assert api.AcousticModel(config, options="epoch:1").epoch == 1
     with pytest.raises(ConfigError, match=r"`epoch` is 2, but .*base.001.h5 \(`load`\) is epoch 1"):
         api.AcousticModel(config, options="epoch:2")
+
+
+def test_an_earlier_runs_last_epoch_is_not_taken_for_the_newest():
+    os.utime("models/am.003.h5", (1, 1))
+    config = write_config(start_epoch=1)
+    with pytest.raises(ConfigError, match="Epoch 3 of models/am is older than epoch 2"):
+        api.AcousticModel(config)
+    assert api.AcousticModel(config, epoch=3).epoch == 3
