@@ -52,7 +52,7 @@ def update(
         system, lexicon=lexicon, lm=lm, lm_text=lm_text, lm_order=lm_order, words=words or ()
     )
     if done.guessed:
-        print("Guessed; to correct one, give it in --lexicon:")
+        print("Pronounced by G2P; to correct one, give it in --lexicon:")
         print_table([(word, " ".join(phonemes)) for word, phonemes in done.guessed.items()])
     if done.spells_freely:
         print("The words are stored. The system still spells freely; --lm or --lm-text limits it.")

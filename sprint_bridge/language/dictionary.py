@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sprint_bridge.errors import DataError
+from sprint_bridge.language.spreadsheets import rows_of
 
 _COMMENT = re.compile(r"\s#.*")
 _VARIANT = re.compile(r"(?<=.)\(\d+\)$")
@@ -22,6 +23,7 @@ class _Line:
     number: int
     fields: list[str]
     head: int
+    has_notes: bool
 
 
 def dictionary_entries(text: str, path: Path) -> Iterator[tuple[str, tuple[str, ...]]]:
@@ -32,6 +34,9 @@ def dictionary_entries(text: str, path: Path) -> Iterator[tuple[str, tuple[str, 
     heads = [line.head for line in certain if line.head]
     gaps_end_words = 2 * len(heads) > len(certain) and 1 in heads
     has_numbers = _has_probabilities([line.fields[1:] for line in certain])
+    swapped = [line for line in certain if _is_swapped(line)]
+    if 2 * len(swapped) > len(certain) and not has_numbers:
+        raise _bad_line(swapped[0].number, path, "and most others have the word last")
     entries = []
     for line in lines:
         # In a file that is not set in columns, a wide gap may as well lie between two phonemes.
@@ -45,6 +50,8 @@ def dictionary_entries(text: str, path: Path) -> Iterator[tuple[str, tuple[str, 
             continue
         if not phonemes:
             raise _bad_line(line.number, path, f"has no phonemes after {word[:40]!r}")
+        if line.has_notes:
+            raise _bad_line(line.number, path, "has another column after its phonemes")
         if has_numbers and any(map(_FRACTION.fullmatch, phonemes)):
             raise _bad_line(line.number, path, "has a number among its phonemes")
         entries.append((line.number, word, phonemes))
@@ -66,11 +73,27 @@ def word_list(text: str) -> list[tuple[str, tuple[str, ...]]]:
 
 
 def _lines(text: str) -> Iterator[_Line]:
-    for number, line in enumerate(text.split("\n"), 1):
-        line = _COMMENT.sub("", line.lstrip("\ufeff").strip()).rstrip()
-        if line and not line.startswith(";;"):
-            head, *rest = line.split("\t", 1) if "\t" in line else _WIDE_GAP.split(line, 1)
-            yield _Line(number, line.split(), len(head.split()) if rest else 0)
+    # Files that were joined have a byte-order mark at each seam.
+    lines = [
+        "" if line.lstrip().startswith(";;") else line
+        for line in text.replace("\ufeff", "").split("\n")
+    ]
+    for number, cells in enumerate(rows_of(lines), 1):
+        if line := _COMMENT.sub("", "\t".join(cells).strip()).rstrip():
+            head, *rest = line.split("\t") if "\t" in line else _WIDE_GAP.split(line, 1)
+            yield _Line(number, line.split(), len(head.split()) if rest else 0, _has_notes(rest))
+
+
+def _is_swapped(line: _Line) -> bool:
+    """Says whether several short fields stand before the gap, and one long one after it."""
+    *first, last = line.fields
+    return 1 < line.head == len(first) and len(last) > max(map(len, first))
+
+
+def _has_notes(cells: list[str]) -> bool:
+    """Says whether a cell follows the one with the phonemes."""
+    filled = filter(None, map(str.split, cells[:-1]))
+    return any(len(fields) > 1 and not all(map(_is_number, fields[1:])) for fields in filled)
 
 
 def _look_like_phonemes(fields: list[str]) -> bool:

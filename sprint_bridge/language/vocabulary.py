@@ -93,6 +93,9 @@ def _dictionary(text: str, path: str) -> list[tuple[str, int]]:
 
 def _lines(text: str) -> list[tuple[str, int]]:
     lines = [line for line in text.split("\n") if line and not _COMMENT.match(line)]
+    # Several blanks on the last line are an editor's indentation, not the symbol for a space.
+    if lines and len(lines[-1]) > 1 and not lines[-1].strip(" \t"):
+        lines.pop()
     filled = [line for line in lines if line.strip(" \t")]
     # In a numbered table, the blank's own line is blanks and its index.
     rows = [_NUMBERED.fullmatch(x.strip()) or _NUMBERED.fullmatch(x.rstrip()) for x in filled]

@@ -41,7 +41,7 @@ class AssemblyStage(Stage[Path]):
             system.WORDS: self.data.words,
             system.CART: self.cart,
             system.ALIGNER: self.aligner.checkpoint if self.aligner else None,
-            system.G2P_MODEL: self.data.pronouncer if self.data.pronouncer.exists() else None,
+            system.G2P_MODEL: self.data.g2p if self.data.g2p.exists() else None,
             system.MODEL_CONFIG: self.model.config if model.needs_code else None,
         }
         for name, source in sources.items():

@@ -33,7 +33,7 @@ class DataStage(Stage[DataFiles]):
             lexicon=folder / LEXICON,
             lm=folder / LM,
             words=folder / WORDS,
-            pronouncer=folder / G2P_MODEL,
+            g2p=folder / G2P_MODEL,
         )
 
     def cost(self) -> float:

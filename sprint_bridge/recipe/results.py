@@ -25,7 +25,7 @@ class DataFiles:
     lexicon: Path
     lm: Path
     words: Path
-    pronouncer: Path  # It is absent if the lexicon teaches too little.
+    g2p: Path  # It is absent if the lexicon is too small to train it on.
 
 
 @dataclass(frozen=True)

@@ -97,7 +97,7 @@ class AlignedWord:
     """A word as the transcript spells it, or speech that the transcript lacks.
 
     One that was `not said` starts and ends at the place where it was expected. `guessed` is said
-    with a guessed pronunciation, and `unpronounceable` takes whatever speech is at its place.
+    with a pronunciation from G2P, and `unpronounceable` takes whatever speech is at its place.
     """
 
     text: str

@@ -17,7 +17,6 @@ from sprint_bridge.kernels.library import check_status
 from sprint_bridge.kernels.search import Callback, Entries, Network, search_library
 from sprint_bridge.language.arpa import read_arpa
 from sprint_bridge.language.lexicon import read_lexicon
-from sprint_bridge.language.spelling import is_marker
 from sprint_bridge.log import log
 
 NETWORK_FILE = "search.network"
@@ -50,7 +49,9 @@ def compile_network(lexicon_path: Path, lm_path: Path) -> bytes:
         for index, (word, pronunciations) in enumerate(lexicon.words.items()):
             tokens = [numbers.get(token, -1) for token in lexicon.tokens_of(word)]
             for spoken in pronunciations if -1 not in tokens else ():
-                entries.extend([-1 if is_marker(word) else index, len(spoken), len(tokens)])
+                entries.extend(
+                    [index if lexicon.is_printed(word) else -1, len(spoken), len(tokens)]
+                )
                 entries.extend([*map(classes.__getitem__, spoken), *tokens])
         pauses = {kind: classes[symbol] for kind, symbol in lexicon.special_phonemes.items()}
     except KeyError as error:

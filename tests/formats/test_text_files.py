@@ -120,6 +120,7 @@ def test_vocabularies(content):
         ("# One character a line.\n \na\n#\n\n", [" ", "a", "#"]),
         ("a 0\n  1\n# 2\n", ["a", " ", "#"]),
         ("a  \n   \n\u3000\n", ["a", " ", "\u3000"]),
+        ("a\nb\n    \n", ["a", "b"]),
         ("one\n \ntwo\n", ["one", "two"]),
         ("{'<s>': 0, '</s>': 0, 'C@@': 1}", ["</s>", "C@@"]),
     ],

@@ -1,4 +1,4 @@
-"""Guessed pronunciations, in made-up languages whose rules give the right answers."""
+"""G2P, in made-up languages whose rules give the right answers."""
 
 import itertools
 import random
@@ -56,7 +56,7 @@ def test_digraphs_silent_letters_and_context_are_learnt(g2p):
     assert g2p.predict(WORDS[400:]) == {word: spoken(word) for word in WORDS[400:]}
 
 
-def test_case_and_accents_do_not_matter_but_unknown_letters_get_no_guess(g2p):
+def test_case_and_accents_do_not_matter_but_unknown_letters_get_no_pronunciation(g2p):
     words = ["Cí-xa", "ta3", "мама", "[noise]", "", "'", "ta" * 999]
     assert g2p.predict(words) == {"Cí-xa": tuple("siksa")}
 
@@ -83,7 +83,7 @@ def test_an4s_lexicon_is_too_small():
         train_g2p(read_lexicon(SHARED / "an4/lexicon.xml").words)
 
 
-def test_a_stored_model_guesses_the_same_and_a_damaged_one_is_named(g2p):
+def test_a_stored_model_predicts_the_same_and_a_damaged_one_is_named(g2p):
     path = Path("model.npz")
     g2p.write(path)
     assert read_g2p(path).predict(WORDS) == g2p.predict(WORDS)
@@ -104,7 +104,7 @@ def test_the_command_prints_what_it_can_and_names_the_rest(capsys):
     assert api.pronounce("words.dic", "odd") == {"odd": [("t", "a"), ("t", "o")]}
 
 
-def test_a_build_lists_its_guesses_and_keeps_their_corrections():
+def test_a_build_lists_its_oov_words_and_keeps_their_corrections():
     write_speech(Path("d"), train_segments=3, dev_segments=1)
     write_lexicon(Path("d/words.dic").read_text())
     text = Path("d/train/text")

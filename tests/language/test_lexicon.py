@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from sprint_bridge.errors import DataError
-from sprint_bridge.language.lexicon import Lexicon, read_lexicon
+from sprint_bridge.language.lexicon import BLANK, Lexicon, bliss_lexicon, read_lexicon
 from sprint_bridge.language.tokens import tokens_in_model
 
 KINDS = {
@@ -17,6 +17,9 @@ KINDS = {
     "decimal commas": "a\t0,9\tAH\na\t0,1\tEY\n#hash\t1\tAH EY\n",
     "tab after the probability": "a 1.0\tAH\na 0.5\tEY\n#hash 1.0\tAH EY\n",
     "stray gap": "a AH\na EY\n#hash AH  EY\n",
+    "csv": '\ufeffa,AH\r\n"a","EY"\r\n,\r\n#hash,AH EY\r\na,AH\r\n',
+    "semicolons": "a;0,9;AH\na;0,1;EY\n#hash;1;AH EY\n",
+    "quoted cells": '"a"\t"AH"\n"a"\t"EY"\n"#hash"\t"AH EY"\n',
     "htk": "a [A] 0.5 AH\na [] EY\n#hash AH EY\n",
     "bliss": "<lexicon><lemma><orth>a</orth><phon>AH</phon><phon>EY</phon></lemma>"
     "<lemma special='silence'><orth>[SILENCE]</orth><orth/><phon>si</phon></lemma>"
@@ -84,3 +87,31 @@ def test_words_find_the_language_models_spelling_but_not_another_words():
         "los angeles": ("los", "angeles"),
         "<UNK>": ("<unk>",),
     }
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("go\tg ow\nno\tn ow\tchecked\n", "Line 2 .* another column"),
+        ("go,g ow,12\n", "Line 1 .* another column"),
+        ("s t aa p\tstop\nl eh f t\tleft\n", "Line 1 .* the word last"),
+    ],
+)
+def test_a_spreadsheet_with_other_columns_is_refused(text, message):
+    with pytest.raises(DataError, match=message):
+        words(text)
+
+
+def test_commas_and_quotes_may_be_letters_and_phonemes():
+    found = words(',comma\tk a\n"quote\t"k w\nmat\tm a t,\nb,c\t"b "c\n')
+    assert found == {",comma": ["k a"], '"quote': ['"k w'], "mat": ["m a t,"], "b,c": ['"b "c']}
+    assert words("1,000 w a n\n") == {"1,000": ["w a n"]}
+
+
+def test_what_a_word_counts_as_is_written_and_read_again():
+    spoken = {word: [("a",)] for word in ("go", "uh", "gonna", "[noise]")}
+    evaluation = {"uh": (), "gonna": ("going", "to")}
+    Path("lexicon").write_bytes(bliss_lexicon("a_", spoken, {}, (BLANK, "_"), False, evaluation))
+    lexicon = read_lexicon(Path("lexicon"))
+    assert list(filter(lexicon.is_printed, spoken)) == ["go", "gonna"]
+    assert lexicon.normaliser().scored(spoken) == ["go", "going", "to"]

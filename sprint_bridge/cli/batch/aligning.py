@@ -53,7 +53,7 @@ class _Report:
 
     def __init__(self) -> None:
         self._fits: list[tuple[float, str]] = []
-        self._unknown: dict[str, Counter[str]] = {
+        self._oov_words: dict[str, Counter[str]] = {
             "guessed": Counter(),
             "unpronounceable": Counter(),
         }
@@ -63,13 +63,13 @@ class _Report:
         other = sum(w.end - w.start for w in result.words if w.status == "not in transcript")
         faults = f"{counts['not said']} words not said, {other:.1f} s not in the transcript"
         self._fits.append((result.misfit, f"{result.name}: {faults}"))
-        for status, words in self._unknown.items():
+        for status, words in self._oov_words.items():
             words.update(word.text for word in result.words if word.status == status)
 
     def log(self) -> None:
-        if guessed := [word for word, _ in self._unknown["guessed"].most_common()]:
-            log.info("Guessed pronunciations: %s.", some_of(guessed, 20))
-        if lost := [word for word, _ in self._unknown["unpronounceable"].most_common()]:
+        if guessed := [word for word, _ in self._oov_words["guessed"].most_common()]:
+            log.info("OOV words that G2P has pronounced: %s.", some_of(guessed, 20))
+        if lost := [word for word, _ in self._oov_words["unpronounceable"].most_common()]:
             log.warning(
                 "Without a pronunciation, so with rough times and no phones: %s. Write numbers "
                 "out, or add the words by `update --lexicon`.",
