@@ -2,6 +2,7 @@
 
 import contextlib
 import faulthandler
+import functools
 import os
 import signal
 import sys
@@ -12,6 +13,7 @@ from typing import Any
 # Grid Engine sends SIGUSR2 under `-notify`, and SIGXCPU at a soft limit.
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGUSR2, signal.SIGHUP, signal.SIGXCPU)
 _SECONDS_TO_REPEAT = 0.05
+_SECONDS_TO_JOIN = 5.0
 
 
 class Terminated(KeyboardInterrupt):
@@ -48,6 +50,48 @@ def on_stop_signals(handle: Callable[[signal.Signals], None]) -> Iterator[None]:
         yield
     finally:
         _install(earlier)
+
+
+@contextlib.contextmanager
+def watching_for_stop_signals(handle: Callable[[], None]) -> Iterator[None]:
+    """Calls `handle` in a thread of its own when a stop signal comes.
+
+    Python runs handlers only in the main thread, which may be stuck in RASR or in a library. It
+    reports each signal that has a handler through a pipe at once, so use `on_stop_signals` too.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def watch() -> None:
+        with open(read_end, "rb", buffering=0) as pipe:
+            while (number := pipe.read(1)) and number[0]:
+                if number[0] in STOP_SIGNALS:
+                    handle()
+                elif earlier >= 0:  # The host's event loop waits for its own signals there.
+                    with contextlib.suppress(OSError):
+                        os.write(earlier, number)
+
+    _keep_forks_out_of_the_pipe()
+    read_end, write_end = os.pipe()
+    os.set_blocking(write_end, False)
+    earlier = signal.set_wakeup_fd(write_end, warn_on_full_buffer=False)
+    thread = threading.Thread(target=watch, name="signals", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            signal.set_wakeup_fd(earlier)
+            os.write(write_end, b"\0")  # Closing would not do, as a fork may hold it open.
+            os.close(write_end)
+            thread.join(_SECONDS_TO_JOIN)
+
+
+@functools.cache
+def _keep_forks_out_of_the_pipe() -> None:
+    """A signal to a child of the user's code is none to us."""
+    os.register_at_fork(after_in_child=lambda: signal.set_wakeup_fd(-1))
 
 
 @contextlib.contextmanager

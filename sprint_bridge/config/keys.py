@@ -3,7 +3,7 @@
 HONOURED = frozenset(
     """
     action configfile task maxSegmentLength log log_verbosity device mixed_precision distributed
-    worker_timeout tensor_float_32
+    worker_timeout tensor_float_32 deterministic_train
 
     network get_network initialize_from_json initialize_from_model dump_json behavior_version
     num_inputs num_outputs extern_data target target_vocab loss window context_window
@@ -83,7 +83,7 @@ HARMLESS = frozenset(
     sprint_enable_auto_thread_pool EnableAutoNumpySharedMemPickling
     debug_print_layer_output debug_runtime_sanity_checks debug_rec_layer debug_shell_in_runner
     debug_shell_in_runner_step debug_objective_loss_summaries debug_unnormalized_loss_summaries
-    log_format log_grad_norm calculate_exp_loss watch_memory deterministic_train
+    log_format log_grad_norm calculate_exp_loss watch_memory
     check_unsupported_device tf_run_options optimizer_use_locking flat_net_construction
     optimize_move_layers_out conv_pad_seq_len_to_power inf_value tf_native_ctc_zero_infinity
     restart_after_num_net_reinit use_train_proc_manager patch_atfork exclude seq_drop_freq

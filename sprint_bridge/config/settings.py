@@ -1,6 +1,7 @@
 """All settings of one job. Each group is checked when first used, so that an option
 which only training reads cannot get in the way of recognition."""
 
+import copy
 import inspect
 import os
 from collections.abc import Callable, Mapping
@@ -173,6 +174,13 @@ class Settings:
         settings.check_for_training()
         if "learning_rate" in overrides:
             settings.rates = replace(settings.rates, is_fixed=True)
+        return settings
+
+    def in_float32(self) -> "Settings":
+        """Returns these settings without any of the ways to score at a lower precision."""
+        settings = copy.copy(self)
+        settings.device = replace(self.device, mixed_precision=False, tensor_float_32=False)
+        settings.scorer = replace(self.scorer, precision="float32")
         return settings
 
     def with_onnx_options(self, stored: Mapping[str, Any], origin: object) -> "Settings":

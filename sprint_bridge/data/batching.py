@@ -1,5 +1,6 @@
 """Gathers segments into batches, and batches into padded arrays."""
 
+import copy
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -58,25 +59,12 @@ class Batcher:
             return
         frame_spans = spans(segment.frames, self._chunking)
         for row in cut(segment, frame_spans, self._layout.needs, self._layout.context_window):
-            if reason := self.reason_to_skip(row):
-                skips[reason] += 1
-                continue
-            longest = max(row.frames, self._open_longest)
-            rows = len(self._open) + 1
-            if rows > self._limits.rows or rows * longest > self._limits.frames:
-                self.flush()
-            self._append(row)
-
-    def reason_to_skip(self, row: Segment) -> str | None:
-        lengths = {key: len(values) for key, values in row.targets.items() if values.ndim}
-        lengths["data"] = row.frames - self._layout.context_window + 1
-        lengths[""] = max(lengths.values())
-        growth = self._limits.length_growth * (self._epoch - 1)
-        for key, limit in self._limits.max_lengths.items():
-            if lengths.get(key, 0) > limit + growth:
-                return "max_seq_length"
-        probability = self._limits.drop_probability
-        return "seq_drop" if probability and self._draw() < probability else None
+            if self._is_too_long(row):
+                skips["max_seq_length"] += 1
+            elif self._limits.drop_probability and self._draw() < self._limits.drop_probability:
+                skips["seq_drop"] += 1
+            else:
+                self._add_row(row)
 
     def flush(self) -> None:
         """Closes the batch that is being filled."""
@@ -98,11 +86,55 @@ class Batcher:
         batches = [[row.to_message() for row in batch] for batch in (self._open, *self._ready)]
         return {"batches": batches, "draws": self._draws}
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def copy(self) -> "Batcher":
+        """Returns the present state, which shares its rows with this one."""
+        twin = copy.copy(self)
+        twin._open = list(self._open)
+        twin._ready = list(self._ready)
+        return twin
+
+    def restore(self, state: dict[str, Any], skips: Counter[str]) -> None:
+        """Batches the rows anew if the limits have shrunk, as after running out of memory."""
         batches = [[Segment.from_message(row) for row in batch] for batch in state["batches"]]
-        self._start_batch(batches[0])
-        self._ready = batches[1:]
         self._draws = state["draws"]
+        if all(map(self._fits, batches)):
+            self._start_batch(batches[0])
+            self._ready = batches[1:]
+            return
+        left = (self._layout.context_window - 1) // 2
+        for row in (row for batch in (*batches[1:], batches[0]) for row in batch):
+            if self._layout.joins_frames or not self._fits([row]):
+                own_features = row.features[left : left + self._own_frames(row)]
+                self.add(row.replace(features=own_features), skips)
+            else:
+                self._add_row(row)
+
+    def _fits(self, batch: Batch) -> bool:
+        """Whether the batch could have been made under the present limits."""
+        if self._layout.joins_frames:
+            return sum(row.frames for row in batch) <= max(self._limits.frames, 1)
+        max_frames = self._chunking.size_frames if self._chunking else math.inf
+        if any(self._is_too_long(row) or self._own_frames(row) > max_frames for row in batch):
+            return False
+        return len(batch) < 2 or self._has_room(len(batch), max(row.frames for row in batch))
+
+    def _has_room(self, rows: int, longest: int) -> bool:
+        return rows <= self._limits.rows and rows * longest <= self._limits.frames
+
+    def _own_frames(self, row: Segment) -> int:
+        return row.frames - self._layout.context_window + 1
+
+    def _is_too_long(self, row: Segment) -> bool:
+        lengths = {key: len(values) for key, values in row.targets.items() if values.ndim}
+        lengths["data"] = self._own_frames(row)
+        lengths[""] = max(lengths.values())
+        growth = self._limits.length_growth * (self._epoch - 1)
+        return any(lengths.get(k, 0) > n + growth for k, n in self._limits.max_lengths.items())
+
+    def _add_row(self, row: Segment) -> None:
+        if not self._has_room(len(self._open) + 1, max(row.frames, self._open_longest)):
+            self.flush()
+        self._append(row)
 
     def _start_batch(self, rows: Batch) -> None:
         self._open = []

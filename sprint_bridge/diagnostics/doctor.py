@@ -18,11 +18,22 @@ from sprint_bridge.rasr.tools import find_tool
 _TIMEOUT_SECONDS = 900
 _REINSTALL = "Install again into a new virtual environment: pip install ."
 _TENSORFLOW = """
+import os
+os.environ["TF_CPP_MIN_LOG_LEVEL"] = "0"
 from sprint_bridge.backends.tensorflow.framework import keras, tf
+print(f"TensorFlow {tf.__version__} with Keras {keras.__version__}")
+for index, gpu in enumerate(tf.config.list_physical_devices("GPU")):
+    details = tf.config.experimental.get_device_details(gpu)
+    capability = ".".join(map(str, details.get("compute_capability", "?")))
+    print(f"GPU {index}, {details.get('device_name')}, compute capability {capability}")
+tf.config.set_visible_devices([], "GPU")  # An unfit one may take half an hour to start.
 assert float(tf.reduce_sum(tf.ones([2, 2]) @ tf.ones([2, 2]))) == 8
-gpus = tf.config.list_physical_devices("GPU")
-print(f"{tf.__version__} with Keras {keras.__version__}|{len(gpus)}")
 """
+# Only TensorFlow's log tells which cards it was built for.
+_NOT_BUILT_FOR = (
+    r"not built with CUDA kernel binaries compatible with compute capability ([\d.]*\d)"
+)
+_WHY_NO_GPU = r"(?:Ignoring visible gpu device|Cannot dlopen some GPU|failed call to cuInit).*"
 _KERNELS = """
 from sprint_bridge.kernels.library import WHY_MISSING, instruction_set
 if instruction_set() is None:
@@ -97,19 +108,35 @@ def _try(subject: str, code: str, remedy: str, *arguments: str) -> list[Finding]
 
 
 def _tensorflow() -> Iterator[Finding]:
-    remedy = f"{_REINSTALL} Until then, only native scoring works."
-    *_, found = _try("TensorFlow", _TENSORFLOW, remedy)
-    if found.level == "problem":
-        yield found
+    result = _run([sys.executable, "-c", _TENSORFLOW])
+    if result.returncode:
+        remedy = f"{_REINSTALL} Until then, only native scoring works."
+        yield Finding("problem", "TensorFlow", _cause(result), remedy)
         return
-    version, gpus = found.detail.split("|")
-    yield Finding("ok", "TensorFlow", version)
-    if int(gpus):
-        yield Finding("ok", "GPU", f"{gpus} usable")
-    elif importlib.util.find_spec("nvidia") is None:
+    for version in re.findall("^TensorFlow (.*)", result.stdout, re.M):
+        yield Finding("ok", "TensorFlow", version)
+    yield from gpu_findings(re.findall("^GPU (.*)", result.stdout, re.M), result.stderr)
+
+
+def gpu_findings(cards: Sequence[str], tensorflow_log: str) -> Iterator[Finding]:
+    """Each of the `cards` is described by words that end in its compute capability."""
+    not_built_for = re.findall(_NOT_BUILT_FOR, tensorflow_log)
+    for card in cards:
+        if card.split()[-1] in not_built_for:
+            remedy = (
+                "Install a TensorFlow that is. This one compiles its kernels at the first start, "
+                "which can take half an hour, or fail."
+            )
+            yield Finding("problem", "GPU", f"{card}: TensorFlow was not built for it", remedy)
+        else:
+            yield Finding("ok", "GPU", card)
+    if cards:
+        return
+    if importlib.util.find_spec("nvidia") is None:
         yield Finding("note", "GPU", "none usable", "On a machine with one: pip install '.[gpu]'")
     else:
-        yield Finding("note", "GPU", "none usable", "Check nvidia-smi and CUDA_VISIBLE_DEVICES.")
+        detail = "; ".join(["none usable", *re.findall(_WHY_NO_GPU, tensorflow_log)[:1]])
+        yield Finding("note", "GPU", detail, "Check nvidia-smi and CUDA_VISIBLE_DEVICES.")
 
 
 def _rasr(folder: str | Path | None) -> Finding:
@@ -171,7 +198,8 @@ def _device(device: str) -> Iterator[Finding]:
         yield Finding(level, "Device", detail, "" if level == "ok" else report)
     if result.returncode:
         remedy = "Check --device. TF_CPP_MIN_LOG_LEVEL=0 shows TensorFlow's reasons."
-        yield Finding("problem", "Device", _cause(result), remedy)
+        logged = re.findall(r"^E\d{4} [^]]*\] (.*)", result.stderr, re.M)  # such as cuDNN's
+        yield Finding("problem", "Device", " ".join([_cause(result), *logged[:3]]), remedy)
 
 
 def _linked_python(tool: Path) -> str | None:

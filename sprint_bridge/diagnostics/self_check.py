@@ -6,7 +6,7 @@
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from sprint_bridge.engine.metrics import Metrics
 from sprint_bridge.engine.replicas import Replicas
 from sprint_bridge.engine.step import TrainingStep
 from sprint_bridge.engine.worker_rank import WorkerRank
+from sprint_bridge.errors import BridgeError
 from sprint_bridge.formats.checkpoint import Checkpoint, Position, read_checkpoint, write_checkpoint
 from sprint_bridge.graph.stages import NetworkStages
 from sprint_bridge.kernels.full_sum import Automaton
@@ -33,7 +34,8 @@ _INPUTS = 16
 _CLASSES = 24
 _WIDTH = 32
 _ROWS = 8
-_TIMED_STEPS = 5
+# Frames a label in the timed batches. As in an epoch, the lengths differ, and some pad alike.
+_TIMED_DURATIONS = (3, 4, 5, 7, 8, 9, 10, 11)
 _MESSAGE_LENGTH = 600
 
 
@@ -84,7 +86,8 @@ class Comparison:
     loss: float
     gradients: float
     keeps_checkpoint: bool
-    frames_per_second: float
+    first_frames_per_second: float  # on batches of new lengths, for which a GPU tunes its kernels
+    frames_per_second: float  # on the same batches again
 
     @property
     def agrees(self) -> bool:
@@ -96,7 +99,8 @@ class Comparison:
             f"{self.network:9}  {self.precision}  loss {self.loss:.0e}  "
             f"gradients {self.gradients:.0e}  "
             f"checkpoint {'equal' if self.keeps_checkpoint else 'DIFFERS'}  "
-            f"{self.frames_per_second:9,.0f} frames/s"
+            f"{self.frames_per_second:9,.0f} frames/s, "
+            f"{self.first_frames_per_second:,.0f} on new lengths"
         )
 
 
@@ -113,14 +117,19 @@ class _Trial:
             )
         self._step = TrainingStep(settings, self.network, replicas)
 
-    def train(self, rows: list[Segment], rate: float, steps: int = 1) -> float:
+    def train(self, batches: Sequence[list[Segment]], rate: float) -> float:
         """Returns the loss."""
         metrics = Metrics()
         self._step.begin_epoch(1, rate)
-        for _ in range(steps):
+        for rows in batches:
             self._step.update(self._step.collate(rows), metrics)
         self._step.wait()
         return float(metrics.sums["output"][0])
+
+    def frames_per_second(self, batches: Sequence[list[Segment]]) -> float:
+        start = time.perf_counter()
+        self.train(batches, 0.0)
+        return sum(row.frames for rows in batches for row in rows) / (time.perf_counter() - start)
 
     def close(self) -> None:
         self._step.close()
@@ -128,10 +137,11 @@ class _Trial:
 
 def compare(name: str, placement: Placement) -> Iterator[Comparison]:
     """Tries one of `NETWORKS` in each precision."""
-    rows = _batch()
+    rows = _batch(6)
+    timed = [_batch(frames) for frames in _TIMED_DURATIONS]
     reference = _Trial(NETWORKS[name], choose(DeviceSettings("cpu"), 0))
     before = reference.network.weights()
-    loss = reference.train(rows, 1.0)
+    loss = reference.train([rows], 1.0)
     after = reference.network.weights()
     reference.close()
     for precision in _TOLERANCES:
@@ -141,12 +151,11 @@ def compare(name: str, placement: Placement) -> Iterator[Comparison]:
         trial = _Trial(NETWORKS[name], replace(placement, compute=compute))
         trial.network.assign(_through_checkpoint(before))
         returned = _through_checkpoint(trial.network.weights())
-        trial_loss = trial.train(rows, 1.0)
+        trial_loss = trial.train([rows], 1.0)
         difference = _largest_difference(before, after, trial.network.weights())
         trial.network.assign(before)
-        start = time.perf_counter()
-        trial.train(rows, 0.0, _TIMED_STEPS)
-        seconds = (time.perf_counter() - start) / _TIMED_STEPS
+        first_speed = trial.frames_per_second(timed)
+        speed = trial.frames_per_second(timed)
         trial.close()
         yield Comparison(
             network=name,
@@ -154,17 +163,18 @@ def compare(name: str, placement: Placement) -> Iterator[Comparison]:
             loss=abs(trial_loss / loss - 1),
             gradients=difference,
             keeps_checkpoint=all(np.array_equal(before[key], returned[key]) for key in before),
-            frames_per_second=sum(row.frames for row in rows) / seconds,
+            first_frames_per_second=first_speed,
+            frames_per_second=speed,
         )
 
 
-def _batch() -> list[Segment]:
+def _batch(frames_a_label: int) -> list[Segment]:
     """Returns rows of unequal length, each with an alignment, its labels and their automaton."""
     random = np.random.default_rng(0)
     rows = []
     for index in range(_ROWS):
         labels = random.integers(0, _CLASSES, 5 + index, np.int32)
-        alignment = labels.repeat(6)
+        alignment = labels.repeat(frames_a_label)
         states = np.arange(1, len(labels) + 1, dtype=np.int32)
         edges = np.hstack([[states - 1, states, labels], [states, states, labels]])
         features = random.standard_normal((len(alignment), _INPUTS), np.float32)
@@ -199,5 +209,7 @@ def main(device: str) -> None:
 if __name__ == "__main__":
     try:
         main(sys.argv[1])
+    except BridgeError as error:
+        sys.exit(str(error))
     except Exception as error:  # TensorFlow's messages end with the reason.
         sys.exit(" ".join(str(error).split())[-_MESSAGE_LENGTH:])

@@ -1,17 +1,20 @@
 """Scores the dev and eval sets, each worker its share."""
 
+import contextlib
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 
 from sprint_bridge.config.data import DataSettings
-from sprint_bridge.data.batching import Batcher
+from sprint_bridge.data.batching import Batch, Batcher
 from sprint_bridge.data.dataset import Dataset
 from sprint_bridge.data.ordering import worker_share
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.engine.metrics import Metrics
 from sprint_bridge.engine.model import StagedModel
+from sprint_bridge.engine.preparation import Preparation
 from sprint_bridge.engine.replicas import Replicas
-from sprint_bridge.errors import TrainingError
+from sprint_bridge.engine.step import Waiting
+from sprint_bridge.errors import SegmentError, TrainingError
 from sprint_bridge.formats.message import decode, encode, read_message
 from sprint_bridge.log import log
 
@@ -21,7 +24,7 @@ _IN_MEMORY_BYTES = 2**24
 class Evaluator:
     """Scores `datasets` and the segments of `dev_fraction`, which wait on disk until then.
 
-    `check_stop` is called before each segment, and raises to end the evaluation.
+    `reading` surrounds the reading of each segment, and raises to end the evaluation.
     """
 
     def __init__(
@@ -29,48 +32,77 @@ class Evaluator:
         settings: DataSettings,
         datasets: Mapping[str, Dataset],
         replicas: Replicas,
-        check_stop: Callable[[], None],
+        reading: Waiting,
     ) -> None:
         self._datasets = datasets
         self._replicas = replicas
-        self._check_stop = check_stop
+        self._reading = reading
         self.set_names = [*datasets, "dev"] if settings.dev_fraction else [*datasets]
         self._held_out = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 - see close
         self._held_out_count = 0
 
     def hold_out(self, segment: Segment) -> None:
-        self._held_out.write(encode(segment.to_message()))
+        try:
+            self._held_out.write(encode(segment.to_message()))
+        except OSError as error:
+            raise TrainingError(
+                f"Cannot keep {segment.name!r} of `dev_fraction` in {tempfile.gettempdir()}: "
+                f"{error.strerror}. Set TMPDIR to a folder with room."
+            ) from error
         self._held_out_count += 1
+
+    def check(self, model: StagedModel, epoch: int) -> None:
+        """Reads the stored sets without scoring them, so that what they lack costs no epoch."""
+        for name in self._datasets:
+            metrics = Metrics()
+            for batch in self._batches(model, model.trial_preparation(), name, epoch, metrics):
+                model.step.check_scorable(batch)
+                metrics.frames += sum(row.frames for row in batch)
+            self._total(model, name, metrics)
 
     def score(self, model: StagedModel, name: str, epoch: int, metrics: Metrics) -> Metrics:
         """Adds this worker's share of a set to `metrics`, and returns the sum over all workers."""
-        step = model.step
-        preparation = model.preparation
-        batcher = Batcher(model.settings.data.eval_batches, step.layout)
-        is_stored = name in self._datasets
-        for segment in self._own_share(name, epoch) if is_stored else self._take_held_out():
-            self._check_stop()
-            if prepared := preparation.prepare(segment, metrics, training=False):
-                batcher.add(prepared, metrics.skips)
-            while batcher.has_batch():
-                step.score(batcher.pop(), metrics)
-        batcher.flush()
-        while batcher.has_batch():
-            step.score(batcher.pop(), metrics)
-        total = sum_over_workers(metrics, self._replicas)
-        if not total.frames and name == "dev" and model.settings.rates.control != "constant":
-            raise TrainingError(
-                "No segment of `dev` was scored, so it cannot steer the learning rate; skipped: "
-                f"{total.listed_skips() or 'none'}. Check it, or `dev_fraction`."
-            )
-        if not total.frames:
-            log.warning("No segment of `%s` was scored. Check it, or `dev_fraction`.", name)
-        return total
+        for batch in self._batches(model, model.preparation, name, epoch, metrics):
+            model.step.score(batch, metrics)
+        return self._total(model, name, metrics)
 
     def close(self) -> None:
         self._held_out.close()
 
-    def _own_share(self, name: str, epoch: int) -> Iterable[Segment]:
+    def _batches(
+        self, model: StagedModel, preparation: Preparation, name: str, epoch: int, metrics: Metrics
+    ) -> Iterator[Batch]:
+        batcher = Batcher(model.settings.data.eval_batches, model.step.layout)
+        segments = self._own_share(name, epoch) if name in self._datasets else self._take_held_out()
+        with contextlib.closing(segments):
+            while True:
+                try:
+                    with self._reading():
+                        if (segment := next(segments, None)) is None:
+                            break
+                        prepared = preparation.prepare(segment, metrics, training=False)
+                except SegmentError as error:
+                    raise SegmentError(f"In `{name}`: {error}", error.reason) from error
+                if prepared:
+                    batcher.add(prepared, metrics.skips)
+                while batcher.has_batch():
+                    yield batcher.pop()
+        batcher.flush()
+        while batcher.has_batch():
+            yield batcher.pop()
+
+    def _total(self, model: StagedModel, name: str, metrics: Metrics) -> Metrics:
+        total = sum_over_workers(metrics, self._replicas)
+        if not total.frames and name == "dev" and model.settings.rates.control != "constant":
+            raise TrainingError(
+                "No segment of `dev` can be scored, so it cannot steer the learning rate; skipped: "
+                f"{total.listed_skips() or 'none'}. Check it, or `dev_fraction`."
+            )
+        if not total.frames:
+            log.warning("No segment of `%s` can be scored. Check it, or `dev_fraction`.", name)
+        return total
+
+    def _own_share(self, name: str, epoch: int) -> Generator[Segment, None, None]:
         """Short segments come first, which wastes the least padding."""
         rank = self._replicas.rank
 
@@ -80,7 +112,7 @@ class Evaluator:
 
         return (segment for _, segment in self._datasets[name].of_epoch(epoch).read(choose))
 
-    def _take_held_out(self) -> Iterator[Segment]:
+    def _take_held_out(self) -> Generator[Segment, None, None]:
         self._held_out.seek(0)
         for _ in range(self._held_out_count):
             yield Segment.from_message(read_message(self._held_out.read))

@@ -2,6 +2,7 @@
 
 import re
 import statistics
+from collections.abc import Collection
 
 from sprint_bridge.config.update import RateSettings
 from sprint_bridge.errors import ConfigError
@@ -36,23 +37,34 @@ def learning_rate(settings: RateSettings, history: History, epoch: int, pretrain
     return rate
 
 
-def check_measure(settings: RateSettings, scores: dict[str, float]) -> None:
-    """Refuses a measure whose set or kind is never scored. One of a layer that is not there yet, or
-    any more, has a stand-in, on which published configs rely."""
-    measure = settings.error_measure
-    used = error_key(settings, scores)
-    is_found = used and used.removesuffix("_output") == measure.removesuffix("_output")
-    if measure and settings.control != "constant" and not is_found:
+class MeasureCheck:
+    """Tells the log which score steers the learning rate, at the start and when that changes."""
+
+    def __init__(self) -> None:
+        self._used: str | None = None
+
+    def check(self, settings: RateSettings, scores: Collection[str]) -> None:
+        """Refuses a measure whose set or kind is not among the `scores`. One of a layer that is not
+        there yet, or any more, has a stand-in, on which published configs rely."""
+        if settings.control == "constant":
+            return
+        measure = settings.error_measure
+        used = error_key(settings, scores)
+        is_found = used and used.removesuffix("_output") == measure.removesuffix("_output")
         problem = (
             f"`learning_rate_control_error_measure` is `{measure}`, but the scores are "
             f"{', '.join(scores)}."
         )
-        if not any(_without_layer(key) == _without_layer(measure) for key in scores):
-            raise ConfigError(f"{problem} Name one of them; this epoch's training is kept.")
-        log.warning("%s Using `%s`.", problem, used)
+        if measure and not is_found and _without_layer(measure) not in map(_without_layer, scores):
+            raise ConfigError(f"{problem} Name one of them.")
+        if used != self._used:
+            self._used = used
+            if measure and not is_found:
+                log.warning("%s Using `%s`.", problem, used)
+            log.info("The learning rate follows `%s`, by %s.", used, settings.control)
 
 
-def error_key(settings: RateSettings, scores: dict[str, float]) -> str | None:
+def error_key(settings: RateSettings, scores: Collection[str]) -> str | None:
     wanted = [settings.error_measure, f"{settings.error_measure}_output"]
     wanted += [_without_layer(settings.error_measure), "dev_score", "dev_score_output"]
     for prefix in ("dev_score", "dev_"):

@@ -1,20 +1,30 @@
 """The model that is being trained, through all stages of its network."""
 
-from collections.abc import Callable
+import contextlib
+import gc
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
 
 from sprint_bridge.arrays import Array
+from sprint_bridge.backends.tensorflow.allocator import release_freed_memory
+from sprint_bridge.backends.tensorflow.failures import explaining_failures
+from sprint_bridge.backends.tensorflow.losses import COUNT_ERRORS
 from sprint_bridge.backends.tensorflow.network import Network
 from sprint_bridge.backends.tensorflow.probe import probe
 from sprint_bridge.config.datasets import PoolSettings
 from sprint_bridge.config.settings import Settings
-from sprint_bridge.engine.criterion import CriterionPool
+from sprint_bridge.engine.criterion import CriterionPool, HostCriterion
 from sprint_bridge.engine.external_step import ExternalStep
+from sprint_bridge.engine.metrics import Metrics
 from sprint_bridge.engine.preparation import Preparation
 from sprint_bridge.engine.replicas import Replicas
 from sprint_bridge.engine.sprint_loss import SprintLoss
 from sprint_bridge.engine.start_point import StartPoint
-from sprint_bridge.engine.step import TrainingStep
-from sprint_bridge.errors import some_of
+from sprint_bridge.engine.step import TrainingStep, Waiting
+from sprint_bridge.errors import ConfigError, TrainingError, some_of
 from sprint_bridge.formats.checkpoint import Checkpoint, Position
 from sprint_bridge.formats.lazy import read_all
 from sprint_bridge.formats.prior import log_normalised, read_log_prior
@@ -25,6 +35,15 @@ from sprint_bridge.graph.losses import RUNNING_PRIOR
 from sprint_bridge.graph.stages import NetworkStages
 from sprint_bridge.graph.weights import in_our_layout, preloaded, require_all, take_fitting
 from sprint_bridge.log import log
+
+
+@dataclass(frozen=True)
+class Outside:
+    """Where steps get automata and error signals from, and what surrounds their waits."""
+
+    open_pool: Callable[[PoolSettings], CriterionPool] | None
+    host: HostCriterion | None
+    waiting: Waiting
 
 
 class StagedModel:
@@ -39,12 +58,13 @@ class StagedModel:
         start: StartPoint,
         stages: NetworkStages,
         replicas: Replicas,
-        open_pool: Callable[[PoolSettings], CriterionPool] | None,
+        outside: Outside,
     ) -> None:
         self._settings = settings
         self._stages = stages
         self._replicas = replicas
-        self._open_pool = open_pool
+        self._outside = outside
+        self._stage_resources = contextlib.ExitStack()
         self._speakers = start.speakers
         self._log_prior = start.checkpoint.log_prior if start.checkpoint else None
         self._pool: CriterionPool | None = None
@@ -65,9 +85,23 @@ class StagedModel:
     def enter_epoch(self, epoch: int, last: Checkpoint) -> None:
         """Changes the network if `epoch` has another. `last` is the end of the epoch before."""
         if self._changes_at(epoch):
-            self.step.close()
+            # The old network goes first, as a GPU may not have room for both.
+            self._stage_resources.close()
+            del self.step, self._network
+            gc.collect()  # TensorFlow's graphs are cycles, and Python cannot see their size.
+            release_freed_memory()
             self._build(epoch)
             self._carry_over(last, epoch)
+
+    def score_keys(self, set_names: Iterable[str]) -> list[str]:
+        """Returns the names of the scores that an epoch with these sets will have."""
+        losses = {node.name: node.loss.kind for node in self._network.nodes if node.loss}
+        metrics = Metrics({n: np.ones(2 + (kind in COUNT_ERRORS)) for n, kind in losses.items()})
+        return [key for name in set_names for key in metrics.scores(name)]
+
+    def trial_preparation(self) -> Preparation:
+        """Returns one that leaves the numbers of the speakers as they are."""
+        return self._preparation_with(list(self._speakers))
 
     def estimate_prior(self, posterior_sum: Array) -> None:
         """A network that is trained for a given prior keeps that one."""
@@ -84,7 +118,7 @@ class StagedModel:
         )
 
     def close(self) -> None:
-        self.step.close()
+        self._stage_resources.close()
         if self._pool is not None:
             self._pool.close()
 
@@ -93,23 +127,41 @@ class StagedModel:
         return epoch > 1 and any(of(epoch) != of(epoch - 1) for of in aspects)
 
     def _build(self, epoch: int) -> None:
-        self.settings = settings = self._settings.for_stage(self._stages.overrides(epoch))
-        replicas = self._replicas
-        with replicas.scope():
-            network = Network(self._stages.graph(epoch), replicas.compute, True, settings.seed)
-        self._network = network
-        self._is_prior_fixed = False
-        if (options := pool_options(network.computation)) and self._open_pool and not self._pool:
-            self._pool = self._open_pool(PoolSettings.read(options))
-        if loss := self._sprint_loss():
-            self.step: TrainingStep = ExternalStep(settings, network, replicas, self._pool, loss)
-        else:
-            self.step = TrainingStep(settings, network, replicas, self._pool)
-        self.preparation = Preparation(
-            settings,
-            network.computation,
-            speakers=self._speakers if replicas.rank.count == 1 else None,
-            alignments=loss.alignments if loss else None,
+        self.settings = self._settings.for_stage(self._stages.overrides(epoch))
+        advice = "Make the network smaller, or end other jobs on the device."
+        with explaining_failures(TrainingError, lambda: f"making epoch {epoch}'s network", advice):
+            with self._replicas.scope():
+                graph = self._stages.graph(epoch)
+                self._network = Network(graph, self._replicas.compute, True, self.settings.seed)
+            self._is_prior_fixed = False
+            self._loss = self._sprint_loss()
+            self.preparation = self._preparation_with(self._speakers)
+            self.step = self._make_step()
+        self._stage_resources.callback(self.step.close)
+
+    def _make_step(self) -> TrainingStep:
+        outside = self._outside
+        options = pool_options(self._network.computation)
+        if options and outside.open_pool and not self._pool:
+            self._pool = outside.open_pool(PoolSettings.read(options))
+        parts = (self.settings, self._network, self._replicas, self._pool)
+        if self._loss:
+            labelled = self.preparation.with_targets
+            host = partial(outside.host.submit, self._loss, labelled) if outside.host else None
+            return ExternalStep(*parts, self._loss, outside.waiting, host)
+        if outside.host:
+            raise ConfigError(
+                'RASR computes the criterion in this mode, but no layer has the loss "sprint". '
+                "Add `loss:sprint` to `pymod-config`, or change RASR's `target-mode`."
+            )
+        return TrainingStep(*parts, outside.waiting)
+
+    def _preparation_with(self, speakers: list[str]) -> Preparation:
+        return Preparation(
+            self.settings,
+            self._network.computation,
+            speakers=speakers if self._replicas.rank.count == 1 else None,
+            alignments=self._loss.alignments if self._loss else None,
         )
 
     def _sprint_loss(self) -> SprintLoss | None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from sprint_bridge.backends.tensorflow.custom_gradients import CustomGradients
 from sprint_bridge.backends.tensorflow.framework import Tensor, tf
 from sprint_bridge.backends.tensorflow.losses import loss_terms
 from sprint_bridge.backends.tensorflow.network import Network
@@ -105,6 +106,7 @@ class Traced:
         self._function = function
         self._device = device
         self._traces: dict[Any, Any] = {}
+        self._custom_gradients = CustomGradients()
 
     def __call__(self, batch: Any, *others: Any) -> Any:
         def spec(array: Tensor) -> Any:
@@ -115,9 +117,13 @@ class Traced:
             fixed = [tf.TensorSpec(other.shape, other.dtype) for other in others]
             signature = [tf.nest.map_structure(spec, batch), *fixed]
             function = tf.function(self._function, signature, autograph=False)
-            self._traces[kind] = function.get_concrete_function()  # which is quicker to call
+            with self._custom_gradients.recording():
+                self._traces[kind] = function.get_concrete_function()  # which is quicker to call
         with tf.device(self._device):
             return self._traces[kind](batch, *others)
+
+    def close(self) -> None:
+        self._custom_gradients.release()
 
 
 def _posterior_sum(network: Network, run: Pass) -> Tensor:

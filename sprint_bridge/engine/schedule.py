@@ -37,6 +37,7 @@ class Schedule:
     order: Order
     dev_fraction: float
     rank: WorkerRank
+    needs_dev_scores: bool = False  # for the learning rate
 
     @classmethod
     def of(cls, settings: Settings, start: StartPoint) -> "Schedule":
@@ -46,6 +47,7 @@ class Schedule:
             order=settings.order,
             dev_fraction=settings.data.dev_fraction,
             rank=find_worker_rank(settings.device),
+            needs_dev_scores=settings.rates.control != "constant",
         )
 
     @property
@@ -63,6 +65,11 @@ class Schedule:
                 "have no end times), or change `batching`."
             )
         held = [index for index, name in enumerate(names) if is_held_out(name, self.dev_fraction)]
+        if self.dev_fraction and self.needs_dev_scores and not held:
+            raise ConfigError(
+                f"`dev_fraction` holds out none of the {len(names)} segments, so it cannot steer "
+                "the learning rate. Raise it."
+            )
         kept = sorted(set(range(len(names))).difference(held))
         if len(kept) < self.order.partitions * self.rank.count:
             raise ConfigError(

@@ -4,7 +4,7 @@ import atexit
 import contextlib
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.config.datasets import DatasetSpec, PoolSettings
@@ -15,11 +15,12 @@ from sprint_bridge.data.frame_order import FrameOrderCheck
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.data.targets import load_vocabularies
 from sprint_bridge.engine.changes import check_same_run, check_unchanged, describe_run
-from sprint_bridge.engine.criterion import CriterionPool
+from sprint_bridge.engine.criterion import CriterionPool, HostCriterion
 from sprint_bridge.engine.schedule import Schedule
 from sprint_bridge.engine.source import DataSource
 from sprint_bridge.engine.sprint_loss import ExternalGradient
 from sprint_bridge.engine.start_point import StartPoint, find_start_point
+from sprint_bridge.engine.stopping import STALL_SECONDS, see_stop_through
 from sprint_bridge.engine.worker_rank import find_worker_rank
 from sprint_bridge.engine.writer import ModelWriter, known_history
 from sprint_bridge.errors import BridgeError, ConfigError, TrainingError
@@ -28,13 +29,15 @@ from sprint_bridge.graph.own_inputs import require_own_inputs
 from sprint_bridge.graph.stages import NetworkStages
 from sprint_bridge.graph.weights import stored_graph
 from sprint_bridge.log import log
-from sprint_bridge.signals import on_stop_signals, print_stacks_on_sigusr1
+from sprint_bridge.signals import (
+    on_stop_signals,
+    print_stacks_on_sigusr1,
+    watching_for_stop_signals,
+)
 
 if TYPE_CHECKING:
-    from sprint_bridge.engine.lock_step import LockStepTrainer
     from sprint_bridge.engine.trainer import Trainer
 
-_SECONDS_TO_ABORT = 60.0
 _SECONDS_TO_WAKE = 0.05
 
 
@@ -61,7 +64,9 @@ class TrainingSession:
         self._trainer: Trainer | None = None  # None if all epochs are trained already
         self._queue = SprintDataset(settings.data.buffer_bytes)
         self._thread: threading.Thread | None = None
+        self._host = HostCriterion() if source.computes_criterion else None
         self._stop = threading.Event()
+        self._is_ending = threading.Event()
         self._frame_order = FrameOrderCheck()
         self._resources = contextlib.ExitStack()
         try:
@@ -92,12 +97,15 @@ class TrainingSession:
             self._trainer.consume(item)
 
     def begin(self, arrival: Arrival, as_scores: bool) -> Array | None:
-        self._check_frame_order(arrival.segment)
-        return cast("LockStepTrainer", self._trainer).begin(arrival, as_scores)
+        """Returns outputs [T, C], or log scores for lattices. None if the segment is skipped."""
+        self.put(arrival)
+        return self._host.take_outputs(arrival.segment, as_scores) if self._host else None
 
     def finish(self, gradient: ExternalGradient | None, name: str | None) -> None:
-        if self._trainer is not None and self._source.computes_criterion:
-            cast("LockStepTrainer", self._trainer).finish(gradient, name)
+        """`name` is for a host that names a segment only after it has been scored."""
+        if self._trainer is not None and self._host is not None:
+            self._host.answer(gradient, name)
+            self._trainer.settle()
 
     def close(self) -> None:
         """Trains on all that was put, and lets go of everything."""
@@ -106,29 +114,31 @@ class TrainingSession:
             while self._thread.is_alive():
                 # A signal that reaches another thread is handled only when this one wakes.
                 self._thread.join(_SECONDS_TO_WAKE)
+                self._queue.raise_failure()
             self._queue.raise_failure()
+        self._is_ending.set()
         if self._trainer is not None:
             self._replicas.sum([0])  # No worker leaves while another still needs it.
         self._resources.close()
 
     def abort(self) -> None:
         """Saves what has been trained as an unfinished epoch, and lets go of everything."""
+        self._is_ending.set()
         trainer = self._trainer
         self._trainer = None
         with self._resources:
-            self._queue.fail(TrainingError("Training was aborted."))
+            aborted = TrainingError("Training was aborted.")
+            self._queue.fail(aborted)
+            if trainer is not None:
+                trainer.abort(aborted)
             if self._thread is not None:
-                self._thread.join(_SECONDS_TO_ABORT)
-            if trainer is not None and not (self._thread and self._thread.is_alive()):
-                try:
-                    trainer.save_before_failure()
-                except BridgeError as error:
-                    log.error("%s", error)
+                self._thread.join(STALL_SECONDS)
 
     def _start(self) -> None:
         settings = self._settings
         resources = self._resources
         print_stacks_on_sigusr1()
+        resources.enter_context(watching_for_stop_signals(self._see_stop_through))
         self._stop_on_signals()
         rank = find_worker_rank(settings.device)
         writer = None
@@ -153,13 +163,25 @@ class TrainingSession:
                 writer.set_aside(path, reason)
         atexit.register(self.abort)  # After a critical error RASR calls nothing else.
         resources.callback(atexit.unregister, self.abort)
-        if not self._source.computes_criterion:
+        if self._host is None:
             # A daemon, because RASR would wait for any other thread after a critical error.
             self._thread = threading.Thread(None, self._train, "train", [trainer], daemon=True)
             self._thread.start()
 
     def _stop_on_signals(self) -> None:
         self._resources.enter_context(on_stop_signals(lambda _: self._stop.set()))
+
+    def _see_stop_through(self) -> None:
+        self._stop.set()
+        see_stop_through(self._stop_if_stalled, self._is_ending)
+
+    def _stop_if_stalled(self) -> bool:
+        if (trainer := self._trainer) is None:
+            return True
+        trainer.stop_if_stalled()
+        if trainer.end is not None:
+            self._queue.fail(_for_the_caller(trainer.end, ""))
+        return trainer.end is not None
 
     def _make_trainer(self, start: StartPoint, writer: ModelWriter | None) -> "Trainer":
         settings = self._settings
@@ -169,13 +191,14 @@ class TrainingSession:
         evaluation_sets = self._evaluation_sets()
 
         # Imported only now, so that a mistake in the config need not wait for TensorFlow.
-        from sprint_bridge.backends.tensorflow.devices import set_up_training
+        from sprint_bridge.backends.tensorflow.devices import make_deterministic, set_up_training
         from sprint_bridge.backends.tensorflow.probe import probe
-        from sprint_bridge.engine.lock_step import LockStepTrainer
         from sprint_bridge.engine.replicas import Replicas
         from sprint_bridge.engine.trainer import Trainer, TrainerInputs
 
         placement = set_up_training(settings.device, source.gpu, rank.local)
+        if settings.device.deterministic:
+            make_deterministic(settings.seed)
         self._replicas = Replicas(placement, rank, settings.device.worker_timeout_seconds)
         self._resources.callback(self._replicas.close)
         self._stop_on_signals()  # Again, as TensorFlow takes SIGTERM when it joins a cluster.
@@ -183,7 +206,8 @@ class TrainingSession:
             check_same_run(self._replicas.gather(describe_run(settings, start, stages)))
         source.check_streams(settings, check_stages(stages, settings, start.epoch, probe))
         worker = f" as worker {rank.index} of {rank.count}" if rank.count > 1 else ""
-        log.info("Training%s: %s.", worker, placement)
+        manner = ", deterministically" if settings.device.deterministic else ""
+        log.info("Training%s%s: %s.", worker, manner, placement)
         if start.path:
             place = f", after {start.cursor.done} segments" if start.cursor.done else ""
             log.info("Starting epoch %d from %s%s.", start.epoch, start.path, place)
@@ -195,11 +219,11 @@ class TrainingSession:
             history=self.history,
             stop=self._stop,
             open_pool=None if host_serves else self._open_pool,
+            host=self._host,
             evaluation_sets=evaluation_sets,
             source_name="RASR" if source.is_rasr else "data",
         )
-        trainer_class = LockStepTrainer if source.computes_criterion else Trainer
-        trainer = trainer_class(settings, start, inputs)
+        trainer = Trainer(settings, start, inputs)
         self._resources.callback(trainer.close)
         return trainer
 
@@ -234,13 +258,27 @@ class TrainingSession:
 
     def _train(self, trainer: "Trainer") -> None:
         """The train thread. Its failure wakes the caller, and is raised there."""
+        item = None
         try:
             while (item := self._queue.get()) is not None:
                 trainer.consume(item)
-        except BridgeError as error:
-            self._queue.fail(error)
         except BaseException as error:
-            # Wrapped, as a SystemExit in RASR's callback would end it with status 0.
-            failure = RuntimeError(f"The train thread failed: {error!r}")
-            failure.__cause__ = error
-            self._queue.fail(failure)
+            place = " at an epoch's end"
+            if isinstance(item, Arrival):
+                place = f" at segment {item.segment.name!r}"
+            self._queue.fail(_for_the_caller(error, place))
+
+
+def _for_the_caller(error: BaseException, place: str) -> BaseException:
+    """Wraps what is not ours, as a SystemExit in RASR's callback would end it with status 0."""
+    if isinstance(error, BridgeError):
+        return error
+    failure: Exception
+    if isinstance(error, MemoryError):
+        failure = TrainingError(
+            f"Out of memory{place}. Give the job more, or lower `batch_size`. Cause: {error}"
+        )
+    else:
+        failure = RuntimeError(f"The train thread failed: {type(error).__name__}{place}: {error}")
+    failure.__cause__ = error
+    return failure

@@ -1,9 +1,7 @@
 """Our checkpoint: one HDF5 file that can be read without TensorFlow. See docs/formats.md."""
 
 import errno
-import io
 import json
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +14,7 @@ import numpy as np
 from sprint_bridge.arrays import Array, Weights
 from sprint_bridge.errors import ConfigError, DataError
 from sprint_bridge.formats.atomic import write_file
+from sprint_bridge.formats.hdf_image import checksum, hdf_image
 from sprint_bridge.formats.lazy import LazyWeights, OpenFile, as_lazy
 from sprint_bridge.formats.learning_rates import EpochRecord, History
 
@@ -71,13 +70,8 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint, retry_seconds: float = 
     if checkpoint.log_prior is not None:
         arrays["log_prior"] = checkpoint.log_prior
     # Built in memory, because the HDF5 library does not recover from a full disk.
-    image = io.BytesIO()
-    with h5py.File(image, "w", libver=("v108", "v108")) as file:
-        file.attrs["format"] = np.bytes_(_FORMAT_NAME)
-        file.attrs["format_version"] = FORMAT_VERSION
-        for name, array in arrays.items():
-            file.create_dataset(name, data=array).attrs["crc32"] = _checksum(array)
-    write_file(path, image.getbuffer(), retry_seconds)
+    image = hdf_image({"format": _FORMAT_NAME, "format_version": FORMAT_VERSION}, arrays)
+    write_file(path, image, retry_seconds)
 
 
 def read_checkpoint(path: Path, training_state: bool = True, lazily: bool = False) -> Checkpoint:
@@ -144,13 +138,9 @@ def _check_format(file: Any, path: Path) -> None:
         )
 
 
-def _checksum(array: Array) -> int:
-    return zlib.crc32(np.ascontiguousarray(array).data)
-
-
 def _verified(dataset: Any) -> Array:
     array = np.asarray(dataset[()])
-    if _checksum(array) != dataset.attrs["crc32"]:
+    if checksum(array) != dataset.attrs["crc32"]:
         raise ValueError(f"the checksum of {unquote(dataset.name)} is wrong")
     return array
 

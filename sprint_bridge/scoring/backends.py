@@ -1,14 +1,18 @@
 """Chooses what runs the network, importing TensorFlow only if it is needed."""
 
 import glob
+import importlib.util
 import os
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Protocol
 
-from sprint_bridge.arrays import Array
+from sprint_bridge.arrays import Array, Weights
 from sprint_bridge.backends.native.network import NativeBackend, obstacle
+from sprint_bridge.backends.tensorflow.forks import is_in_fork
 from sprint_bridge.config.runtime import cpu_threads
 from sprint_bridge.errors import ConfigError
+from sprint_bridge.formats.lazy import as_lazy, read_all
 from sprint_bridge.graph.computation import Computation, NeedsTensorFlow
 from sprint_bridge.kernels.library import WHY_MISSING, instruction_set
 from sprint_bridge.scoring.loading import ModelSource
@@ -23,6 +27,29 @@ class Backend(Protocol):
         """Maps each segment's inputs to a new array [T', C]: logits if the output is a
         distribution, and else its values. Inputs are as `TargetMaker` and the front end give them.
         """
+
+
+class NativeInForks:
+    """Scores in TensorFlow, but in a fork, where that would hang, on the native kernels.
+
+    It keeps the weights for that, as their file may change after it was opened.
+    """
+
+    def __init__(self, backend: Backend, weights: Weights) -> None:
+        self.computation = backend.computation
+        self._tensorflow = backend
+        self._weights = weights
+
+    def __str__(self) -> str:
+        return str(self._native if is_in_fork() else self._tensorflow)
+
+    def run(self, batch: Sequence[Mapping[str, Array]]) -> list[Array]:
+        return (self._native if is_in_fork() else self._tensorflow).run(batch)
+
+    @cached_property
+    def _native(self) -> Backend:
+        weights = as_lazy(self._weights)
+        return NativeBackend(self.computation, lambda _: weights, "float32", cpu_threads())
 
 
 def may_have_gpu() -> bool:
@@ -46,12 +73,17 @@ def open_backend(model: ModelSource, rasr_gpu: int = -1) -> Backend:
     if problem and insists:
         setting = "scorer_backend" if scorer.backend == "native" else "scorer_precision"
         raise ConfigError(f"`{setting}` asks for the native back end, but {problem}. Change it.")
-    if problem or (not insists and device.kind != "cpu" and may_have_gpu()):
+    prefers_gpu = not insists and device.kind != "cpu" and may_have_gpu()
+    if problem or (prefers_gpu and not is_in_fork() and importlib.util.find_spec("tensorflow")):
         from sprint_bridge.backends.tensorflow.devices import set_up
         from sprint_bridge.backends.tensorflow.scoring import TensorFlowBackend
 
         placement = set_up(device, rasr_gpu)
-        if problem or placement.kind == "GPU":
+        if problem:
             return TensorFlowBackend(model.graph, model.weights, placement)
+        if placement.kind == "GPU":
+            weights = read_all(model.weights(computation))
+            backend = TensorFlowBackend(model.graph, lambda _: as_lazy(weights), placement)
+            return NativeInForks(backend, weights)
     usual = model.system.description.precision if model.system else "float32"
     return NativeBackend(computation, model.weights, scorer.precision or usual, cpu_threads())

@@ -3,6 +3,7 @@
 import functools
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -40,7 +41,7 @@ def export(
 ) -> float:
     """Writes `.onnx`, our `.h5`, RETURNN's files for `.index`, or without an ending a SavedModel.
 
-    Returns the largest difference from the live model's log posteriors, at two lengths.
+    Returns the largest difference from the live model's log posteriors in float32, at two lengths.
     With `repeat`, a network that shortens time repeats its outputs to the input's rate. That is
     the default for a hybrid in ONNX, as RASR's HMM counts frames.
     """
@@ -59,7 +60,7 @@ def export(
     model.settings.refuse_idle("prior_scale", "on an export, as only a search applies the prior")
     if model.settings.transform is not None:
         raise ConfigError("`segment_transform` is Python code, which an export cannot hold.")
-    live = model.scorer
+    live = Scorer(replace(model.source, settings=model.settings.in_float32()))
     if path.suffix == ".index":
         converted = returnn_checkpoint(model.as_checkpoint(), model.graph)
         largest = _largest_difference(live, _scoring(model, model.graph, converted, path), path)
@@ -111,7 +112,8 @@ def _scores(scorer: Scorer, segment: Segment) -> Array:
 
 
 def _scoring(model: AcousticModel, graph: Graph, checkpoint: Checkpoint, path: Path) -> _Scoring:
-    return functools.partial(_scores, Scorer(ModelSource(model.settings, graph, checkpoint, path)))
+    source = ModelSource(model.settings.in_float32(), graph, checkpoint, path)
+    return functools.partial(_scores, Scorer(source))
 
 
 def _write(model: AcousticModel, path: Path, ending: str, repeat: bool) -> _Scoring:

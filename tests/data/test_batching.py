@@ -95,7 +95,7 @@ def test_a_restored_batcher_goes_on_as_an_unbroken_one(lengths, stop, shuffle):
 
     segments, first, second = numbered(lengths), new(), new()
     before = batches_of(first, segments[:stop], flush=False)
-    second.restore(read_message(io.BytesIO(encode(first.state())).read))
+    second.restore(read_message(io.BytesIO(encode(first.state())).read), Counter())
     assert before + batches_of(second, segments[stop:]) == batches_of(new(), segments)
 
 

@@ -14,7 +14,7 @@ from sprint_bridge.backends.tensorflow.framework import tf
 from sprint_bridge.config.checkpoints import Cleanup
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.engine.cleanup import epochs_to_keep
-from sprint_bridge.engine.learning_rate import check_measure, error_key, learning_rate
+from sprint_bridge.engine.learning_rate import MeasureCheck, error_key, learning_rate
 from sprint_bridge.engine.metrics import Metrics
 from sprint_bridge.engine.optimizer import Optimizer
 from sprint_bridge.errors import ConfigError, DataError
@@ -69,12 +69,15 @@ def test_the_list_of_rates_can_hold_in_pretraining():
         assert [learning_rate(settings, {}, epoch, pretrain=1) for epoch in (1, 2, 3)] == expected
 
 
-def test_an_error_measure_that_names_nothing_is_refused_and_the_epoch_is_kept(dev_set):
-    config = write_config(train=dev_set, learning_rate_control="newbob", num_epochs=1)
-    with pytest.raises(ConfigError, match="`train_eror`, but the scores are train_score"):
-        api.train(config, options="learning_rate_control_error_measure:train_eror")
-    assert Path("models/am.resume.h5").exists()
-    assert api.train(config, options="learning_rate_control_error_measure:train_error_output")
+def test_the_error_measure_is_checked_and_named_before_the_first_step(dev_set, capsys):
+    config = write_config(train=dev_set, learning_rate_control="newbob", network=FEED_FORWARD)
+    with pytest.raises(ConfigError, match="`dev_score`, but the scores are train_score, train_e"):
+        api.train(config, options="learning_rate_control_error_measure:dev_score")
+    assert os.listdir("models") == ["am.lock"]
+    api.train(config)
+    log = capsys.readouterr().err
+    assert log.count("learning rate follows") == 1
+    assert "follows `train_score`, by newbob" in log.partition("Epoch 1")[0]
 
 
 def test_an_error_measure_keeps_its_set_and_kind_where_one_loss_leaves_the_layer_unnamed():
@@ -86,7 +89,7 @@ def test_an_error_measure_keeps_its_set_and_kind_where_one_loss_leaves_the_layer
     assert error_key(rates("dev_error_ctc"), scores) == "dev_error"
     assert error_key(rates("dev_other_score_ctc"), scores) == "dev_other_score"
     with pytest.raises(ConfigError, match="`dev_other_eror`, but the scores are"):
-        check_measure(rates("dev_other_eror"), scores)
+        MeasureCheck().check(rates("dev_other_eror"), scores)
 
 
 @pytest.mark.parametrize(

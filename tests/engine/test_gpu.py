@@ -2,27 +2,33 @@
 
 import functools
 import json
+import multiprocessing
+from dataclasses import replace
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import pytest
 from tensorflow.python.framework import kernels
 
+from sprint_bridge import api
 from sprint_bridge.backends.tensorflow import ctc, devices
 from sprint_bridge.backends.tensorflow.framework import tf
 from sprint_bridge.backends.tensorflow.importing import matching_the_host
 from sprint_bridge.backends.tensorflow.scoring import TensorFlowBackend
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.data.segment import Segment
+from sprint_bridge.diagnostics.doctor import gpu_findings
 from sprint_bridge.engine import objective
 from sprint_bridge.engine.external_step import ExternalStep
 from sprint_bridge.engine.metrics import Metrics
 from sprint_bridge.engine.replicas import Replicas
 from sprint_bridge.engine.sprint_loss import SprintLoss
 from sprint_bridge.engine.worker_rank import WorkerRank
-from sprint_bridge.errors import ConfigError
+from sprint_bridge.errors import ConfigError, DataError
 from sprint_bridge.kernels.full_sum import Automaton
-from tests.support import ROOT, Learner, graph_of, python
+from sprint_bridge.scoring import backends
+from tests.support import FEED_FORWARD, ROOT, TASK_OPTIONS, Learner, graph_of, python
 
 ON_THE_HOST = {
     "PyFuncStateless": "the full sum, which gets only the columns that its automata use",
@@ -183,6 +189,86 @@ print(next(compare("BLSTM", placement)).agrees)
 """
     result = python(code)
     assert (result.stdout.split(), result.stderr) == (["True", "False"], "")
+
+
+@pytest.fixture
+def pretended_gpu(monkeypatch):
+    """The scorer takes its GPU's branch, with Keras's LSTM on the CPU."""
+
+    def choose(settings, *_, real=devices.choose):
+        placement = real(settings, 1)
+        return replace(placement, compute=replace(placement.compute, lstm="keras"))
+
+    monkeypatch.setattr(backends, "may_have_gpu", lambda: True)
+    monkeypatch.setattr(devices, "choose", choose)
+    monkeypatch.setattr(devices, "_configure", lambda *_: None)
+    monkeypatch.setattr(devices.Placement, "devices", ["/CPU:0"])
+
+
+def in_fork(function):
+    context = multiprocessing.get_context("fork")
+    ours, theirs = context.Pipe()
+    child = context.Process(target=lambda: theirs.send(function()))
+    child.start()
+    try:
+        assert ours.poll(60)
+        return ours.recv()
+    finally:
+        child.kill()
+        child.join()
+
+
+def test_a_fork_scores_on_the_cpu_or_is_refused(trained, pretended_gpu):
+    features = np.random.default_rng(0).normal(size=(20, 16))
+    model = api.AcousticModel(trained)
+    insisting = api.AcousticModel(trained, options="scorer_backend:tensorflow")
+    assert all("TensorFlow on GPU" in str(each.scorer.backend) for each in (model, insisting))
+    expected = model.log_posteriors(features)
+
+    def score():
+        with pytest.raises(ConfigError, match=r"fork .* threads"):
+            insisting.log_posteriors(features)
+        return [each.log_posteriors(features) for each in (model, api.AcousticModel(trained))]
+
+    np.testing.assert_allclose(in_fork(score), [expected] * 2, atol=1e-4)
+
+
+def test_export_compares_in_float32_under_mixed_precision(trained, pretended_gpu):
+    model = api.AcousticModel(trained, options="mixed_precision:true")
+    assert api.export(model, "am.onnx") < 1e-4
+    assert "float16" in str(model.scorer.backend)
+
+
+def test_scoring_says_that_memory_ran_out(trained, monkeypatch):
+    model = api.AcousticModel(trained, options="scorer_backend:tensorflow")
+    monkeypatch.setattr(model.scorer.backend, "function", lambda _: tf.zeros([10**15]))
+    with pytest.raises(DataError, match=r"Out of memory scoring 9 frames\. Split.*10{15}"):
+        model.log_posteriors(np.ones((9, 16)))
+
+
+def test_deterministic_train_turns_tensorflows_determinism_on(dev_set):
+    from tensorflow.python.framework import config
+
+    options = TASK_OPTIONS | {"network": FEED_FORWARD, "num_epochs": 1}
+    api.train(options, data=dev_set)
+    assert not config.is_op_determinism_enabled()
+    try:
+        api.train(options | {"deterministic_train": True, "num_epochs": 2}, data=dev_set)
+        assert config.is_op_determinism_enabled()
+        assert Path("models/am.002.h5").exists()
+    finally:
+        config.disable_op_determinism()
+
+
+def test_doctor_names_the_card_that_tensorflow_was_not_built_for():
+    log = (
+        "W0000 00:00:1.5 7 gpu_device.cc:2459] TensorFlow was not built with CUDA kernel binaries "
+        "compatible with compute capability 12.0a. CUDA kernels will be jit-compiled from PTX"
+    )
+    cards = ["0, A40, compute capability 8.6", "1, RTX 5090, compute capability 12.0"]
+    old, new = gpu_findings(cards, log)
+    assert (old.level, new.level) == ("ok", "problem")
+    assert new.detail == f"{cards[1]}: TensorFlow was not built for it"
 
 
 def test_a_failed_import_names_the_tensorflow_that_rasr_is_linked_to(monkeypatch):

@@ -148,7 +148,7 @@ def test_system_exit_in_the_train_thread_reaches_the_host_through_a_full_buffer(
     at_call(monkeypatch, TrainingStep, "update", {2}, raising(SystemExit(0)))
     with pytest.raises(RuntimeError, match="train thread failed: SystemExit"):
         host.train(write_config(buffer_megabytes=0))
-    assert not list(Path("models").glob("*.h5"))
+    assert [path.name for path in Path("models").glob("*.h5")] == ["am.resume.h5"]
 
 
 def test_an_exit_in_mid_epoch_saves_no_finished_epoch(train_set):

@@ -201,9 +201,9 @@ def test_mini_batches_lose_no_frame(host, train_set, monkeypatch):
     monkeypatch.setattr(
         TrainingStep,
         "update",
-        lambda self, batch, board: (
+        lambda self, batch, *others: (
             frames.extend(r.frames for r in batch.rows),
-            train(self, batch, board),
+            train(self, batch, *others),
         ),
     )
     options = HostOptions(buffer_frames=512, mini_batch_frames=128, shuffle=True)

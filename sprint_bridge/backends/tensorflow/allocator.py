@@ -18,3 +18,9 @@ def keep_freed_memory() -> None:
     mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
     if mallopt and not is_tuned and mallopt(_MMAP_THRESHOLD, _LARGEST_REUSED_BLOCK):
         mallopt(_TRIM_THRESHOLD, _KEPT_BYTES)
+
+
+def release_freed_memory() -> None:
+    """Hands it back after all, when the next steps will ask for other sizes."""
+    if malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        malloc_trim(0)

@@ -1,16 +1,22 @@
 """Chooses the devices and kernels, and sets TensorFlow up for them before its first use."""
 
+import functools
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from sprint_bridge.backends.tensorflow.allocator import keep_freed_memory
+from sprint_bridge.backends.tensorflow.forks import claim_tensorflow
 from sprint_bridge.backends.tensorflow.framework import tf
+from sprint_bridge.backends.tensorflow.importing import without_notices
 from sprint_bridge.backends.tensorflow.scope import ComputeOptions
 from sprint_bridge.config.runtime import DeviceSettings, cpu_threads
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.kernels.library import WHY_MISSING, instruction_set
 from sprint_bridge.log import log
+
+_looking_for_gpus = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -62,17 +68,24 @@ def choose(settings: DeviceSettings, gpu_count: int, default_gpu: int = -1) -> P
 
 def set_up_training(settings: DeviceSettings, rasr_gpu: int, local_rank: int | None) -> Placement:
     """`local_rank` is a worker's place among those of its machine, which share out the GPUs."""
-    count = len(tf.config.list_physical_devices("GPU"))
+    count = len(_gpus())
     if settings.kind == "gpu" and not count:
+        reason = " ".join(_errors_of_first_look()) or "TF_CPP_MIN_LOG_LEVEL=0 shows why"
         raise ConfigError(
-            "`device` asks for a GPU, but TensorFlow finds none; TF_CPP_MIN_LOG_LEVEL=0 shows why. "
+            f"`device` asks for a GPU, but TensorFlow finds none ({reason}). "
             'To train on the CPU, set `device = "cpu"`.'
         )
     return set_up(settings, rasr_gpu if local_rank is None else local_rank % max(count, 1))
 
 
+def make_deterministic(seed: int) -> None:
+    """Has all operations give the same result each time, for the rest of the process."""
+    tf.random.set_seed(seed)  # Random operations in a user's code would now fail without one.
+    tf.config.experimental.enable_op_determinism()
+
+
 def set_up(settings: DeviceSettings, default_gpu: int = -1) -> Placement:
-    gpus = tf.config.list_physical_devices("GPU")
+    gpus = _gpus()
     placement = choose(settings, len(gpus), default_gpu)
     if placement.kind == "CPU":
         keep_freed_memory()
@@ -84,6 +97,21 @@ def set_up(settings: DeviceSettings, default_gpu: int = -1) -> Placement:
         log.info("TensorFlow is in use already, and keeps its threads and its hold on devices.")
         return _among_present_devices(placement, gpus)
     return placement
+
+
+def _gpus() -> list[Any]:
+    claim_tensorflow()
+    with _looking_for_gpus:
+        _errors_of_first_look()
+    return list(tf.config.list_physical_devices("GPU"))
+
+
+@functools.cache
+def _errors_of_first_look() -> list[str]:
+    """TensorFlow logs the lack of a GPU as an error, which it is only if one is asked for."""
+    with without_notices() as errors:
+        tf.config.list_physical_devices("GPU")
+    return errors
 
 
 def _configure(placement: Placement, gpus: Sequence[Any]) -> None:

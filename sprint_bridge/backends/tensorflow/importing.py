@@ -12,24 +12,32 @@ from sprint_bridge.signals import stacks_printed_to
 
 _NOTICE = re.compile(
     rb"WARNING: All log messages before absl|[IWE]\d{4} \d\d:|\d{4}-[-\d :.]+ [IWE] "
+    rb"|=== Source Location Trace|\S+\.(cc|h):\d+$|$"  # and the further lines of an error
 )
+_ERROR = re.compile(rb"(?:E\d{4} |\d{4}-[-\d :.]+ E )[^\]]*\] (.*)")
 
 
 @contextlib.contextmanager
-def without_notices() -> Iterator[None]:
-    """Drops what its libraries log while they load, before they heed TF_CPP_MIN_LOG_LEVEL."""
+def without_notices() -> Iterator[list[str]]:
+    """Holds back what TensorFlow logs meanwhile, and afterwards puts its errors into the list.
+
+    While they load, its libraries do not heed TF_CPP_MIN_LOG_LEVEL.
+    """
+    errors: list[str] = []
     if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "0":
-        yield
+        yield errors
         return
     with tempfile.TemporaryFile() as caught, open(os.dup(2), "wb") as stderr:
         os.dup2(caught.fileno(), 2)
         try:
             with stacks_printed_to(stderr.fileno()):
-                yield
+                yield errors
         finally:
             os.dup2(stderr.fileno(), 2)
             caught.seek(0)
-            stderr.writelines(line for line in caught if not _NOTICE.match(line))
+            lines = list(caught)
+            stderr.writelines(line for line in lines if not _NOTICE.match(line))
+            errors += (m[1].decode(errors="replace") for m in map(_ERROR.match, lines) if m)
 
 
 @contextlib.contextmanager

@@ -192,6 +192,8 @@ def _via_layer(x: _Input, align_layer: str, loss_wrt_to_act_in: bool) -> Terms:
     return x.summed(tf.stop_gradient(losses) + (pull - tf.stop_gradient(pull)))
 
 
+COUNT_ERRORS = ("ce", "ctc", "sprint")  # the last only if there are labels
+
 # `sprint` is missing because RASR computes it, outside the graph.
 _LOSSES: dict[str, Callable[..., Terms]] = {
     "ce": _cross_entropy,

@@ -7,16 +7,18 @@ import numpy as np
 
 from sprint_bridge.arrays import Array, Weights
 from sprint_bridge.backends.tensorflow.framework import Tensor, keras, tf
+from sprint_bridge.backends.tensorflow.layers import recurrent
 from sprint_bridge.backends.tensorflow.layers.native_lstm import apply_stack
 from sprint_bridge.backends.tensorflow.layers.registry import apply_layer
 from sprint_bridge.backends.tensorflow.lstm_stacks import NodeStack, lstm_levels, lstm_stacks
 from sprint_bridge.backends.tensorflow.probe import probe
-from sprint_bridge.backends.tensorflow.scope import ComputeOptions, Pass, Scope
+from sprint_bridge.backends.tensorflow.scope import LONG_MARK, ComputeOptions, Pass, Scope
 from sprint_bridge.backends.tensorflow.value import Value, safe_log, with_frames
 from sprint_bridge.backends.tensorflow.variables import make_variables
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.graph import FEATURES, Graph
+from sprint_bridge.graph.layers.recurrent import Lstm
 from sprint_bridge.graph.node import Node
 from sprint_bridge.graph.shape import Content, LayerError
 
@@ -55,6 +57,15 @@ class Network:
             except LayerError as error:
                 raise node.wrong(error) from error
         return run
+
+    def marked_if_long(self, batch: dict[str, Array]) -> dict[str, Array]:
+        """Marks a batch whose LSTMs must run in parts. It then gets a trace of its own."""
+        if not self.compute.is_for_gpu:
+            return batch
+        timings = {node.shape.timing for node in self.nodes if isinstance(node.spec, Lstm)}
+        frames = max((timing.frames(batch[FEATURES].shape[1]) for timing in timings), default=0)
+        is_long = frames > recurrent.MAX_CUDNN_FRAMES
+        return batch | {LONG_MARK: np.zeros(1, np.float32)} if is_long else batch
 
     def scope(self, node: Node, run: Pass) -> Scope:
         return Scope(node, self.computation, self.compute, self.variables, self._keras_layers, run)

@@ -1,16 +1,18 @@
 """What a layer's function gets besides its input: parameters, randomness, and the other layers."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from sprint_bridge.backends.tensorflow.framework import Tensor, tf
-from sprint_bridge.backends.tensorflow.value import Value
+from sprint_bridge.backends.tensorflow.value import Value, slice_axis, with_frames
 from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.node import Node
 from sprint_bridge.graph.shape import Shape
 from sprint_bridge.graph.timing import Timing
+
+LONG_MARK = "is_long"  # the key in a batch that is too long for one call of cuDNN's LSTM
 
 
 @dataclass(frozen=True)
@@ -40,17 +42,27 @@ class Pass:
     updates: dict[str, Tensor] = field(default_factory=dict)  # applied with the gradients
     _lengths: dict[Timing, Tensor] = field(default_factory=dict)
 
+    @property
+    def real_rows(self) -> Tensor:
+        """bool [B]. The others only pad the batch."""
+        return self.batch["data:lengths"] > 0
+
     def value(self, tensor: Tensor, shape: Shape) -> Value:
         """Gives a tensor of `shape` the lengths that its rows have in this batch."""
         tensor.set_shape([None, *shape.sizes])
         if shape.time_axis is None:
-            return Value(tensor)
+            is_for_all_rows = tensor.shape[0] == 1
+            return Value(tensor, real_rows=None if is_for_all_rows else self.real_rows)
         if shape.timing not in self._lengths:
             self._lengths[shape.timing] = shape.timing.frames(self.batch["data:lengths"], tf)
         return Value(tensor, self._lengths[shape.timing], shape.time_axis)
 
     def padded_frames(self, timing: Timing) -> Tensor:
         return tf.maximum(timing.frames(tf.shape(self.batch["data"])[1], tf), 1)
+
+    def longest_frames(self, timing: Timing) -> Tensor:
+        """Returns what `padded_frames` would be without the padding for a GPU."""
+        return tf.maximum(timing.frames(tf.reduce_max(self.batch["data:lengths"]), tf), 1)
 
 
 def sum_over_replicas(tensor: Tensor) -> Tensor:
@@ -108,10 +120,51 @@ class Scope:
         """Returns numbers in [0, 1) from that seed."""
         return tf.random.stateless_uniform(shape, self.seed(salt, same_on_replicas))
 
-    def dropout(self, tensor: Tensor, rate: float, salt: object, elementwise: bool) -> Tensor:
-        """As in RETURNN, one mask of features serves all frames and rows unless `elementwise`."""
+    def dropout(
+        self,
+        tensor: Tensor,
+        rate: float,
+        salt: object,
+        elementwise: bool,
+        time_axes: Sequence[int] = (),
+    ) -> Tensor:
+        """As in RETURNN, one mask of features serves all frames and rows unless `elementwise`.
+
+        Along the input's `time_axes`, the padding for a GPU takes no random numbers.
+        """
         if not (self.training and rate):
             return tensor
-        shape = tf.shape(tensor) if elementwise else [tensor.shape[-1]]
-        kept = self.uniform(shape, salt, same_on_replicas=not elementwise) >= rate
-        return tensor * (tf.cast(kept, tensor.dtype) / (1 - rate))
+        shape = tf.unstack(tf.shape(tensor)) if elementwise else [tensor.shape[-1]]
+        time_axes = time_axes if elementwise and self.compute.is_for_gpu else ()
+        missing = [0] * len(shape)
+        for axis in time_axes:
+            frames = self.run.longest_frames(self.node.input_shape.timing)
+            missing[axis] = tf.maximum(shape[axis] - frames, 0)
+        drawn = [size - gap for size, gap in zip(shape, missing, strict=True)]
+        kept = self.uniform(drawn, salt, same_on_replicas=not elementwise) >= rate
+        factors = tf.cast(kept, tensor.dtype) / (1 - rate)
+        if time_axes:
+            factors = tf.ensure_shape(tf.pad(factors, [[0, gap] for gap in missing]), tensor.shape)
+        return tensor * factors
+
+    def run_users_code(
+        self, code: Callable[..., Tensor], inputs: Sequence[Tensor], shape: Shape
+    ) -> Tensor:
+        """Hides the padding for a GPU from code that cannot tell it from real frames.
+
+        `inputs` have the axes of `shape`, or size 1 in their place. The result has the node's.
+        """
+        if not self.compute.is_for_gpu:
+            return code(*inputs)
+        is_real = self.run.real_rows
+        rows = tf.maximum(tf.reduce_sum(tf.cast(is_real, tf.int32)), 1)
+        inputs = [tensor if tensor.shape[0] == 1 else tensor[:rows] for tensor in inputs]
+        if (axis := shape.time_axis) is not None:
+            frames = self.run.longest_frames(shape.timing)
+            inputs = [t if t.shape[axis] == 1 else slice_axis(t, axis, 0, frames) for t in inputs]
+        result = code(*inputs)
+        if result.shape[0] != 1:
+            result = with_frames(result, 0, tf.size(is_real))
+        if (axis := self.node.shape.time_axis) is not None:
+            result = with_frames(result, axis, self.run.padded_frames(self.node.shape.timing))
+        return result

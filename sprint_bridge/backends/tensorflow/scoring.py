@@ -4,15 +4,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from sprint_bridge.arrays import Array
+from sprint_bridge.backends.tensorflow.custom_gradients import CustomGradients
 from sprint_bridge.backends.tensorflow.devices import Placement
+from sprint_bridge.backends.tensorflow.failures import explaining_failures
+from sprint_bridge.backends.tensorflow.forks import claim_tensorflow
 from sprint_bridge.backends.tensorflow.framework import Tensor, tf
 from sprint_bridge.backends.tensorflow.network import Network
-from sprint_bridge.backends.tensorflow.scope import ComputeOptions
+from sprint_bridge.backends.tensorflow.scope import LONG_MARK, ComputeOptions
 from sprint_bridge.data.batching import pad_rows
+from sprint_bridge.data.padding import pad_batch, padded_shape
 from sprint_bridge.data.preprocessing import pad_context
+from sprint_bridge.errors import DataError
 from sprint_bridge.formats.lazy import read_all
 from sprint_bridge.graph.graph import FEATURES, Graph
 from sprint_bridge.graph.weights import WeightLoader
+
+_TO_SAVE_MEMORY = 'Split the segment, or score it with `device = "cpu"` and more memory.'
 
 
 def loaded_network(graph: Graph, load_weights: WeightLoader, compute: ComputeOptions) -> Network:
@@ -36,22 +43,35 @@ class TensorFlowBackend:
             vectors = tf.TensorSpec([None, None, shape.dim])
             signature[key] = labels if shape.classes else vectors
         self.function = tf.function(self._forward, [signature], autograph=False)
+        long_signature = signature | {LONG_MARK: tf.TensorSpec([1])}
+        self._long_function = tf.function(self._forward, [long_signature], autograph=False)
 
     def __str__(self) -> str:
         return str(self._placement)
 
     def run(self, batch: Sequence[Mapping[str, Array]]) -> list[Array]:
+        claim_tensorflow()
         context = self.computation.graph.preprocessing.context_window
         arrays = {}
         features = [pad_context(row[FEATURES], context) for row in batch]
         arrays[FEATURES], arrays[f"{FEATURES}:lengths"] = pad_rows(features)
         for key in self.computation.inputs.keys() - {FEATURES}:
             arrays[key], _ = pad_rows([row[key] for row in batch])
-        with tf.device(self._placement.devices[0]):
-            outputs, lengths = self.function(arrays)
-        return [row[:length] for row, length in zip(outputs.numpy(), lengths.numpy(), strict=True)]
+        rows, frames, _ = arrays[FEATURES].shape
+        if self._network.compute.is_for_gpu:
+            arrays = self._network.marked_if_long(pad_batch(arrays, *padded_shape(rows, frames)))
+        function = self._long_function if LONG_MARK in arrays else self.function
+        with (
+            explaining_failures(DataError, lambda: f"scoring {frames} frames", _TO_SAVE_MEMORY),
+            tf.device(self._placement.devices[0]),
+        ):
+            outputs, lengths = (result.numpy()[:rows] for result in function(arrays))
+        return [row[:length] for row, length in zip(outputs, lengths, strict=True)]
 
     def _forward(self, batch: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
         network = self._network
-        output = network.output(network.run(batch), network.graph.output)
+        custom_gradients = CustomGradients()
+        with custom_gradients.recording():
+            output = network.output(network.run(batch), network.graph.output)
+        custom_gradients.release()
         return output.tensor if output.logits is None else output.logits, output.lengths

@@ -18,6 +18,7 @@ class Value:
     lengths: Tensor = None
     time_axis: int | None = None
     logits: Tensor = None
+    real_rows: Tensor = None  # bool [B], in place of `lengths` where there is no time
 
     @property
     def rank(self) -> int:
@@ -43,7 +44,8 @@ class Value:
     def mask(self) -> Tensor:
         """Returns which frames are real, shaped to broadcast against the tensor."""
         if self.time_axis is None:
-            return tf.ones([1] * self.rank, tf.bool)
+            rows = tf.ones([1], tf.bool) if self.real_rows is None else self.real_rows
+            return tf.reshape(rows, [-1] + [1] * (self.rank - 1))
         shape = [1] * self.rank
         shape[0] = tf.shape(self.lengths)[0]
         shape[self.time_axis] = self.padded_frames

@@ -46,7 +46,7 @@ def self_attention(scope: Scope, spec: SelfAttention, x: Value) -> Value:
             visible &= tf.equal(own, tf.range(frames) // sizes)
         energies = tf.where(visible, tf.cast(energies, tf.float32), _IMPOSSIBLE)
         weights = tf.cast(tf.nn.softmax(energies), values.dtype)
-        weights = scope.dropout(weights, spec.dropout, scope.node.name, elementwise=True)
+        weights = scope.dropout(weights, spec.dropout, scope.node.name, True, time_axes=(2, 3))
         return tf.matmul(weights, values)
 
     attended = _in_tiles(attend, queries) if scope.compute.tiles_attention else attend(queries, 0)

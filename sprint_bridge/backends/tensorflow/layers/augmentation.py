@@ -17,9 +17,13 @@ def config_augment(scope: Scope, spec: ConfigAugment, x: Value) -> Value:
         return x.with_tensor(tf.clip_by_value(x.tensor, *spec.clip) if spec.clip else x.tensor)
     features = tf.cast(x.masked(), tf.float32)
     seed = scope.seed(scope.node.name)
+
+    def augment(tensor: Tensor) -> Tensor:
+        return run_eval_code(code, [tensor], x.time_axis, seed, step=scope.run.seed[1])
+
     augmented = tf.cond(
         tf.reduce_any(scope.run.usable_rows),  # An idle replica's empty batch is none of its cases.
-        lambda: run_eval_code(code, [features], x.time_axis, seed, step=scope.run.seed[1]),
+        lambda: scope.run_users_code(augment, [features], scope.node.input_shape),
         lambda: features,
     )
     return scope.output(tf.cast(augmented, x.tensor.dtype))

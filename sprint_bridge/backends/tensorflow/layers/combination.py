@@ -16,6 +16,8 @@ from sprint_bridge.graph.shape import Shape, broadcast
 def combine(scope: Scope, spec: Combine, x: Value) -> Value:
     shapes = scope.computation.shapes
     tensors = [expanded(scope.layer(n).tensor, shapes[n], spec.shape) for n in scope.node.sources]
+    if spec.kind == "truediv":
+        tensors = [_source(scope, index, spec.shape) for index in range(len(tensors))]
     return _finished(scope, spec, spec.evaluate(tensors, function_named))
 
 
@@ -34,7 +36,11 @@ def free_eval(scope: Scope, spec: FreeEval, x: Value) -> Value:
     shape = broadcast([scope.computation.shapes[name] for name in names])
     sources = [_source(scope, index, shape) for index in range(len(names))]
     seed = scope.seed(scope.node.name) if scope.training else None
-    return _finished(scope, spec, run_eval_code(spec.code, sources, shape.time_axis, seed))
+
+    def evaluate(*tensors: Tensor) -> Tensor:
+        return run_eval_code(spec.code, tensors, shape.time_axis, seed)
+
+    return _finished(scope, spec, scope.run_users_code(evaluate, sources, shape))
 
 
 def _source(scope: Scope, index: int, shape: Shape) -> Tensor:

@@ -1,5 +1,6 @@
 """Baum-Welch over RASR's automata inside the graph, and the running mean that serves as prior."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -79,6 +80,8 @@ def running_mean(scope: Scope, name: str, x: Value, rate: float) -> Tensor:
     """Returns the mean [F] before this batch, and moves it by `rate` towards the batch's."""
     stored = scope.state(name)
     if scope.training:
+        # A layer that adds frames also gives some to the rows that only pad the batch.
+        x = replace(x, lengths=tf.where(scope.run.real_rows, x.lengths, 0))
         total = tf.reduce_sum(tf.cast(x.masked(), tf.float32), [0, 1])
         frames = sum_over_replicas(tf.cast(tf.reduce_sum(x.lengths), tf.float32))
         mean = sum_over_replicas(tf.stop_gradient(total)) / tf.maximum(frames, 1.0)

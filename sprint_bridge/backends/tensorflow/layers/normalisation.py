@@ -52,7 +52,7 @@ def batch_norm(scope: Scope, spec: BatchNorm, x: Value) -> Value:
 
 def _masked_mean(scope: Scope, x: Value, tensor: Tensor) -> Tensor:
     """Averages all but the feature axis: the whole batch in training, and else each row alone."""
-    rows = tf.reshape(scope.run.batch["data:lengths"] > 0, [-1] + [1] * (x.rank - 1))
+    rows = tf.reshape(scope.run.real_rows, [-1] + [1] * (x.rank - 1))
     mask = tf.cast(x.mask() & rows, tf.float32) + tf.zeros_like(tensor[..., :1])
     axes = list(range(0 if scope.training else 1, x.rank - 1))
     total, count = (tf.reduce_sum(part, axes, keepdims=True) for part in (tensor * mask, mask))

@@ -1,16 +1,18 @@
 """The LSTM on Keras or cuDNN. With the native kernels, `native_lstm` runs it instead."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.backends.tensorflow.framework import Tensor, keras, tf
 from sprint_bridge.backends.tensorflow.layers.registry import computes
-from sprint_bridge.backends.tensorflow.scope import ComputeOptions, Scope
-from sprint_bridge.backends.tensorflow.value import Value
+from sprint_bridge.backends.tensorflow.scope import LONG_MARK, ComputeOptions, Scope
+from sprint_bridge.backends.tensorflow.value import Value, with_frames
 from sprint_bridge.graph.layers.recurrent import Lstm
 
 ONNX_STAND_IN = "sprint_bridge_lstm"
+MAX_CUDNN_FRAMES = 65_535  # It is reported to fail beyond: PyTorch's issue 133751.
 
 
 @computes(Lstm)
@@ -21,7 +23,29 @@ def lstm(scope: Scope, spec: Lstm, x: Value) -> Value:
         token = f"{ONNX_STAND_IN} {int(spec.reverse)} {owner}"
         (hidden,) = tf.raw_ops.PyFuncStateless(input=inputs, token=token, Tout=[tf.float32])
         return x.with_tensor(tf.ensure_shape(hidden, [None, None, spec.n_out]))
-    return x.with_tensor(in_direction(scope.keras_layers[owner], x, spec.reverse))
+    recurrence = _in_parts if LONG_MARK in scope.run.batch else _at_once
+    layer = scope.keras_layers[owner]
+    return x.with_tensor(in_direction(partial(recurrence, layer), x, spec.reverse))
+
+
+def _at_once(layer: Any, tensor: Tensor) -> Tensor:
+    return layer(tensor)[0]
+
+
+def _in_parts(layer: Any, tensor: Tensor) -> Tensor:
+    """Runs the layer over [B, T, D] in parts that cuDNN takes, each from the last one's state."""
+    rows, frames, _ = tf.unstack(tf.shape(tensor))
+    count = (frames + MAX_CUDNN_FRAMES - 1) // MAX_CUDNN_FRAMES
+    size = (frames + count - 1) // count
+    parts = tf.reshape(with_frames(tensor, 1, count * size), [rows, count, size, tensor.shape[2]])
+
+    def advance(before: list[Tensor], part: Tensor) -> list[Tensor]:
+        return list(layer(part, initial_state=before[1:]))
+
+    state = tf.zeros([rows, layer.units], tensor.dtype)
+    start = [tf.zeros([rows, size, layer.units], tensor.dtype), state, state]
+    outputs, _, _ = tf.scan(advance, tf.transpose(parts, [1, 0, 2, 3]), start)
+    return tf.reshape(tf.transpose(outputs, [1, 0, 2, 3]), [rows, -1, layer.units])[:, :frames]
 
 
 def in_direction(recurrence: Callable[[Tensor], Tensor], x: Value, reverse: bool) -> Tensor:
@@ -42,6 +66,7 @@ def keras_lstm(weights: Sequence[Array], compute: ComputeOptions) -> Any:
     layer = keras.layers.LSTM(
         len(weights[1]),
         return_sequences=True,
+        return_state=True,
         use_cudnn=compute.lstm == "cudnn",  # True raises rather than falling back.
         recurrent_initializer="zeros",
         dtype="float32" if compute.dtype == "float32" else f"mixed_{compute.dtype}",

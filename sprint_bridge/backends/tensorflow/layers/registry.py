@@ -50,13 +50,15 @@ def joined_input(scope: Scope) -> Value:
         return value
     # Layers with equal sources and rate, such as two directions, share one input and one mask.
     if _dropout_key(node) not in known:
-        known[_dropout_key(node)] = value.with_tensor(dropped(scope, value.tensor))
+        known[_dropout_key(node)] = value.with_tensor(dropped(scope, value.tensor, value.time_axis))
     return known[_dropout_key(node)]
 
 
-def dropped(scope: Scope, tensor: Tensor) -> Tensor:
+def dropped(scope: Scope, tensor: Tensor, time_axis: int | None = None) -> Tensor:
     node = scope.node
-    return scope.dropout(tensor, node.dropout, repr(_dropout_key(node)), node.elementwise_dropout)
+    salt = repr(_dropout_key(node))
+    time_axes = () if time_axis is None else (time_axis,)
+    return scope.dropout(tensor, node.dropout, salt, node.elementwise_dropout, time_axes)
 
 
 def _dropout_key(node: Node) -> tuple[Any, ...]:

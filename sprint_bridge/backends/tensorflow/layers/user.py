@@ -2,6 +2,7 @@
 
 import inspect
 import warnings
+from functools import partial
 from typing import Any
 
 from sprint_bridge.backends.tensorflow.framework import Tensor, keras, tf
@@ -19,7 +20,8 @@ _BUILD_FRAMES = 480
 def keras_layer(scope: Scope, spec: KerasLayer, x: Value) -> Value:
     # cuDNN aborts on a row that is masked throughout.
     mask = tf.sequence_mask(tf.maximum(x.lengths, 1), x.padded_frames)
-    tensor = call_layer(scope.keras_layers[scope.node.owner], x.masked(), mask, scope.training)
+    call = partial(call_layer, scope.keras_layers[scope.node.owner], training=scope.training)
+    tensor = scope.run_users_code(call, [x.masked(), mask], scope.node.input_shape)
     tensor = tf.cast(tensor, x.tensor.dtype)
     return scope.output(safe_log(tensor, 1e-37) if spec.takes_logarithm else tensor)
 
