@@ -70,7 +70,7 @@ class BeamSearch:
         settings = Settings(
             lm_scale=scales.lm,
             word_penalty=scales.word_penalty,
-            threshold=beam.threshold,
+            threshold=beam.threshold_at(scales.word_penalty),
             most_margin=most_margin,
             size=beam.size,
             n_best=min(n_best, 2**31 - 1),

@@ -34,6 +34,10 @@ class Beam:
         if not (self.threshold > 0 and 0 < self.size < 2**31):
             raise ConfigError(f"The beam's threshold and size must be positive, but got {self}.")
 
+    def threshold_at(self, word_penalty: float) -> float:
+        """A word pays its penalty in one frame. One that filled the beam would prune all words."""
+        return max(self.threshold, abs(word_penalty) + self.threshold / 2)
+
     def with_new_default(self, old: "Beam", new: "Beam") -> "Beam":
         """Returns `new`, but for the values that a user has changed from `old`."""
         return Beam(

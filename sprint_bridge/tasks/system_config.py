@@ -47,8 +47,9 @@ def system_template(model: AcousticModel, paths: dict[str, Path], output: Path) 
         config.set("*.corpus.audio-dir", audio_dir)
     config.set(f"*.{SCALE_KEYS['lm']}", search.scales.lm)
     config.set(f"*.{SCALE_KEYS['word_penalty']}", search.scales.word_penalty)
+    threshold = search.beam.threshold_at(search.scales.word_penalty)
     # RASR multiplies it by the LM scale.
-    config.set("*.beam-pruning", round(search.beam.threshold / (search.scales.lm or 1), 1))
+    config.set("*.beam-pruning", round(threshold / (search.scales.lm or 1), 1))
     if model.blank is not None:
         config.set("*.tree-builder-type", "ctc")
         config.set("*.allow-label-loop", "false")  # The transition model has the loops.

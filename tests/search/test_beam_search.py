@@ -70,6 +70,16 @@ def test_word_times_leave_out_pauses_and_noises(is_ctc):
     assert best.cost == pytest.approx(4 * math.log(10))
 
 
+@pytest.mark.parametrize("word_penalty", [-100, 100])
+def test_a_word_penalty_beyond_the_beam_still_gives_the_best_path(word_penalty):
+    search = plain_task().open()
+    costs = costs_of(np.repeat([0, 1, 2, 0, 2, 3, 0], 8))
+    scales = Scales(word_penalty=word_penalty)
+    narrow, exact = (search.search(costs, scales, b)[0] for b in (Beam(30, 100), NO_PRUNING))
+    assert narrow.cost == pytest.approx(exact.cost)
+    assert len(narrow.words) >= 2
+
+
 def test_ctc_needs_a_blank_between_equal_labels_of_two_words():
     assert heard(plain_task().open(), [1, 2, 2, 3]) == ("a", "b")
     search = plain_task(is_ctc=True).open()
