@@ -6,13 +6,12 @@ from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
 
-from sprint_bridge.errors import MAX_NAMED_WORDS, DataError, some_of
+from sprint_bridge.errors import DataError
 from sprint_bridge.language.arpa import NgramModel, unigram_model
 from sprint_bridge.language.kneser_ney import best_order, kneser_ney
 from sprint_bridge.language.lexicon import Lexicon
 from sprint_bridge.language.spelling import without_markers
-from sprint_bridge.language.tokens import own_tokens
-from sprint_bridge.log import log
+from sprint_bridge.language.tokens import own_tokens, warn_of_unsayable
 from sprint_bridge.text import read_text
 
 Sentences: TypeAlias = Sequence[Sequence[str]]
@@ -36,9 +35,7 @@ def model_of_text(
     """It has only the words of the text. Without an order, `held_out` chooses one."""
     tokens = own_tokens(lexicon)
     spoken = list(filter(None, map(lexicon.normaliser().words, lines)))
-    if lost := without_markers(w for w in dict.fromkeys(chain(*spoken)) if w not in tokens):
-        message = "Never recognised, as they have no pronunciation: %s."
-        log.warning(message, some_of(lost, MAX_NAMED_WORDS))
+    warn_of_unsayable(without_markers(word for word in chain(*spoken) if word not in tokens))
     sentences = _as_tokens(spoken, tokens)
     if order is None:
         order = best_order(sentences, _as_tokens(held_out, tokens)) if held_out else _USUAL_ORDER

@@ -1,10 +1,10 @@
 """Joins the words of a lexicon to those of a language model."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from sprint_bridge.errors import some_of
+from sprint_bridge.errors import MAX_NAMED_WORDS, some_of
 from sprint_bridge.language.lexicon import Lexicon
-from sprint_bridge.language.spelling import Spellings
+from sprint_bridge.language.spelling import Spellings, caseless, without_markers
 from sprint_bridge.log import log
 
 
@@ -39,3 +39,14 @@ def tokens_in_model(
     if not is_quiet and (absent := [word for word in wanted if word not in result]):
         log.info("Not in the language model, and so never recognised: %s.", some_of(absent))
     return result
+
+
+def unused_tokens(model_words: Iterable[str], used: Iterable[Sequence[str]]) -> list[str]:
+    """Returns the model's words that are in none of these tokens, in whichever letter case."""
+    said = {caseless(token) for tokens in used for token in tokens}
+    return [word for word in without_markers(model_words) if caseless(word) not in said]
+
+
+def warn_of_unsayable(words: Iterable[str]) -> None:
+    if named := some_of(words, MAX_NAMED_WORDS):
+        log.warning("Never recognised, as they have no pronunciation: %s.", named)

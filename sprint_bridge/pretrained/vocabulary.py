@@ -31,8 +31,8 @@ class Vocabulary:
         return not has_pieces(self.labels) and letters > _MIN_LETTER_SHARE * len(sounds)
 
     def with_size(self, outputs: int) -> "Vocabulary":
-        """Tokenizers add markers after the outputs, and some models have outputs to spare."""
-        missing = set(range(outputs, len(self.labels))) - self.markers
+        """Tokenizers add markers and `|` after the outputs; some models have outputs to spare."""
+        missing = set(range(outputs, len(self.labels))) - {*self.markers, self.word_separator}
         if missing or self.blank >= outputs:
             raise DataError(
                 f"The model has {outputs} outputs, but its vocab.json has {len(self.labels)} "
@@ -41,6 +41,7 @@ class Vocabulary:
         spare = range(len(self.labels), outputs)
         return replace(
             self,
+            word_separator=self.word_separator if self.word_separator in range(outputs) else None,
             labels=(*self.labels[:outputs], *map(_unused, spare)),
             markers=frozenset(index for index in (*self.markers, *spare) if index < outputs),
         )

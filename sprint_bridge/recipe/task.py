@@ -18,7 +18,12 @@ from sprint_bridge.language.lexicon import Lexicon, read_lexicon
 from sprint_bridge.language.normaliser import NO_WORDS, TextNormaliser
 from sprint_bridge.language.punctuation import words_without_lexicon
 from sprint_bridge.language.spelling import is_marker, letters
-from sprint_bridge.language.tokens import own_tokens, tokens_in_model
+from sprint_bridge.language.tokens import (
+    own_tokens,
+    tokens_in_model,
+    unused_tokens,
+    warn_of_unsayable,
+)
 from sprint_bridge.log import log
 from sprint_bridge.recipe.audio_index import AudioIndex
 from sprint_bridge.recipe.cutting import cut_long
@@ -119,6 +124,8 @@ def read_task(
     if lexicon.words and lm and not any(tokens.values()):
         source = sources.lm or sources.lm_text
         problems.add("A language model without any word of the lexicon", str(source))
+    elif lexicon.words:
+        warn_of_unsayable(unused_tokens(lm_words, tokens.values()))
     index = index or AudioIndex()
     listed = {"train": train_words, "dev": dev_words}
     sets = [checked_set(name, words, index, problems) for name, words in listed.items()]
@@ -175,6 +182,7 @@ def _spelled(given: Lexicon, texts: list[str], lm_words: list[str]) -> Lexicon:
         if sounds and alphabet.issuperset(sounds) and (word in given.words or sounds not in taken):
             lexicon.add(word, sounds)
             taken.add(sounds)
+    warn_of_unsayable(w for w in given.words if w not in lexicon.words and not is_marker(w))
     return lexicon
 
 

@@ -3,15 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
 
 from sprint_bridge.errors import MAX_NAMED_WORDS, DataError, some_of
 from sprint_bridge.language.arpa import NgramModel, unigram_model, with_words
 from sprint_bridge.language.estimation import model_of_text
 from sprint_bridge.language.g2p import G2pModel
 from sprint_bridge.language.lexicon import Lexicon
-from sprint_bridge.language.spelling import Spellings, caseless, without_markers
-from sprint_bridge.language.tokens import own_tokens, tokens_in_model
+from sprint_bridge.language.spelling import Spellings, without_markers
+from sprint_bridge.language.tokens import (
+    own_tokens,
+    tokens_in_model,
+    unused_tokens,
+    warn_of_unsayable,
+)
 from sprint_bridge.log import log
 from sprint_bridge.recogniser.new_words import in_system_labels, pronounced
 from sprint_bridge.search.scales import FREE_BEAM, IMPORTED_SCALES, Beam, Scales, default_beam
@@ -97,7 +101,7 @@ def changed(old: SystemLanguage, change: Change) -> tuple[SystemLanguage, Update
     if change.lm_text:
         lm = model_of_text(change.lm_text, known.lexicon, change.lm_order)
     if lm is None and old.spells_freely and known.by_letters and not change.is_first:
-        _name(unsayable)
+        warn_of_unsayable(unsayable)
         done = Update(len(known.lexicon.words), 0, guessed, unsayable, spells_freely=True)
         return replace(old, words=known), done
     if lm is None:
@@ -109,10 +113,10 @@ def changed(old: SystemLanguage, change: Change) -> tuple[SystemLanguage, Update
     searched = new.search_lexicon
     if not any(map(searched.tokens.get, searched.words)):
         raise DataError("The language model has no word that this system can pronounce.")
-    said = {caseless(token) for token in chain(*map(searched.tokens_of, searched.words))}
-    unsayable += [w for w in without_markers(lm.words if lm else ()) if caseless(w) not in said]
+    unsayable += unused_tokens(lm.words if lm else (), map(searched.tokens_of, searched.words))
     unsayable = list(dict.fromkeys(unsayable))
-    _name([] if change.lm_text and not change.lexicon else unsayable)  # Estimating names them.
+    if change.lexicon or not change.lm_text:  # Else estimating has named them.
+        warn_of_unsayable(unsayable)
     if absent := without_markers(word for word in given.words if word not in searched.words):
         message = "Never recognised, as the language model lacks them: %s. --words adds such words."
         log.warning(message, some_of(absent, MAX_NAMED_WORDS))
@@ -150,9 +154,3 @@ def _with_lm(old: SystemLanguage, words: SystemWords, lm: NgramModel) -> SystemL
     scales = replace(old.scales, lm=old.scales.lm or IMPORTED_SCALES.lm)
     beam = old.beam.with_new_default(FREE_BEAM, default_beam("ctc", scales.lm))
     return replace(new, scales=scales, beam=beam)
-
-
-def _name(unsayable: Sequence[str]) -> None:
-    if unsayable:
-        message = "Never recognised, as they have no pronunciation in the model's labels: %s."
-        log.warning(message, some_of(unsayable, MAX_NAMED_WORDS))

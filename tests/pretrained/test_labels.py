@@ -122,7 +122,7 @@ def test_each_word_that_cannot_be_said_is_named(capsys):
 def test_the_words_of_a_language_model_are_not_spelt_in_phonemes(capsys):
     import_tones("<blank> K AE T AO IY", lexicon="cat K AE T\nkey K IY\n", words="cat kt")
     log = capsys.readouterr().err
-    assert "no pronunciation in the model's labels: 'kt'" in log
+    assert "no pronunciation: 'kt'" in log
     assert "language model lacks them: 'key'" in log
 
 

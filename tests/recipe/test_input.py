@@ -54,9 +54,12 @@ def test_a_moved_folder_of_audio_gives_the_same_segments():
     assert (after.segment_names, after.audio_digest) == (before.segment_names, before.audio_digest)
 
 
-def test_characters_need_only_a_list_of_words():
-    Path("words").write_text("yes\ngoes\n")
-    assert task(lexicon="words", by_characters=True).lexicon.words["goes"] == [tuple("goes")]
+def test_characters_need_only_a_list_of_words_and_those_of_other_letters_are_named(capsys):
+    Path("words").write_text("yes\ngoes\nb52\n")
+    Path("lm").write_text(ARPA.replace("Go", "r2d2"))
+    found = task(lexicon="words", lm=Path("lm"), by_characters=True)
+    assert found.lexicon.words["goes"] == [tuple("goes")]
+    assert re.findall("no pronunciation: '(.*)'", capsys.readouterr().err) == ["b52", "r2d2"]
 
 
 def test_an_audio_folder_for_training_leaves_the_dev_sets_own_audio_alone():
