@@ -7,19 +7,34 @@ lock however the writer ends, which tells a leftover from a file that is still b
 import contextlib
 import errno
 import fcntl
-import glob
+import hashlib
 import os
 import re
 import secrets
 import shutil
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from sprint_bridge.errors import DataError
 from sprint_bridge.log import log
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+_MAX_STEM_BYTES = 120  # Encrypted home folders allow names of only 143.
+_LEFTOVER = re.compile(r"\.(.+)\.[0-9a-f]+\.(partial|lock)", re.S)
+_FILES_LISTED_PER_WRITE = 100
+
+
+@dataclass
+class _Listing:
+    """A folder's unfinished files by their stem, and for how many more writes that list serves."""
+
+    unfinished: dict[str, list[str]]
+    writes_left: int
+
+
+_listings: dict[Path, _Listing] = {}
 
 
 @contextlib.contextmanager
@@ -29,7 +44,9 @@ def written_aside(path: Path) -> Iterator[Path]:
         raise DataError(f"{path} is a device or a pipe, which cannot be replaced. Name a file.")
     path.parent.mkdir(parents=True, exist_ok=True)
     remove_leftovers(path)
-    aside = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    aside = path.with_name(
+        f".{shortened(path.name, _MAX_STEM_BYTES)}.{secrets.token_hex(4)}.partial"
+    )
     with aside.with_suffix(".lock").open("xb") as lock:
         try:
             with contextlib.suppress(OSError):  # Without locks, nobody removes leftovers either.
@@ -79,9 +96,9 @@ def write_files(contents: Mapping[Path, bytes | memoryview], retry_seconds: floa
 
 def remove_leftovers(path: Path) -> None:
     """Removes what killed writers of `path` have left."""
-    pattern = re.escape(f".{path.name}.") + r"[0-9a-f]+\.(partial|lock)"
-    for leftover in list(path.parent.glob(f".{glob.escape(path.name)}.*")):
-        if re.fullmatch(pattern, leftover.name) and _writer_is_gone(leftover.with_suffix(".lock")):
+    for name in _unfinished_in(path.parent).get(shortened(path.name, _MAX_STEM_BYTES), []):
+        leftover = path.with_name(name)
+        if _writer_is_gone(leftover.with_suffix(".lock")):
             with contextlib.suppress(OSError):  # It may be another user's.
                 _remove(leftover)
 
@@ -92,6 +109,30 @@ def is_vacant(folder: Path, inner: str) -> bool:
         remove_leftovers(folder / inner)
         return not any(folder.iterdir())
     return not folder.exists()
+
+
+def shortened(name: str, max_bytes: int) -> str:
+    """Ends a name that is too long with its hash, so that names stay distinct."""
+    if len(encoded := os.fsencode(name)) <= max_bytes:
+        return name
+    ending = f"~{hashlib.sha256(encoded).hexdigest()[:8]}"
+    return encoded[: max_bytes - len(ending)].decode(errors="ignore") + ending
+
+
+def _unfinished_in(folder: Path) -> dict[str, list[str]]:
+    """The larger a folder, the more rarely it is listed. Else filling it would be quadratic."""
+    folder = folder.absolute()
+    if (listing := _listings.pop(folder, None)) is None:
+        names = []
+        with contextlib.suppress(OSError):
+            names = os.listdir(folder)
+        listing = _Listing({}, len(names) // _FILES_LISTED_PER_WRITE)
+        for found in filter(None, map(_LEFTOVER.fullmatch, names)):
+            listing.unfinished.setdefault(found[1], []).append(found[0])
+    if listing.writes_left:
+        listing.writes_left -= 1
+        _listings[folder] = listing
+    return listing.unfinished
 
 
 def _writer_is_gone(lock_path: Path) -> bool:

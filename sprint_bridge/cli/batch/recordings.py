@@ -14,11 +14,15 @@ from sprint_bridge.corpus.problems import Problems
 from sprint_bridge.corpus.sources import read_all_utterances
 from sprint_bridge.corpus.utterances import Utterance
 from sprint_bridge.errors import ConfigError, DataError, some_of
+from sprint_bridge.formats.atomic import shortened
 from sprint_bridge.formats.ctm import CtmWord, ctm_lines
+from sprint_bridge.log import log
 from sprint_bridge.recogniser.progress import AudioProgress
 
 Result = TypeVar("Result")
 Recording: TypeAlias = list[Utterance]
+
+_MAX_NAME_BYTES = 255
 
 
 class Batch:
@@ -88,7 +92,7 @@ class Batch:
         recordings = self.recordings()
         targets: Sequence[str | None] = [output] * len(recordings)
         if output and not output.lower().endswith(suffix.lower()):
-            targets = [str(Path(output, name + suffix)) for name in _file_names(recordings)]
+            targets = [_target(output, name, suffix) for name in _file_names(recordings)]
         elif len(recordings) > 1:
             raise ConfigError(f"There are {len(recordings)} recordings. Give --output a folder.")
         if not force and (taken := [path for path in targets if path and os.path.exists(path)]):
@@ -100,6 +104,16 @@ class Batch:
                 with output_lines(target, force) as write:
                     for line in lines:
                         write(line)
+
+
+def _target(folder: str, name: str, suffix: str) -> str:
+    """The audio's own ending may be shorter than ours, and a corpus's names have no limit."""
+    *parents, stem = name.split("/")
+    parts = [shortened(parent, _MAX_NAME_BYTES) for parent in parents]
+    parts.append(shortened(stem, _MAX_NAME_BYTES - len(suffix)) + suffix)
+    if parts != [*parents, stem + suffix]:
+        log.warning("The name %r is too long for a file, which is called %r.", name, parts[-1])
+    return str(Path(folder, *parts))
 
 
 def _file_names(recordings: Sequence[Recording]) -> list[str]:
