@@ -73,6 +73,8 @@ def parts_of(file: IO[bytes]) -> list[Part]:
         return parts
     if _is_cut_off(file, head, size):
         raise ValueError(TOO_SHORT)
+    if head.startswith((b"fLaC", b"ID3")) and _read(file, max(size - 128, 0), 3) == b"TAG":
+        size -= 128  # Older versions of FFmpeg take this tag for part of a FLAC's frame.
     pattern = next((pattern for pattern in _OTHER_STARTS if re.match(pattern, head, re.S)), None)
     found = itertools.pairwise(_found(file, pattern, 0) if pattern else [])
     seams = [start for before, start in found if start - before >= _MIN_PART_BYTES]
