@@ -14,6 +14,7 @@ from tqdm import tqdm
 from sprint_bridge.arrays import Array
 from sprint_bridge.config.options import Options
 from sprint_bridge.errors import DataError
+from sprint_bridge.extras import opt_out_of_telemetry
 from sprint_bridge.formats.lazy import LazyArray, LazyWeights
 from sprint_bridge.limits import MAX_SMALL_TEXT_BYTES
 from sprint_bridge.pretrained.torch_file import read_torch_file
@@ -95,6 +96,7 @@ class ModelSource:
 
     def _download_descriptions(self) -> Path:
         """Takes the hub's cache where there is no network. Returns the folder of one commit."""
+        opt_out_of_telemetry()
         import huggingface_hub  # It is slow to import.
 
         repository, _, revision = self.name.partition("@")

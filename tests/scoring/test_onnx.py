@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 
 from sprint_bridge import api
 from sprint_bridge.cli.main import main
+from sprint_bridge.extras import import_onnxruntime
 from tests.onnx_models import KERNEL, run_directly, write_graph, write_onnx
 from tests.support import log_softmax, write_config
 
@@ -238,3 +240,18 @@ def test_the_others_refuse_in_one_line(command, capsys):
 def test_what_rasr_would_misread_is_left_to_the_plugin(form):
     with pytest.raises(api.BridgeError, match="Use the mode recognize"):
         api.rasr_config("recognize-onnx", "r.config", model=write_onnx(**form))
+
+
+@pytest.mark.parametrize(("chosen", "seen"), [(None, "1"), ("0", "0")])
+def test_telemetry_is_off_before_the_runtime_loads_unless_the_user_chose(chosen, seen, monkeypatch):
+    Path("onnxruntime.py").write_text(
+        "import os\nSEEN = os.environ.get('ORT_DISABLE_TELEMETRY')\ndisable_telemetry_events = int"
+    )
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.delitem(sys.modules, "onnxruntime")
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    if chosen:
+        monkeypatch.setenv("ORT_DISABLE_TELEMETRY", chosen)
+    assert seen == import_onnxruntime().SEEN
+    sources = Path(api.__file__).parent.rglob("*.py")
+    assert [p.name for p in sources if b"import onnxruntime" in p.read_bytes()] == ["extras.py"]

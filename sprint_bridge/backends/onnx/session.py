@@ -10,6 +10,7 @@ import numpy as np
 from sprint_bridge.arrays import Array
 from sprint_bridge.config.runtime import OnnxSettings, cpu_threads
 from sprint_bridge.errors import ConfigError, DataError, SegmentError, some_of
+from sprint_bridge.extras import import_onnxruntime
 from sprint_bridge.formats.onnx_file import OnnxFile
 
 _FLOATS = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(double)": np.float64}
@@ -52,8 +53,7 @@ class Session:
 
     def _runtime(self) -> Any:
         """A fork needs its own, as it has none of the old one's threads."""
-        import onnxruntime
-
+        onnxruntime = import_onnxruntime()
         if os.getpid() not in self._by_process:
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads = self.threads
