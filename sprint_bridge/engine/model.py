@@ -32,8 +32,9 @@ from sprint_bridge.graph.carry_over import resized_weights
 from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.demands import pool_options
 from sprint_bridge.graph.losses import RUNNING_PRIOR
+from sprint_bridge.graph.preloading import check_frozen_layers, preloaded
 from sprint_bridge.graph.stages import NetworkStages
-from sprint_bridge.graph.weights import in_our_layout, preloaded, require_all, take_fitting
+from sprint_bridge.graph.weights import in_our_layout, require_all, take_fitting
 from sprint_bridge.log import log
 
 
@@ -180,6 +181,9 @@ class StagedModel:
     def _load(self, start: StartPoint) -> None:
         network = self._network
         checkpoint = start.checkpoint
+        loading = self._settings.loading
+        preloads = [preload for preload in loading.preloads if preload.for_training]
+        loaded = {}
         if checkpoint is not None:
             weights = in_our_layout(checkpoint, network.graph)
             # A model that was trained without the full sum has no running prior yet.
@@ -189,12 +193,19 @@ class StagedModel:
                 if name in weights or RUNNING_PRIOR not in name
             }
             take = take_fitting if start.takes_what_fits else require_all
-            network.assign(take(weights, shapes, f"{start.path} (`{start.option}`)"))
+            loaded = take(weights, shapes, f"{start.path} (`{start.option}`)")
+        for preload in () if start.continues else preloads:
+            loaded |= read_all(preloaded(preload, network.graph, network.shapes))
+        check_frozen_layers(loading, network.computation, loaded)
+        network.assign(loaded)
         if checkpoint is None or not start.continues:
-            for preload in self._settings.loading.preloads:
-                if preload.for_training:
-                    network.assign(read_all(preloaded(preload, network.graph, network.shapes)))
-        elif not self.step.restore(checkpoint.optimizer, checkpoint.position.step):
+            return
+        if preloads and start.option == "load":
+            log.warning(
+                "Training goes on from `load`, so `preload_from_files` is not applied. Set "
+                "`start_epoch = 1` to start a new run from both."
+            )
+        if not self.step.restore(checkpoint.optimizer, checkpoint.position.step):
             log.info("%s holds no state of this optimiser, which starts afresh.", start.path)
 
     def _carry_over(self, last: Checkpoint, epoch: int) -> None:

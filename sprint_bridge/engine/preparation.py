@@ -1,6 +1,7 @@
 """Makes a segment ready for batching. Needs no TensorFlow."""
 
 from sprint_bridge.config.settings import Settings
+from sprint_bridge.data.label_range import LabelRange
 from sprint_bridge.data.preprocessing import preprocessed
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.data.stored import AlignmentCache
@@ -8,7 +9,7 @@ from sprint_bridge.data.targets import TOO_LONG_TRANSCRIPT, TargetMaker
 from sprint_bridge.engine.metrics import Metrics
 from sprint_bridge.errors import SegmentError
 from sprint_bridge.graph.computation import Computation
-from sprint_bridge.graph.demands import batch_layout
+from sprint_bridge.graph.demands import appended_inputs, batch_layout
 from sprint_bridge.log import log
 
 _WARNINGS_PER_REASON = 3
@@ -31,6 +32,8 @@ class Preparation:
         self._computation = computation
         self._alignments = alignments
         self._layout = batch_layout(computation)
+        self._appended = appended_inputs(settings, computation)
+        self._label_range = LabelRange(computation.graph.streams.get("classes"))
         self._make_targets = TargetMaker(
             self._layout.needs,
             computation.graph.vocabularies,
@@ -43,6 +46,7 @@ class Preparation:
         graph = self._computation.graph
         transform = self._settings.transform
         try:
+            segment = self._appended.split(segment)
             segment = preprocessed(segment, graph.preprocessing, transform, graph.input_dim)
             self._computation.check_length(self._longest_row(segment, training), segment.title)
             return self.with_targets(segment)
@@ -57,7 +61,13 @@ class Preparation:
     def with_targets(self, segment: Segment) -> Segment:
         if self._alignments and segment.name and not segment.targets:
             segment = self._alignments.aligned(segment)
-        return self._make_targets(segment)
+        prepared = self._make_targets(segment)
+        if "classes" not in segment.class_counts:
+            self._label_range.observe(prepared)
+        return prepared
+
+    def report_unused_classes(self) -> None:
+        self._label_range.report()
 
     def _longest_row(self, segment: Segment, training: bool) -> int:
         data = self._settings.data

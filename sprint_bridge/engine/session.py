@@ -146,6 +146,12 @@ class TrainingSession:
             writer = resources.enter_context(contextlib.closing(ModelWriter(settings)))
         start = find_start_point(settings.loading, rank)
         self.schedule = Schedule.of(settings, start)
+        if self.schedule.is_empty and start.option == "load":
+            raise ConfigError(
+                f"{start.path} (`load`) is epoch {start.epoch - 1}, and `num_epochs` is "
+                f"{settings.loading.last_epoch}, so nothing would be trained. Raise `num_epochs`, "
+                "or count from epoch 1 by `import_model_train_epoch1`."
+            )
         self.history = known_history(settings, start)
         if writer and start.checkpoint and start.continues:
             writer.save_records(start.checkpoint, self.history)

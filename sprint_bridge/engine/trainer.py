@@ -315,6 +315,7 @@ class Trainer:
         for name, metrics in self._metrics.items():
             record.scores |= metrics.scores(name)
         self._measure.check(self._model.settings.rates, record.scores)
+        self._model.preparation.report_unused_classes()
         self._model.estimate_prior(trained.posterior_sum)
         stages = self._inputs.stages
         with self._stopwatch.timing(Activity.SAVING):

@@ -5,16 +5,15 @@ from pathlib import Path
 from typing import TypeVar
 
 from sprint_bridge.arrays import Array, Weights
-from sprint_bridge.config.checkpoints import Preload
-from sprint_bridge.errors import ConfigError, DataError, some_of
+from sprint_bridge.errors import DataError, some_of
 from sprint_bridge.formats.checkpoint import Checkpoint, Position, read_checkpoint
 from sprint_bridge.formats.lazy import LazyArray, LazyWeights, read_all
-from sprint_bridge.formats.model_files import epoch_in_name, named_checkpoint
+from sprint_bridge.formats.model_files import epoch_in_name
 from sprint_bridge.formats.onnx_file import refuse_onnx
 from sprint_bridge.formats.tf_checkpoint import open_tf_checkpoint
 from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.graph import Graph
-from sprint_bridge.graph.returnn_weights import from_returnn, our_name
+from sprint_bridge.graph.returnn_weights import from_returnn
 from sprint_bridge.log import log
 
 Shapes = Mapping[str, tuple[int, ...]]
@@ -90,46 +89,3 @@ def take_fitting(weights: dict[str, Shaped], shapes: Shapes, source: object) -> 
         if names:
             log.info("%s: %s.", what, some_of(names, everything))
     return taken
-
-
-def preloaded(preload: Preload, graph: Graph, shapes: Shapes) -> LazyWeights:
-    """Returns what one entry of `preload_from_files` supplies of the weights in `shapes`."""
-    path = named_checkpoint(preload.file, "preload_from_files")
-    source = f"{path} (`preload_from_files`)"
-    if not any(preload.prefix in name for name in shapes):
-        raise ConfigError(
-            f"The `prefix` {preload.prefix!r} of {source} matches no weight of the network, which "
-            f"has {some_of(shapes)}. Correct it."
-        )
-    stored = lazily_in_our_layout(open_checkpoint(path, False, lazily=True), graph, preload.prefix)
-    renamed = {
-        our_name(new, graph.layers): our_name(old, graph.layers)
-        for new, old in preload.renamed.items()
-    }
-    ignored = {our_name(name, graph.layers) for name in preload.ignored_names}
-    prefixes = tuple(prefix.replace("/rec/", "/") for prefix in preload.ignored_prefixes)
-    names_there = {name: name.replace(preload.prefix, "") for name in shapes}
-    known = [*names_there, *names_there.values(), *stored]
-    idle = sorted((renamed.keys() | ignored).difference(known, ["global_step"]))
-    idle += [prefix for prefix in prefixes if not any(name.startswith(prefix) for name in known)]
-    # Layers that do not run, as losses in scoring, have no weights here that could be compared.
-    resting = graph.layers.keys() - {name.rpartition("/")[0] for name in shapes}
-    if idle := [name for name in idle if name.rpartition("/")[0] not in resting]:
-        raise ConfigError(
-            f"No weight has the name {some_of(idle)}, which the options of {source} give. Correct "
-            "or remove it."
-        )
-    wanted = {}
-    found = {}
-    for name, there in names_there.items():
-        is_ignored = {name, there} & ignored or any(n.startswith(prefixes) for n in (name, there))
-        if preload.prefix in name and not is_ignored:
-            wanted[name] = shapes[name]
-            names_there[name] = renamed.get(name, renamed.get(there, there))
-            if names_there[name] in stored:
-                found[name] = stored[names_there[name]]
-    required = {n: s for n, s in wanted.items() if n in found or not preload.ignore_missing}
-    require_all(found, required, f"{path} (`preload_from_files`, without `ignore_missing`)")
-    if unused := stored.keys() - {names_there[name] for name in found}:
-        log.info("Not used of %s: %s.", source, some_of(sorted(unused), len(unused)))
-    return take_fitting(found, wanted, source)

@@ -60,3 +60,10 @@ def test_the_number_that_an_hdf_file_states(stated, fits):
     else:
         with pytest.raises(ConfigError, match=r"34 classes by labels\.hdf, but 50"):
             api.evaluate(model_of(50), meta_dataset(classes="labels"))
+
+
+@pytest.mark.parametrize(("classes", "warnings"), [(4, 0), (8, 1)])
+def test_labels_of_no_stated_size_get_a_warning_if_they_stay_low(classes, warnings, capsys):
+    data = [(np.ones((200, task.DIMENSION)), np.arange(200) % 4)]
+    api.train(write_config(network=FEED_FORWARD, num_outputs=classes), data=data)
+    assert capsys.readouterr().err.count("only the first 4 of the network's") == warnings

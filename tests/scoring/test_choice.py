@@ -73,3 +73,9 @@ def test_an_earlier_runs_last_epoch_is_not_taken_for_the_newest():
     with pytest.raises(ConfigError, match="Epoch 3 of models/am is older than epoch 2"):
         api.AcousticModel(config)
     assert api.AcousticModel(config, epoch=3).epoch == 3
+
+
+def test_fine_tuning_that_would_train_nothing_is_refused(dev_set):
+    config = write_config(load="models/am.003", model="tuned", num_epochs=2)
+    with pytest.raises(ConfigError, match="is epoch 3, and `num_epochs` is 2"):
+        api.train(config, data=dev_set)
