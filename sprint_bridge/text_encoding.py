@@ -88,7 +88,7 @@ def _refuse_other_scripts(text: str, first_escaped: int, source: str) -> None:
 
 
 def _as_windows_latin(text: str) -> str:
-    """Reads the escaped bytes. If they are the rule, so it does with what only looks like UTF-8."""
+    """Reads the escaped bytes. Where they are the rule, also those that only look like UTF-8."""
     counts = Counter(text)
     valid = [char for char in counts if not char.isascii() and ord(char) not in _WINDOWS_LATIN]
     table = dict(_WINDOWS_LATIN)

@@ -75,7 +75,7 @@ def _with_texts(utterances: Iterable[Utterance], problems: Problems) -> Iterator
             continue
         with problems.caught("Unreadable transcripts"):
             text = read_text(file, "transcript")
-            if "\0" in text or _TIMED_LINE.match(text):
+            if _TIMED_LINE.match(text):
                 remedy = "It must be plain text with just the words, in UTF-8."
                 problems.add("Transcripts with times, or of another kind", str(file), remedy)
             else:

@@ -115,3 +115,13 @@ def test_what_a_word_counts_as_is_written_and_read_again():
     lexicon = read_lexicon(Path("lexicon"))
     assert list(filter(lexicon.is_printed, spoken)) == ["go", "gonna"]
     assert lexicon.normaliser().scored(spoken) == ["go", "going", "to"]
+
+
+def test_a_comma_may_have_a_blank_after_it():
+    assert words('go, g ow\nno, "n ow"\n') == {"go": ["g ow"], "no": ["n ow"]}
+
+
+@pytest.mark.parametrize("text", ["go,\nstop;left,\nno,\n", '"go"\n""\n"stop;left"\n"no"\n'])
+def test_a_word_list_from_a_spreadsheet(text):
+    Path("list").write_text(text)
+    assert list(read_lexicon(Path("list"), True).words) == ["go", "stop;left", "no"]
