@@ -1,10 +1,9 @@
-"""Decodes audio and video files through PyAV, on the clock that a player shows."""
+"""Decodes audio and video files through PyAV."""
 
 import contextlib
 import io
 import itertools
-import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
@@ -13,32 +12,20 @@ import av
 import numpy as np
 
 from sprint_bridge.arrays import Array
-from sprint_bridge.audio.lengths import (
-    CUT_OFF,
-    MAX_MISSING_SECONDS,
-    TOO_SHORT,
-    Part,
-    check_length,
-    is_placeholder,
-    parts_of,
-)
+from sprint_bridge.audio.clock import UNTIMED_FORMATS, Warn, container_of, format_of, on_the_clock
+from sprint_bridge.audio.lengths import CUT_OFF, Part, parts_of
 
 Content: TypeAlias = Path | bytes
-Warn: TypeAlias = Callable[[str], None]
 
 # These are FFmpeg's names. Playlists are not among them, as those open further files.
 _FORMATS = (
     "aac,ac3,aiff,amr,ape,asf,au,avi,caf,dss,dts,dv,eac3,flac,flv,ircam,matroska,mov,mp3,mpeg,"
     "mpegts,mxf,nistsphere,ogg,rm,shn,tta,voc,w64,wav,wtv,wv"
 )
-_PLAIN_FORMATS = ("aiff", "au", "caf", "flac", "nistsphere", "w64", "wav")
-# A recording of these may start and end within a frame, and its clock may jump.
-_BROADCAST_FORMATS = ("aac", "ac3", "eac3", "mp3", "mpeg", "mpegts")
-_MAX_CLOCK_JUMP_SECONDS = 10  # as in the program ffmpeg
+_SEEKABLE_FORMATS = (*UNTIMED_FORMATS, "flac")
 _SEEK_MARGIN_FRAMES = 2**17
-_MAX_JUNK_BYTES = 4096
-_MAX_JITTER_SECONDS = 0.05
-_MAX_GAP_SECONDS = 6 * 3600
+# By default, FFmpeg looks for the sound of a broadcast only in its first seconds.
+_LONG_SEARCH = {"probesize": str(2**28), "analyzeduration": str(3600 * av.time_base)}
 
 
 @dataclass(frozen=True)
@@ -72,11 +59,11 @@ class Decoder:
         """Yields all of it, with the rate and the tracks that it starts with."""
         for part in self._parts:
             with self._opened(part) as stream:
-                tracks = _container_of(stream).streams.audio
+                tracks = container_of(stream).streams.audio
                 if part is self._parts[0] and len(tracks) > 1:
                     number = tracks.index(stream) + 1
                     warn(f"has {len(tracks)} sound tracks, of which number {number} is read")
-                yield from self._uniform(_on_the_clock(stream, warn))
+                yield from self._uniform(on_the_clock(stream, warn))
 
     def blocks_from(self, first: int) -> Iterator[Array]:
         """Yields a seekable file from that sample on."""
@@ -88,7 +75,7 @@ class Decoder:
                     return
 
     def _samples_from(self, stream: av.AudioStream, first: int) -> Iterator[Array]:
-        for frame in _container_of(stream).decode(stream):
+        for frame in container_of(stream).decode(stream):
             if frame.pts is None or frame.pts > first:
                 raise ValueError(CUT_OFF)
             end = frame.pts + frame.samples
@@ -99,10 +86,8 @@ class Decoder:
                 first = end
 
     def _header_of(self, stream: av.AudioStream) -> Header:
-        kind, codec = _format_of(stream), stream.codec_context.name
-        if not stream.rate or not stream.channels or not stream.format:
-            raise ValueError("it is no audio, or damaged")
-        is_seekable = len(self._parts) == 1 and kind in _PLAIN_FORMATS and not stream.start_time
+        kind, codec = format_of(stream), stream.codec_context.name
+        is_seekable = len(self._parts) == 1 and kind in _SEEKABLE_FORMATS and not stream.start_time
         is_seekable &= codec.startswith("pcm_") or (codec == kind and bool(stream.duration))
         first = self._parts[0]
         frames = stream.duration if kind == "flac" else first.wav_frames
@@ -128,23 +113,23 @@ class Decoder:
             options |= {"sample_rate": str(raw.rate), "ch_layout": f"{raw.tracks}C"}
         elif part.wav_frames:
             options["ignore_length"] = "1"
-        # FFmpeg must not read through Python code, where it would swallow a KeyboardInterrupt.
-        source: str | io.BytesIO
-        if isinstance(self._content, Path):
-            source = f"subfile,,start,{part.start},end,{part.end},,:file:{self._content}"
-        else:
-            source = io.BytesIO(self._content[part.start : part.end])
         is_open = False
         try:
-            with av.open(
-                source, "r", form, container_options=options, metadata_errors="ignore"
-            ) as file:
+            with contextlib.ExitStack() as stack:
+                for search in ({}, _LONG_SEARCH):
+                    file = av.open(
+                        self._source(part),
+                        "r",
+                        form,
+                        container_options=options | search,
+                        metadata_errors="ignore",
+                    )
+                    stack.enter_context(file)
+                    if (stream := _default_track(file)) and stream.format and stream.rate:
+                        break
+                else:
+                    raise ValueError("it is damaged, or has no sound that can be decoded")
                 is_open = True
-                if not (streams := [one for one in file.streams.audio if one.codec_context]):
-                    raise ValueError("it has no sound track that can be decoded")
-                stream = max(
-                    streams, key=lambda one: bool(one.disposition & one.disposition.default)
-                )
                 stream.codec_context.thread_count = 1
                 if stream.codec_context.name == "flac":
                     stream.codec_context.options = {"err_detect": "crccheck+explode"}
@@ -152,6 +137,12 @@ class Decoder:
         except av.FFmpegError as error:
             reason = CUT_OFF if is_open else "it is no audio, or damaged"
             raise ValueError(f"{reason} ({error.strerror})") from error
+
+    def _source(self, part: Part) -> str | io.BytesIO:
+        """FFmpeg must not read through Python code, where it would swallow a KeyboardInterrupt."""
+        if isinstance(self._content, Path):
+            return f"subfile,,start,{part.start},end,{part.end},,:file:{self._content}"
+        return io.BytesIO(self._content[part.start : part.end])
 
     def _uniform(self, sounds: Iterable[av.AudioFrame | float]) -> Iterator[Array]:
         """Takes frames, and seconds of silence. A broadcast may change from stereo to 5.1."""
@@ -178,82 +169,16 @@ def as_floats(samples: Array) -> Array:
     return floats / np.float32(2 ** (8 * samples.itemsize - 1)) if is_pcm else floats
 
 
-def _on_the_clock(stream: av.AudioStream, warn: Warn) -> Iterator[av.AudioFrame | float]:
-    """Yields all frames, and the seconds for which their time stamps leave gaps."""
-    container, kind = _container_of(stream), _format_of(stream)
-    has_clock = kind not in _PLAIN_FORMATS or kind == "flac"
-    is_video = bool(container.streams.video) and container.start_time is not None
-    due = container.start_time / av.time_base if is_video else None
-    missing_seconds = 0.0
-    for number, frame in enumerate(_frames(stream, warn)):
-        if has_clock and frame.time is not None:
-            gap = 0.0 if due is None else frame.time - due
-            is_jump = kind in _BROADCAST_FORMATS and number and gap > _MAX_CLOCK_JUMP_SECONDS
-            if due is None or is_jump or gap < -MAX_MISSING_SECONDS:
-                due = frame.time
-            elif gap > _MAX_JITTER_SECONDS:
-                if kind == "flac" or gap > _MAX_GAP_SECONDS:
-                    raise ValueError(CUT_OFF)
-                yield gap
-                missing_seconds += gap if number else 0
-                due = frame.time
-        yield frame
-        due = None if due is None else due + frame.samples / frame.rate
-    if missing_seconds > MAX_MISSING_SECONDS:
-        warn(f"has gaps of {missing_seconds:.1f} s in all, which count as silence")
-
-
-def _frames(stream: av.AudioStream, warn: Warn) -> Iterator[av.AudioFrame]:
-    container, kind = _container_of(stream), _format_of(stream)
-    seconds = latest_seconds = 0.0
-    damaged = 0
-    # Matroska and FLV state only the length of their longest stream.
-    for packet in container.demux():
-        is_ours = packet.stream.index == stream.index
-        if packet.pts is not None and (is_ours or kind != "mov"):
-            end = float((packet.pts + (packet.duration or 0)) * packet.time_base)
-            latest_seconds = max(latest_seconds, end)
-        if not is_ours:
-            continue
-        try:
-            frames = stream.decode(packet)
-        except av.FFmpegError:
-            if kind not in _BROADCAST_FORMATS:
-                raise
-            if not re.match(b"ID3|TAG|APETAG|LYRICS|\0{8}", bytes(packet)):
-                if packet.size > _MAX_JUNK_BYTES:
-                    raise
-                damaged += 1
-            continue
-        for frame in frames:
-            seconds += frame.samples / frame.rate
-            yield frame
-    _check_end(stream, seconds, latest_seconds)
-    if damaged > 2:  # The first and the last may be incomplete.
-        warn(f"has {damaged} damaged frames, which are left out")
-
-
-def _check_end(stream: av.AudioStream, seconds: float, latest_seconds: float) -> None:
-    """Takes how much was decoded, and the latest time stamp. Other formats state no length."""
-    kind = _format_of(stream)
-    stated = float((stream.duration or 0) * (stream.time_base or 0))
-    if kind == "flac" and seconds < stated - 1e-6:
-        raise ValueError(TOO_SHORT)
-    if kind in ("aiff", "ape", "au", "nistsphere", "tta", "wv"):
-        # Some old corpora count the samples of all tracks.
-        counts_tracks = kind == "nistsphere" and abs(stated - seconds * stream.channels) < 0.001
-        if not counts_tracks and not is_placeholder(round(stated * (stream.bit_rate or 0) / 8)):
-            check_length(seconds, stated)
-    # In Matroska, a stream has a length only if FFmpeg has guessed it.
-    elif kind == "mov" or (kind in ("flv", "matroska") and not stated):
-        stated = stated or (_container_of(stream).duration or 0) / av.time_base
-        if latest_seconds < stated - MAX_MISSING_SECONDS:
-            raise ValueError(TOO_SHORT)
+def _default_track(file: av.container.InputContainer) -> av.AudioStream | None:
+    """Returns the first that is marked as the default, or else the first."""
+    tracks = [track for track in file.streams.audio if track.codec_context]
+    marked = [track for track in tracks if track.disposition & track.disposition.default]
+    return next(iter(marked or tracks), None)
 
 
 def _seek(stream: av.AudioStream, sample: int) -> bool:
     try:
-        _container_of(stream).seek(sample, stream=stream)
+        container_of(stream).seek(sample, stream=stream)
     except av.FFmpegError:
         return False
     return True
@@ -269,13 +194,3 @@ def _form_of(sound: av.AudioFrame | float) -> tuple[int, int, str, str] | None:
     if isinstance(sound, float):
         return None
     return sound.rate, sound.layout.nb_channels, sound.layout.name, sound.format.name
-
-
-def _container_of(stream: av.AudioStream) -> av.container.InputContainer:
-    assert isinstance(stream.container, av.container.InputContainer)
-    return stream.container
-
-
-def _format_of(stream: av.AudioStream) -> str:
-    name = stream.container.format.name.partition(",")[0]
-    return "wav" if re.fullmatch(r"[sf]\d\d[bl]e", name) else name

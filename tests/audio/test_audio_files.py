@@ -20,7 +20,7 @@ TIMES = np.arange(6 * RATE) / RATE
 # Noise first, so that a variable bit rate starts high and suggests too short a length.
 SOUND = np.where(TIMES < 1, np.random.default_rng(0).normal(0, 0.1, len(TIMES)), 0)
 SOUND = np.rint(32768 * (SOUND + 0.3 * np.sin(2000 * TIMES + 100 * TIMES**2))) / 32768
-PICTURE = ("-f", "lavfi", "-i", "color=s=32x32:r=25:d=12")
+PICTURE = ("-f", "lavfi", "-i", "color=s=32x32:r=5:d=17")
 
 
 def encoded(kind, subtype=None, samples=SOUND, **options):
@@ -226,8 +226,16 @@ def test_a_playlist_opens_no_other_file():
 
 @pytest.mark.parametrize("name", ["a.mkv", "a.mp4", "a.ts", "a.flv"])
 def test_sound_that_starts_late_is_on_the_pictures_clock(name):
-    content = converted(name, "-c:a", "aac", before=(*PICTURE, "-itsoffset", "4"))
-    assert start_of(heard(content)) == pytest.approx(4, abs=0.06)
+    content = converted(name, "-c:a", "aac", before=(*PICTURE, "-itsoffset", "11"))
+    assert start_of(heard(content)) == pytest.approx(11, abs=0.06)
+
+
+def test_a_broadcasts_pause_counts_but_a_jump_of_its_clock_does_not():
+    pause = ("-c:a", "aac", "-af", "asetpts='PTS+gte(T,2)*11/TB'")
+    first = converted("a.ts", *pause, before=PICTURE)
+    assert start_of(heard(first), SOUND[-RATE:]) == pytest.approx(16, abs=0.2)
+    later = converted("a.ts", *pause, "-output_ts_offset", "9000", before=PICTURE)
+    assert len(heard(first + later)) / RATE == pytest.approx(34, abs=0.6)
 
 
 def test_a_gap_in_the_time_stamps_is_silence():
