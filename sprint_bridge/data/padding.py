@@ -11,7 +11,7 @@ from sprint_bridge.arrays import Array
 from sprint_bridge.config.data import BatchLimits
 
 _SIZES_PER_DOUBLING = 8
-_MIN_STEP_FRAMES = 32
+_MIN_STEP_FRAMES = 64
 
 
 def padded_shape(

@@ -35,7 +35,7 @@ _CLASSES = 24
 _WIDTH = 32
 _ROWS = 8
 # Frames a label in the timed batches. As in an epoch, the lengths differ, and some pad alike.
-_TIMED_DURATIONS = (3, 4, 5, 7, 8, 9, 10, 11)
+_TIMED_DURATIONS = (3, 4, 12, 13, 18, 23)
 _MESSAGE_LENGTH = 600
 
 

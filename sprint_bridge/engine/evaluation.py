@@ -40,6 +40,7 @@ class Evaluator:
         self.set_names = [*datasets, "dev"] if settings.dev_fraction else [*datasets]
         self._held_out = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 - see close
         self._held_out_count = 0
+        self._checked_demands: object = None
 
     def hold_out(self, segment: Segment) -> None:
         try:
@@ -52,11 +53,19 @@ class Evaluator:
         self._held_out_count += 1
 
     def check(self, model: StagedModel, epoch: int) -> None:
-        """Reads the stored sets without scoring them, so that what they lack costs no epoch."""
+        """Reads the stored sets without scoring them, so that what they lack costs no epoch.
+
+        It does so again only for a network that demands other things of them.
+        """
+        step = model.step
+        needs = [(need.key, need.stream, need.stride) for need in step.layout.needs]
+        if (demands := (needs, step.needs_automata, type(step))) == self._checked_demands:
+            return
+        self._checked_demands = demands
         for name in self._datasets:
             metrics = Metrics()
             for batch in self._batches(model, model.trial_preparation(), name, epoch, metrics):
-                model.step.check_scorable(batch)
+                step.check_scorable(batch)
                 metrics.frames += sum(row.frames for row in batch)
             self._total(model, name, metrics)
 

@@ -90,9 +90,9 @@ class StagedModel:
             self._stage_resources.close()
             del self.step, self._network
             gc.collect()  # TensorFlow's graphs are cycles, and Python cannot see their size.
-            release_freed_memory()
             self._build(epoch)
             self._carry_over(last, epoch)
+            release_freed_memory()
 
     def score_keys(self, set_names: Iterable[str]) -> list[str]:
         """Returns the names of the scores that an epoch with these sets will have."""

@@ -26,7 +26,7 @@ from sprint_bridge.engine.report import Activity, EpochReport, Stopwatch
 from sprint_bridge.engine.start_point import StartPoint
 from sprint_bridge.engine.stopping import STALL_SECONDS, Turns
 from sprint_bridge.engine.writer import ModelWriter
-from sprint_bridge.errors import BridgeError, Stopped, TrainingError
+from sprint_bridge.errors import Stopped, TrainingError
 from sprint_bridge.formats.checkpoint import Checkpoint
 from sprint_bridge.formats.learning_rates import EpochRecord, History
 from sprint_bridge.formats.message import encode
@@ -239,13 +239,17 @@ class Trainer:
     # From one epoch to the next
 
     def _start(self, start: StartPoint) -> None:
-        with self._stopwatch.timing(Activity.EVALUATING):
-            self._evaluator.check(self._model, self._epoch)
-            if start.continues and not start.is_in_mid_epoch and not self._model.is_carried_over:
+        self._check_dev_sets()
+        if start.continues and not start.is_in_mid_epoch and not self._model.is_carried_over:
+            with self._stopwatch.timing(Activity.EVALUATING):
                 self._fill_in_dev_scores()
         self._begin_epoch(start.cursor, start.state)
         if self._writer:
             self._writer.save_start(lambda: self._checkpoint(self._epoch - 1, finished=True))
+
+    def _check_dev_sets(self) -> None:
+        with self._stopwatch.timing(Activity.EVALUATING):
+            self._evaluator.check(self._model, self._epoch)
 
     def _fill_in_dev_scores(self) -> None:
         """Scores the loaded epoch if its job ended before that, as RETURNN's can."""
@@ -294,6 +298,7 @@ class Trainer:
         self._epoch += 1
         if self._epoch <= self._settings.loading.last_epoch:
             self._model.enter_epoch(self._epoch, checkpoint)
+            self._check_dev_sets()
             self._begin_epoch(end.next_cursor, {})
 
     def _score_and_save(self, end: EpochEnd) -> Checkpoint:
@@ -394,5 +399,5 @@ def _logging_errors() -> Iterator[None]:
     """A second failure must not hide the first."""
     try:
         yield
-    except BridgeError as error:
+    except Exception as error:
         log.error("%s", error)

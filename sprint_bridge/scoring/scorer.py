@@ -11,7 +11,7 @@ from sprint_bridge.config.runtime import cpu_threads
 from sprint_bridge.data.preprocessing import preprocessed
 from sprint_bridge.data.segment import Segment
 from sprint_bridge.data.targets import TargetMaker
-from sprint_bridge.errors import ConfigError, DataError
+from sprint_bridge.errors import ConfigError, DataError, some_of
 from sprint_bridge.graph.demands import appended_inputs, check_sent_dim, input_needs
 from sprint_bridge.graph.graph import FEATURES
 from sprint_bridge.graph.shape import Content
@@ -99,7 +99,13 @@ class Scorer:
                 yield segment, finish(segment, values)
 
     def _run(self, segments: Sequence[Segment]) -> list[Array]:
-        return self.backend.run([self._inputs(segment) for segment in segments])
+        inputs = [self._inputs(segment) for segment in segments]
+        try:
+            return self.backend.run(inputs)
+        except DataError as error:  # A back end knows no names.
+            if names := some_of(segment.name for segment in segments if segment.name):
+                error.args = (f"For {names}: {error}",)
+            raise
 
     def _inputs(self, segment: Segment) -> dict[str, Array]:
         graph = self.graph

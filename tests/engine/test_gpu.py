@@ -15,6 +15,7 @@ from sprint_bridge import api
 from sprint_bridge.backends.tensorflow import ctc, devices
 from sprint_bridge.backends.tensorflow.framework import tf
 from sprint_bridge.backends.tensorflow.importing import matching_the_host
+from sprint_bridge.backends.tensorflow.layers import recurrent
 from sprint_bridge.backends.tensorflow.scoring import TensorFlowBackend
 from sprint_bridge.config.settings import Settings
 from sprint_bridge.data.segment import Segment
@@ -77,6 +78,8 @@ def without_gpu_kernel(function):
 def test_every_operation_of_the_examples_has_a_gpu_kernel(name, dtype, monkeypatch):
     """Keras is told that there is a GPU, and the steps are traced but not run."""
     monkeypatch.setattr("keras.src.backend.tensorflow.rnn._is_gpu_available", lambda: True)
+    if name == "ctc":  # Its LSTMs then run in two parts.
+        monkeypatch.setattr(recurrent, "MAX_CUDNN_FRAMES", 40)
     settings = Settings(*CONFIGS[name])
     learner = Learner(settings, {"lstm": "cudnn", "dtype": dtype})
     if (loss := learner.network.nodes[-1].loss).kind == "sprint":
@@ -242,8 +245,8 @@ def test_export_compares_in_float32_under_mixed_precision(trained, pretended_gpu
 def test_scoring_says_that_memory_ran_out(trained, monkeypatch):
     model = api.AcousticModel(trained, options="scorer_backend:tensorflow")
     monkeypatch.setattr(model.scorer.backend, "function", lambda _: tf.zeros([10**15]))
-    with pytest.raises(DataError, match=r"Out of memory scoring 9 frames\. Split.*10{15}"):
-        model.log_posteriors(np.ones((9, 16)))
+    with pytest.raises(DataError, match=r"'a': Out of memory scoring 9 frames\. Split.*10{15}"):
+        model.scorer.log_posteriors(Segment("a", np.ones((9, 16))))
 
 
 def test_deterministic_train_turns_tensorflows_determinism_on(dev_set):

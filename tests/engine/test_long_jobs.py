@@ -217,6 +217,18 @@ def test_what_a_dev_set_lacks_is_found_before_the_first_step(last, message):
     assert os.listdir("m") == ["am.lock"]
 
 
+def test_what_a_later_stage_needs_of_a_dev_set_is_found_before_its_first_step():
+    def network(epoch):
+        return {"output": OUTPUT | {"n_out": 2, "target": "classes" if epoch == 1 else "other"}}
+
+    data = [DATA[0].replace(targets=dict.fromkeys(("classes", "other"), np.zeros(6, int)))]
+    with pytest.raises(DataError, match=r"In `dev`: .* no target `other`"):
+        api.train(
+            TINY | {"network": None, "get_network": network, "num_epochs": 2}, data=data, dev=DATA
+        )
+    assert sorted(os.listdir("m")) == ["am.001.h5", "am.lock"]
+
+
 def test_a_dev_set_without_alignments_for_the_loss_sprint():
     with pytest.raises(ConfigError, match="needs alignments, and 's0' has none"):
         api.train(TINY | {"loss": "sprint"}, data=DATA, dev=[DATA[0].replace(targets={})])

@@ -98,12 +98,12 @@ def test_padding_changes_no_result(name, monkeypatch):
     plain_shape, expected = results(NETWORKS[name], lengths)
     monkeypatch.setattr(ComputeOptions, "is_for_gpu", True)
     shape, found = results(NETWORKS[name], lengths)
-    assert (plain_shape[:2], shape[:2]) == ((17, 13), (18, 32))
+    assert (plain_shape[:2], shape[:2]) == ((17, 13), (18, 64))
     assert_close(found, expected)
 
 
 def test_an_lstm_runs_in_parts_beyond_cudnns_limit(monkeypatch):
-    _, expected = results(cases.chain(LSTM), [27, 9])
+    _, expected = results(cases.chain(LSTM), [57, 9])
     frames = []
 
     def call(layer, tensor, real=keras.layers.LSTM.__call__, **keywords):
@@ -112,21 +112,21 @@ def test_an_lstm_runs_in_parts_beyond_cudnns_limit(monkeypatch):
             return real(layer, tf.identity(tensor), **keywords)
 
     monkeypatch.setattr(ComputeOptions, "is_for_gpu", True)
-    monkeypatch.setattr(recurrent, "MAX_CUDNN_FRAMES", 12)
+    monkeypatch.setattr(recurrent, "MAX_CUDNN_FRAMES", 25)
     monkeypatch.setattr(keras.layers.LSTM, "__call__", call)
-    assert_close(results(cases.chain(LSTM), [27, 9])[1], expected)
-    assert frames == [11] * 6
+    assert_close(results(cases.chain(LSTM), [57, 9])[1], expected)
+    assert frames == [22] * 6
 
 
 def test_segments_of_up_to_twenty_seconds_take_few_lengths_and_little_padding():
     lengths = np.arange(100, 2001)
     padded = np.array([padded_shape(1, int(frames))[1] for frames in lengths])
     assert (padded >= lengths).all()
-    assert len(set(padded)) <= 32
+    assert len(set(padded)) <= 24
     assert padded.sum() < 1.06 * lengths.sum()
 
 
 def test_full_batches_of_chunks_keep_their_shape():
     limits = BatchLimits(frames=5000, chunking=Chunking(150, 75))
     shapes = [padded_shape(rows, frames, limits) for rows, frames in [(33, 150), (21, 140), (3, 9)]]
-    assert shapes == [(33, 150), (22, 150), (3, 32)]
+    assert shapes == [(33, 150), (22, 150), (3, 64)]

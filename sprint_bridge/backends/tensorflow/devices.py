@@ -1,6 +1,7 @@
 """Chooses the devices and kernels, and sets TensorFlow up for them before its first use."""
 
 import functools
+import os
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -80,6 +81,7 @@ def set_up_training(settings: DeviceSettings, rasr_gpu: int, local_rank: int | N
 
 def make_deterministic(seed: int) -> None:
     """Has all operations give the same result each time, for the rest of the process."""
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuDNN's LSTM needs that too.
     tf.random.set_seed(seed)  # Random operations in a user's code would now fail without one.
     tf.config.experimental.enable_op_determinism()
 

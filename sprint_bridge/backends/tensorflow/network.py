@@ -1,5 +1,6 @@
 """A graph's variables in TensorFlow, and its run over a batch."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +13,7 @@ from sprint_bridge.backends.tensorflow.layers.native_lstm import apply_stack
 from sprint_bridge.backends.tensorflow.layers.registry import apply_layer
 from sprint_bridge.backends.tensorflow.lstm_stacks import NodeStack, lstm_levels, lstm_stacks
 from sprint_bridge.backends.tensorflow.probe import probe
-from sprint_bridge.backends.tensorflow.scope import LONG_MARK, ComputeOptions, Pass, Scope
+from sprint_bridge.backends.tensorflow.scope import LSTM_PARTS, ComputeOptions, Pass, Scope
 from sprint_bridge.backends.tensorflow.value import Value, safe_log, with_frames
 from sprint_bridge.backends.tensorflow.variables import make_variables
 from sprint_bridge.errors import ConfigError
@@ -64,8 +65,8 @@ class Network:
             return batch
         timings = {node.shape.timing for node in self.nodes if isinstance(node.spec, Lstm)}
         frames = max((timing.frames(batch[FEATURES].shape[1]) for timing in timings), default=0)
-        is_long = frames > recurrent.MAX_CUDNN_FRAMES
-        return batch | {LONG_MARK: np.zeros(1, np.float32)} if is_long else batch
+        parts = math.ceil(frames / recurrent.MAX_CUDNN_FRAMES)
+        return batch | {LSTM_PARTS: np.zeros((1, 1, parts), np.float32)} if parts > 1 else batch
 
     def scope(self, node: Node, run: Pass) -> Scope:
         return Scope(node, self.computation, self.compute, self.variables, self._keras_layers, run)

@@ -12,7 +12,8 @@ from sprint_bridge.graph.node import Node
 from sprint_bridge.graph.shape import Shape
 from sprint_bridge.graph.timing import Timing
 
-LONG_MARK = "is_long"  # the key in a batch that is too long for one call of cuDNN's LSTM
+# Only a batch too long for one call of cuDNN's LSTM has this key. Its shape is [1, 1, parts].
+LSTM_PARTS = "lstm_parts"
 
 
 @dataclass(frozen=True)

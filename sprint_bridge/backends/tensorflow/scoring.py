@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from sprint_bridge.arrays import Array
 from sprint_bridge.backends.tensorflow.custom_gradients import CustomGradients
@@ -10,7 +11,7 @@ from sprint_bridge.backends.tensorflow.failures import explaining_failures
 from sprint_bridge.backends.tensorflow.forks import claim_tensorflow
 from sprint_bridge.backends.tensorflow.framework import Tensor, tf
 from sprint_bridge.backends.tensorflow.network import Network
-from sprint_bridge.backends.tensorflow.scope import LONG_MARK, ComputeOptions
+from sprint_bridge.backends.tensorflow.scope import LSTM_PARTS, ComputeOptions
 from sprint_bridge.data.batching import pad_rows
 from sprint_bridge.data.padding import pad_batch, padded_shape
 from sprint_bridge.data.preprocessing import pad_context
@@ -43,8 +44,8 @@ class TensorFlowBackend:
             vectors = tf.TensorSpec([None, None, shape.dim])
             signature[key] = labels if shape.classes else vectors
         self.function = tf.function(self._forward, [signature], autograph=False)
-        long_signature = signature | {LONG_MARK: tf.TensorSpec([1])}
-        self._long_function = tf.function(self._forward, [long_signature], autograph=False)
+        self._signature = signature
+        self._by_lstm_parts: dict[int, Any] = {}
 
     def __str__(self) -> str:
         return str(self._placement)
@@ -60,13 +61,21 @@ class TensorFlowBackend:
         rows, frames, _ = arrays[FEATURES].shape
         if self._network.compute.is_for_gpu:
             arrays = self._network.marked_if_long(pad_batch(arrays, *padded_shape(rows, frames)))
-        function = self._long_function if LONG_MARK in arrays else self.function
+        function = self._in_parts(arrays[LSTM_PARTS]) if LSTM_PARTS in arrays else self.function
         with (
             explaining_failures(DataError, lambda: f"scoring {frames} frames", _TO_SAVE_MEMORY),
             tf.device(self._placement.devices[0]),
         ):
             outputs, lengths = (result.numpy()[:rows] for result in function(arrays))
         return [row[:length] for row, length in zip(outputs, lengths, strict=True)]
+
+    def _in_parts(self, mark: Array) -> Any:
+        if mark.size not in self._by_lstm_parts:
+            signature = self._signature | {LSTM_PARTS: tf.TensorSpec(mark.shape)}
+            self._by_lstm_parts[mark.size] = tf.function(
+                self._forward, [signature], autograph=False
+            )
+        return self._by_lstm_parts[mark.size]
 
     def _forward(self, batch: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
         network = self._network

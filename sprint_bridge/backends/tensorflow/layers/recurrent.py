@@ -7,7 +7,7 @@ from typing import Any
 from sprint_bridge.arrays import Array
 from sprint_bridge.backends.tensorflow.framework import Tensor, keras, tf
 from sprint_bridge.backends.tensorflow.layers.registry import computes
-from sprint_bridge.backends.tensorflow.scope import LONG_MARK, ComputeOptions, Scope
+from sprint_bridge.backends.tensorflow.scope import LSTM_PARTS, ComputeOptions, Scope
 from sprint_bridge.backends.tensorflow.value import Value, with_frames
 from sprint_bridge.graph.layers.recurrent import Lstm
 
@@ -23,29 +23,25 @@ def lstm(scope: Scope, spec: Lstm, x: Value) -> Value:
         token = f"{ONNX_STAND_IN} {int(spec.reverse)} {owner}"
         (hidden,) = tf.raw_ops.PyFuncStateless(input=inputs, token=token, Tout=[tf.float32])
         return x.with_tensor(tf.ensure_shape(hidden, [None, None, spec.n_out]))
-    recurrence = _in_parts if LONG_MARK in scope.run.batch else _at_once
-    layer = scope.keras_layers[owner]
-    return x.with_tensor(in_direction(partial(recurrence, layer), x, spec.reverse))
+    parts = scope.run.batch[LSTM_PARTS].shape[2] if LSTM_PARTS in scope.run.batch else 1
+    recurrence = partial(_in_parts, scope.keras_layers[owner], parts)
+    return x.with_tensor(in_direction(recurrence, x, spec.reverse))
 
 
-def _at_once(layer: Any, tensor: Tensor) -> Tensor:
-    return layer(tensor)[0]
+def _in_parts(layer: Any, parts: int, tensor: Tensor) -> Tensor:
+    """Runs the layer over [B, T, D] in equal parts, each from the last one's state.
 
-
-def _in_parts(layer: Any, tensor: Tensor) -> Tensor:
-    """Runs the layer over [B, T, D] in parts that cuDNN takes, each from the last one's state."""
-    rows, frames, _ = tf.unstack(tf.shape(tensor))
-    count = (frames + MAX_CUDNN_FRAMES - 1) // MAX_CUDNN_FRAMES
-    size = (frames + count - 1) // count
-    parts = tf.reshape(with_frames(tensor, 1, count * size), [rows, count, size, tensor.shape[2]])
-
-    def advance(before: list[Tensor], part: Tensor) -> list[Tensor]:
-        return list(layer(part, initial_state=before[1:]))
-
-    state = tf.zeros([rows, layer.units], tensor.dtype)
-    start = [tf.zeros([rows, size, layer.units], tensor.dtype), state, state]
-    outputs, _, _ = tf.scan(advance, tf.transpose(parts, [1, 0, 2, 3]), start)
-    return tf.reshape(tf.transpose(outputs, [1, 0, 2, 3]), [rows, -1, layer.units])[:, :frames]
+    The loop is Python's, as a GPU lacks a kernel for cuDNN's gradient in one of TensorFlow's.
+    """
+    if parts == 1:
+        return layer(tensor)[0]
+    frames = tf.shape(tensor)[1]
+    outputs = []
+    state = None
+    for part in tf.split(with_frames(tensor, 1, (frames + parts - 1) // parts * parts), parts, 1):
+        output, *state = layer(part, initial_state=state)
+        outputs.append(output)
+    return tf.concat(outputs, 1)[:, :frames]
 
 
 def in_direction(recurrence: Callable[[Tensor], Tensor], x: Value, reverse: bool) -> Tensor:
