@@ -144,14 +144,12 @@ class Recogniser:
 
     def aligner(self) -> Aligner:
         """It is opened on first use, as `transcribe` should not wait for it."""
-        if self._aligner is None:
+        if self._aligner is None and self._is_rebuilt():
             with tempfile.TemporaryDirectory() as copy:
-                system = self._system
-                if self._is_rebuilt():
-                    system = replace(system, path=Path(copy))
-                    for name, content in self._for_aligning.items():
-                        Path(copy, name).write_bytes(content)
-                self._aligner = Aligner(system, self._model)
+                for name, content in self._for_aligning.items():
+                    Path(copy, name).write_bytes(content)
+                self._aligner = Aligner(replace(self._system, path=Path(copy)), self._model)
+        self._aligner = self._aligner or Aligner(self._system, self._model)
         return self._aligner
 
     def _is_rebuilt(self) -> bool:
