@@ -83,7 +83,8 @@ class Trainer:
         self._measure = MeasureCheck()
         self._is_in_epoch = False  # From its scoring on, an epoch's training is saved already.
         outside = Outside(inputs.open_pool, inputs.host, self._waiting)
-        self._model = StagedModel(settings, start, inputs.stages, inputs.replicas, outside)
+        with self._stopwatch.timing(Activity.PREPARING):
+            self._model = StagedModel(settings, start, inputs.stages, inputs.replicas, outside)
         self._evaluator = Evaluator(
             settings.data, inputs.evaluation_sets, inputs.replicas, self._reading_dev_data
         )
