@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from sprint_bridge.cli.printing import print_table
-from sprint_bridge.engine.curves import score_keys
-from sprint_bridge.formats.learning_rates import History
+from sprint_bridge.formats.learning_rates import History, score_keys
 from sprint_bridge.log import printable
-from sprint_bridge.tasks.info import ModelInfo
+
+if TYPE_CHECKING:  # `--help` must work without NumPy.
+    from sprint_bridge.tasks.info import ModelInfo
 
 
-def print_model(found: ModelInfo) -> None:
+def print_model(found: "ModelInfo") -> None:
     print(f"Checkpoint: {printable(str(found.checkpoint))}")
     if found.onnx:
         print(f"ONNX: {printable(found.onnx)}")
@@ -34,7 +36,7 @@ def print_model(found: ModelInfo) -> None:
         print_table(rows)
 
 
-def print_comparison(models: Mapping[str, ModelInfo]) -> None:
+def print_comparison(models: Mapping[str, "ModelInfo"]) -> None:
     """Prints each model's scores in its epoch, and then its main score in every epoch."""
     keys = score_keys(found.history for found in models.values())
     measures = {name: _main_score(found.history) for name, found in models.items()}
@@ -54,7 +56,7 @@ def print_comparison(models: Mapping[str, ModelInfo]) -> None:
         print_table(rows)
 
 
-def _epoch(found: ModelInfo) -> str:
+def _epoch(found: "ModelInfo") -> str:
     return f"{found.epoch}{'' if found.finished else ' (unfinished)'}"
 
 

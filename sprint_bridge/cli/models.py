@@ -7,6 +7,7 @@ from cyclopts import Parameter
 
 from sprint_bridge import api
 from sprint_bridge.cli.arguments import Force, Model, Options, Positive, Repeat, about, command
+from sprint_bridge.cli.model_tables import print_comparison, print_model
 from sprint_bridge.log import printable
 
 
@@ -31,8 +32,6 @@ def info(
     force: Force = False,
 ) -> None:
     """Print a model's layers, sizes, epoch and scores, or compare several."""
-    from sprint_bridge.cli.model_tables import print_comparison, print_model
-
     models = {name: replace(model, model=name).open() for name in (model.model, *others)}
     if plot:
         api.plot_curves(models, plot, force=force)

@@ -1,13 +1,13 @@
 """Learning curves, for TensorBoard and as a picture."""
 
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from sprint_bridge.config.checkpoints import SaveSettings
 from sprint_bridge.extras import require_extra
 from sprint_bridge.formats.atomic import write_file
-from sprint_bridge.formats.learning_rates import History
+from sprint_bridge.formats.learning_rates import History, score_keys
 from sprint_bridge.formats.model_files import ModelFiles
 from sprint_bridge.log import printable
 
@@ -47,12 +47,6 @@ class Curves:
             summary = tf.compat.v1.Summary(value=values).SerializeToString()
             tf.summary.experimental.write_raw_pb(summary, step=epoch)
         self._writer.flush()
-
-
-def score_keys(histories: Iterable[History]) -> list[str]:
-    """Returns the names of all their scores, without RETURNN's notes such as `:meta:device`."""
-    records = (record for history in histories for record in history.values())
-    return sorted({key for record in records for key in record.scores if key[0] != ":"})
 
 
 def curves_picture(runs: Mapping[str, History]) -> bytes:

@@ -2,6 +2,7 @@
 
 import ast
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -80,3 +81,9 @@ def _value(node: ast.expr | None) -> Any:
         ):
             return float(_value(number))
     raise ValueError(f"line {getattr(node, 'lineno', '?')} holds something other than numbers")
+
+
+def score_keys(histories: Iterable[History]) -> list[str]:
+    """Returns the names of all their scores, without RETURNN's notes such as `:meta:device`."""
+    records = (record for history in histories for record in history.values())
+    return sorted({key for record in records for key in record.scores if key[0] != ":"})

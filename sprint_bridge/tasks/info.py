@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from sprint_bridge.engine.curves import curves_picture, score_keys
+from sprint_bridge.engine.curves import curves_picture
 from sprint_bridge.errors import ConfigError
 from sprint_bridge.formats.atomic import write_file
-from sprint_bridge.formats.learning_rates import History, read_history
+from sprint_bridge.formats.learning_rates import History, read_history, score_keys
 from sprint_bridge.graph.computation import Computation
 from sprint_bridge.graph.rewriting import sources_of
 from sprint_bridge.scoring.model import AcousticModel

@@ -130,7 +130,7 @@ LABELING = {"filename": "a", "allophone_labeling": {"phoneme_file": "p"}}
         (HDF | {"chunking": "50:25"}, "`chunking`.*top level"),
         (HDF | {"unique_seq_tags": True}, "`unique_seq_tags`"),
         (HDF | {"seq_list_filter_file": "list.pkl"}, "nothing is unpickled"),
-        (HDF | {"seq_list_filter_file": "features.hdf"}, "names none of the dataset's"),
+        (HDF | {"seq_list_filter_file": __file__}, "names none of the dataset's"),
         (HDF | {"repeat_epoch": 2, "partition_epoch": 2}, "`repeat_epoch` is 2"),
         ({"class": "SprintCacheDataset", "data": {"classes": LABELING}}, "`state_tying_file`"),
         ({"class": "SprintCacheDataset", "data": {"data": {"file": "a"}}}, "`filename`"),
