@@ -125,9 +125,11 @@ def _write(model: AcousticModel, path: Path, ending: str, repeat: bool) -> _Scor
         return _scoring(model, model.graph if model.needs_code else graph, stored, path)
 
     from sprint_bridge.backends.tensorflow import export as export_graph
+    from sprint_bridge.backends.tensorflow.devices import set_up
     from sprint_bridge.backends.tensorflow.scope import ComputeOptions
     from sprint_bridge.backends.tensorflow.scoring import loaded_network
 
+    set_up(model.settings.in_float32().device)  # Left alone, a GPU would round to TF32.
     options = ComputeOptions("onnx" if ending == ".onnx" else "keras")
     network = loaded_network(model.graph, model.source.weights, options)
     write = export_graph.write_onnx if ending == ".onnx" else export_graph.write_saved_model

@@ -69,7 +69,7 @@ def choose(settings: DeviceSettings, gpu_count: int, default_gpu: int = -1) -> P
 
 def set_up_training(settings: DeviceSettings, rasr_gpu: int, local_rank: int | None) -> Placement:
     """`local_rank` is a worker's place among those of its machine, which share out the GPUs."""
-    count = len(_gpus())
+    count = len(find_gpus())
     if settings.kind == "gpu" and not count:
         reason = " ".join(_errors_of_first_look()) or "TF_CPP_MIN_LOG_LEVEL=0 shows why"
         raise ConfigError(
@@ -87,7 +87,7 @@ def make_deterministic(seed: int) -> None:
 
 
 def set_up(settings: DeviceSettings, default_gpu: int = -1) -> Placement:
-    gpus = _gpus()
+    gpus = find_gpus()
     placement = choose(settings, len(gpus), default_gpu)
     if placement.kind == "CPU":
         keep_freed_memory()
@@ -101,7 +101,8 @@ def set_up(settings: DeviceSettings, default_gpu: int = -1) -> Placement:
     return placement
 
 
-def _gpus() -> list[Any]:
+def find_gpus() -> list[Any]:
+    """Comes before any use of TensorFlow, which would log an error if there are none."""
     claim_tensorflow()
     with _looking_for_gpus:
         _errors_of_first_look()

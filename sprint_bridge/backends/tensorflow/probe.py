@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from sprint_bridge.arrays import Array
+from sprint_bridge.backends.tensorflow.devices import find_gpus
 from sprint_bridge.backends.tensorflow.eval_code import run_eval_code
 from sprint_bridge.backends.tensorflow.framework import Tensor, tf
 from sprint_bridge.backends.tensorflow.layers.user import built_layer, call_layer, named_variables
@@ -22,6 +23,7 @@ _FRAMES = 240
 
 
 def probe(spec: LayerSpec, sources: tuple[Shape, ...]) -> Observation:
+    find_gpus()
     if isinstance(spec, FreeEval):
         inputs = [expanded(_ones(shape), shape, spec.shape) for shape in sources]
         return _observed(run_eval_code(spec.code, inputs, spec.shape.time_axis), spec.shape)
