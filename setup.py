@@ -5,7 +5,7 @@ from glob import glob
 from setuptools import Extension, setup
 
 kernels = Extension(
-    "sprint_bridge.kernels._native",
+    "sprint_bridge.nn.kernels._native",
     sources=sorted(glob("native/**/*.c", recursive=True)),
     depends=sorted(glob("native/**/*.h", recursive=True) + glob("native/*/*.inc")),
     include_dirs=["native"],

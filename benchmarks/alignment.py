@@ -9,8 +9,8 @@ import numpy as np
 
 from benchmarks.long_audio import joined, utterances_of
 from sprint_bridge import api
-from sprint_bridge.formats.ctm import CtmWord, read_ctm
-from sprint_bridge.recogniser.results import AlignedWord
+from sprint_bridge.speech.annotations.ctm import CtmWord, read_ctm
+from sprint_bridge.speech.recognition.results import AlignedWord
 
 
 def report(title: str, reference: Sequence[CtmWord], found: Sequence[AlignedWord]) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.scoring import made
 from benchmarks.timing import Work, measure
 from sprint_bridge import api
-from sprint_bridge.arrays import Array
+from sprint_bridge.util.arrays import Array
 
 WHISPER = "openai/whisper-base"
 WAV2VEC2 = "facebook/wav2vec2-base-960h"

@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 
 from sprint_bridge import api
-from sprint_bridge.engine.objective import Traced
+from sprint_bridge.nn.engine.objective import Traced
 
 INPUTS = 40
 CLASSES = 12001

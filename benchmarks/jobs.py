@@ -15,8 +15,8 @@ import numpy as np
 
 from sprint_bridge import api
 from sprint_bridge.demo import task
-from sprint_bridge.formats.checkpoint import read_checkpoint
-from sprint_bridge.rasr.templates import MODES
+from sprint_bridge.nn.io.checkpoint import read_checkpoint
+from sprint_bridge.rasr.configs.templates import MODES
 from sprint_bridge.rasr.tools import find_tool
 
 

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from benchmarks.jobs import Task, largest_difference, measure, start
-from sprint_bridge.formats.model_files import ModelFiles
+from sprint_bridge.nn.io.model_files import ModelFiles
 
 KILLS = 20
 

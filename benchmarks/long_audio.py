@@ -12,12 +12,12 @@ import numpy as np
 import soundfile
 
 from benchmarks.jobs import measure
-from sprint_bridge.arrays import Array
-from sprint_bridge.corpus.checks import measured
-from sprint_bridge.corpus.problems import Problems
-from sprint_bridge.corpus.sources import read_all_utterances
-from sprint_bridge.corpus.utterances import Utterance
-from sprint_bridge.search.word_errors import WordErrors
+from sprint_bridge.speech.corpus.checks import measured
+from sprint_bridge.speech.corpus.problems import Problems
+from sprint_bridge.speech.corpus.sources import read_all_utterances
+from sprint_bridge.speech.corpus.utterances import Utterance
+from sprint_bridge.speech.search.word_errors import WordErrors
+from sprint_bridge.util.arrays import Array
 
 
 def utterances_of(data: str) -> list[Utterance]:

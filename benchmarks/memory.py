@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.jobs import Task, measure
 from sprint_bridge.demo.task import source
-from sprint_bridge.formats.archive import Archive, ArchiveWriter
+from sprint_bridge.nn.io.archive import Archive, ArchiveWriter
 
 
 def write_copies(task: Task, copies: int) -> dict[str, str]:

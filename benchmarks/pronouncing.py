@@ -8,8 +8,8 @@ import random
 import time
 from pathlib import Path
 
-from sprint_bridge.language.g2p import phoneme_errors, train_g2p
-from sprint_bridge.language.lexicon import read_lexicon
+from sprint_bridge.speech.language.g2p import phoneme_errors, train_g2p
+from sprint_bridge.speech.language.lexicon import read_lexicon
 
 
 def main() -> None:

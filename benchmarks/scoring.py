@@ -12,7 +12,7 @@ import numpy as np
 import sprint_bridge
 from benchmarks.networks import CLASSES, INPUTS, blstm_config, conformer_config, write_onnx_blstm
 from benchmarks.timing import Work, measure
-from sprint_bridge.arrays import Array
+from sprint_bridge.util.arrays import Array
 
 BLSTM = (6, 512, INPUTS, CLASSES)  # levels, units a direction
 CONFORMER = (12, 512)  # blocks, width

@@ -18,22 +18,22 @@ import numpy as np
 
 from benchmarks.long_audio import utterances_of
 from sprint_bridge import api
-from sprint_bridge.arrays import Array
-from sprint_bridge.audio.files import resampled
-from sprint_bridge.corpus.bliss import CorpusSegment, write_corpus
-from sprint_bridge.data.frame_rate import at_input_rate
-from sprint_bridge.formats.archive import new_archive
-from sprint_bridge.formats.flow_cache import write_features
-from sprint_bridge.formats.mixture_set import placeholder_mixture_set
-from sprint_bridge.formats.system import COMPILED, SEARCH_CONFIG, open_system
-from sprint_bridge.language.lexicon import read_lexicon
-from sprint_bridge.rasr.templates import TEMPLATES
+from sprint_bridge.nn.data.frame_rate import at_input_rate
+from sprint_bridge.nn.io.archive import new_archive
+from sprint_bridge.nn.io.bliss import CorpusSegment, write_corpus
+from sprint_bridge.nn.io.flow_cache import write_features
+from sprint_bridge.nn.io.system_files import COMPILED, SEARCH_CONFIG, open_system
+from sprint_bridge.rasr.configs.mixture_set import placeholder_mixture_set
+from sprint_bridge.rasr.configs.templates import TEMPLATES
 from sprint_bridge.rasr.tools import find_tool
 from sprint_bridge.rasr.transcripts import logged_words
-from sprint_bridge.search.beam import BeamSearch
-from sprint_bridge.search.config import SearchConfig
-from sprint_bridge.search.scales import Beam
-from sprint_bridge.search.word_errors import WordErrors
+from sprint_bridge.speech.audio.files import resampled
+from sprint_bridge.speech.language.lexicon import read_lexicon
+from sprint_bridge.speech.search.beam import BeamSearch
+from sprint_bridge.speech.search.config import SearchConfig
+from sprint_bridge.speech.search.scales import Beam
+from sprint_bridge.speech.search.word_errors import WordErrors
+from sprint_bridge.util.arrays import Array
 
 # Takes a beam, and returns the seconds and each utterance's words.
 Search = Callable[[Beam], tuple[float, Sequence[Sequence[str]]]]

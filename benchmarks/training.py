@@ -10,8 +10,8 @@ import numpy as np
 
 from benchmarks.networks import CLASSES, INPUTS, blstm_config, conformer_config
 from benchmarks.timing import Work, measure
-from sprint_bridge.arrays import Array
-from sprint_bridge.backends.tensorflow.allocator import keep_freed_memory
+from sprint_bridge.nn.backends.tensorflow.allocator import keep_freed_memory
+from sprint_bridge.util.arrays import Array
 
 BLSTM = (3, 128, 20, 58)  # levels, units a direction, inputs, classes
 CONFORMER = (4, 256)  # blocks, width
@@ -24,15 +24,15 @@ def random_batch(rows: int, frames: int, inputs: int, classes: int) -> tuple[Arr
 
 
 def our_step(config: Mapping[str, Any], lstm: str, features: Array, labels: Array) -> Work:
-    from sprint_bridge.backends.tensorflow.devices import set_up
-    from sprint_bridge.backends.tensorflow.network import Network
-    from sprint_bridge.config.settings import Settings
-    from sprint_bridge.data.segment import Segment
-    from sprint_bridge.engine.metrics import Metrics
-    from sprint_bridge.engine.replicas import Replicas
-    from sprint_bridge.engine.step import TrainingStep
-    from sprint_bridge.engine.worker_rank import WorkerRank
-    from sprint_bridge.graph.stages import NetworkStages
+    from sprint_bridge.nn.backends.tensorflow.devices import set_up
+    from sprint_bridge.nn.backends.tensorflow.network import Network
+    from sprint_bridge.nn.config.settings import Settings
+    from sprint_bridge.nn.data.segment import Segment
+    from sprint_bridge.nn.engine.metrics import Metrics
+    from sprint_bridge.nn.engine.replicas import Replicas
+    from sprint_bridge.nn.engine.step import TrainingStep
+    from sprint_bridge.nn.engine.worker_rank import WorkerRank
+    from sprint_bridge.nn.graph.stages import NetworkStages
 
     settings = Settings({**config, "adam": True, "device": "cpu"})
     placement = set_up(settings.device)

@@ -7,16 +7,16 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.jobs import Task, measure, start, two_worker_variables
-from sprint_bridge.corpus.bliss import read_corpus
+from sprint_bridge.api.word_errors import wer
 from sprint_bridge.demo.task import source
-from sprint_bridge.tasks.wer import wer
+from sprint_bridge.nn.io.bliss import read_corpus
 
 # Added to the config: each worker notes the segments that it trains on, and its last weights.
 OBSERVER = """
 import hashlib, json, os
 _worker = json.loads(os.environ.get("TF_CONFIG", "{}")).get("task", {}).get("index")
 if _worker is not None:
-    from sprint_bridge.engine.trainer import Trainer as _Trainer
+    from sprint_bridge.nn.engine.trainer import Trainer as _Trainer
     if not hasattr(_Trainer, "observed"):
         _Trainer.observed = _Trainer.consume
 

@@ -7,8 +7,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sprint_bridge.plugin.callbacks import *  # noqa: F403
-    from sprint_bridge.plugin.feature_scorer import PythonFeatureScorer
+    from sprint_bridge.rasr.plugin.callbacks import *  # noqa: F403
+    from sprint_bridge.rasr.plugin.feature_scorer import PythonFeatureScorer
 
 # ruff: noqa: F405
 __all__ = [
@@ -32,5 +32,5 @@ def __getattr__(name: str) -> Any:
     # Imported on first use, so that `sprint-bridge doctor` runs when a dependency is broken.
     if name not in __all__:
         raise AttributeError(f"module 'sprint_bridge' has no attribute {name!r}")
-    globals()[name] = getattr(importlib.import_module("sprint_bridge.plugin.callbacks"), name)
+    globals()[name] = getattr(importlib.import_module("sprint_bridge.rasr.plugin.callbacks"), name)
     return globals()[name]

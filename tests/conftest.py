@@ -7,14 +7,14 @@ from hypothesis import HealthCheck, settings
 
 import sprint_bridge
 from sprint_bridge.demo import task
-from sprint_bridge.errors import BridgeError
-from sprint_bridge.extras import opt_out_of_telemetry
-from sprint_bridge.log import start_logging
-from sprint_bridge.pretrained.files import DownloadError
-from sprint_bridge.pretrained.loading import load_encoder
+from sprint_bridge.nn.pretrained.files import DownloadError
+from sprint_bridge.nn.pretrained.loading import load_encoder
+from sprint_bridge.util.errors import BridgeError
+from sprint_bridge.util.extras import opt_out_of_telemetry
+from sprint_bridge.util.log import start_logging
 from tests.host import Host
-from tests.speech import working_without_rasr
 from tests.support import blocks, page, run, write_config
+from tests.synthetic_speech import working_without_rasr
 
 opt_out_of_telemetry()  # Tests load ONNX Runtime themselves.
 settings.register_profile(

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.data.segment import Segment
+from sprint_bridge.nn.data.segment import Segment
 from sprint_bridge.rasr.replay import ReplayHost
+from sprint_bridge.util.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -14,14 +14,14 @@ import h5py
 import numpy as np
 import pytest
 
-from sprint_bridge.config.settings import Settings
 from sprint_bridge.demo import task
-from sprint_bridge.engine.metrics import Metrics
-from sprint_bridge.engine.worker_rank import WorkerRank
-from sprint_bridge.formats.checkpoint import Checkpoint, Position, read_checkpoint
-from sprint_bridge.formats.learning_rates import read_history
-from sprint_bridge.graph.stages import NetworkStages
-from sprint_bridge.rasr.templates import MODES
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.engine.metrics import Metrics
+from sprint_bridge.nn.engine.worker_rank import WorkerRank
+from sprint_bridge.nn.graph.stages import NetworkStages
+from sprint_bridge.nn.io.checkpoint import Checkpoint, Position, read_checkpoint
+from sprint_bridge.nn.io.learning_rates import read_history
+from sprint_bridge.rasr.configs.templates import MODES
 from sprint_bridge.rasr.tools import find_tool
 from tests.reference import cases
 
@@ -95,11 +95,11 @@ class Learner:
     """A network with its step and preparation, put together as the trainer does."""
 
     def __init__(self, settings, compute):
-        from sprint_bridge.backends.tensorflow.devices import choose
-        from sprint_bridge.backends.tensorflow.network import Network
-        from sprint_bridge.engine.preparation import Preparation
-        from sprint_bridge.engine.replicas import Replicas
-        from sprint_bridge.engine.step import TrainingStep
+        from sprint_bridge.nn.backends.tensorflow.devices import choose
+        from sprint_bridge.nn.backends.tensorflow.network import Network
+        from sprint_bridge.nn.engine.preparation import Preparation
+        from sprint_bridge.nn.engine.replicas import Replicas
+        from sprint_bridge.nn.engine.step import TrainingStep
 
         placement = choose(settings.device, 0)
         placement = replace(placement, compute=replace(placement.compute, **compute))
@@ -123,7 +123,7 @@ def learner_of(compute=None, **options):
 
 
 def totals_of(learner, arrays):
-    from sprint_bridge.engine.objective import Traced, objective
+    from sprint_bridge.nn.engine.objective import Traced, objective
 
     return Traced(lambda batch: objective(learner.network, learner.network.run(batch), 1).totals)(
         arrays
@@ -132,8 +132,8 @@ def totals_of(learner, arrays):
 
 def traced_gradients(learner, arrays):
     """Traces as training does, but changes no weight."""
-    from sprint_bridge.backends.tensorflow.framework import tf
-    from sprint_bridge.engine.objective import gradients
+    from sprint_bridge.nn.backends.tensorflow.framework import tf
+    from sprint_bridge.nn.engine.objective import gradients
 
     def scaled(shard, seed):
         return gradients(learner.network, learner.replicas, [shard], seed, 1.0).scaled

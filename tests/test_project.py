@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from sprint_bridge import api
-from sprint_bridge.graph.spec import LAYER_CLASSES
-from sprint_bridge.rasr.templates import MODES
+from sprint_bridge.nn.graph.spec import LAYER_CLASSES
+from sprint_bridge.rasr.configs.templates import MODES
 from sprint_bridge.rasr.tools import find_tool
 from tests.support import ROOT, blocks, needs_rasr, page, python, run, shell, write_config
 
@@ -79,7 +79,7 @@ def test_every_folder_is_in_the_wheel():
 
 
 def test_the_manual_lists_every_layer_option_mode_and_public_name():
-    specs = "".join(path.read_text() for path in ROOT.glob("sprint_bridge/graph/layers/*.py"))
+    specs = "".join(path.read_text() for path in ROOT.glob("sprint_bridge/nn/graph/layers/*.py"))
     names = set(re.findall(r'(?:options\.\w+\(|_per_axis\(options, |option\()"(\w+)"', specs))
     names |= set(re.findall(r"^    (\w+): [\w |]+ = (?!option)", specs, re.M))  # with a default
     assert {"filter_size", "with_bias"} <= names

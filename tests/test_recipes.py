@@ -7,8 +7,8 @@ import numpy as np
 
 from sprint_bridge import api
 from sprint_bridge.cli.main import main
-from sprint_bridge.formats.checkpoint import read_checkpoint
-from sprint_bridge.tasks.inputs import all_segments
+from sprint_bridge.nn.data.inputs import all_segments
+from sprint_bridge.nn.io.checkpoint import read_checkpoint
 from tests.support import blocks, page
 
 

@@ -7,64 +7,64 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from sprint_bridge.data.segment import Segment as Segment
+    from sprint_bridge.api.training import train as train
+    from sprint_bridge.api.word_errors import wer as wer
     from sprint_bridge.diagnostics.doctor import doctor as doctor
-    from sprint_bridge.errors import BridgeError as BridgeError
-    from sprint_bridge.pretrained.loading import load_ctc_model as load_ctc_model
-    from sprint_bridge.pretrained.loading import load_encoder as load_encoder
-    from sprint_bridge.recipe.build import build as build
-    from sprint_bridge.recipe.slurm import Slurm as Slurm
-    from sprint_bridge.recogniser.recogniser import Recogniser as Recogniser
-    from sprint_bridge.recogniser.updating import update as update
-    from sprint_bridge.scoring.model import AcousticModel as AcousticModel
+    from sprint_bridge.nn.data.segment import Segment as Segment
+    from sprint_bridge.nn.models.averaging import average as average
+    from sprint_bridge.nn.models.config_check import check as check
+    from sprint_bridge.nn.models.export import export as export
+    from sprint_bridge.nn.models.info import info as info
+    from sprint_bridge.nn.models.info import plot_curves as plot_curves
+    from sprint_bridge.nn.pretrained.loading import load_ctc_model as load_ctc_model
+    from sprint_bridge.nn.pretrained.loading import load_encoder as load_encoder
+    from sprint_bridge.nn.scoring.analysis import analyze as analyze
+    from sprint_bridge.nn.scoring.evaluation import classify as classify
+    from sprint_bridge.nn.scoring.evaluation import evaluate as evaluate
+    from sprint_bridge.nn.scoring.forwarding import forward as forward
+    from sprint_bridge.nn.scoring.model import AcousticModel as AcousticModel
+    from sprint_bridge.nn.scoring.priors import priors as priors
+    from sprint_bridge.rasr.configs.rasr_config import rasr_config as rasr_config
+    from sprint_bridge.rasr.tuning.tune import tune as tune
     from sprint_bridge.server.limits import ServerLimits as ServerLimits
     from sprint_bridge.server.serving import serve as serve
-    from sprint_bridge.tasks.analysis import analyze as analyze
-    from sprint_bridge.tasks.averaging import average as average
-    from sprint_bridge.tasks.config_check import check as check
-    from sprint_bridge.tasks.evaluation import classify as classify
-    from sprint_bridge.tasks.evaluation import evaluate as evaluate
-    from sprint_bridge.tasks.export import export as export
-    from sprint_bridge.tasks.forwarding import forward as forward
-    from sprint_bridge.tasks.importing import import_model as import_model
-    from sprint_bridge.tasks.info import info as info
-    from sprint_bridge.tasks.info import plot_curves as plot_curves
-    from sprint_bridge.tasks.priors import priors as priors
-    from sprint_bridge.tasks.pronunciations import pronounce as pronounce
-    from sprint_bridge.tasks.rasr_config import rasr_config as rasr_config
-    from sprint_bridge.tasks.training import train as train
-    from sprint_bridge.tasks.tuning import tune as tune
-    from sprint_bridge.tasks.wer import wer as wer
+    from sprint_bridge.speech.building.build import build as build
+    from sprint_bridge.speech.building.slurm import Slurm as Slurm
+    from sprint_bridge.speech.language.pronunciations import pronounce as pronounce
+    from sprint_bridge.speech.recognition.recogniser import Recogniser as Recogniser
+    from sprint_bridge.speech.system.importing import import_model as import_model
+    from sprint_bridge.speech.system.updating import update as update
+    from sprint_bridge.util.errors import BridgeError as BridgeError
 
 _MODULES = {
-    "AcousticModel": "scoring.model",
-    "BridgeError": "errors",
-    "Recogniser": "recogniser.recogniser",
-    "Segment": "data.segment",
+    "AcousticModel": "nn.scoring.model",
+    "BridgeError": "util.errors",
+    "Recogniser": "speech.recognition.recogniser",
+    "Segment": "nn.data.segment",
     "ServerLimits": "server.limits",
-    "Slurm": "recipe.slurm",
-    "analyze": "tasks.analysis",
-    "average": "tasks.averaging",
-    "build": "recipe.build",
-    "check": "tasks.config_check",
-    "classify": "tasks.evaluation",
+    "Slurm": "speech.building.slurm",
+    "analyze": "nn.scoring.analysis",
+    "average": "nn.models.averaging",
+    "build": "speech.building.build",
+    "check": "nn.models.config_check",
+    "classify": "nn.scoring.evaluation",
     "doctor": "diagnostics.doctor",
-    "evaluate": "tasks.evaluation",
-    "export": "tasks.export",
-    "forward": "tasks.forwarding",
-    "import_model": "tasks.importing",
-    "info": "tasks.info",
-    "load_ctc_model": "pretrained.loading",
-    "load_encoder": "pretrained.loading",
-    "plot_curves": "tasks.info",
-    "priors": "tasks.priors",
-    "pronounce": "tasks.pronunciations",
-    "rasr_config": "tasks.rasr_config",
+    "evaluate": "nn.scoring.evaluation",
+    "export": "nn.models.export",
+    "forward": "nn.scoring.forwarding",
+    "import_model": "speech.system.importing",
+    "info": "nn.models.info",
+    "load_ctc_model": "nn.pretrained.loading",
+    "load_encoder": "nn.pretrained.loading",
+    "plot_curves": "nn.models.info",
+    "priors": "nn.scoring.priors",
+    "pronounce": "speech.language.pronunciations",
+    "rasr_config": "rasr.configs.rasr_config",
     "serve": "server.serving",
-    "train": "tasks.training",
-    "tune": "tasks.tuning",
-    "update": "recogniser.updating",
-    "wer": "tasks.wer",
+    "train": "api.training",
+    "tune": "rasr.tuning.tune",
+    "update": "speech.system.updating",
+    "wer": "api.word_errors",
 }
 
 if not TYPE_CHECKING:

@@ -5,17 +5,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.config.tasks import EvalReport, check_task
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.formats.atomic import write_file
-from sprint_bridge.log import log, printable
-from sprint_bridge.scoring.model import AcousticModel
-from sprint_bridge.tasks.evaluation import Evaluation, Score, evaluate
-from sprint_bridge.tasks.forwarding import forward
-from sprint_bridge.tasks.priors import priors
-from sprint_bridge.tasks.scored_data import chosen_data, configured_output
-from sprint_bridge.tasks.training import train
+from sprint_bridge.api.training import train
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.config.tasks import EvalReport, check_task
+from sprint_bridge.nn.scoring.evaluation import Evaluation, Score, evaluate
+from sprint_bridge.nn.scoring.forwarding import forward
+from sprint_bridge.nn.scoring.model import AcousticModel
+from sprint_bridge.nn.scoring.priors import priors
+from sprint_bridge.nn.scoring.scored_data import chosen_data, configured_output
+from sprint_bridge.util.atomic import write_file
+from sprint_bridge.util.errors import ConfigError
+from sprint_bridge.util.log import log, printable
 
 
 def run_task(config: str | os.PathLike[str], overrides: Mapping[str, Any]) -> None:

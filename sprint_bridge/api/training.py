@@ -4,19 +4,19 @@ import contextlib
 from collections.abc import Mapping
 from dataclasses import replace
 
-from sprint_bridge.config.data import Order
-from sprint_bridge.config.datasets import ChildSource
-from sprint_bridge.config.settings import ConfigSource, Settings
-from sprint_bridge.data.dataset import Dataset
-from sprint_bridge.engine.session import TrainingSession
-from sprint_bridge.engine.source import DataSource
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.formats.learning_rates import History
-from sprint_bridge.log import log_running_copy
-from sprint_bridge.rasr.datasets import open_dataset
-from sprint_bridge.rasr.pool import Pool
-from sprint_bridge.scoring.naming import Overrides, as_overrides
-from sprint_bridge.tasks.inputs import Data, open_data
+from sprint_bridge.nn.config.data import Order
+from sprint_bridge.nn.config.datasets import ChildSource
+from sprint_bridge.nn.config.settings import ConfigSource, Settings
+from sprint_bridge.nn.data.dataset import Dataset
+from sprint_bridge.nn.data.inputs import Data, open_data
+from sprint_bridge.nn.engine.session import TrainingSession
+from sprint_bridge.nn.engine.source import DataSource
+from sprint_bridge.nn.io.learning_rates import History
+from sprint_bridge.nn.scoring.naming import Overrides, as_overrides
+from sprint_bridge.rasr.children.datasets import open_dataset
+from sprint_bridge.rasr.children.pool import Pool
+from sprint_bridge.util.errors import ConfigError
+from sprint_bridge.util.log import log_running_copy
 
 
 def train(

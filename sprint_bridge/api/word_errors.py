@@ -8,21 +8,21 @@ from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
 
-from sprint_bridge.corpus.problems import Problems
-from sprint_bridge.corpus.sources import read_utterances
-from sprint_bridge.errors import ConfigError, DataError, some_of
-from sprint_bridge.formats.ctm import read_ctm
-from sprint_bridge.formats.system import SEARCH_CONFIG, WORDS, SystemFolder, open_system
-from sprint_bridge.language.lexicon import read_lexicon
-from sprint_bridge.language.normaliser import TextNormaliser
-from sprint_bridge.language.spelling import Spellings, is_marker, plain
-from sprint_bridge.log import ensure_logging, log
+from sprint_bridge.nn.io.system_files import SEARCH_CONFIG, WORDS, SystemFolder, open_system
 from sprint_bridge.rasr.transcripts import is_cut, logged_segments
-from sprint_bridge.recogniser.recogniser import Recogniser
-from sprint_bridge.search.config import SearchConfig
-from sprint_bridge.search.system_words import SystemWords
-from sprint_bridge.search.word_errors import WordErrors
-from sprint_bridge.text import decode, read_bytes, read_text
+from sprint_bridge.speech.annotations.ctm import read_ctm
+from sprint_bridge.speech.corpus.problems import Problems
+from sprint_bridge.speech.corpus.sources import read_utterances
+from sprint_bridge.speech.language.lexicon import read_lexicon
+from sprint_bridge.speech.language.normaliser import TextNormaliser
+from sprint_bridge.speech.language.spelling import Spellings, is_marker, plain
+from sprint_bridge.speech.recognition.recogniser import Recogniser
+from sprint_bridge.speech.search.config import SearchConfig
+from sprint_bridge.speech.search.system_words import SystemWords
+from sprint_bridge.speech.search.word_errors import WordErrors
+from sprint_bridge.util.errors import ConfigError, DataError, some_of
+from sprint_bridge.util.log import ensure_logging, log
+from sprint_bridge.util.text import decode, read_bytes, read_text
 
 _Path: TypeAlias = str | os.PathLike[str]
 _Sentences: TypeAlias = list[Sequence[str]]

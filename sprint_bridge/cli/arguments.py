@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 from cyclopts import App, Parameter, Token
 
 from sprint_bridge import api
-from sprint_bridge.errors import ConfigError
+from sprint_bridge.util.errors import ConfigError
 
 _Command = TypeVar("_Command", bound=Callable[..., int | None])
 
@@ -93,7 +93,7 @@ class Data:
     segments: Annotated[str | None, about("a file that lists the segments to use")] = None
 
     def dataset(self) -> dict[str, Any]:
-        from sprint_bridge.config.datasets import is_cache
+        from sprint_bridge.nn.config.datasets import is_cache
 
         listed = {"seq_list_filter_file": self.segments}
         if not any(map(is_cache, self.data)):

@@ -8,7 +8,7 @@ from sprint_bridge import api
 from sprint_bridge.cli.arguments import AudioDir, Jobs, Positive, about, command
 from sprint_bridge.cli.printing import print_next_step, print_table, problems_by_line
 from sprint_bridge.cli.word_errors import percent, rate_with_counts
-from sprint_bridge.errors import ConfigError
+from sprint_bridge.util.errors import ConfigError
 
 
 @Parameter(name="*")

@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Sequence
 from pathlib import PurePath
 
-from sprint_bridge.errors import ConfigError
+from sprint_bridge.util.errors import ConfigError
 
 # Any other ending, as in `dev.hyp` or `run.2`, is only a part of the name.
 _FORMAT_ENDINGS = frozenset(

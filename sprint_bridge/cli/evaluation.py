@@ -14,7 +14,7 @@ from sprint_bridge.cli.arguments import (
 )
 from sprint_bridge.cli.endings import TABLE_ENDINGS, check_ending
 from sprint_bridge.cli.printing import output_lines, print_table
-from sprint_bridge.errors import ConfigError
+from sprint_bridge.util.errors import ConfigError
 
 
 @command("eval am.config --data dev.hdf")

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from sprint_bridge import api
 from sprint_bridge.cli.arguments import RasrDir, about, command
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.log import printable
+from sprint_bridge.util.errors import ConfigError
+from sprint_bridge.util.log import printable
 
 
 @command("doctor --rasr rasr/bin am.config")

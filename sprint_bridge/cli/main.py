@@ -11,9 +11,9 @@ from cyclopts import CycloptsError
 
 from sprint_bridge import cli
 from sprint_bridge.cli.arguments import app
-from sprint_bridge.errors import BridgeError, ConfigError
-from sprint_bridge.log import printable, start_logging
-from sprint_bridge.signals import print_stacks_on_sigusr1, terminated_by_signals
+from sprint_bridge.util.errors import BridgeError, ConfigError
+from sprint_bridge.util.log import printable, start_logging
+from sprint_bridge.util.signals import print_stacks_on_sigusr1, terminated_by_signals
 
 for _module in pkgutil.iter_modules(cli.__path__):  # Each registers its commands.
     importlib.import_module(f"{cli.__name__}.{_module.name}")

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from sprint_bridge.cli.printing import print_table
-from sprint_bridge.formats.learning_rates import History, score_keys
-from sprint_bridge.log import printable
+from sprint_bridge.nn.io.learning_rates import History, score_keys
+from sprint_bridge.util.log import printable
 
 if TYPE_CHECKING:  # `--help` must work without NumPy.
-    from sprint_bridge.tasks.info import ModelInfo
+    from sprint_bridge.nn.models.info import ModelInfo
 
 
 def print_model(found: "ModelInfo") -> None:

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 from sprint_bridge import api
 from sprint_bridge.cli.arguments import Force, Model, Options, Positive, Repeat, about, command
 from sprint_bridge.cli.model_tables import print_comparison, print_model
-from sprint_bridge.log import printable
+from sprint_bridge.util.log import printable
 
 
 @Parameter(name="*")
@@ -63,7 +63,7 @@ def average(
     flags: _AverageFlags | None = None,
 ) -> None:
     """Write the mean of several checkpoints."""
-    from sprint_bridge.scoring.naming import is_checkpoint
+    from sprint_bridge.nn.scoring.naming import is_checkpoint
 
     is_config = len(models) == 1 and not is_checkpoint(models[0])
     paths = api.average(models[0] if is_config else models, output, **(flags or _AverageFlags()))

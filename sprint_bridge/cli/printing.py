@@ -6,10 +6,10 @@ import shlex
 import sys
 from collections.abc import Callable, Iterator, Sequence
 
-from sprint_bridge.corpus.problems import InputError
-from sprint_bridge.errors import DataError
-from sprint_bridge.formats.atomic import written_aside
-from sprint_bridge.log import log, printable
+from sprint_bridge.speech.corpus.problems import InputError
+from sprint_bridge.util.atomic import written_aside
+from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.log import log, printable
 
 # What would break a line, steer a terminal, or is no Unicode. All else in a result stays.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
@@ -21,7 +21,7 @@ def output_lines(output: str | None, force: bool) -> Iterator[Callable[..., None
     with contextlib.ExitStack() as stack:
         file = sys.stdout
         if output:
-            from sprint_bridge.tasks.inputs import new_output
+            from sprint_bridge.nn.data.inputs import new_output
 
             aside = stack.enter_context(written_aside(new_output(output, force)))
             file = stack.enter_context(aside.open("w", encoding="utf-8"))

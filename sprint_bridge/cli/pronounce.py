@@ -6,7 +6,7 @@ from sprint_bridge import api
 from sprint_bridge.cli.arguments import Force, TextOutput, about, command
 from sprint_bridge.cli.endings import TABLE_ENDINGS, check_ending
 from sprint_bridge.cli.printing import output_lines
-from sprint_bridge.errors import ConfigError, DataError, some_of
+from sprint_bridge.util.errors import ConfigError, DataError, some_of
 
 
 @command("pronounce --lexicon words.dic blorft")

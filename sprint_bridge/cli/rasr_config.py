@@ -7,9 +7,9 @@ from cyclopts import Parameter
 
 from sprint_bridge import api
 from sprint_bridge.cli.arguments import Force, Options, Positive, Scale, TrustCode, about, command
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.log import printable
-from sprint_bridge.rasr.templates import MODES
+from sprint_bridge.rasr.configs.templates import MODES
+from sprint_bridge.util.errors import ConfigError
+from sprint_bridge.util.log import printable
 
 
 @Parameter(name="*")

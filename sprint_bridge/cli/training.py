@@ -4,7 +4,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from sprint_bridge import api, returnn
+from sprint_bridge import api
+from sprint_bridge.api import returnn_root as returnn
 from sprint_bridge.cli.arguments import Data, Options, command
 
 
@@ -21,8 +22,8 @@ def run(
     *overrides: Annotated[str, Parameter(help="pairs ++KEY VALUE", allow_leading_hyphen=True)],
 ) -> None:
     """Run a config's task, as rnn.py does."""
-    from sprint_bridge.config.options import parse_override_arguments
-    from sprint_bridge.returnn.tasks import run_task
+    from sprint_bridge.api.returnn_tasks import run_task
+    from sprint_bridge.nn.config.options import parse_override_arguments
 
     run_task(config, parse_override_arguments(overrides))
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, get_args
 from sprint_bridge import api
 from sprint_bridge.cli.arguments import AudioDir, Force, Positive, TrustCode, about, command
 from sprint_bridge.cli.endings import chosen_format
-from sprint_bridge.errors import ConfigError
+from sprint_bridge.util.errors import ConfigError
 
 Format = Literal["text", "ctm", "json", "srt", "vtt", "textgrid"]
 

@@ -16,11 +16,11 @@ from sprint_bridge.cli.arguments import (
     command,
 )
 from sprint_bridge.cli.printing import print_table
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.log import printable
+from sprint_bridge.util.errors import ConfigError
+from sprint_bridge.util.log import printable
 
 if TYPE_CHECKING:
-    from sprint_bridge.search.word_errors import ErrorCounts
+    from sprint_bridge.speech.search.word_errors import ErrorCounts
 
 _COUNTS_HEADER = ("words", "sub", "del", "ins", "WER")
 _Scales = Annotated[list[Scale], about("try just these values", several=True)]

@@ -6,22 +6,22 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import sprint_bridge
+from sprint_bridge.api.word_errors import wer
 from sprint_bridge.demo import task
 from sprint_bridge.demo.speech import write_speech
-from sprint_bridge.errors import ConfigError, TrainingError
-from sprint_bridge.formats.system import COMPILED
-from sprint_bridge.language.lexicon import read_lexicon
-from sprint_bridge.log import printable
-from sprint_bridge.processes import started
+from sprint_bridge.nn.io.system_files import COMPILED
+from sprint_bridge.rasr.configs.rasr_config import rasr_config
+from sprint_bridge.rasr.configs.templates import MODES
 from sprint_bridge.rasr.replay import ReplayHost
-from sprint_bridge.rasr.templates import MODES
 from sprint_bridge.rasr.tools import find_tool
-from sprint_bridge.search.beam import BeamSearch
-from sprint_bridge.search.scales import Scales, default_beam
-from sprint_bridge.search.topology import HmmTopology
-from sprint_bridge.search.word_errors import WordErrors
-from sprint_bridge.tasks.rasr_config import rasr_config
-from sprint_bridge.tasks.wer import wer
+from sprint_bridge.speech.language.lexicon import read_lexicon
+from sprint_bridge.speech.search.beam import BeamSearch
+from sprint_bridge.speech.search.scales import Scales, default_beam
+from sprint_bridge.speech.search.topology import HmmTopology
+from sprint_bridge.speech.search.word_errors import WordErrors
+from sprint_bridge.util.errors import ConfigError, TrainingError
+from sprint_bridge.util.log import printable
+from sprint_bridge.util.processes import started
 
 MODEL_CONFIG = f"""#!returnn
 num_inputs = {task.DIMENSION}

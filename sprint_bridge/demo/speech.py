@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.audio.files import write_wav
 from sprint_bridge.demo.task import LEXICON, PHONEMES
+from sprint_bridge.speech.audio.files import write_wav
+from sprint_bridge.util.arrays import Array
 
 RATE = 8000
 _SPEAKERS = {"low": (110, 0.96), "middle": (160, 1.0), "high": (210, 1.04)}  # pitch, and shift

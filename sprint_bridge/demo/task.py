@@ -9,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.config.datasets import CacheSource
-from sprint_bridge.corpus.bliss import CorpusSegment, write_corpus
-from sprint_bridge.formats.archive import new_archive
-from sprint_bridge.formats.flow_cache import FRAME_SECONDS, write_alignment, write_features
-from sprint_bridge.formats.state_tying import allophone_state_labels
-from sprint_bridge.language import lexicon
-from sprint_bridge.language.arpa import unigram_model, write_arpa
+from sprint_bridge.nn.config.datasets import CacheSource
+from sprint_bridge.nn.io.archive import new_archive
+from sprint_bridge.nn.io.bliss import CorpusSegment, write_corpus
+from sprint_bridge.nn.io.flow_cache import FRAME_SECONDS, write_alignment, write_features
+from sprint_bridge.nn.io.state_tying import allophone_state_labels
+from sprint_bridge.speech.language import lexicon
+from sprint_bridge.speech.language.arpa import unigram_model, write_arpa
+from sprint_bridge.util.arrays import Array
 
 LEXICON = {
     "yes": "y eh s",

@@ -12,15 +12,15 @@ from pathlib import Path
 from typing import Literal
 
 from sprint_bridge.diagnostics.probe import SUCCESS, TENSORFLOW, WORKS
-from sprint_bridge.processes import how_it_ended, run
 from sprint_bridge.rasr.tools import find_tool
+from sprint_bridge.util.processes import how_it_ended, run
 
 _TIMEOUT_SECONDS = 900
 _REINSTALL = "Install again into a new virtual environment: pip install ."
 _TENSORFLOW = """
 import os
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "0"
-from sprint_bridge.backends.tensorflow.framework import keras, tf
+from sprint_bridge.nn.backends.tensorflow.framework import keras, tf
 print(f"TensorFlow {tf.__version__} with Keras {keras.__version__}")
 for index, gpu in enumerate(tf.config.list_physical_devices("GPU")):
     details = tf.config.experimental.get_device_details(gpu)
@@ -35,16 +35,16 @@ _NOT_BUILT_FOR = (
 )
 _WHY_NO_GPU = r"(?:Ignoring visible gpu device|Cannot dlopen some GPU|failed call to cuInit).*"
 _KERNELS = """
-from sprint_bridge.kernels.library import WHY_MISSING, instruction_set
+from sprint_bridge.nn.kernels.library import WHY_MISSING, instruction_set
 if instruction_set() is None:
     raise SystemExit(WHY_MISSING)
 print(instruction_set())
 """
 _CONFIG = """
 import sys
-from sprint_bridge.errors import BridgeError
-from sprint_bridge.log import printable
-from sprint_bridge.tasks.config_check import check
+from sprint_bridge.util.errors import BridgeError
+from sprint_bridge.util.log import printable
+from sprint_bridge.nn.models.config_check import check
 try:
     print(check(sys.argv[1]))
 except BridgeError as error:

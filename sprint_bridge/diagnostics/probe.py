@@ -9,7 +9,7 @@ WORKS = "works"
 
 
 def init(**_: Any) -> None:
-    import sprint_bridge.plugin.callbacks  # noqa: F401
+    import sprint_bridge.rasr.plugin.callbacks  # noqa: F401
 
     print(SUCCESS, sys.version.split()[0], file=sys.stderr, flush=True)
     print(TENSORFLOW, _try_tensorflow(), file=sys.stderr, flush=True)
@@ -18,7 +18,7 @@ def init(**_: Any) -> None:
 
 def _try_tensorflow() -> str:
     try:
-        from sprint_bridge.backends.tensorflow.framework import tf
+        from sprint_bridge.nn.backends.tensorflow.framework import tf
 
         tf.ones([2, 2]) @ tf.ones([2, 2])
     except Exception as error:

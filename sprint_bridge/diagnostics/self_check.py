@@ -13,20 +13,20 @@ from typing import Any
 
 import numpy as np
 
-from sprint_bridge.arrays import Weights
-from sprint_bridge.backends.tensorflow.devices import Placement, choose, set_up_training
-from sprint_bridge.backends.tensorflow.network import Network
-from sprint_bridge.config.runtime import DeviceSettings
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.engine.metrics import Metrics
-from sprint_bridge.engine.replicas import Replicas
-from sprint_bridge.engine.step import TrainingStep
-from sprint_bridge.engine.worker_rank import WorkerRank
-from sprint_bridge.errors import BridgeError
-from sprint_bridge.formats.checkpoint import Checkpoint, Position, read_checkpoint, write_checkpoint
-from sprint_bridge.graph.stages import NetworkStages
-from sprint_bridge.kernels.full_sum import Automaton
+from sprint_bridge.nn.backends.tensorflow.devices import Placement, choose, set_up_training
+from sprint_bridge.nn.backends.tensorflow.network import Network
+from sprint_bridge.nn.config.runtime import DeviceSettings
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.engine.metrics import Metrics
+from sprint_bridge.nn.engine.replicas import Replicas
+from sprint_bridge.nn.engine.step import TrainingStep
+from sprint_bridge.nn.engine.worker_rank import WorkerRank
+from sprint_bridge.nn.graph.stages import NetworkStages
+from sprint_bridge.nn.io.checkpoint import Checkpoint, Position, read_checkpoint, write_checkpoint
+from sprint_bridge.nn.kernels.full_sum import Automaton
+from sprint_bridge.util.arrays import Weights
+from sprint_bridge.util.errors import BridgeError
 
 # Relative differences
 _TOLERANCES = {"float32": 0.01, "float16": 0.05}

@@ -1,1 +1,1 @@
-"""RASR from outside: the replay host, child processes, and config templates."""
+"""What runs inside RASR, or starts it."""

@@ -7,9 +7,9 @@ one's results. The order is the only hook that every tool calls before it writes
 import os
 from typing import Any
 
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.log import printable
-from sprint_bridge.text import file_name
+from sprint_bridge.util.errors import ConfigError
+from sprint_bridge.util.log import printable
+from sprint_bridge.util.text import file_name
 
 
 def getSegmentList(segmentList: list[str], config: str, **_: Any) -> list[str]:  # noqa: N802, N803

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.config.datasets import CacheSource
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.data.stored import CacheDataset
+from sprint_bridge.nn.config.datasets import CacheSource
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.data.stored import CacheDataset
+from sprint_bridge.util.arrays import Array
 
 _CONTROL_VERSION = 5
 

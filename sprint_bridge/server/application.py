@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from sprint_bridge.scoring.model import AcousticModel
+from sprint_bridge.nn.scoring.model import AcousticModel
 from sprint_bridge.server.clients import Connections
 from sprint_bridge.server.jobs import Jobs
 from sprint_bridge.server.limits import Refusal, ServerLimits, is_loopback

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.data.segment import Segment
+from sprint_bridge.nn.data.segment import Segment
 from sprint_bridge.server.limits import (
     LONGEST_NAME,
     LONGEST_RPC_BATCH,
     LONGEST_WAIT_SECONDS,
     Refusal,
 )
+from sprint_bridge.util.arrays import Array
 
 _VALUES_IN_JSON_PIECE = 2**13
 _BYTES_IN_NPY_PIECE = 2**18

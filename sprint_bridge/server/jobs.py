@@ -9,11 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.errors import BridgeError
-from sprint_bridge.scoring.scorer import Scorer
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.scoring.scorer import Scorer
 from sprint_bridge.server.limits import Refusal, ServerLimits
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import BridgeError
 
 Value = TypeVar("Value")
 

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 
 from aiohttp import web
 
-from sprint_bridge.recogniser.recogniser import Recogniser
-from sprint_bridge.scoring.model import AcousticModel
+from sprint_bridge.nn.scoring.model import AcousticModel
 from sprint_bridge.server import bodies, rpc
 from sprint_bridge.server.clients import Download, Uploads
 from sprint_bridge.server.jobs import Jobs, Result
 from sprint_bridge.server.limits import LONGEST_RPC_BATCH, Refusal, ServerLimits
 from sprint_bridge.server.transcriptions import transcription
+from sprint_bridge.speech.recognition.recogniser import Recogniser
 
 _NPY = "application/x-npy"
 _JSON = "application/json; charset=utf-8"

@@ -5,12 +5,12 @@ import signal
 import socket
 from contextlib import AbstractAsyncContextManager
 
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.extras import require_extra
-from sprint_bridge.log import log
-from sprint_bridge.scoring.model import AcousticModel
+from sprint_bridge.nn.scoring.model import AcousticModel
 from sprint_bridge.server.limits import ServerLimits, is_loopback
-from sprint_bridge.signals import STOP_SIGNALS
+from sprint_bridge.util.errors import ConfigError
+from sprint_bridge.util.extras import require_extra
+from sprint_bridge.util.log import log
+from sprint_bridge.util.signals import STOP_SIGNALS
 
 TOKEN_VARIABLE = "SPRINT_BRIDGE_TOKEN"
 

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import python_multipart
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.audio.decoding import Decoder
-from sprint_bridge.audio.front_end import FRAMES_PER_SECOND
-from sprint_bridge.formats.subtitles import cues
-from sprint_bridge.formats.textgrid import Interval
-from sprint_bridge.recogniser.recogniser import Recogniser
-from sprint_bridge.recogniser.results import Transcript, joined
-from sprint_bridge.recogniser.writing import subtitle_lines
+from sprint_bridge.nn.frontends.front_end import FRAMES_PER_SECOND
 from sprint_bridge.server.limits import Refusal, ServerLimits
+from sprint_bridge.speech.annotations.subtitles import cues
+from sprint_bridge.speech.annotations.textgrid import Interval
+from sprint_bridge.speech.audio.decoding import Decoder
+from sprint_bridge.speech.recognition.recogniser import Recogniser
+from sprint_bridge.speech.recognition.results import Transcript, joined
+from sprint_bridge.speech.recognition.writing import subtitle_lines
+from sprint_bridge.util.arrays import Array
 
 _FORMATS = ("json", "text", "srt", "vtt", "verbose_json")
 _MOST_FIELDS = 64

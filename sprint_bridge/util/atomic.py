@@ -17,8 +17,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from sprint_bridge.errors import DataError
-from sprint_bridge.log import log
+from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.log import log
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 _MAX_STEM_BYTES = 120  # Encrypted home folders allow names of only 143.

@@ -4,7 +4,7 @@ import importlib.util
 import os
 from typing import Any
 
-from sprint_bridge.errors import ConfigError
+from sprint_bridge.util.errors import ConfigError
 
 _MODULES = {
     "plot": ["matplotlib"],

@@ -9,7 +9,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
-from sprint_bridge.errors import ConfigError
+from sprint_bridge.util.errors import ConfigError
 
 log = logging.getLogger("sprint_bridge")
 
@@ -83,7 +83,7 @@ def ensure_logging() -> None:
 
 def log_running_copy() -> None:
     """RASR's `pymod-path` has no effect once another copy of the package has been imported."""
-    running = Path(__file__).parent
+    running = Path(__file__).parents[1]
     log.info("Running the package in %s.", running)
     first = PathFinder.find_spec("sprint_bridge", list(filter(None, sys.path)))
     if first and first.origin and not running.samefile(unused := Path(first.origin).parent):

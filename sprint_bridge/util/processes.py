@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sprint_bridge.extras import opt_out_of_telemetry
+from sprint_bridge.util.extras import opt_out_of_telemetry
 
 _FIRST_INHERITED = 198  # above the descriptors that wrapper scripts use
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from sprint_bridge.errors import DataError
+from sprint_bridge.util.errors import DataError
 
 
 @dataclass(frozen=True, slots=True)

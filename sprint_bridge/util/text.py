@@ -6,9 +6,9 @@ import zlib
 from collections.abc import Iterable, Iterator
 from xml.etree import ElementTree
 
-from sprint_bridge.errors import DataError
-from sprint_bridge.limits import MAX_TEXT_BYTES, MAX_TEXT_LINES
-from sprint_bridge.text_encoding import decoded
+from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.limits import MAX_TEXT_BYTES, MAX_TEXT_LINES
+from sprint_bridge.util.text_encoding import decoded
 
 _BLOCK_BYTES = 2**16
 

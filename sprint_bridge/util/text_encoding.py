@@ -7,8 +7,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from sprint_bridge.errors import DataError
-from sprint_bridge.log import log
+from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.log import log
 
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF8: "utf-8-sig",

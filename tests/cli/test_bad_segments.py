@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from sprint_bridge import api
-from sprint_bridge.errors import SegmentError
-from sprint_bridge.formats.archive import Archive, ArchiveWriter
+from sprint_bridge.nn.io.archive import Archive, ArchiveWriter
+from sprint_bridge.util.errors import SegmentError
 from tests.support import FEED_FORWARD, write_config
 
 

@@ -15,11 +15,11 @@ from sprint_bridge import api
 from sprint_bridge.cli.arguments import app
 from sprint_bridge.cli.main import main
 from sprint_bridge.demo import task
-from sprint_bridge.formats.archive import Archive
-from sprint_bridge.formats.flow_cache import read_features
-from sprint_bridge.formats.prior import read_log_prior
-from sprint_bridge.log import log, log_running_copy, start_logging
-from sprint_bridge.tasks.inputs import all_segments
+from sprint_bridge.nn.data.inputs import all_segments
+from sprint_bridge.nn.io.archive import Archive
+from sprint_bridge.nn.io.flow_cache import read_features
+from sprint_bridge.nn.io.prior import read_log_prior
+from sprint_bridge.util.log import log, log_running_copy, start_logging
 from tests.reference import cases
 from tests.support import (
     BLSTM,
@@ -320,7 +320,7 @@ def test_exports_of_returnns_checkpoint_give_returnns_posteriors(output, command
 
         scores = onnxruntime.InferenceSession(output).run(["classes"], batch)[0][0, :13]
     elif output == "saved":
-        from sprint_bridge.backends.tensorflow.framework import tf
+        from sprint_bridge.nn.backends.tensorflow.framework import tf
 
         serve = tf.saved_model.load(output).signatures["serving_default"]
         scores = serve(**{key: tf.constant(value) for key, value in batch.items()})["classes"][

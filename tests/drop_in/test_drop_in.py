@@ -12,11 +12,11 @@ import pytest
 
 from sprint_bridge import api
 from sprint_bridge.cli.main import main
-from sprint_bridge.formats.checkpoint import read_checkpoint
-from sprint_bridge.formats.lazy import read_all
-from sprint_bridge.formats.learning_rates import read_history
-from sprint_bridge.formats.tf_checkpoint import open_tf_checkpoint
-from sprint_bridge.tasks.inputs import all_segments
+from sprint_bridge.nn.data.inputs import all_segments
+from sprint_bridge.nn.io.checkpoint import read_checkpoint
+from sprint_bridge.nn.io.lazy import read_all
+from sprint_bridge.nn.io.learning_rates import read_history
+from sprint_bridge.nn.io.tf_checkpoint import open_tf_checkpoint
 from tests.support import ROOT, meta_dataset, python, write_config, write_hdf
 
 RETURNN_ROOT = ROOT / "sprint_bridge" / "drop_in" / "returnn"
@@ -72,7 +72,7 @@ print(returnn.SprintInterface.feedInputForwarding is sprint_bridge.feedInputForw
 
 
 def test_tensorflow_reads_what_training_leaves(model):
-    from sprint_bridge.backends.tensorflow.framework import tf
+    from sprint_bridge.nn.backends.tensorflow.framework import tf
 
     expected = [f"epoch.00{epoch}.{ending}" for epoch in (1, 2, 3) for ending in ENDINGS]
     assert sorted(os.listdir("models")) == [*expected, "epoch.lock"]

@@ -2,7 +2,7 @@ import pytest
 
 from sprint_bridge import api
 from sprint_bridge.demo import task
-from sprint_bridge.rasr.templates import MODES
+from sprint_bridge.rasr.configs.templates import MODES
 from sprint_bridge.rasr.tools import find_tool
 from tests.support import run
 

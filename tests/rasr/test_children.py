@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from sprint_bridge import api
-from sprint_bridge.errors import ConfigError, TrainingError
-from sprint_bridge.processes import run, started
-from sprint_bridge.rasr.jobs import Job, run_jobs
+from sprint_bridge.rasr.tuning.jobs import Job, run_jobs
+from sprint_bridge.util.errors import ConfigError, TrainingError
+from sprint_bridge.util.processes import run, started
 from tests.support import write_config
 
 
@@ -46,7 +46,7 @@ def test_no_child_outlives_kill_9():
     Path("child").chmod(0o755)
     code = """
 import time
-from sprint_bridge.rasr.child import Child, ChildCommand
+from sprint_bridge.rasr.children.child import Child, ChildCommand
 child = Child(ChildCommand("./child", ()), "pool")
 print(flush=True)
 time.sleep(100)
@@ -96,7 +96,7 @@ def test_a_failing_job_ends_the_others_and_is_quoted():
 
 
 def test_a_silent_job_is_given_up(monkeypatch):
-    monkeypatch.setattr("sprint_bridge.rasr.jobs._STALL_SECONDS", 0.1)
+    monkeypatch.setattr("sprint_bridge.rasr.tuning.jobs._STALL_SECONDS", 0.1)
     with pytest.raises(TrainingError, match="was silent"):
         run_jobs([Job(["sleep", "100"], Path("log"))])
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from sprint_bridge import api
-from sprint_bridge.corpus.bliss import read_corpus
-from sprint_bridge.formats.archive import new_archive
-from sprint_bridge.formats.flow_cache import write_features
+from sprint_bridge.nn.data.inputs import all_segments
+from sprint_bridge.nn.io.archive import new_archive
+from sprint_bridge.nn.io.bliss import read_corpus
+from sprint_bridge.nn.io.flow_cache import write_features
 from sprint_bridge.rasr.transcripts import logged_words
-from sprint_bridge.tasks.inputs import all_segments
 from tests.support import assert_same_weights, needs_rasr, write_config, write_hdf
 
 pytestmark = needs_rasr

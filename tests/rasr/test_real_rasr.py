@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from sprint_bridge import api
-from sprint_bridge.corpus.bliss import read_corpus
-from sprint_bridge.rasr.templates import MODES
+from sprint_bridge.nn.data.inputs import all_segments
+from sprint_bridge.nn.io.bliss import read_corpus
+from sprint_bridge.rasr.configs.templates import MODES
 from sprint_bridge.rasr.transcripts import logged_words
-from sprint_bridge.tasks.inputs import all_segments
 from tests.support import (
     BLSTM,
     ROOT,

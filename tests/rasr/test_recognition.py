@@ -10,14 +10,14 @@ import pytest
 
 from sprint_bridge import api
 from sprint_bridge.cli.main import main
-from sprint_bridge.corpus.bliss import read_corpus
 from sprint_bridge.demo import task
-from sprint_bridge.formats.archive import Archive
-from sprint_bridge.formats.checkpoint import Checkpoint, Position, write_checkpoint
-from sprint_bridge.formats.state_tying import read_state_tying
+from sprint_bridge.nn.data.inputs import all_segments
+from sprint_bridge.nn.io.archive import Archive
+from sprint_bridge.nn.io.bliss import read_corpus
+from sprint_bridge.nn.io.checkpoint import Checkpoint, Position, write_checkpoint
+from sprint_bridge.nn.io.state_tying import read_state_tying
+from sprint_bridge.nn.scoring.scorer import Scorer
 from sprint_bridge.rasr.transcripts import logged_words
-from sprint_bridge.scoring.scorer import Scorer
-from sprint_bridge.tasks.inputs import all_segments
 from tests.onnx_models import write_onnx
 from tests.support import BLSTM, needs_rasr, python, with_output, write_config
 

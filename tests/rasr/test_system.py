@@ -8,18 +8,18 @@ import pytest
 import soundfile
 
 from sprint_bridge import api
-from sprint_bridge.audio.log_mel import LogMel
-from sprint_bridge.corpus.bliss import CorpusSegment, write_corpus
-from sprint_bridge.formats.archive import Archive
-from sprint_bridge.formats.checkpoint import write_checkpoint
-from sprint_bridge.formats.flow_cache import read_features
-from sprint_bridge.formats.prior import write_log_prior
-from sprint_bridge.language.arpa import unigram_model, write_arpa
-from sprint_bridge.language.lexicon import BLANK, SILENCE, bliss_lexicon
+from sprint_bridge.nn.frontends.log_mel import LogMel
+from sprint_bridge.nn.io.archive import Archive
+from sprint_bridge.nn.io.bliss import CorpusSegment, write_corpus
+from sprint_bridge.nn.io.checkpoint import write_checkpoint
+from sprint_bridge.nn.io.flow_cache import read_features
+from sprint_bridge.nn.io.prior import write_log_prior
 from sprint_bridge.rasr.tools import find_tool
 from sprint_bridge.rasr.transcripts import logged_words
-from sprint_bridge.search.config import write_search_config
-from sprint_bridge.search.scales import Beam, Scales
+from sprint_bridge.speech.language.arpa import unigram_model, write_arpa
+from sprint_bridge.speech.language.lexicon import BLANK, SILENCE, bliss_lexicon
+from sprint_bridge.speech.search.config import write_search_config
+from sprint_bridge.speech.search.scales import Beam, Scales
 from tests.onnx_models import write_onnx
 from tests.support import needs_rasr, run
 

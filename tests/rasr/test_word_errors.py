@@ -7,7 +7,7 @@ import pytest
 
 from sprint_bridge import api
 from sprint_bridge.cli.main import main
-from sprint_bridge.formats.rasr_config import RasrConfig
+from sprint_bridge.nn.io.rasr_config import RasrConfig
 
 
 def segment(name, speaker, reference, recognised):

@@ -7,7 +7,7 @@ import pytest
 
 from sprint_bridge import api
 from sprint_bridge.cli.main import main
-from sprint_bridge.errors import ConfigError
+from sprint_bridge.util.errors import ConfigError
 from tests.onnx_models import write_onnx
 from tests.support import BLSTM, with_output, write_config, write_hdf
 

@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 from returnn.datasets import init_dataset
-
 from tests.data import test_datasets as test
+
 from tests.support import REFERENCE, meta_dataset
 
 HDF = test.HDF

@@ -14,8 +14,8 @@ import soundfile
 
 from sprint_bridge import api
 from sprint_bridge.server.application import answering_on
-from tests.speech import spoken
 from tests.support import run
+from tests.synthetic_speech import spoken
 
 
 @pytest.fixture

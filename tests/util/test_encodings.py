@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from sprint_bridge.errors import DataError
-from sprint_bridge.text import read_text, read_xml
+from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.text import read_text, read_xml
 
 OTHER_SCRIPTS = [
     ("cp1251", "\u0434\u0430"),

@@ -6,8 +6,8 @@ from tests.support import python
 
 WRITE = """
 import contextlib, pathlib, resource, numpy
-from sprint_bridge.formats.atomic import written_aside
-from sprint_bridge.formats.hdf import HdfWriter
+from sprint_bridge.util.atomic import written_aside
+from sprint_bridge.nn.io.hdf import HdfWriter
 for limit in (0, 20_000, 300_000):
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit, -1))
     try:

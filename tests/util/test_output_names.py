@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from sprint_bridge.audio.files import write_wav
 from sprint_bridge.cli.batch.recordings import Batch
-from sprint_bridge.formats.atomic import write_file, written_aside
+from sprint_bridge.speech.audio.files import write_wav
+from sprint_bridge.util.atomic import write_file, written_aside
 
 
 def test_the_longest_names_are_written_and_their_leftovers_told_apart():

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 
 from sprint_bridge.cli.batch.recordings import Batch, Recording
 from sprint_bridge.cli.printing import output_lines
-from sprint_bridge.corpus.utterances import Utterance
-from sprint_bridge.errors import some_of
-from sprint_bridge.log import log
-from sprint_bridge.recogniser.recogniser import Recogniser
-from sprint_bridge.recogniser.results import AlignedTranscript
-from sprint_bridge.recogniser.writing import json_line, textgrid_of
+from sprint_bridge.speech.corpus.utterances import Utterance
+from sprint_bridge.speech.recognition.recogniser import Recogniser
+from sprint_bridge.speech.recognition.results import AlignedTranscript
+from sprint_bridge.speech.recognition.writing import json_line, textgrid_of
+from sprint_bridge.util.errors import some_of
+from sprint_bridge.util.log import log
 
 _WORST = 10
 

@@ -9,15 +9,15 @@ from pathlib import Path, PurePath
 from typing import TypeAlias, TypeVar
 
 from sprint_bridge.cli.printing import output_lines, problems_by_line
-from sprint_bridge.corpus.checks import UNREADABLE, file_by_file, measured
-from sprint_bridge.corpus.problems import Problems
-from sprint_bridge.corpus.sources import read_all_utterances
-from sprint_bridge.corpus.utterances import Utterance
-from sprint_bridge.errors import ConfigError, DataError, some_of
-from sprint_bridge.formats.atomic import shortened
-from sprint_bridge.formats.ctm import CtmWord, ctm_lines
-from sprint_bridge.log import log
-from sprint_bridge.recogniser.progress import AudioProgress
+from sprint_bridge.speech.annotations.ctm import CtmWord, ctm_lines
+from sprint_bridge.speech.corpus.checks import UNREADABLE, file_by_file, measured
+from sprint_bridge.speech.corpus.problems import Problems
+from sprint_bridge.speech.corpus.sources import read_all_utterances
+from sprint_bridge.speech.corpus.utterances import Utterance
+from sprint_bridge.speech.recognition.progress import AudioProgress
+from sprint_bridge.util.atomic import shortened
+from sprint_bridge.util.errors import ConfigError, DataError, some_of
+from sprint_bridge.util.log import log
 
 Result = TypeVar("Result")
 Recording: TypeAlias = list[Utterance]

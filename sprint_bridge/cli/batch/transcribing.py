@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from sprint_bridge.cli.batch.recordings import Batch, Recording
 from sprint_bridge.cli.printing import output_lines
-from sprint_bridge.corpus.checks import file_by_file
-from sprint_bridge.corpus.utterances import Utterance
-from sprint_bridge.recogniser.recogniser import Recogniser
-from sprint_bridge.recogniser.results import Transcript, joined
-from sprint_bridge.recogniser.writing import json_line, subtitle_lines, textgrid_of
+from sprint_bridge.speech.corpus.checks import file_by_file
+from sprint_bridge.speech.corpus.utterances import Utterance
+from sprint_bridge.speech.recognition.recogniser import Recogniser
+from sprint_bridge.speech.recognition.results import Transcript, joined
+from sprint_bridge.speech.recognition.writing import json_line, subtitle_lines, textgrid_of
 
 
 def write_transcripts(

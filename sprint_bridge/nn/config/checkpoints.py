@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from sprint_bridge.config.options import Count, NonNegative, Options, Size, option
+from sprint_bridge.nn.config.options import Count, NonNegative, Options, Size, option
 
 
 @dataclass(frozen=True)

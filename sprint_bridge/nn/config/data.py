@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from sprint_bridge.config.options import Options
-from sprint_bridge.errors import ConfigError, did_you_mean
+from sprint_bridge.nn.config.options import Options
+from sprint_bridge.util.errors import ConfigError, did_you_mean
 
 _BINNED = ("laplace", "sort_bin_shuffle", "sort_bin_shuffle_x2")
 _ORDERS = ("default", "reverse", "random", "sorted", "sorted_reverse", *_BINNED)

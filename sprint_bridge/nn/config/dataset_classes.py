@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from sprint_bridge.config.data import Order
-from sprint_bridge.config.datasets import (
+from sprint_bridge.nn.config.data import Order
+from sprint_bridge.nn.config.datasets import (
     ORDER_KEYS,
     CacheSource,
     ChildCommand,
@@ -17,10 +17,10 @@ from sprint_bridge.config.datasets import (
     Source,
     is_cache,
 )
-from sprint_bridge.config.options import Options, Text
-from sprint_bridge.config.python_config import user_code
-from sprint_bridge.errors import ConfigError, did_you_mean
-from sprint_bridge.text import file_name
+from sprint_bridge.nn.config.options import Options, Text
+from sprint_bridge.nn.config.python_config import user_code
+from sprint_bridge.util.errors import ConfigError, did_you_mean
+from sprint_bridge.util.text import file_name
 
 _HARMLESS = ("name", "use_cache_manager", "cache_byte_size", "estimated_num_seqs")
 # These hold for every dataset here, so a dataset may only repeat the top level's value.

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from sprint_bridge.config.data import Order
-from sprint_bridge.config.options import Options
-from sprint_bridge.config.python_config import user_code
-from sprint_bridge.text import file_name
+from sprint_bridge.nn.config.data import Order
+from sprint_bridge.nn.config.options import Options
+from sprint_bridge.nn.config.python_config import user_code
+from sprint_bridge.util.text import file_name
 
 ORDER_KEYS = (
     *("seq_ordering", "partition_epoch", "partitionEpoch"),

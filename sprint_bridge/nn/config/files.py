@@ -5,11 +5,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from sprint_bridge.config.options import Text
-from sprint_bridge.config.python_config import run_python_config
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.limits import MAX_CONFIG_FILES, MAX_CONFIG_NESTING, MAX_SMALL_TEXT_BYTES
-from sprint_bridge.text import content_lines, read_text
+from sprint_bridge.nn.config.options import Text
+from sprint_bridge.nn.config.python_config import run_python_config
+from sprint_bridge.util.errors import ConfigError
+from sprint_bridge.util.limits import MAX_CONFIG_FILES, MAX_CONFIG_NESTING, MAX_SMALL_TEXT_BYTES
+from sprint_bridge.util.text import content_lines, read_text
 
 # A string or comment that is never closed matches too, or each would be scanned anew.
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]+|\\.)*"?|//[^\n]*|/\*.*?(?:\*/|\Z)', re.S)

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sprint_bridge.config.datasets import ORDER_KEYS
-from sprint_bridge.config.files import parse_json
-from sprint_bridge.config.options import Count, Options, option
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.text import read_text
+from sprint_bridge.nn.config.datasets import ORDER_KEYS
+from sprint_bridge.nn.config.files import parse_json
+from sprint_bridge.nn.config.options import Count, Options, option
+from sprint_bridge.util.errors import ConfigError
+from sprint_bridge.util.text import read_text
 
 COPY_MODES = ("ifpossible", "subset", "reset")
 _HARMLESS_DATASET_KEYS = (

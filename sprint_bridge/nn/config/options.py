@@ -11,9 +11,9 @@ from dataclasses import MISSING, Field, field, fields
 from functools import partial
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
-from sprint_bridge.errors import ConfigError, did_you_mean
-from sprint_bridge.limits import MAX_CONFIG_NESTING
-from sprint_bridge.text import file_name
+from sprint_bridge.util.errors import ConfigError, did_you_mean
+from sprint_bridge.util.limits import MAX_CONFIG_NESTING
+from sprint_bridge.util.text import file_name
 
 _TRUE = ("true", "yes", "on")
 _FALSE = ("false", "no", "off")

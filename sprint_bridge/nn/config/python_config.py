@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from sprint_bridge.config.options import Options, Text
-from sprint_bridge.config.returnn_names import stand_in_modules
-from sprint_bridge.errors import BridgeError, ConfigError
+from sprint_bridge.nn.config.options import Options, Text
+from sprint_bridge.nn.config.returnn_names import stand_in_modules
+from sprint_bridge.util.errors import BridgeError, ConfigError
 
 SOURCE = "__source__"
 VIEW = "__config__"  # `config` again, as i6_core's configs assign to that name

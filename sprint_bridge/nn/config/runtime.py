@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Literal
 
-from sprint_bridge.config.options import Options, option
+from sprint_bridge.nn.config.options import Options, option
 
 
 @dataclass(frozen=True)

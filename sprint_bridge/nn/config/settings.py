@@ -9,21 +9,21 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
-from sprint_bridge.config import keys
-from sprint_bridge.config.checkpoints import LoadSettings, SaveSettings
-from sprint_bridge.config.data import DataSettings, Order
-from sprint_bridge.config.dataset_classes import dataset_options, read_dataset, read_order
-from sprint_bridge.config.datasets import DatasetSpec
-from sprint_bridge.config.files import read_config
-from sprint_bridge.config.network import NetworkSettings, Stream
-from sprint_bridge.config.options import Options, Text, parse_option_string
-from sprint_bridge.config.python_config import ASKED_KEYS, SOURCE, user_code
-from sprint_bridge.config.runtime import DeviceSettings, OnnxSettings, ScorerSettings
-from sprint_bridge.config.tasks import EvalReport, TaskSettings
-from sprint_bridge.config.update import RateSettings, UpdateSettings
-from sprint_bridge.errors import ConfigError, did_you_mean
-from sprint_bridge.log import log, start_logging
-from sprint_bridge.text import file_name
+from sprint_bridge.nn.config import keys
+from sprint_bridge.nn.config.checkpoints import LoadSettings, SaveSettings
+from sprint_bridge.nn.config.data import DataSettings, Order
+from sprint_bridge.nn.config.dataset_classes import dataset_options, read_dataset, read_order
+from sprint_bridge.nn.config.datasets import DatasetSpec
+from sprint_bridge.nn.config.files import read_config
+from sprint_bridge.nn.config.network import NetworkSettings, Stream
+from sprint_bridge.nn.config.options import Options, Text, parse_option_string
+from sprint_bridge.nn.config.python_config import ASKED_KEYS, SOURCE, user_code
+from sprint_bridge.nn.config.runtime import DeviceSettings, OnnxSettings, ScorerSettings
+from sprint_bridge.nn.config.tasks import EvalReport, TaskSettings
+from sprint_bridge.nn.config.update import RateSettings, UpdateSettings
+from sprint_bridge.util.errors import ConfigError, did_you_mean
+from sprint_bridge.util.log import log, start_logging
+from sprint_bridge.util.text import file_name
 
 ConfigSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 Group = TypeVar("Group")

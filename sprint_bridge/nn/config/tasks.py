@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from sprint_bridge.config.options import Options, option
-from sprint_bridge.errors import ConfigError, did_you_mean
+from sprint_bridge.nn.config.options import Options, option
+from sprint_bridge.util.errors import ConfigError, did_you_mean
 
 TASKS = ("train", "forward", "eval", "compute_priors", "nop")
 _COLUMNS = ("seq_tag", "seq_len", "score", "error")

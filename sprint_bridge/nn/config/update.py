@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sprint_bridge.config.options import NonNegative, Options, option
-from sprint_bridge.errors import ConfigError
+from sprint_bridge.nn.config.options import NonNegative, Options, option
+from sprint_bridge.util.errors import ConfigError
 
 # Each rule's parameters, with the defaults of TensorFlow 1's optimisers.
 _ADAM = {"beta1": 0.9, "beta2": 0.999, "epsilon": 1e-8}

@@ -6,9 +6,9 @@ That is the only way into a scorer, which gets neither targets nor a segment's n
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.config.network import Stream
-from sprint_bridge.data.segment import Segment
+from sprint_bridge.nn.config.network import Stream
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.util.arrays import Array
 
 
 @dataclass(frozen=True)

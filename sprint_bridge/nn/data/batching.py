@@ -9,12 +9,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.config.data import BatchLimits
-from sprint_bridge.data.chunking import cut, spans
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.data.targets import TargetNeed
-from sprint_bridge.errors import ConfigError
+from sprint_bridge.nn.config.data import BatchLimits
+from sprint_bridge.nn.data.chunking import cut, spans
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.data.targets import TargetNeed
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import ConfigError
 
 Batch: TypeAlias = list[Segment]
 

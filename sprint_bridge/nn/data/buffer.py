@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from sprint_bridge.data.segment import Segment
+from sprint_bridge.nn.data.segment import Segment
 
 
 @dataclass(frozen=True)

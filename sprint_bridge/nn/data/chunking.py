@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from sprint_bridge.config.data import Chunking
-from sprint_bridge.data.preprocessing import pad_context
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.data.targets import TargetNeed
+from sprint_bridge.nn.config.data import Chunking
+from sprint_bridge.nn.data.preprocessing import pad_context
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.data.targets import TargetNeed
 
 
 def spans(frames: int, chunking: Chunking | None) -> list[tuple[int, int]]:

@@ -8,12 +8,12 @@ from typing import TypeAlias
 
 from typing_extensions import override
 
-from sprint_bridge.config.data import Order
-from sprint_bridge.data.ordering import epoch_order
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.errors import DataError, some_of
-from sprint_bridge.log import log
-from sprint_bridge.text import content_lines, read_text
+from sprint_bridge.nn.config.data import Order
+from sprint_bridge.nn.data.ordering import epoch_order
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.util.errors import DataError, some_of
+from sprint_bridge.util.log import log
+from sprint_bridge.util.text import content_lines, read_text
 
 # Gets all names and, if known, numbers proportional to their lengths; returns indices to read.
 Choice: TypeAlias = Callable[[Sequence[str], Sequence[float] | None], Sequence[int]]

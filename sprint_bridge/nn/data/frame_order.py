@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.errors import ConfigError
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.util.errors import ConfigError
 
 _FRAMES_TO_JUDGE = 600
 _SHORTEST_SEGMENT = 20

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
+from sprint_bridge.util.arrays import Array
 
 
 def at_input_rate(outputs: Array, frames: int) -> Array:

@@ -8,14 +8,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.data.dataset import Dataset
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.data.stored import MemoryDataset
-from sprint_bridge.errors import ConfigError, DataError
-from sprint_bridge.extras import require_extra
-from sprint_bridge.log import Progress
-from sprint_bridge.rasr.datasets import open_dataset
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.data.dataset import Dataset
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.data.stored import MemoryDataset
+from sprint_bridge.rasr.children.datasets import open_dataset
+from sprint_bridge.util.errors import ConfigError, DataError
+from sprint_bridge.util.extras import require_extra
+from sprint_bridge.util.log import Progress
 
 # Paths, a dataset dictionary, or a list of arrays [T, D], (features, labels) pairs or segments.
 Data: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Any] | Dataset

@@ -6,14 +6,14 @@ from contextlib import ExitStack, closing
 import numpy as np
 from typing_extensions import override
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.config.data import Order
-from sprint_bridge.config.datasets import JoinedSource
-from sprint_bridge.data.dataset import Choice, Dataset, Reading, everything, read_segment_list
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.data.stored import as_target
-from sprint_bridge.errors import ConfigError, DataError, some_of
-from sprint_bridge.log import log
+from sprint_bridge.nn.config.data import Order
+from sprint_bridge.nn.config.datasets import JoinedSource
+from sprint_bridge.nn.data.dataset import Choice, Dataset, Reading, everything, read_segment_list
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.data.stored import as_target
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import ConfigError, DataError, some_of
+from sprint_bridge.util.log import log
 
 
 class JoinedDataset(Dataset):

@@ -1,8 +1,8 @@
 """Notices the labels of a smaller state tying where their source does not state its size."""
 
-from sprint_bridge.config.network import Stream
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.log import log
+from sprint_bridge.nn.config.network import Stream
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.util.log import log
 
 _MIN_FRAMES_PER_CLASS = 20
 _MIN_USED_SHARE = 0.8

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.config.data import Order
+from sprint_bridge.nn.config.data import Order
+from sprint_bridge.util.arrays import Array
 
 
 def epoch_order(

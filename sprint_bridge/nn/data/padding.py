@@ -7,8 +7,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.config.data import BatchLimits
+from sprint_bridge.nn.config.data import BatchLimits
+from sprint_bridge.util.arrays import Array
 
 _SIZES_PER_DOUBLING = 8
 _MIN_STEP_FRAMES = 64

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.config.network import Preprocessing
-from sprint_bridge.config.python_config import user_code
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.errors import ConfigError, SegmentError
+from sprint_bridge.nn.config.network import Preprocessing
+from sprint_bridge.nn.config.python_config import user_code
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import ConfigError, SegmentError
 
 
 def preprocessed(

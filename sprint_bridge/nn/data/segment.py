@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from typing_extensions import Self
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.errors import SegmentError
-from sprint_bridge.kernels.full_sum import Automaton
-from sprint_bridge.limits import MAX_SEGMENT_FRAMES
+from sprint_bridge.nn.kernels.full_sum import Automaton
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import SegmentError
+from sprint_bridge.util.limits import MAX_SEGMENT_FRAMES
 
 _OVERHEAD_BYTES = 1024
 

@@ -2,9 +2,9 @@
 
 import re
 
-from sprint_bridge.errors import ConfigError, SegmentError
-from sprint_bridge.language.vocabulary import is_alphabet
-from sprint_bridge.log import log
+from sprint_bridge.nn.data.vocabulary import is_alphabet
+from sprint_bridge.util.errors import ConfigError, SegmentError
+from sprint_bridge.util.log import log
 
 _SPACES = (" ", "<space>")
 _UNKNOWN = ("<unk>", "<UNK>", "[UNKNOWN]")

@@ -6,17 +6,17 @@ from functools import cached_property
 import numpy as np
 from typing_extensions import override
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.config.datasets import CacheSource, HdfSource
-from sprint_bridge.corpus.bliss import CorpusSegment, read_corpus
-from sprint_bridge.data.dataset import Choice, Dataset, Reading, everything
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.data.targets import soft_targets
-from sprint_bridge.formats import flow_cache
-from sprint_bridge.formats.archive import Archive
-from sprint_bridge.formats.hdf import HdfReader, SequenceFile
-from sprint_bridge.formats.state_tying import read_allophones, read_state_tying, tied_classes
-from sprint_bridge.formats.stream_hdf import StreamHdfReader
+from sprint_bridge.nn.config.datasets import CacheSource, HdfSource
+from sprint_bridge.nn.data.dataset import Choice, Dataset, Reading, everything
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.data.targets import soft_targets
+from sprint_bridge.nn.io import flow_cache
+from sprint_bridge.nn.io.archive import Archive
+from sprint_bridge.nn.io.bliss import CorpusSegment, read_corpus
+from sprint_bridge.nn.io.hdf import HdfReader, SequenceFile
+from sprint_bridge.nn.io.state_tying import read_allophones, read_state_tying, tied_classes
+from sprint_bridge.nn.io.stream_hdf import StreamHdfReader
+from sprint_bridge.util.arrays import Array
 
 _NO_FEATURES = np.zeros((0, 0), np.float32)
 

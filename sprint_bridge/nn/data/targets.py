@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.config.network import Stream
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.data.spelling import Speller
-from sprint_bridge.errors import ConfigError, SegmentError
-from sprint_bridge.language.vocabulary import read_vocabulary
+from sprint_bridge.nn.config.network import Stream
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.data.spelling import Speller
+from sprint_bridge.nn.data.vocabulary import read_vocabulary
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import ConfigError, SegmentError
 
 STREAMS_OF_RASR = ("data", "classes", "orth", "speaker_name", "speaker_gender")
 GENDERS = ("male", "female", "unknown")

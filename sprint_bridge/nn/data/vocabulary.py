@@ -5,10 +5,10 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from sprint_bridge.errors import DataError
-from sprint_bridge.language.spelling import is_marker
-from sprint_bridge.limits import MAX_SMALL_TEXT_BYTES
-from sprint_bridge.text import read_text
+from sprint_bridge.speech.language.spelling import is_marker
+from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.limits import MAX_SMALL_TEXT_BYTES
+from sprint_bridge.util.text import read_text
 
 _FORMS = "one symbol a line, `symbol index` lines, or a dictionary from symbol to index"
 _NUMBERED = re.compile(r"(\S*)\s+(\d{1,9})")

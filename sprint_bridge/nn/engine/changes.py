@@ -5,12 +5,12 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.engine.start_point import StartPoint
-from sprint_bridge.errors import ConfigError, some_of
-from sprint_bridge.graph.graph import as_plain
-from sprint_bridge.graph.stages import NetworkStages
-from sprint_bridge.log import log
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.engine.start_point import StartPoint
+from sprint_bridge.nn.graph.graph import as_plain
+from sprint_bridge.nn.graph.stages import NetworkStages
+from sprint_bridge.util.errors import ConfigError, some_of
+from sprint_bridge.util.log import log
 
 _NOT_COMPARED = ("sprint_opts", "function")
 

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Collection
 
-from sprint_bridge.config.checkpoints import Cleanup
-from sprint_bridge.formats.learning_rates import History
+from sprint_bridge.nn.config.checkpoints import Cleanup
+from sprint_bridge.nn.io.learning_rates import History
 
 
 def epochs_to_keep(settings: Cleanup, existing: Collection[int], history: History) -> set[int]:

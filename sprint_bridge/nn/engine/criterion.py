@@ -6,11 +6,11 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.engine.sprint_loss import ExternalGradient, SprintLoss, cross_entropy
-from sprint_bridge.errors import ConfigError, SegmentError
-from sprint_bridge.kernels.full_sum import Automaton
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.engine.sprint_loss import ExternalGradient, SprintLoss, cross_entropy
+from sprint_bridge.nn.kernels.full_sum import Automaton
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import ConfigError, SegmentError
 
 # Waits for the gradient of each row. None stands for a row that the criterion has discarded.
 AwaitedGradients: TypeAlias = Callable[[], Sequence[ExternalGradient | None]]
@@ -19,7 +19,7 @@ ExternalCriterion: TypeAlias = Callable[[Sequence[Segment], Sequence[Array]], Aw
 
 
 class CriterionPool(Protocol):
-    """RASR children that know the corpus; `rasr/pool.py` starts them."""
+    """RASR children that know the corpus; `rasr/children/pool.py` starts them."""
 
     def automata(self, names: Sequence[str]) -> list[Automaton]: ...
 

@@ -4,12 +4,12 @@ import io
 from collections.abc import Mapping
 from typing import Any
 
-from sprint_bridge.config.checkpoints import SaveSettings
-from sprint_bridge.extras import require_extra
-from sprint_bridge.formats.atomic import write_file
-from sprint_bridge.formats.learning_rates import History, score_keys
-from sprint_bridge.formats.model_files import ModelFiles
-from sprint_bridge.log import printable
+from sprint_bridge.nn.config.checkpoints import SaveSettings
+from sprint_bridge.nn.io.learning_rates import History, score_keys
+from sprint_bridge.nn.io.model_files import ModelFiles
+from sprint_bridge.util.atomic import write_file
+from sprint_bridge.util.extras import require_extra
+from sprint_bridge.util.log import printable
 
 _MARKERS = ".x+1234"
 
@@ -38,7 +38,7 @@ class Curves:
             self._writer.close()
 
     def _add_scalars(self, epoch: int, scalars: dict[str, float]) -> None:
-        from sprint_bridge.backends.tensorflow.framework import tf
+        from sprint_bridge.nn.backends.tensorflow.framework import tf
 
         # tf.summary.scalar would need TensorBoard installed on the training machine.
         self._writer = self._writer or tf.summary.create_file_writer(self._folder)

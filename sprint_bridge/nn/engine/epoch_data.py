@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sprint_bridge.data.batching import Batch, Batcher
-from sprint_bridge.data.buffer import Cursor
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.engine.metrics import Metrics
+from sprint_bridge.nn.data.batching import Batch, Batcher
+from sprint_bridge.nn.data.buffer import Cursor
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.engine.metrics import Metrics
 
 
 @dataclass(frozen=True)

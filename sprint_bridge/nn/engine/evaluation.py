@@ -4,19 +4,19 @@ import contextlib
 import tempfile
 from collections.abc import Generator, Iterator, Mapping, Sequence
 
-from sprint_bridge.config.data import DataSettings
-from sprint_bridge.data.batching import Batch, Batcher
-from sprint_bridge.data.dataset import Dataset
-from sprint_bridge.data.ordering import worker_share
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.engine.metrics import Metrics
-from sprint_bridge.engine.model import StagedModel
-from sprint_bridge.engine.preparation import Preparation
-from sprint_bridge.engine.replicas import Replicas
-from sprint_bridge.engine.step import Waiting
-from sprint_bridge.errors import SegmentError, TrainingError
-from sprint_bridge.formats.message import decode, encode, read_message
-from sprint_bridge.log import log
+from sprint_bridge.nn.config.data import DataSettings
+from sprint_bridge.nn.data.batching import Batch, Batcher
+from sprint_bridge.nn.data.dataset import Dataset
+from sprint_bridge.nn.data.ordering import worker_share
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.engine.metrics import Metrics
+from sprint_bridge.nn.engine.model import StagedModel
+from sprint_bridge.nn.engine.preparation import Preparation
+from sprint_bridge.nn.engine.replicas import Replicas
+from sprint_bridge.nn.engine.step import Waiting
+from sprint_bridge.nn.io.message import decode, encode, read_message
+from sprint_bridge.util.errors import SegmentError, TrainingError
+from sprint_bridge.util.log import log
 
 _IN_MEMORY_BYTES = 2**24
 

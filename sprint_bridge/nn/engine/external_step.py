@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 from typing_extensions import override
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.backends.tensorflow.framework import Tensor, tf
-from sprint_bridge.backends.tensorflow.network import Network
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.data.batching import Batch
-from sprint_bridge.engine.criterion import (
+from sprint_bridge.nn.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.nn.backends.tensorflow.network import Network
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.data.batching import Batch
+from sprint_bridge.nn.engine.criterion import (
     AwaitedGradients,
     CriterionPool,
     ExternalCriterion,
@@ -24,12 +23,13 @@ from sprint_bridge.engine.criterion import (
     require_alignments,
     require_rasr,
 )
-from sprint_bridge.engine.metrics import Metrics
-from sprint_bridge.engine.objective import Gradients, Objective, Traced, objective
-from sprint_bridge.engine.replicas import Replicas
-from sprint_bridge.engine.sprint_loss import ExternalGradient, SprintLoss, frame_errors
-from sprint_bridge.engine.step import DeviceBatch, TrainingStep, Waiting, WhenDone, nothing
-from sprint_bridge.errors import ConfigError
+from sprint_bridge.nn.engine.metrics import Metrics
+from sprint_bridge.nn.engine.objective import Gradients, Objective, Traced, objective
+from sprint_bridge.nn.engine.replicas import Replicas
+from sprint_bridge.nn.engine.sprint_loss import ExternalGradient, SprintLoss, frame_errors
+from sprint_bridge.nn.engine.step import DeviceBatch, TrainingStep, Waiting, WhenDone, nothing
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import ConfigError
 
 # Overlapping batches are all finished this often, so that a checkpoint has a clean place.
 _OVERLAPPED_BATCHES = 8

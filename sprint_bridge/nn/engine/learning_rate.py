@@ -4,10 +4,10 @@ import re
 import statistics
 from collections.abc import Collection
 
-from sprint_bridge.config.update import RateSettings
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.formats.learning_rates import History
-from sprint_bridge.log import log
+from sprint_bridge.nn.config.update import RateSettings
+from sprint_bridge.nn.io.learning_rates import History
+from sprint_bridge.util.errors import ConfigError
+from sprint_bridge.util.log import log
 
 
 def learning_rate(settings: RateSettings, history: History, epoch: int, pretrain: int = 0) -> float:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sprint_bridge.arrays import Weights
+from sprint_bridge.util.arrays import Weights
 
 _FIRST = 256.0
 _LEAST = 2.0**-12

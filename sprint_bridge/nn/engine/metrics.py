@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
+from sprint_bridge.util.arrays import Array
 
 
 @dataclass

@@ -8,34 +8,34 @@ from functools import partial
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.backends.tensorflow.allocator import release_freed_memory
-from sprint_bridge.backends.tensorflow.failures import explaining_failures
-from sprint_bridge.backends.tensorflow.losses import COUNT_ERRORS
-from sprint_bridge.backends.tensorflow.network import Network
-from sprint_bridge.backends.tensorflow.probe import probe
-from sprint_bridge.config.datasets import PoolSettings
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.engine.criterion import CriterionPool, HostCriterion
-from sprint_bridge.engine.external_step import ExternalStep
-from sprint_bridge.engine.metrics import Metrics
-from sprint_bridge.engine.preparation import Preparation
-from sprint_bridge.engine.replicas import Replicas
-from sprint_bridge.engine.sprint_loss import SprintLoss
-from sprint_bridge.engine.start_point import StartPoint
-from sprint_bridge.engine.step import TrainingStep, Waiting
-from sprint_bridge.errors import ConfigError, TrainingError, some_of
-from sprint_bridge.formats.checkpoint import Checkpoint, Position
-from sprint_bridge.formats.lazy import read_all
-from sprint_bridge.formats.prior import log_normalised, read_log_prior
-from sprint_bridge.graph.carry_over import resized_weights
-from sprint_bridge.graph.computation import Computation
-from sprint_bridge.graph.demands import pool_options
-from sprint_bridge.graph.losses import RUNNING_PRIOR
-from sprint_bridge.graph.preloading import check_frozen_layers, preloaded
-from sprint_bridge.graph.stages import NetworkStages
-from sprint_bridge.graph.weights import in_our_layout, require_all, take_fitting
-from sprint_bridge.log import log
+from sprint_bridge.nn.backends.tensorflow.allocator import release_freed_memory
+from sprint_bridge.nn.backends.tensorflow.failures import explaining_failures
+from sprint_bridge.nn.backends.tensorflow.losses import COUNT_ERRORS
+from sprint_bridge.nn.backends.tensorflow.network import Network
+from sprint_bridge.nn.backends.tensorflow.probe import probe
+from sprint_bridge.nn.config.datasets import PoolSettings
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.engine.criterion import CriterionPool, HostCriterion
+from sprint_bridge.nn.engine.external_step import ExternalStep
+from sprint_bridge.nn.engine.metrics import Metrics
+from sprint_bridge.nn.engine.preparation import Preparation
+from sprint_bridge.nn.engine.replicas import Replicas
+from sprint_bridge.nn.engine.sprint_loss import SprintLoss
+from sprint_bridge.nn.engine.start_point import StartPoint
+from sprint_bridge.nn.engine.step import TrainingStep, Waiting
+from sprint_bridge.nn.graph.carry_over import resized_weights
+from sprint_bridge.nn.graph.computation import Computation
+from sprint_bridge.nn.graph.demands import pool_options
+from sprint_bridge.nn.graph.losses import RUNNING_PRIOR
+from sprint_bridge.nn.graph.preloading import check_frozen_layers, preloaded
+from sprint_bridge.nn.graph.stages import NetworkStages
+from sprint_bridge.nn.graph.weights import in_our_layout, require_all, take_fitting
+from sprint_bridge.nn.io.checkpoint import Checkpoint, Position
+from sprint_bridge.nn.io.lazy import read_all
+from sprint_bridge.nn.io.prior import log_normalised, read_log_prior
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import ConfigError, TrainingError, some_of
+from sprint_bridge.util.log import log
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from sprint_bridge.backends.tensorflow.custom_gradients import CustomGradients
-from sprint_bridge.backends.tensorflow.framework import Tensor, tf
-from sprint_bridge.backends.tensorflow.losses import loss_terms
-from sprint_bridge.backends.tensorflow.network import Network
-from sprint_bridge.backends.tensorflow.scope import Pass, sum_over_replicas
-from sprint_bridge.engine.replicas import Replicas
+from sprint_bridge.nn.backends.tensorflow.custom_gradients import CustomGradients
+from sprint_bridge.nn.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.nn.backends.tensorflow.losses import loss_terms
+from sprint_bridge.nn.backends.tensorflow.network import Network
+from sprint_bridge.nn.backends.tensorflow.scope import Pass, sum_over_replicas
+from sprint_bridge.nn.engine.replicas import Replicas
 
 
 class Totals(NamedTuple):

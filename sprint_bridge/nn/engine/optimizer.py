@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from sprint_bridge.arrays import Array, Weights
-from sprint_bridge.backends.tensorflow.framework import Tensor, tf
-from sprint_bridge.backends.tensorflow.network import Network
-from sprint_bridge.config.python_config import user_code
-from sprint_bridge.config.update import UpdateSettings
-from sprint_bridge.engine.replicas import Replicas
-from sprint_bridge.errors import ConfigError
+from sprint_bridge.nn.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.nn.backends.tensorflow.network import Network
+from sprint_bridge.nn.config.python_config import user_code
+from sprint_bridge.nn.config.update import UpdateSettings
+from sprint_bridge.nn.engine.replicas import Replicas
+from sprint_bridge.util.arrays import Array, Weights
+from sprint_bridge.util.errors import ConfigError
 
 _SLOTS = {
     "gradientdescent": (),

@@ -1,16 +1,16 @@
 """Makes a segment ready for batching. Needs no TensorFlow."""
 
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.data.label_range import LabelRange
-from sprint_bridge.data.preprocessing import preprocessed
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.data.stored import AlignmentCache
-from sprint_bridge.data.targets import TOO_LONG_TRANSCRIPT, TargetMaker
-from sprint_bridge.engine.metrics import Metrics
-from sprint_bridge.errors import SegmentError
-from sprint_bridge.graph.computation import Computation
-from sprint_bridge.graph.demands import appended_inputs, batch_layout
-from sprint_bridge.log import log
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.data.label_range import LabelRange
+from sprint_bridge.nn.data.preprocessing import preprocessed
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.data.stored import AlignmentCache
+from sprint_bridge.nn.data.targets import TOO_LONG_TRANSCRIPT, TargetMaker
+from sprint_bridge.nn.engine.metrics import Metrics
+from sprint_bridge.nn.graph.computation import Computation
+from sprint_bridge.nn.graph.demands import appended_inputs, batch_layout
+from sprint_bridge.util.errors import SegmentError
+from sprint_bridge.util.log import log
 
 _WARNINGS_PER_REASON = 3
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.backends.tensorflow.devices import Placement
-from sprint_bridge.backends.tensorflow.framework import Tensor, expand_hostlist, tf
-from sprint_bridge.config.runtime import DeviceSettings
-from sprint_bridge.engine.watchdog import Watchdog
-from sprint_bridge.engine.worker_rank import WorkerRank, find_worker_rank, slurm_tasks_by_node
-from sprint_bridge.errors import TrainingError
+from sprint_bridge.nn.backends.tensorflow.devices import Placement
+from sprint_bridge.nn.backends.tensorflow.framework import Tensor, expand_hostlist, tf
+from sprint_bridge.nn.config.runtime import DeviceSettings
+from sprint_bridge.nn.engine.watchdog import Watchdog
+from sprint_bridge.nn.engine.worker_rank import WorkerRank, find_worker_rank, slurm_tasks_by_node
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import TrainingError
 
 
 class Replicas:

@@ -5,11 +5,11 @@ import time
 from collections.abc import Iterator, Mapping
 from enum import Enum
 
-from sprint_bridge.data.buffer import Cursor
-from sprint_bridge.engine.background import BackgroundThread
-from sprint_bridge.engine.metrics import Metrics
-from sprint_bridge.formats.learning_rates import EpochRecord
-from sprint_bridge.log import Progress, log
+from sprint_bridge.nn.data.buffer import Cursor
+from sprint_bridge.nn.engine.background import BackgroundThread
+from sprint_bridge.nn.engine.metrics import Metrics
+from sprint_bridge.nn.io.learning_rates import EpochRecord
+from sprint_bridge.util.log import Progress, log
 
 
 class Activity(Enum):

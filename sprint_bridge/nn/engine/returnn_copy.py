@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from sprint_bridge.arrays import Weights
-from sprint_bridge.formats.checkpoint import Checkpoint
-from sprint_bridge.formats.tf_checkpoint_files import write_tf_checkpoint
-from sprint_bridge.graph.computation import Computation, NeedsTensorFlow
-from sprint_bridge.graph.graph import Graph
-from sprint_bridge.graph.returnn_weights import to_returnn
+from sprint_bridge.nn.graph.computation import Computation, NeedsTensorFlow
+from sprint_bridge.nn.graph.graph import Graph
+from sprint_bridge.nn.graph.returnn_weights import to_returnn
+from sprint_bridge.nn.io.checkpoint import Checkpoint
+from sprint_bridge.nn.io.tf_checkpoint_files import write_tf_checkpoint
+from sprint_bridge.util.arrays import Weights
 
 
 def returnn_checkpoint(checkpoint: Checkpoint, graph: Graph) -> Checkpoint:
@@ -17,7 +17,7 @@ def returnn_checkpoint(checkpoint: Checkpoint, graph: Graph) -> Checkpoint:
     try:
         computation = Computation(graph, training=True)
     except NeedsTensorFlow:
-        from sprint_bridge.backends.tensorflow.probe import probe
+        from sprint_bridge.nn.backends.tensorflow.probe import probe
 
         computation = Computation(graph, training=True, probe=probe)
     return Checkpoint(None, to_returnn(computation, checkpoint.weights), checkpoint.position)

@@ -6,15 +6,15 @@ import zlib
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 
-from sprint_bridge.config.data import Order
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.data.buffer import Arrival, Cursor, EpochEnd, Item
-from sprint_bridge.data.dataset import Dataset
-from sprint_bridge.data.ordering import epoch_order, is_held_out, worker_share
-from sprint_bridge.engine.changes import changed_in_mid_epoch
-from sprint_bridge.engine.start_point import StartPoint
-from sprint_bridge.engine.worker_rank import WorkerRank, find_worker_rank
-from sprint_bridge.errors import ConfigError
+from sprint_bridge.nn.config.data import Order
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.data.buffer import Arrival, Cursor, EpochEnd, Item
+from sprint_bridge.nn.data.dataset import Dataset
+from sprint_bridge.nn.data.ordering import epoch_order, is_held_out, worker_share
+from sprint_bridge.nn.engine.changes import changed_in_mid_epoch
+from sprint_bridge.nn.engine.start_point import StartPoint
+from sprint_bridge.nn.engine.worker_rank import WorkerRank, find_worker_rank
+from sprint_bridge.util.errors import ConfigError
 
 
 @dataclass(frozen=True)

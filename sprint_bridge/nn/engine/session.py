@@ -6,37 +6,37 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.config.datasets import DatasetSpec, PoolSettings
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.data.buffer import Arrival, Item, SprintDataset
-from sprint_bridge.data.dataset import Dataset
-from sprint_bridge.data.frame_order import FrameOrderCheck
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.data.targets import load_vocabularies
-from sprint_bridge.engine.changes import check_same_run, check_unchanged, describe_run
-from sprint_bridge.engine.criterion import CriterionPool, HostCriterion
-from sprint_bridge.engine.schedule import Schedule
-from sprint_bridge.engine.source import DataSource
-from sprint_bridge.engine.sprint_loss import ExternalGradient
-from sprint_bridge.engine.start_point import StartPoint, find_start_point
-from sprint_bridge.engine.stopping import STALL_SECONDS, see_stop_through
-from sprint_bridge.engine.worker_rank import find_worker_rank
-from sprint_bridge.engine.writer import ModelWriter, known_history
-from sprint_bridge.errors import BridgeError, ConfigError, TrainingError
-from sprint_bridge.graph.checking import check_stages
-from sprint_bridge.graph.own_inputs import require_own_inputs
-from sprint_bridge.graph.stages import NetworkStages
-from sprint_bridge.graph.weights import stored_graph
-from sprint_bridge.log import log
-from sprint_bridge.signals import (
+from sprint_bridge.nn.config.datasets import DatasetSpec, PoolSettings
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.data.buffer import Arrival, Item, SprintDataset
+from sprint_bridge.nn.data.dataset import Dataset
+from sprint_bridge.nn.data.frame_order import FrameOrderCheck
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.data.targets import load_vocabularies
+from sprint_bridge.nn.engine.changes import check_same_run, check_unchanged, describe_run
+from sprint_bridge.nn.engine.criterion import CriterionPool, HostCriterion
+from sprint_bridge.nn.engine.schedule import Schedule
+from sprint_bridge.nn.engine.source import DataSource
+from sprint_bridge.nn.engine.sprint_loss import ExternalGradient
+from sprint_bridge.nn.engine.start_point import StartPoint, find_start_point
+from sprint_bridge.nn.engine.stopping import STALL_SECONDS, see_stop_through
+from sprint_bridge.nn.engine.worker_rank import find_worker_rank
+from sprint_bridge.nn.engine.writer import ModelWriter, known_history
+from sprint_bridge.nn.graph.checking import check_stages
+from sprint_bridge.nn.graph.own_inputs import require_own_inputs
+from sprint_bridge.nn.graph.stages import NetworkStages
+from sprint_bridge.nn.graph.weights import stored_graph
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import BridgeError, ConfigError, TrainingError
+from sprint_bridge.util.log import log
+from sprint_bridge.util.signals import (
     on_stop_signals,
     print_stacks_on_sigusr1,
     watching_for_stop_signals,
 )
 
 if TYPE_CHECKING:
-    from sprint_bridge.engine.trainer import Trainer
+    from sprint_bridge.nn.engine.trainer import Trainer
 
 _SECONDS_TO_WAKE = 0.05
 
@@ -197,10 +197,10 @@ class TrainingSession:
         evaluation_sets = self._evaluation_sets()
 
         # Imported only now, so that a mistake in the config need not wait for TensorFlow.
-        from sprint_bridge.backends.tensorflow.devices import make_deterministic, set_up_training
-        from sprint_bridge.backends.tensorflow.probe import probe
-        from sprint_bridge.engine.replicas import Replicas
-        from sprint_bridge.engine.trainer import Trainer, TrainerInputs
+        from sprint_bridge.nn.backends.tensorflow.devices import make_deterministic, set_up_training
+        from sprint_bridge.nn.backends.tensorflow.probe import probe
+        from sprint_bridge.nn.engine.replicas import Replicas
+        from sprint_bridge.nn.engine.trainer import Trainer, TrainerInputs
 
         placement = set_up_training(settings.device, source.gpu, rank.local)
         if settings.device.deterministic:

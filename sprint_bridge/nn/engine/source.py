@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.data.dataset import Dataset
-from sprint_bridge.data.preprocessing import check_input_dim
-from sprint_bridge.data.targets import STREAMS_OF_RASR
-from sprint_bridge.errors import ConfigError, some_of
-from sprint_bridge.graph.computation import Computation
-from sprint_bridge.graph.demands import check_sent_dim
-from sprint_bridge.graph.graph import Graph
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.data.dataset import Dataset
+from sprint_bridge.nn.data.preprocessing import check_input_dim
+from sprint_bridge.nn.data.targets import STREAMS_OF_RASR
+from sprint_bridge.nn.graph.computation import Computation
+from sprint_bridge.nn.graph.demands import check_sent_dim
+from sprint_bridge.nn.graph.graph import Graph
+from sprint_bridge.util.errors import ConfigError, some_of
 
 _SENT = frozenset(STREAMS_OF_RASR)
 

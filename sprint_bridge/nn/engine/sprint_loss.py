@@ -5,13 +5,13 @@ from typing import Literal
 
 import numpy as np
 
-from sprint_bridge.arrays import TINY, Array
-from sprint_bridge.config.datasets import CacheSource
-from sprint_bridge.data.stored import AlignmentCache
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.formats.prior import floored
-from sprint_bridge.graph.losses import Loss
-from sprint_bridge.kernels.reference import log_softmax
+from sprint_bridge.nn.config.datasets import CacheSource
+from sprint_bridge.nn.data.stored import AlignmentCache
+from sprint_bridge.nn.graph.losses import Loss
+from sprint_bridge.nn.io.prior import floored
+from sprint_bridge.nn.kernels.reference import log_softmax
+from sprint_bridge.util.arrays import TINY, Array
+from sprint_bridge.util.errors import ConfigError
 
 
 @dataclass(frozen=True)

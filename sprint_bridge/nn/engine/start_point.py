@@ -4,14 +4,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from sprint_bridge.config.checkpoints import LoadSettings
-from sprint_bridge.data.buffer import Cursor
-from sprint_bridge.engine.worker_rank import WorkerRank
-from sprint_bridge.errors import ConfigError, DataError
-from sprint_bridge.formats.checkpoint import Checkpoint, is_access_failure
-from sprint_bridge.formats.message import decode
-from sprint_bridge.formats.model_files import ModelFiles, named_checkpoint
-from sprint_bridge.graph.weights import open_checkpoint
+from sprint_bridge.nn.config.checkpoints import LoadSettings
+from sprint_bridge.nn.data.buffer import Cursor
+from sprint_bridge.nn.engine.worker_rank import WorkerRank
+from sprint_bridge.nn.graph.weights import open_checkpoint
+from sprint_bridge.nn.io.checkpoint import Checkpoint, is_access_failure
+from sprint_bridge.nn.io.message import decode
+from sprint_bridge.nn.io.model_files import ModelFiles, named_checkpoint
+from sprint_bridge.util.errors import ConfigError, DataError
 
 _IMPORT = "import_model_train_epoch1"
 

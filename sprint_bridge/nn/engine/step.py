@@ -7,18 +7,17 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sprint_bridge.arrays import Array, Weights
-from sprint_bridge.backends.tensorflow.failures import explaining_failures
-from sprint_bridge.backends.tensorflow.framework import Tensor, tf
-from sprint_bridge.backends.tensorflow.network import Network
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.data.batching import Batch, collate, idle_row
-from sprint_bridge.data.padding import pad_batch, padded_shape
-from sprint_bridge.engine.background import BackgroundThread
-from sprint_bridge.engine.criterion import CriterionPool, require_rasr
-from sprint_bridge.engine.loss_scale import LossScale
-from sprint_bridge.engine.metrics import Metrics
-from sprint_bridge.engine.objective import (
+from sprint_bridge.nn.backends.tensorflow.failures import explaining_failures
+from sprint_bridge.nn.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.nn.backends.tensorflow.network import Network
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.data.batching import Batch, collate, idle_row
+from sprint_bridge.nn.data.padding import pad_batch, padded_shape
+from sprint_bridge.nn.engine.background import BackgroundThread
+from sprint_bridge.nn.engine.criterion import CriterionPool, require_rasr
+from sprint_bridge.nn.engine.loss_scale import LossScale
+from sprint_bridge.nn.engine.metrics import Metrics
+from sprint_bridge.nn.engine.objective import (
     Gradients,
     RowFlags,
     Totals,
@@ -26,12 +25,13 @@ from sprint_bridge.engine.objective import (
     gradients,
     objective,
 )
-from sprint_bridge.engine.optimizer import Optimizer
-from sprint_bridge.engine.replicas import Replicas
-from sprint_bridge.errors import TrainingError, some_of
-from sprint_bridge.graph.demands import batch_layout, needs_automata
-from sprint_bridge.kernels.full_sum import Automaton
-from sprint_bridge.log import log
+from sprint_bridge.nn.engine.optimizer import Optimizer
+from sprint_bridge.nn.engine.replicas import Replicas
+from sprint_bridge.nn.graph.demands import batch_layout, needs_automata
+from sprint_bridge.nn.kernels.full_sum import Automaton
+from sprint_bridge.util.arrays import Array, Weights
+from sprint_bridge.util.errors import TrainingError, some_of
+from sprint_bridge.util.log import log
 
 _NO_PATH = Automaton(np.zeros((3, 0), np.int32), np.zeros(0, np.float32))
 _TO_SAVE_MEMORY = {  # by whether it is training

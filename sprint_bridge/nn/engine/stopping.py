@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from sprint_bridge.log import log
+from sprint_bridge.util.log import log
 
 STALL_SECONDS = 2.0
 _SECONDS_FOR_THE_SOURCE = 10.0

@@ -7,31 +7,31 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
-from sprint_bridge.config.datasets import PoolSettings
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.data.batching import Batch, Batcher
-from sprint_bridge.data.buffer import Arrival, Cursor, EpochEnd, Item
-from sprint_bridge.data.chunking import cut
-from sprint_bridge.data.dataset import Dataset
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.engine.criterion import CriterionPool, HostCriterion
-from sprint_bridge.engine.epoch_data import EpochData
-from sprint_bridge.engine.evaluation import Evaluator, sum_over_workers
-from sprint_bridge.engine.external_step import ExternalStep
-from sprint_bridge.engine.learning_rate import MeasureCheck, learning_rate
-from sprint_bridge.engine.metrics import Metrics
-from sprint_bridge.engine.model import Outside, StagedModel
-from sprint_bridge.engine.replicas import Replicas
-from sprint_bridge.engine.report import Activity, EpochReport, Stopwatch
-from sprint_bridge.engine.start_point import StartPoint
-from sprint_bridge.engine.stopping import STALL_SECONDS, Turns
-from sprint_bridge.engine.writer import ModelWriter
-from sprint_bridge.errors import Stopped, TrainingError
-from sprint_bridge.formats.checkpoint import Checkpoint
-from sprint_bridge.formats.learning_rates import EpochRecord, History
-from sprint_bridge.formats.message import encode
-from sprint_bridge.graph.stages import NetworkStages
-from sprint_bridge.log import log
+from sprint_bridge.nn.config.datasets import PoolSettings
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.data.batching import Batch, Batcher
+from sprint_bridge.nn.data.buffer import Arrival, Cursor, EpochEnd, Item
+from sprint_bridge.nn.data.chunking import cut
+from sprint_bridge.nn.data.dataset import Dataset
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.engine.criterion import CriterionPool, HostCriterion
+from sprint_bridge.nn.engine.epoch_data import EpochData
+from sprint_bridge.nn.engine.evaluation import Evaluator, sum_over_workers
+from sprint_bridge.nn.engine.external_step import ExternalStep
+from sprint_bridge.nn.engine.learning_rate import MeasureCheck, learning_rate
+from sprint_bridge.nn.engine.metrics import Metrics
+from sprint_bridge.nn.engine.model import Outside, StagedModel
+from sprint_bridge.nn.engine.replicas import Replicas
+from sprint_bridge.nn.engine.report import Activity, EpochReport, Stopwatch
+from sprint_bridge.nn.engine.start_point import StartPoint
+from sprint_bridge.nn.engine.stopping import STALL_SECONDS, Turns
+from sprint_bridge.nn.engine.writer import ModelWriter
+from sprint_bridge.nn.graph.stages import NetworkStages
+from sprint_bridge.nn.io.checkpoint import Checkpoint
+from sprint_bridge.nn.io.learning_rates import EpochRecord, History
+from sprint_bridge.nn.io.message import encode
+from sprint_bridge.util.errors import Stopped, TrainingError
+from sprint_bridge.util.log import log
 
 _SECONDS_TO_ABORT = 60.0
 

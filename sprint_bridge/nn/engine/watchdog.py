@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Mapping
 
-from sprint_bridge.log import log
+from sprint_bridge.util.log import log
 
 _SECONDS_BETWEEN_PROBES = 1.0
 _START_PATIENCE = 20  # times the timeout, as a cluster may start its tasks minutes apart

@@ -6,8 +6,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from sprint_bridge.config.runtime import DeviceSettings
-from sprint_bridge.errors import ConfigError
+from sprint_bridge.nn.config.runtime import DeviceSettings
+from sprint_bridge.util.errors import ConfigError
 
 
 @dataclass(frozen=True)

@@ -5,19 +5,19 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.engine.cleanup import epochs_to_keep
-from sprint_bridge.engine.curves import Curves
-from sprint_bridge.engine.returnn_copy import returnn_checkpoint, write_returnn_checkpoint
-from sprint_bridge.engine.start_point import StartPoint
-from sprint_bridge.formats.atomic import remove_leftovers, write_file
-from sprint_bridge.formats.checkpoint import Checkpoint, Position, write_checkpoint
-from sprint_bridge.formats.learning_rates import EpochRecord, History, format_history, read_history
-from sprint_bridge.formats.model_files import ModelFiles, ModelLock
-from sprint_bridge.formats.prior import floored, write_log_prior
-from sprint_bridge.formats.tf_checkpoint_files import files_of, remove_if_ours
-from sprint_bridge.graph.graph import Graph
-from sprint_bridge.log import log
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.engine.cleanup import epochs_to_keep
+from sprint_bridge.nn.engine.curves import Curves
+from sprint_bridge.nn.engine.returnn_copy import returnn_checkpoint, write_returnn_checkpoint
+from sprint_bridge.nn.engine.start_point import StartPoint
+from sprint_bridge.nn.graph.graph import Graph
+from sprint_bridge.nn.io.checkpoint import Checkpoint, Position, write_checkpoint
+from sprint_bridge.nn.io.learning_rates import EpochRecord, History, format_history, read_history
+from sprint_bridge.nn.io.model_files import ModelFiles, ModelLock
+from sprint_bridge.nn.io.prior import floored, write_log_prior
+from sprint_bridge.nn.io.tf_checkpoint_files import files_of, remove_if_ours
+from sprint_bridge.util.atomic import remove_leftovers, write_file
+from sprint_bridge.util.log import log
 
 
 def known_history(settings: Settings, start: StartPoint) -> History:

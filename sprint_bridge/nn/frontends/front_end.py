@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.errors import ConfigError
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import ConfigError
 
 FRAMES_PER_SECOND = 100
 

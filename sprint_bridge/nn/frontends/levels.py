@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
+from sprint_bridge.util.arrays import Array
 
 LEVEL_FRAME_SECONDS = 0.1
 _STANDARD_RMS = 0.15  # of the loudest frame, as in a well-made recording

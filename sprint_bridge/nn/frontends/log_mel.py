@@ -7,9 +7,9 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sprint_bridge.arrays import FULL_SCALE, Array
-from sprint_bridge.audio.front_end import FrontEnd
-from sprint_bridge.audio.levels import at_standard_level, is_loud
+from sprint_bridge.nn.frontends.front_end import FrontEnd
+from sprint_bridge.nn.frontends.levels import at_standard_level, is_loud
+from sprint_bridge.util.arrays import FULL_SCALE, Array
 
 _FRAMES_AT_ONCE = 4096
 _DITHER = 2  # the span of digital silence, in steps of 16 bits

@@ -5,8 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.audio.front_end import FrontEnd
+from sprint_bridge.nn.frontends.front_end import FrontEnd
+from sprint_bridge.util.arrays import Array
 
 
 @dataclass(frozen=True)

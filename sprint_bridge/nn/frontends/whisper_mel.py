@@ -6,9 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.audio.front_end import FrontEnd
-from sprint_bridge.audio.levels import at_standard_level
+from sprint_bridge.nn.frontends.front_end import FrontEnd
+from sprint_bridge.nn.frontends.levels import at_standard_level
+from sprint_bridge.util.arrays import Array
 
 _FRAMES_AT_ONCE = 4096
 _DECADES = 8  # of power below the loudest band, where the floor lies

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sprint_bridge.arrays import Array, Weights
-from sprint_bridge.graph.computation import Computation
-from sprint_bridge.graph.layers.attention import SelfAttention
-from sprint_bridge.graph.layers.dense import Linear
-from sprint_bridge.graph.layers.recurrent import Lstm
-from sprint_bridge.graph.node import Node
+from sprint_bridge.nn.graph.computation import Computation
+from sprint_bridge.nn.graph.layers.attention import SelfAttention
+from sprint_bridge.nn.graph.layers.dense import Linear
+from sprint_bridge.nn.graph.layers.recurrent import Lstm
+from sprint_bridge.nn.graph.node import Node
+from sprint_bridge.util.arrays import Array, Weights
 
 # For each axis of a parameter, the sizes of its blocks: one for each source, gate or head.
 Blocks = Sequence[Sequence[int]]

@@ -1,15 +1,15 @@
 """Finds, before the first step, what would stop a later stage of training."""
 
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.data.batching import Batcher
-from sprint_bridge.data.targets import STREAMS_OF_RASR
-from sprint_bridge.errors import ConfigError, did_you_mean
-from sprint_bridge.graph.computation import Computation
-from sprint_bridge.graph.demands import batch_layout
-from sprint_bridge.graph.preloading import check_frozen_layers, check_scoring_preloads
-from sprint_bridge.graph.returnn_weights import to_returnn
-from sprint_bridge.graph.spec import Probe
-from sprint_bridge.graph.stages import NetworkStages
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.data.batching import Batcher
+from sprint_bridge.nn.data.targets import STREAMS_OF_RASR
+from sprint_bridge.nn.graph.computation import Computation
+from sprint_bridge.nn.graph.demands import batch_layout
+from sprint_bridge.nn.graph.preloading import check_frozen_layers, check_scoring_preloads
+from sprint_bridge.nn.graph.returnn_weights import to_returnn
+from sprint_bridge.nn.graph.spec import Probe
+from sprint_bridge.nn.graph.stages import NetworkStages
+from sprint_bridge.util.errors import ConfigError, did_you_mean
 
 
 def check_stages(

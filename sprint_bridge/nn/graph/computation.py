@@ -5,16 +5,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from sprint_bridge.errors import ConfigError, SegmentError
-from sprint_bridge.graph.graph import FEATURES, Graph, input_key
-from sprint_bridge.graph.layers.attention import SelfAttention
-from sprint_bridge.graph.layers.dense import Linear
-from sprint_bridge.graph.node import Node, layer_error, read_node
-from sprint_bridge.graph.rewriting import sources_of, target_layer
-from sprint_bridge.graph.shape import Content, LayerError, Shape
-from sprint_bridge.graph.spec import LAYER_CLASSES, LayerContext, Observation, Parameter, Probe
-from sprint_bridge.graph.timing import LengthRule, Timing
-from sprint_bridge.limits import MAX_SCORED_ATTENTION_FRAMES, MAX_TRAINED_ATTENTION_FRAMES
+from sprint_bridge.nn.graph.graph import FEATURES, Graph, input_key
+from sprint_bridge.nn.graph.layers.attention import SelfAttention
+from sprint_bridge.nn.graph.layers.dense import Linear
+from sprint_bridge.nn.graph.node import Node, layer_error, read_node
+from sprint_bridge.nn.graph.rewriting import sources_of, target_layer
+from sprint_bridge.nn.graph.shape import Content, LayerError, Shape
+from sprint_bridge.nn.graph.spec import LAYER_CLASSES, LayerContext, Observation, Parameter, Probe
+from sprint_bridge.nn.graph.timing import LengthRule, Timing
+from sprint_bridge.util.errors import ConfigError, SegmentError
+from sprint_bridge.util.limits import MAX_SCORED_ATTENTION_FRAMES, MAX_TRAINED_ATTENTION_FRAMES
 
 
 class NeedsTensorFlow(LayerError):  # noqa: N818 - the config may well be right

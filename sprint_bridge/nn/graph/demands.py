@@ -5,20 +5,20 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
-from sprint_bridge.config.network import Stream
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.data.appended import AppendedInputs
-from sprint_bridge.data.batching import BatchLayout
-from sprint_bridge.data.preprocessing import check_input_dim
-from sprint_bridge.data.targets import TargetNeed
-from sprint_bridge.errors import ConfigError, did_you_mean
-from sprint_bridge.graph.computation import Computation
-from sprint_bridge.graph.graph import FEATURES
-from sprint_bridge.graph.layers.dense import Linear
-from sprint_bridge.graph.layers.full_sum import FastBw
-from sprint_bridge.graph.losses import Loss
-from sprint_bridge.graph.node import Node
-from sprint_bridge.graph.shape import Shape
+from sprint_bridge.nn.config.network import Stream
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.data.appended import AppendedInputs
+from sprint_bridge.nn.data.batching import BatchLayout
+from sprint_bridge.nn.data.preprocessing import check_input_dim
+from sprint_bridge.nn.data.targets import TargetNeed
+from sprint_bridge.nn.graph.computation import Computation
+from sprint_bridge.nn.graph.graph import FEATURES
+from sprint_bridge.nn.graph.layers.dense import Linear
+from sprint_bridge.nn.graph.layers.full_sum import FastBw
+from sprint_bridge.nn.graph.losses import Loss
+from sprint_bridge.nn.graph.node import Node
+from sprint_bridge.nn.graph.shape import Shape
+from sprint_bridge.util.errors import ConfigError, did_you_mean
 
 _ON_WHOLE_SEGMENTS = ("ctc", "sprint", "fast_bw")
 

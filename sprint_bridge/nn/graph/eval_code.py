@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
-from sprint_bridge.config.python_config import SOURCE, VIEW, ConfigView
-from sprint_bridge.graph.shape import LayerError
+from sprint_bridge.nn.config.python_config import SOURCE, VIEW, ConfigView
+from sprint_bridge.nn.graph.shape import LayerError
 
 _LIBRARIES = sys.stdlib_module_names | {"tensorflow", "keras", "numpy", "sprint_bridge"}
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
-from sprint_bridge.graph.shape import Shape
-from sprint_bridge.graph.spec import ACTIVATIONS
+from sprint_bridge.nn.graph.shape import Shape
+from sprint_bridge.nn.graph.spec import ACTIVATIONS
 
 # These are called as `tf.name`, `tf.math.name` or `tf.nn.name`.
 TF_FUNCTIONS = (

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sprint_bridge.audio.front_end import FrontEnd, front_end_from
-from sprint_bridge.config.network import Preprocessing, Stream
-from sprint_bridge.errors import ConfigError, did_you_mean, some_of
-from sprint_bridge.graph.rewriting import REFERENCES, Layers, sources_of, target_layer
+from sprint_bridge.nn.config.network import Preprocessing, Stream
+from sprint_bridge.nn.frontends.front_end import FrontEnd, front_end_from
+from sprint_bridge.nn.graph.rewriting import REFERENCES, Layers, sources_of, target_layer
+from sprint_bridge.util.errors import ConfigError, did_you_mean, some_of
 
 FEATURES = "data"
 CODE = "$code"

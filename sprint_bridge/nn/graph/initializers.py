@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from sprint_bridge.graph.shape import LayerError
+from sprint_bridge.nn.graph.shape import LayerError
 
 # Keras's initialisers with their arguments.
 _ARGUMENTS = {

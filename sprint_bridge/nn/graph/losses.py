@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sprint_bridge.graph.initializers import parse_initializer
-from sprint_bridge.graph.rewriting import target_layer
-from sprint_bridge.graph.shape import LayerError, Shape
-from sprint_bridge.graph.spec import LayerOptions, Parameter
+from sprint_bridge.nn.graph.initializers import parse_initializer
+from sprint_bridge.nn.graph.rewriting import target_layer
+from sprint_bridge.nn.graph.shape import LayerError, Shape
+from sprint_bridge.nn.graph.spec import LayerOptions, Parameter
 
 RUNNING_PRIOR = "running_prior"
 _WITH_TARGET = ("ce", "mse", "ctc")

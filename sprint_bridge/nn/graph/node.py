@@ -4,14 +4,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sprint_bridge.errors import ConfigError, did_you_mean
-from sprint_bridge.graph.graph import CODE
-from sprint_bridge.graph.layers.normalisation import BatchNorm
-from sprint_bridge.graph.layers.user import USER_LAYER, KerasLayer
-from sprint_bridge.graph.losses import Loss
-from sprint_bridge.graph.rewriting import sources_of
-from sprint_bridge.graph.shape import LayerError, Shape, joined
-from sprint_bridge.graph.spec import LAYER_CLASSES, LayerContext, LayerOptions, LayerSpec, Parameter
+from sprint_bridge.nn.graph.graph import CODE
+from sprint_bridge.nn.graph.layers.normalisation import BatchNorm
+from sprint_bridge.nn.graph.layers.user import USER_LAYER, KerasLayer
+from sprint_bridge.nn.graph.losses import Loss
+from sprint_bridge.nn.graph.rewriting import sources_of
+from sprint_bridge.nn.graph.shape import LayerError, Shape, joined
+from sprint_bridge.nn.graph.spec import (
+    LAYER_CLASSES,
+    LayerContext,
+    LayerOptions,
+    LayerSpec,
+    Parameter,
+)
+from sprint_bridge.util.errors import ConfigError, did_you_mean
 
 _COMMON = (
     *("class", "from", "dropout", "dropout_noise_shape", "L2", "trainable", "batch_norm"),

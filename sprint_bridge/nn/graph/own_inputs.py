@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
 
-from sprint_bridge.audio.front_end import front_end_from
-from sprint_bridge.config.network import NetworkSettings, Preprocessing
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.graph.graph import Graph
+from sprint_bridge.nn.config.network import NetworkSettings, Preprocessing
+from sprint_bridge.nn.frontends.front_end import front_end_from
+from sprint_bridge.nn.graph.graph import Graph
+from sprint_bridge.util.errors import ConfigError
 
 
 def require_own_inputs(

@@ -4,21 +4,21 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 
-from sprint_bridge.config.checkpoints import LoadSettings, Preload
-from sprint_bridge.errors import ConfigError, DataError, some_of
-from sprint_bridge.formats.lazy import LazyWeights
-from sprint_bridge.formats.model_files import named_checkpoint
-from sprint_bridge.graph.computation import Computation
-from sprint_bridge.graph.graph import Graph
-from sprint_bridge.graph.returnn_weights import our_name
-from sprint_bridge.graph.weights import (
+from sprint_bridge.nn.config.checkpoints import LoadSettings, Preload
+from sprint_bridge.nn.graph.computation import Computation
+from sprint_bridge.nn.graph.graph import Graph
+from sprint_bridge.nn.graph.returnn_weights import our_name
+from sprint_bridge.nn.graph.weights import (
     Shapes,
     lazily_in_our_layout,
     open_checkpoint,
     require_all,
     take_fitting,
 )
-from sprint_bridge.log import log
+from sprint_bridge.nn.io.lazy import LazyWeights
+from sprint_bridge.nn.io.model_files import named_checkpoint
+from sprint_bridge.util.errors import ConfigError, DataError, some_of
+from sprint_bridge.util.log import log
 
 _OPTION = "preload_from_files"
 

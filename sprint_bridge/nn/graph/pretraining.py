@@ -4,11 +4,11 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
-from sprint_bridge.config.network import Pretrain
-from sprint_bridge.config.options import Options
-from sprint_bridge.config.python_config import user_code
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.graph.rewriting import Layers, sources_of
+from sprint_bridge.nn.config.network import Pretrain
+from sprint_bridge.nn.config.options import Options
+from sprint_bridge.nn.config.python_config import user_code
+from sprint_bridge.nn.graph.rewriting import Layers, sources_of
+from sprint_bridge.util.errors import ConfigError
 
 _MAX_STAGES = 1000
 _REPETITION_KEYS = ("#repetition", "#repetitions")

@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from sprint_bridge.arrays import Array, Weights
-from sprint_bridge.formats.lazy import LazyArray, LazyWeights, in_memory
-from sprint_bridge.graph.computation import Computation
-from sprint_bridge.graph.layers.full_sum import AccumulateMean
-from sprint_bridge.graph.layers.normalisation import BatchNorm
-from sprint_bridge.graph.layers.recurrent import CELL_UNITS, LSTM_WEIGHTS, Lstm
-from sprint_bridge.graph.layers.user import KerasLayer
-from sprint_bridge.graph.losses import RUNNING_PRIOR
-from sprint_bridge.graph.node import Node
-from sprint_bridge.graph.rewriting import Layers
+from sprint_bridge.nn.graph.computation import Computation
+from sprint_bridge.nn.graph.layers.full_sum import AccumulateMean
+from sprint_bridge.nn.graph.layers.normalisation import BatchNorm
+from sprint_bridge.nn.graph.layers.recurrent import CELL_UNITS, LSTM_WEIGHTS, Lstm
+from sprint_bridge.nn.graph.layers.user import KerasLayer
+from sprint_bridge.nn.graph.losses import RUNNING_PRIOR
+from sprint_bridge.nn.graph.node import Node
+from sprint_bridge.nn.graph.rewriting import Layers
+from sprint_bridge.nn.io.lazy import LazyArray, LazyWeights, in_memory
+from sprint_bridge.util.arrays import Array, Weights
 
 # Where our gate blocks i, f, g, o stand in RETURNN's two layouts.
 _IN_NATIVE = (1, 2, 0, 3)

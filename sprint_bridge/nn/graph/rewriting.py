@@ -5,9 +5,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sprint_bridge.config.python_config import user_code
-from sprint_bridge.config.returnn_names import Dim, WrapEpochValue
-from sprint_bridge.errors import ConfigError
+from sprint_bridge.nn.config.python_config import user_code
+from sprint_bridge.nn.config.returnn_names import Dim, WrapEpochValue
+from sprint_bridge.util.errors import ConfigError
 
 Layers: TypeAlias = dict[str, dict[str, Any]]
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any
 
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.graph.timing import LengthRule, Timing
+from sprint_bridge.nn.graph.timing import LengthRule, Timing
+from sprint_bridge.util.errors import ConfigError
 
 
 class LayerError(ConfigError):

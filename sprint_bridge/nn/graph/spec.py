@@ -7,15 +7,15 @@ from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar
 
 from typing_extensions import dataclass_transform, override
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.config.options import Count as Count
-from sprint_bridge.config.options import NonNegative, Options
-from sprint_bridge.config.options import Size as Size
-from sprint_bridge.config.options import option as option
-from sprint_bridge.errors import did_you_mean
-from sprint_bridge.graph.initializers import ZEROS, Initializer, parse_initializer
-from sprint_bridge.graph.shape import LayerError, Shape
-from sprint_bridge.graph.timing import Timing
+from sprint_bridge.nn.config.options import Count as Count
+from sprint_bridge.nn.config.options import NonNegative, Options
+from sprint_bridge.nn.config.options import Size as Size
+from sprint_bridge.nn.config.options import option as option
+from sprint_bridge.nn.graph.initializers import ZEROS, Initializer, parse_initializer
+from sprint_bridge.nn.graph.shape import LayerError, Shape
+from sprint_bridge.nn.graph.timing import Timing
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import did_you_mean
 
 ACTIVATIONS = tuple(
     """

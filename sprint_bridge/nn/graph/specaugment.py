@@ -7,9 +7,9 @@ clipped, then scoring needs neither the code nor TensorFlow.
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
-from sprint_bridge.config.python_config import user_code
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.graph.eval_code import EvalCode, StandIns
+from sprint_bridge.nn.config.python_config import user_code
+from sprint_bridge.nn.graph.eval_code import EvalCode, StandIns
+from sprint_bridge.util.errors import ConfigError
 
 _OPERATORS = "add sub mul truediv floordiv mod pow and or".split()
 _OTHER_METHODS = "call getitem neg invert eq ne lt le gt ge".split()

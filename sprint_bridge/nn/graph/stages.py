@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from sprint_bridge.audio.front_end import front_end_from
-from sprint_bridge.config.network import COPY_MODES, NetworkSettings, Stream
-from sprint_bridge.config.options import Options
-from sprint_bridge.config.python_config import user_code
-from sprint_bridge.data.targets import GENDERS
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.graph import rewriting
-from sprint_bridge.graph.graph import Graph
-from sprint_bridge.graph.pretraining import pretrain_epochs
-from sprint_bridge.graph.rewriting import Layers
-from sprint_bridge.graph.specaugment import as_specaugment
+from sprint_bridge.nn.config.network import COPY_MODES, NetworkSettings, Stream
+from sprint_bridge.nn.config.options import Options
+from sprint_bridge.nn.config.python_config import user_code
+from sprint_bridge.nn.data.targets import GENDERS
+from sprint_bridge.nn.frontends.front_end import front_end_from
+from sprint_bridge.nn.graph import rewriting
+from sprint_bridge.nn.graph.graph import Graph
+from sprint_bridge.nn.graph.pretraining import pretrain_epochs
+from sprint_bridge.nn.graph.rewriting import Layers
+from sprint_bridge.nn.graph.specaugment import as_specaugment
+from sprint_bridge.util.errors import ConfigError
 
 _SCHEDULED = ("am_scale", "tdp_scale", "prior_scale", "ce_smoothing")
 _BYTE_VALUES = 256

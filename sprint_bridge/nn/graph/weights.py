@@ -4,17 +4,17 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from sprint_bridge.arrays import Array, Weights
-from sprint_bridge.errors import DataError, some_of
-from sprint_bridge.formats.checkpoint import Checkpoint, Position, read_checkpoint
-from sprint_bridge.formats.lazy import LazyArray, LazyWeights, read_all
-from sprint_bridge.formats.model_files import epoch_in_name
-from sprint_bridge.formats.onnx_file import refuse_onnx
-from sprint_bridge.formats.tf_checkpoint import open_tf_checkpoint
-from sprint_bridge.graph.computation import Computation
-from sprint_bridge.graph.graph import Graph
-from sprint_bridge.graph.returnn_weights import from_returnn
-from sprint_bridge.log import log
+from sprint_bridge.nn.graph.computation import Computation
+from sprint_bridge.nn.graph.graph import Graph
+from sprint_bridge.nn.graph.returnn_weights import from_returnn
+from sprint_bridge.nn.io.checkpoint import Checkpoint, Position, read_checkpoint
+from sprint_bridge.nn.io.lazy import LazyArray, LazyWeights, read_all
+from sprint_bridge.nn.io.model_files import epoch_in_name
+from sprint_bridge.nn.io.onnx_file import refuse_onnx
+from sprint_bridge.nn.io.tf_checkpoint import open_tf_checkpoint
+from sprint_bridge.util.arrays import Array, Weights
+from sprint_bridge.util.errors import DataError, some_of
+from sprint_bridge.util.log import log
 
 Shapes = Mapping[str, tuple[int, ...]]
 # Returns the values of a computation's parameters. A back end calls it once, and keeps no copy.

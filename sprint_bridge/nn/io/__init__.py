@@ -1,1 +1,1 @@
-"""Bytes to arrays and back."""
+"""The files of models and data: checkpoints, HDF, priors, and those of RASR."""

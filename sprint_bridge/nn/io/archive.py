@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from sprint_bridge.errors import DataError
-from sprint_bridge.formats.atomic import written_aside
-from sprint_bridge.formats.binary import Reader, pack_string
-from sprint_bridge.formats.stamp import FileStamp
-from sprint_bridge.limits import MAX_ENTRY_BYTES, MAX_SMALL_TEXT_BYTES
-from sprint_bridge.text import content_lines, file_name, read_text
+from sprint_bridge.nn.io.binary import Reader, pack_string
+from sprint_bridge.util.atomic import written_aside
+from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.limits import MAX_ENTRY_BYTES, MAX_SMALL_TEXT_BYTES
+from sprint_bridge.util.stamp import FileStamp
+from sprint_bridge.util.text import content_lines, file_name, read_text
 
 _MAGIC = b"SP_ARC1\0"
 _ENTRY_START = 0xAA55AA55

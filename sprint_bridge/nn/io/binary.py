@@ -3,7 +3,7 @@
 import struct
 from typing import Any
 
-from sprint_bridge.errors import DataError
+from sprint_bridge.util.errors import DataError
 
 
 class Reader:

@@ -11,10 +11,10 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 from xml.sax.saxutils import escape, quoteattr
 
-from sprint_bridge.errors import DataError
-from sprint_bridge.formats.atomic import write_file
-from sprint_bridge.limits import MAX_CONFIG_NESTING, MAX_CORPUS_BYTES, MAX_CORPUS_FILES
-from sprint_bridge.text import file_name, read_blocks, xml_text
+from sprint_bridge.util.atomic import write_file
+from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.limits import MAX_CONFIG_NESTING, MAX_CORPUS_BYTES, MAX_CORPUS_FILES
+from sprint_bridge.util.text import file_name, read_blocks, xml_text
 
 _ANONYMOUS = "ANONYMOUS"  # RASR's name for a speaker who is described without one
 

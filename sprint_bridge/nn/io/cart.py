@@ -7,9 +7,9 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from sprint_bridge.errors import DataError
-from sprint_bridge.formats.atomic import write_file
-from sprint_bridge.text import read_xml
+from sprint_bridge.util.atomic import write_file
+from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.text import read_xml
 
 STATES_PER_PHONE = 3
 EDGE = "#"  # the neighbour of a word's first and last phone

@@ -11,12 +11,12 @@ from urllib.parse import quote, unquote
 import h5py
 import numpy as np
 
-from sprint_bridge.arrays import Array, Weights
-from sprint_bridge.errors import ConfigError, DataError
-from sprint_bridge.formats.atomic import write_file
-from sprint_bridge.formats.hdf_image import checksum, hdf_image
-from sprint_bridge.formats.lazy import LazyWeights, OpenFile, as_lazy
-from sprint_bridge.formats.learning_rates import EpochRecord, History
+from sprint_bridge.nn.io.hdf_image import checksum, hdf_image
+from sprint_bridge.nn.io.lazy import LazyWeights, OpenFile, as_lazy
+from sprint_bridge.nn.io.learning_rates import EpochRecord, History
+from sprint_bridge.util.arrays import Array, Weights
+from sprint_bridge.util.atomic import write_file
+from sprint_bridge.util.errors import ConfigError, DataError
 
 FORMAT_VERSION = 1
 _FORMAT_NAME = "sprint_bridge"

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.errors import DataError
-from sprint_bridge.formats.archive import Archive, ArchiveWriter
-from sprint_bridge.formats.binary import Reader, pack_string, pack_varint
-from sprint_bridge.limits import MAX_ENTRY_BYTES, MAX_SEGMENT_FRAMES
+from sprint_bridge.nn.io.archive import Archive, ArchiveWriter
+from sprint_bridge.nn.io.binary import Reader, pack_string, pack_varint
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.limits import MAX_ENTRY_BYTES, MAX_SEGMENT_FRAMES
 
 FRAME_SECONDS = 0.01
 _FEATURES = "vector-f32"

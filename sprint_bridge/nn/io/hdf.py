@@ -11,10 +11,10 @@ import h5py
 import numpy as np
 from typing_extensions import override
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.errors import DataError
-from sprint_bridge.formats.stamp import FileStamp
-from sprint_bridge.limits import MAX_ENTRY_BYTES, MAX_SEGMENT_FRAMES
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.limits import MAX_ENTRY_BYTES, MAX_SEGMENT_FRAMES
+from sprint_bridge.util.stamp import FileStamp
 
 _CHUNK_BYTES = 2**18
 

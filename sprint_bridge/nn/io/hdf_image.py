@@ -12,10 +12,10 @@ import h5py
 import numpy as np
 from h5py._objects import phil as h5py_lock
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.errors import DataError
-from sprint_bridge.formats.message import encode, read_message
-from sprint_bridge.processes import for_child, how_it_ended, run
+from sprint_bridge.nn.io.message import encode, read_message
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.processes import for_child, how_it_ended, run
 
 _SECONDS_FOR_THE_LOCK = 2.0
 

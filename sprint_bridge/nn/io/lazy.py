@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sprint_bridge.arrays import Array, Weights
-from sprint_bridge.errors import DataError
+from sprint_bridge.util.arrays import Array, Weights
+from sprint_bridge.util.errors import DataError
 
 # Smaller arrays are simply kept.
 _LEAST_LAZY_BYTES = 2**16

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from sprint_bridge.errors import DataError
-from sprint_bridge.text import read_text
+from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.text import read_text
 
 
 @dataclass

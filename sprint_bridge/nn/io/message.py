@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.errors import DataError
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import DataError
 
 _ARRAY = "$array"
 

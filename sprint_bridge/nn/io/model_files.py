@@ -8,9 +8,9 @@ import socket
 from dataclasses import dataclass
 from pathlib import Path
 
-from sprint_bridge.errors import ConfigError, DataError
-from sprint_bridge.formats.checkpoint import refuse_theano_model
-from sprint_bridge.log import log
+from sprint_bridge.nn.io.checkpoint import refuse_theano_model
+from sprint_bridge.util.errors import ConfigError, DataError
+from sprint_bridge.util.log import log
 
 _EPOCH = r"(?:\.pretrain)?\.(\d{3,9})"
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sprint_bridge.errors import ConfigError, DataError
-from sprint_bridge.extras import require_extra
+from sprint_bridge.util.errors import ConfigError, DataError
+from sprint_bridge.util.extras import require_extra
 
 
 def is_onnx(name: str | os.PathLike[str]) -> bool:

@@ -7,12 +7,12 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.errors import DataError
-from sprint_bridge.formats.atomic import write_file
-from sprint_bridge.limits import MAX_SMALL_TEXT_BYTES
-from sprint_bridge.log import log
-from sprint_bridge.text import content_lines, decode, read_bytes
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.atomic import write_file
+from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.limits import MAX_SMALL_TEXT_BYTES
+from sprint_bridge.util.log import log
+from sprint_bridge.util.text import content_lines, decode, read_bytes
 
 LOG_FLOOR = float(np.log(1e-10))
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.formats.atomic import write_file
-from sprint_bridge.limits import MAX_CONFIG_NESTING
-from sprint_bridge.text import read_text
+from sprint_bridge.util.atomic import write_file
+from sprint_bridge.util.errors import ConfigError
+from sprint_bridge.util.limits import MAX_CONFIG_NESTING
+from sprint_bridge.util.text import read_text
 
 # How the keys of a search's scales and beam end.
 SCALE_KEYS = {

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.errors import DataError
-from sprint_bridge.formats.cart import read_cart
-from sprint_bridge.formats.flow_cache import Alignment
-from sprint_bridge.text import content_lines, read_bytes, read_text
+from sprint_bridge.nn.io.cart import read_cart
+from sprint_bridge.nn.io.flow_cache import Alignment
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.text import content_lines, read_bytes, read_text
 
 _STATE_SHIFT = 26
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from typing_extensions import override
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.formats.hdf import SequenceFile, as_text, check_limits
+from sprint_bridge.nn.io.hdf import SequenceFile, as_text, check_limits
+from sprint_bridge.util.arrays import Array
 
 _PARSERS = ("feature_sequence", "sparse")
 

@@ -8,10 +8,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from sprint_bridge.audio.chunks import Chunk
-from sprint_bridge.audio.levels import is_steady
-from sprint_bridge.errors import ConfigError, DataError
-from sprint_bridge.formats.atomic import write_file
+from sprint_bridge.nn.frontends.levels import is_steady
+from sprint_bridge.speech.audio.chunks import Chunk
+from sprint_bridge.util.atomic import write_file
+from sprint_bridge.util.errors import ConfigError, DataError
 
 FORMAT_VERSION = 2
 FOLDER = "recogniser"

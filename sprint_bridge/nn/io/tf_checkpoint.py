@@ -12,10 +12,10 @@ from typing import Any
 import google_crc32c
 import numpy as np
 
-from sprint_bridge.errors import DataError
-from sprint_bridge.formats.binary import Reader
-from sprint_bridge.formats.lazy import LazyArray, LazyWeights, OpenFile
-from sprint_bridge.text import read_bytes
+from sprint_bridge.nn.io.binary import Reader
+from sprint_bridge.nn.io.lazy import LazyArray, LazyWeights, OpenFile
+from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.text import read_bytes
 
 TABLE_MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
 FOOTER_BYTES = 48

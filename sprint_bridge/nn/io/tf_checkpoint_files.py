@@ -1,6 +1,6 @@
 """Writes and removes the three files of a TensorFlow checkpoint, without TensorFlow.
 
-`formats/tf_checkpoint.py` describes the layout. RETURNN only asks that a `.meta` file exists, so
+`nn/io/tf_checkpoint.py` describes the layout. RETURNN only asks that a `.meta` file exists, so
 ours is an empty graph whose version names this package. That tells our files from RETURNN's.
 """
 
@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from sprint_bridge.arrays import Array, Weights
-from sprint_bridge.formats.atomic import write_files
-from sprint_bridge.formats.binary import pack_varint
-from sprint_bridge.formats.tf_checkpoint import DTYPES, FOOTER_BYTES, TABLE_MAGIC, masked_checksum
+from sprint_bridge.nn.io.binary import pack_varint
+from sprint_bridge.nn.io.tf_checkpoint import DTYPES, FOOTER_BYTES, TABLE_MAGIC, masked_checksum
+from sprint_bridge.util.arrays import Array, Weights
+from sprint_bridge.util.atomic import write_files
 
 # In the order of writing: whoever finds the index finds all, and `.meta` tells whose a rest is.
 ENDINGS = (".meta", ".data-00000-of-00001", ".index")

@@ -2,8 +2,7 @@
 
 import ctypes
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.kernels.library import (
+from sprint_bridge.nn.kernels.library import (
     address,
     aligned_empty,
     check_status,
@@ -11,7 +10,8 @@ from sprint_bridge.kernels.library import (
     isa_number,
     library,
 )
-from sprint_bridge.kernels.threads import ONE_THREAD, ThreadPool
+from sprint_bridge.nn.kernels.threads import ONE_THREAD, ThreadPool
+from sprint_bridge.util.arrays import Array
 
 
 class _Attention(ctypes.Structure):

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.kernels.epilogue import PLAIN, Epilogue
-from sprint_bridge.kernels.library import (
+from sprint_bridge.nn.kernels.epilogue import PLAIN, Epilogue
+from sprint_bridge.nn.kernels.library import (
     address,
     aligned_empty,
     check_status,
@@ -16,8 +15,9 @@ from sprint_bridge.kernels.library import (
     isa_number,
     library,
 )
-from sprint_bridge.kernels.matrix import PackedMatrix
-from sprint_bridge.kernels.threads import ONE_THREAD, ThreadPool
+from sprint_bridge.nn.kernels.matrix import PackedMatrix
+from sprint_bridge.nn.kernels.threads import ONE_THREAD, ThreadPool
+from sprint_bridge.util.arrays import Array
 
 POOLINGS = ("max", "mean")
 

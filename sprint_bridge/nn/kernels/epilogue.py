@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.kernels.library import address
+from sprint_bridge.nn.kernels.library import address
+from sprint_bridge.util.arrays import Array
 
 ACTIVATIONS = ("identity", "relu", "sigmoid", "tanh", "swish", "gelu", "rough_gelu")
 

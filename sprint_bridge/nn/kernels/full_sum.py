@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.kernels import reference
-from sprint_bridge.kernels.library import (
+from sprint_bridge.nn.kernels import reference
+from sprint_bridge.nn.kernels.library import (
     address,
     check_status,
     contiguous,
     instruction_set,
     library,
 )
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import ConfigError
 
 
 @dataclass(frozen=True)

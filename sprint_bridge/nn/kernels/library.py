@@ -12,8 +12,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.errors import ConfigError
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import ConfigError
 
 INSTRUCTION_SETS = ("portable", "avx2", "avx512", "avx512vnni")
 PRECISIONS = ("float32", "float16", "int8", "int8_rotated")
@@ -56,7 +56,7 @@ _SIGNATURES = {
 
 
 def library_path() -> str | None:
-    spec = importlib.util.find_spec("sprint_bridge.kernels._native")
+    spec = importlib.util.find_spec("sprint_bridge.nn.kernels._native")
     return spec.origin if spec else None
 
 

@@ -2,11 +2,17 @@
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.kernels.epilogue import Epilogue
-from sprint_bridge.kernels.library import address, aligned_empty, check_status, contiguous, library
-from sprint_bridge.kernels.matrix import PackedMatrix, view
-from sprint_bridge.kernels.threads import ThreadPool
+from sprint_bridge.nn.kernels.epilogue import Epilogue
+from sprint_bridge.nn.kernels.library import (
+    address,
+    aligned_empty,
+    check_status,
+    contiguous,
+    library,
+)
+from sprint_bridge.nn.kernels.matrix import PackedMatrix, view
+from sprint_bridge.nn.kernels.threads import ThreadPool
+from sprint_bridge.util.arrays import Array
 
 # Gates are computed block by block, so that they stay in the cache and long segments stay small.
 _BLOCK_FRAMES = 540

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.kernels.epilogue import PLAIN, Epilogue
-from sprint_bridge.kernels.library import (
+from sprint_bridge.nn.kernels.epilogue import PLAIN, Epilogue
+from sprint_bridge.nn.kernels.library import (
     PRECISIONS,
     address,
     aligned_empty,
@@ -18,7 +17,8 @@ from sprint_bridge.kernels.library import (
     isa_number,
     library,
 )
-from sprint_bridge.kernels.threads import ONE_THREAD, ThreadPool
+from sprint_bridge.nn.kernels.threads import ONE_THREAD, ThreadPool
+from sprint_bridge.util.arrays import Array
 
 
 class _Matrix(ctypes.Structure):

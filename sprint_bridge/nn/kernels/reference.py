@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.kernels.convolution import Slide
-from sprint_bridge.kernels.epilogue import Epilogue
+from sprint_bridge.nn.kernels.convolution import Slide
+from sprint_bridge.nn.kernels.epilogue import Epilogue
+from sprint_bridge.util.arrays import Array
 
 
 def sigmoid(values: Array) -> Array:

@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.kernels import reference
-from sprint_bridge.kernels.epilogue import ACTIVATIONS, PLAIN, Epilogue
-from sprint_bridge.kernels.library import (
+from sprint_bridge.nn.kernels import reference
+from sprint_bridge.nn.kernels.epilogue import ACTIVATIONS, PLAIN, Epilogue
+from sprint_bridge.nn.kernels.library import (
     address,
     aligned_empty,
     check_status,
@@ -16,7 +15,8 @@ from sprint_bridge.kernels.library import (
     isa_number,
     library,
 )
-from sprint_bridge.kernels.threads import ONE_THREAD, ThreadPool
+from sprint_bridge.nn.kernels.threads import ONE_THREAD, ThreadPool
+from sprint_bridge.util.arrays import Array
 
 
 def scale(

@@ -7,8 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.kernels.library import address, aligned_empty, check_status, isa_number, library
+from sprint_bridge.nn.kernels.library import (
+    address,
+    aligned_empty,
+    check_status,
+    isa_number,
+    library,
+)
+from sprint_bridge.util.arrays import Array
 
 _I64 = ctypes.c_int64
 _POINTER = ctypes.c_void_p

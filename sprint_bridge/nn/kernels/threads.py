@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from sprint_bridge.kernels.library import library
+from sprint_bridge.nn.kernels.library import library
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")

@@ -1,1 +1,1 @@
-"""The work behind each command, as functions. `sprint_bridge.api` lists the public ones."""
+"""Work on a whole model: checking its config, describing, averaging and exporting it."""

@@ -8,19 +8,19 @@ from pathlib import Path
 
 import numpy as np
 
-from sprint_bridge.arrays import Weights
-from sprint_bridge.config.settings import ConfigSource, Settings
-from sprint_bridge.engine.returnn_copy import returnn_checkpoint, write_returnn_checkpoint
-from sprint_bridge.errors import ConfigError, DataError, some_of
-from sprint_bridge.formats.checkpoint import Checkpoint, write_checkpoint
-from sprint_bridge.formats.learning_rates import read_history
-from sprint_bridge.formats.model_files import ModelFiles, epoch_in_name, named_checkpoint
-from sprint_bridge.formats.onnx_file import refuse_onnx
-from sprint_bridge.graph.graph import Graph
-from sprint_bridge.graph.weights import in_our_layout, open_checkpoint, stored_graph
-from sprint_bridge.scoring.loading import find_model
-from sprint_bridge.scoring.naming import Overrides, model_settings
-from sprint_bridge.tasks.inputs import new_output
+from sprint_bridge.nn.config.settings import ConfigSource, Settings
+from sprint_bridge.nn.data.inputs import new_output
+from sprint_bridge.nn.engine.returnn_copy import returnn_checkpoint, write_returnn_checkpoint
+from sprint_bridge.nn.graph.graph import Graph
+from sprint_bridge.nn.graph.weights import in_our_layout, open_checkpoint, stored_graph
+from sprint_bridge.nn.io.checkpoint import Checkpoint, write_checkpoint
+from sprint_bridge.nn.io.learning_rates import read_history
+from sprint_bridge.nn.io.model_files import ModelFiles, epoch_in_name, named_checkpoint
+from sprint_bridge.nn.io.onnx_file import refuse_onnx
+from sprint_bridge.nn.scoring.loading import find_model
+from sprint_bridge.nn.scoring.naming import Overrides, model_settings
+from sprint_bridge.util.arrays import Weights
+from sprint_bridge.util.errors import ConfigError, DataError, some_of
 
 
 def average(

@@ -2,17 +2,17 @@
 
 import math
 
-from sprint_bridge.config.datasets import PoolSettings
-from sprint_bridge.config.settings import ConfigSource, Settings
-from sprint_bridge.data.targets import load_vocabularies
-from sprint_bridge.formats.prior import read_log_prior
-from sprint_bridge.graph.checking import check_stages
-from sprint_bridge.graph.demands import pool_options
-from sprint_bridge.graph.shape import Shape
-from sprint_bridge.graph.spec import LayerSpec, Observation
-from sprint_bridge.graph.stages import NetworkStages
-from sprint_bridge.log import ensure_logging, log
-from sprint_bridge.scoring.naming import Overrides, as_overrides
+from sprint_bridge.nn.config.datasets import PoolSettings
+from sprint_bridge.nn.config.settings import ConfigSource, Settings
+from sprint_bridge.nn.data.targets import load_vocabularies
+from sprint_bridge.nn.graph.checking import check_stages
+from sprint_bridge.nn.graph.demands import pool_options
+from sprint_bridge.nn.graph.shape import Shape
+from sprint_bridge.nn.graph.spec import LayerSpec, Observation
+from sprint_bridge.nn.graph.stages import NetworkStages
+from sprint_bridge.nn.io.prior import read_log_prior
+from sprint_bridge.nn.scoring.naming import Overrides, as_overrides
+from sprint_bridge.util.log import ensure_logging, log
 
 
 def check(config: ConfigSource, *, options: Overrides = None) -> str:
@@ -29,7 +29,7 @@ def check(config: ConfigSource, *, options: Overrides = None) -> str:
     settings.evaluation_sets()
 
     def probe(spec: LayerSpec, sources: tuple[Shape, ...]) -> Observation:
-        from sprint_bridge.backends.tensorflow import devices, probe
+        from sprint_bridge.nn.backends.tensorflow import devices, probe
 
         devices.set_up(settings.device)  # A training that follows could no longer do that.
         return probe.probe(spec, sources)

@@ -9,22 +9,22 @@ from typing import TypeAlias
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.data.frame_rate import at_input_rate
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.engine.returnn_copy import returnn_checkpoint, write_returnn_checkpoint
-from sprint_bridge.errors import ConfigError, DataError
-from sprint_bridge.extras import require_extra
-from sprint_bridge.formats.atomic import written_aside
-from sprint_bridge.formats.checkpoint import Checkpoint, read_checkpoint
-from sprint_bridge.formats.onnx_file import refuse_onnx
-from sprint_bridge.graph.computation import Computation
-from sprint_bridge.graph.demands import input_needs
-from sprint_bridge.graph.graph import Graph
-from sprint_bridge.scoring.loading import ModelSource
-from sprint_bridge.scoring.model import AcousticModel
-from sprint_bridge.scoring.scorer import Scorer
-from sprint_bridge.tasks.inputs import new_output
+from sprint_bridge.nn.data.frame_rate import at_input_rate
+from sprint_bridge.nn.data.inputs import new_output
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.engine.returnn_copy import returnn_checkpoint, write_returnn_checkpoint
+from sprint_bridge.nn.graph.computation import Computation
+from sprint_bridge.nn.graph.demands import input_needs
+from sprint_bridge.nn.graph.graph import Graph
+from sprint_bridge.nn.io.checkpoint import Checkpoint, read_checkpoint
+from sprint_bridge.nn.io.onnx_file import refuse_onnx
+from sprint_bridge.nn.scoring.loading import ModelSource
+from sprint_bridge.nn.scoring.model import AcousticModel
+from sprint_bridge.nn.scoring.scorer import Scorer
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.atomic import written_aside
+from sprint_bridge.util.errors import ConfigError, DataError
+from sprint_bridge.util.extras import require_extra
 
 _CHECKED_LENGTHS = (37, 120)
 _TOLERANCE = 2e-3
@@ -124,10 +124,10 @@ def _write(model: AcousticModel, path: Path, ending: str, repeat: bool) -> _Scor
         graph = Graph.from_description(stored.description or {})
         return _scoring(model, model.graph if model.needs_code else graph, stored, path)
 
-    from sprint_bridge.backends.tensorflow import export as export_graph
-    from sprint_bridge.backends.tensorflow.devices import set_up
-    from sprint_bridge.backends.tensorflow.scope import ComputeOptions
-    from sprint_bridge.backends.tensorflow.scoring import loaded_network
+    from sprint_bridge.nn.backends.tensorflow import export as export_graph
+    from sprint_bridge.nn.backends.tensorflow.devices import set_up
+    from sprint_bridge.nn.backends.tensorflow.scope import ComputeOptions
+    from sprint_bridge.nn.backends.tensorflow.scoring import loaded_network
 
     set_up(model.settings.in_float32().device)  # Left alone, a GPU would round to TF32.
     options = ComputeOptions("onnx" if ending == ".onnx" else "keras")

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.config.options import Options
-from sprint_bridge.errors import ConfigError, DataError
-from sprint_bridge.formats.lazy import LazyArray, LazyWeights
-from sprint_bridge.graph.rewriting import Layers
+from sprint_bridge.nn.config.options import Options
+from sprint_bridge.nn.graph.rewriting import Layers
+from sprint_bridge.nn.io.lazy import LazyArray, LazyWeights
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import ConfigError, DataError
 
 PREFIX = "encoder/"
 TORCH_EPSILON = 1e-5

@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.config.options import Options
-from sprint_bridge.errors import DataError
-from sprint_bridge.extras import opt_out_of_telemetry
-from sprint_bridge.formats.lazy import LazyArray, LazyWeights
-from sprint_bridge.limits import MAX_SMALL_TEXT_BYTES
-from sprint_bridge.pretrained.torch_file import read_torch_file
-from sprint_bridge.text import read_text
+from sprint_bridge.nn.config.options import Options
+from sprint_bridge.nn.io.lazy import LazyArray, LazyWeights
+from sprint_bridge.nn.pretrained.torch_file import read_torch_file
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.extras import opt_out_of_telemetry
+from sprint_bridge.util.limits import MAX_SMALL_TEXT_BYTES
+from sprint_bridge.util.text import read_text
 
 # In the order in which transformers looks for them. An index names the files of the shards.
 _WEIGHTS = (

@@ -7,17 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.audio.front_end import FrontEnd
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.formats.checkpoint import Checkpoint, Position
-from sprint_bridge.language.spelling import is_marker
-from sprint_bridge.language.vocabulary import separator_labels
-from sprint_bridge.log import log
-from sprint_bridge.pretrained.model import Pretrained
-from sprint_bridge.scoring.loading import ModelSource
-from sprint_bridge.scoring.scorer import Scorer
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.data.vocabulary import separator_labels
+from sprint_bridge.nn.frontends.front_end import FrontEnd
+from sprint_bridge.nn.io.checkpoint import Checkpoint, Position
+from sprint_bridge.nn.pretrained.model import Pretrained
+from sprint_bridge.nn.scoring.loading import ModelSource
+from sprint_bridge.nn.scoring.scorer import Scorer
+from sprint_bridge.speech.language.spelling import is_marker
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.log import log
 
 _BLANK_SIGNS = ("_", "-", "*", "\u03b5", "\u2205")
 # A model with a sound blank may give these in silence too.

@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.pretrained import wav2vec2, whisper
-from sprint_bridge.pretrained.files import ModelSource
-from sprint_bridge.pretrained.model import Pretrained, read_encoder
+from sprint_bridge.nn.pretrained import wav2vec2, whisper
+from sprint_bridge.nn.pretrained.files import ModelSource
+from sprint_bridge.nn.pretrained.model import Pretrained, read_encoder
+from sprint_bridge.util.errors import ConfigError
 
 
 def load_encoder(

@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from sprint_bridge.audio.front_end import FrontEnd
-from sprint_bridge.config.network import Preprocessing, Stream
-from sprint_bridge.errors import ConfigError, DataError, some_of
-from sprint_bridge.formats.checkpoint import Checkpoint, Position, read_checkpoint, write_checkpoint
-from sprint_bridge.formats.lazy import LazyWeights, read_all
-from sprint_bridge.graph.computation import Computation
-from sprint_bridge.graph.graph import FEATURES, Graph
-from sprint_bridge.graph.rewriting import Layers, sources_of
-from sprint_bridge.graph.weights import stored_graph
-from sprint_bridge.pretrained.builder import PREFIX
-from sprint_bridge.pretrained.vocabulary import Vocabulary
+from sprint_bridge.nn.config.network import Preprocessing, Stream
+from sprint_bridge.nn.frontends.front_end import FrontEnd
+from sprint_bridge.nn.graph.computation import Computation
+from sprint_bridge.nn.graph.graph import FEATURES, Graph
+from sprint_bridge.nn.graph.rewriting import Layers, sources_of
+from sprint_bridge.nn.graph.weights import stored_graph
+from sprint_bridge.nn.io.checkpoint import Checkpoint, Position, read_checkpoint, write_checkpoint
+from sprint_bridge.nn.io.lazy import LazyWeights, read_all
+from sprint_bridge.nn.pretrained.builder import PREFIX
+from sprint_bridge.nn.pretrained.vocabulary import Vocabulary
+from sprint_bridge.util.errors import ConfigError, DataError, some_of
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,11 @@ from typing import IO, Any
 import ml_dtypes
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.errors import DataError
-from sprint_bridge.formats.lazy import LazyArray, LazyWeights
-from sprint_bridge.limits import MAX_SMALL_TEXT_BYTES
-from sprint_bridge.pretrained.plain_pickle import Call, read_pickle
+from sprint_bridge.nn.io.lazy import LazyArray, LazyWeights
+from sprint_bridge.nn.pretrained.plain_pickle import Call, read_pickle
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.limits import MAX_SMALL_TEXT_BYTES
 
 _READ_ERRORS = (OSError, ValueError, OverflowError, RuntimeError, struct.error, zipfile.BadZipFile)
 _OLD_MAGIC = 0x1950A86A20F9469CFC6C

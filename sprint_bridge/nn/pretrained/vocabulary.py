@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from unicodedata import category
 
-from sprint_bridge.config.options import Options
-from sprint_bridge.errors import ConfigError, DataError, did_you_mean, some_of
-from sprint_bridge.language.spelling import plain, without_markers
-from sprint_bridge.language.vocabulary import has_pieces
-from sprint_bridge.pretrained.files import ModelSource
+from sprint_bridge.nn.config.options import Options
+from sprint_bridge.nn.data.vocabulary import has_pieces
+from sprint_bridge.nn.pretrained.files import ModelSource
+from sprint_bridge.speech.language.spelling import plain, without_markers
+from sprint_bridge.util.errors import ConfigError, DataError, did_you_mean, some_of
 
 _MIN_LETTER_SHARE = 0.8  # Of ARPAbet's phonemes 0.4 are single letters.
 

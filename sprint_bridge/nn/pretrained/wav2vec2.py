@@ -4,16 +4,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.audio.waveform import Waveform
-from sprint_bridge.config.options import Options
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.formats.lazy import LazyArray
-from sprint_bridge.graph.graph import FEATURES
-from sprint_bridge.pretrained.builder import TORCH_EPSILON, NetworkBuilder, activation, level_count
-from sprint_bridge.pretrained.files import ModelSource
-from sprint_bridge.pretrained.model import Pretrained
-from sprint_bridge.pretrained.vocabulary import read_vocabulary
+from sprint_bridge.nn.config.options import Options
+from sprint_bridge.nn.frontends.waveform import Waveform
+from sprint_bridge.nn.graph.graph import FEATURES
+from sprint_bridge.nn.io.lazy import LazyArray
+from sprint_bridge.nn.pretrained.builder import (
+    TORCH_EPSILON,
+    NetworkBuilder,
+    activation,
+    level_count,
+)
+from sprint_bridge.nn.pretrained.files import ModelSource
+from sprint_bridge.nn.pretrained.model import Pretrained
+from sprint_bridge.nn.pretrained.vocabulary import read_vocabulary
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import ConfigError
 
 MODEL_TYPES = ("wav2vec2", "hubert")
 # 40 s, which is longer than what these models were trained on.

@@ -1,11 +1,16 @@
 """Converts Whisper's encoder (Radford and others, 2022). Its decoder is left out."""
 
-from sprint_bridge.audio.whisper_mel import WhisperMel
-from sprint_bridge.config.options import Options
-from sprint_bridge.graph.graph import FEATURES
-from sprint_bridge.pretrained.builder import TORCH_EPSILON, NetworkBuilder, activation, level_count
-from sprint_bridge.pretrained.files import ModelSource
-from sprint_bridge.pretrained.model import Pretrained
+from sprint_bridge.nn.config.options import Options
+from sprint_bridge.nn.frontends.whisper_mel import WhisperMel
+from sprint_bridge.nn.graph.graph import FEATURES
+from sprint_bridge.nn.pretrained.builder import (
+    TORCH_EPSILON,
+    NetworkBuilder,
+    activation,
+    level_count,
+)
+from sprint_bridge.nn.pretrained.files import ModelSource
+from sprint_bridge.nn.pretrained.model import Pretrained
 
 
 def convert_encoder(source: ModelSource, config: Options, levels: int | None) -> Pretrained:

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.formats.atomic import write_file, written_aside
-from sprint_bridge.formats.state_tying import class_phonemes, read_state_tying
-from sprint_bridge.log import printable
-from sprint_bridge.scoring.model import AcousticModel
-from sprint_bridge.tasks.inputs import Data, new_output, new_picture
-from sprint_bridge.tasks.scored_data import ScoredData
+from sprint_bridge.nn.data.inputs import Data, new_output, new_picture
+from sprint_bridge.nn.io.state_tying import class_phonemes, read_state_tying
+from sprint_bridge.nn.scoring.model import AcousticModel
+from sprint_bridge.nn.scoring.scored_data import ScoredData
+from sprint_bridge.util.atomic import write_file, written_aside
+from sprint_bridge.util.errors import ConfigError
+from sprint_bridge.util.log import printable
 
 _MOST_PLOTTED = 64
 

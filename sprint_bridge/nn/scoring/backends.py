@@ -7,15 +7,15 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Protocol
 
-from sprint_bridge.arrays import Array, Weights
-from sprint_bridge.backends.native.network import NativeBackend, obstacle
-from sprint_bridge.backends.tensorflow.forks import is_in_fork
-from sprint_bridge.config.runtime import cpu_threads
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.formats.lazy import as_lazy, read_all
-from sprint_bridge.graph.computation import Computation, NeedsTensorFlow
-from sprint_bridge.kernels.library import WHY_MISSING, instruction_set
-from sprint_bridge.scoring.loading import ModelSource
+from sprint_bridge.nn.backends.native.network import NativeBackend, obstacle
+from sprint_bridge.nn.backends.tensorflow.forks import is_in_fork
+from sprint_bridge.nn.config.runtime import cpu_threads
+from sprint_bridge.nn.graph.computation import Computation, NeedsTensorFlow
+from sprint_bridge.nn.io.lazy import as_lazy, read_all
+from sprint_bridge.nn.kernels.library import WHY_MISSING, instruction_set
+from sprint_bridge.nn.scoring.loading import ModelSource
+from sprint_bridge.util.arrays import Array, Weights
+from sprint_bridge.util.errors import ConfigError
 
 
 class Backend(Protocol):
@@ -75,8 +75,8 @@ def open_backend(model: ModelSource, rasr_gpu: int = -1) -> Backend:
         raise ConfigError(f"`{setting}` asks for the native back end, but {problem}. Change it.")
     prefers_gpu = not insists and device.kind != "cpu" and may_have_gpu()
     if problem or (prefers_gpu and not is_in_fork() and importlib.util.find_spec("tensorflow")):
-        from sprint_bridge.backends.tensorflow.devices import set_up
-        from sprint_bridge.backends.tensorflow.scoring import TensorFlowBackend
+        from sprint_bridge.nn.backends.tensorflow.devices import set_up
+        from sprint_bridge.nn.backends.tensorflow.scoring import TensorFlowBackend
 
         placement = set_up(device, rasr_gpu)
         if problem:

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.formats.model_files import ModelFiles, named_checkpoint
-from sprint_bridge.formats.onnx_file import is_onnx
-from sprint_bridge.log import log
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.io.model_files import ModelFiles, named_checkpoint
+from sprint_bridge.nn.io.onnx_file import is_onnx
+from sprint_bridge.util.errors import ConfigError
+from sprint_bridge.util.log import log
 
 
 @dataclass(frozen=True)

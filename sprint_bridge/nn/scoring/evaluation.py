@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from sprint_bridge.engine.sprint_loss import frame_errors
-from sprint_bridge.kernels.full_sum import full_sum
-from sprint_bridge.scoring.model import AcousticModel
-from sprint_bridge.search.transcript_graph import transcript_graph
-from sprint_bridge.tasks.inputs import Data
-from sprint_bridge.tasks.scored_data import ScoredData, chosen_data
+from sprint_bridge.nn.data.inputs import Data
+from sprint_bridge.nn.engine.sprint_loss import frame_errors
+from sprint_bridge.nn.kernels.full_sum import full_sum
+from sprint_bridge.nn.scoring.model import AcousticModel
+from sprint_bridge.nn.scoring.scored_data import ScoredData, chosen_data
+from sprint_bridge.speech.search.transcript_graph import transcript_graph
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from sprint_bridge.arrays import FULL_SCALE, Array
-from sprint_bridge.data.frame_rate import at_input_rate
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.scoring.loading import ModelSource
+from sprint_bridge.nn.data.frame_rate import at_input_rate
+from sprint_bridge.nn.scoring.loading import ModelSource
+from sprint_bridge.util.arrays import FULL_SCALE, Array
+from sprint_bridge.util.errors import ConfigError
 
 
 class FedFrames:

@@ -7,16 +7,16 @@ from contextlib import closing
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.data.frame_rate import at_input_rate
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.formats.archive import new_archive
-from sprint_bridge.formats.atomic import written_aside
-from sprint_bridge.formats.flow_cache import most_frames_in_entry, write_features
-from sprint_bridge.formats.hdf import HdfWriter
-from sprint_bridge.scoring.model import AcousticModel
-from sprint_bridge.tasks.inputs import Data, new_output
-from sprint_bridge.tasks.scored_data import ScoredData, chosen_data, configured_output
+from sprint_bridge.nn.data.frame_rate import at_input_rate
+from sprint_bridge.nn.data.inputs import Data, new_output
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.io.archive import new_archive
+from sprint_bridge.nn.io.flow_cache import most_frames_in_entry, write_features
+from sprint_bridge.nn.io.hdf import HdfWriter
+from sprint_bridge.nn.scoring.model import AcousticModel
+from sprint_bridge.nn.scoring.scored_data import ScoredData, chosen_data, configured_output
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.atomic import written_aside
 
 
 def forward(

@@ -5,19 +5,30 @@ from pathlib import Path
 
 import numpy as np
 
-from sprint_bridge.arrays import Array, Weights
-from sprint_bridge.audio.front_end import front_end_from
-from sprint_bridge.config.files import parse_json
-from sprint_bridge.config.runtime import OnnxSettings
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.data.targets import load_vocabularies
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.formats.checkpoint import Checkpoint
-from sprint_bridge.formats.lazy import LazyWeights, as_lazy
-from sprint_bridge.formats.onnx_file import is_onnx
-from sprint_bridge.formats.prior import floored, read_log_prior
-from sprint_bridge.formats.rasr_config import SCALE_KEYS, RasrConfig
-from sprint_bridge.formats.system import (
+from sprint_bridge.nn.config.files import parse_json
+from sprint_bridge.nn.config.runtime import OnnxSettings
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.data.targets import load_vocabularies
+from sprint_bridge.nn.frontends.front_end import front_end_from
+from sprint_bridge.nn.graph.computation import Computation
+from sprint_bridge.nn.graph.graph import Graph
+from sprint_bridge.nn.graph.losses import RUNNING_PRIOR
+from sprint_bridge.nn.graph.own_inputs import require_own_inputs
+from sprint_bridge.nn.graph.preloading import preloaded, refuse_overwriting
+from sprint_bridge.nn.graph.stages import NetworkStages
+from sprint_bridge.nn.graph.weights import (
+    Shapes,
+    lazily_in_our_layout,
+    open_checkpoint,
+    require_all,
+    stored_graph,
+)
+from sprint_bridge.nn.io.checkpoint import Checkpoint
+from sprint_bridge.nn.io.lazy import LazyWeights, as_lazy
+from sprint_bridge.nn.io.onnx_file import is_onnx
+from sprint_bridge.nn.io.prior import floored, read_log_prior
+from sprint_bridge.nn.io.rasr_config import SCALE_KEYS, RasrConfig
+from sprint_bridge.nn.io.system_files import (
     MODEL_CONFIG,
     ONNX_OPTIONS,
     PRIOR,
@@ -25,23 +36,12 @@ from sprint_bridge.formats.system import (
     SystemFolder,
     open_system,
 )
-from sprint_bridge.graph.computation import Computation
-from sprint_bridge.graph.graph import Graph
-from sprint_bridge.graph.losses import RUNNING_PRIOR
-from sprint_bridge.graph.own_inputs import require_own_inputs
-from sprint_bridge.graph.preloading import preloaded, refuse_overwriting
-from sprint_bridge.graph.stages import NetworkStages
-from sprint_bridge.graph.weights import (
-    Shapes,
-    lazily_in_our_layout,
-    open_checkpoint,
-    require_all,
-    stored_graph,
-)
-from sprint_bridge.log import log
-from sprint_bridge.scoring.choice import Choice, choose_checkpoint
-from sprint_bridge.scoring.onnx_model import OnnxBackend
-from sprint_bridge.text import read_text
+from sprint_bridge.nn.scoring.choice import Choice, choose_checkpoint
+from sprint_bridge.nn.scoring.onnx_model import OnnxBackend
+from sprint_bridge.util.arrays import Array, Weights
+from sprint_bridge.util.errors import ConfigError
+from sprint_bridge.util.log import log
+from sprint_bridge.util.text import read_text
 
 _DEFAULT_PRIOR_SCALE = 0.7
 

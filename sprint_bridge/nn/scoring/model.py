@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.audio.front_end import FrontEnd
-from sprint_bridge.config.settings import ConfigSource
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.formats.checkpoint import Checkpoint, Position, write_checkpoint
-from sprint_bridge.formats.lazy import read_all
-from sprint_bridge.formats.onnx_file import refuse_onnx
-from sprint_bridge.graph.computation import Computation, NeedsTensorFlow
-from sprint_bridge.graph.weights import in_our_layout, stored_graph
-from sprint_bridge.scoring.loading import find_model, needs_code
-from sprint_bridge.scoring.naming import Overrides, as_overrides, model_settings
-from sprint_bridge.scoring.scorer import Scorer
+from sprint_bridge.nn.config.settings import ConfigSource
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.frontends.front_end import FrontEnd
+from sprint_bridge.nn.graph.computation import Computation, NeedsTensorFlow
+from sprint_bridge.nn.graph.weights import in_our_layout, stored_graph
+from sprint_bridge.nn.io.checkpoint import Checkpoint, Position, write_checkpoint
+from sprint_bridge.nn.io.lazy import read_all
+from sprint_bridge.nn.io.onnx_file import refuse_onnx
+from sprint_bridge.nn.scoring.loading import find_model, needs_code
+from sprint_bridge.nn.scoring.naming import Overrides, as_overrides, model_settings
+from sprint_bridge.nn.scoring.scorer import Scorer
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import ConfigError
 
 _BLANK_LABEL = "<blank>"
 

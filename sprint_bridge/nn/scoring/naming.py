@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from sprint_bridge.config.options import Text, parse_option_string
-from sprint_bridge.config.settings import ConfigSource, Settings
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.formats.checkpoint import refuse_theano_model
-from sprint_bridge.formats.onnx_file import is_onnx
-from sprint_bridge.log import ensure_logging
+from sprint_bridge.nn.config.options import Text, parse_option_string
+from sprint_bridge.nn.config.settings import ConfigSource, Settings
+from sprint_bridge.nn.io.checkpoint import refuse_theano_model
+from sprint_bridge.nn.io.onnx_file import is_onnx
+from sprint_bridge.util.errors import ConfigError
+from sprint_bridge.util.log import ensure_logging
 
 Overrides: TypeAlias = str | Mapping[str, Any] | None
 

@@ -3,18 +3,18 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.audio.front_end import front_end_from
-from sprint_bridge.audio.waveform import Waveform
-from sprint_bridge.backends.onnx.network import OnnxNetwork
-from sprint_bridge.backends.onnx.session import Session
-from sprint_bridge.config.network import Stream
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.data.targets import load_vocabularies
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.formats.onnx_file import OnnxFile
-from sprint_bridge.graph.computation import Computation
-from sprint_bridge.graph.graph import FEATURES, Graph
+from sprint_bridge.nn.backends.onnx.network import OnnxNetwork
+from sprint_bridge.nn.backends.onnx.session import Session
+from sprint_bridge.nn.config.network import Stream
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.data.targets import load_vocabularies
+from sprint_bridge.nn.frontends.front_end import front_end_from
+from sprint_bridge.nn.frontends.waveform import Waveform
+from sprint_bridge.nn.graph.computation import Computation
+from sprint_bridge.nn.graph.graph import FEATURES, Graph
+from sprint_bridge.nn.io.onnx_file import OnnxFile
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import ConfigError
 
 
 class OnnxBackend:

@@ -4,13 +4,13 @@ import os
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.formats.prior import floored, log_normalised, write_log_prior
-from sprint_bridge.kernels.reference import log_softmax
-from sprint_bridge.scoring.model import AcousticModel
-from sprint_bridge.tasks.inputs import Data, new_output
-from sprint_bridge.tasks.scored_data import ScoredData, chosen_data
+from sprint_bridge.nn.data.inputs import Data, new_output
+from sprint_bridge.nn.io.prior import floored, log_normalised, write_log_prior
+from sprint_bridge.nn.kernels.reference import log_softmax
+from sprint_bridge.nn.scoring.model import AcousticModel
+from sprint_bridge.nn.scoring.scored_data import ScoredData, chosen_data
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import ConfigError
 
 METHODS = ("mean", "log-mean", "counts")
 

@@ -7,18 +7,18 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.config.network import Stream
-from sprint_bridge.data.dataset import Dataset
-from sprint_bridge.data.preprocessing import preprocessed
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.data.targets import TargetMaker, TargetNeed
-from sprint_bridge.errors import ConfigError, DataError, SegmentError
-from sprint_bridge.graph.demands import appended_inputs
-from sprint_bridge.log import log
-from sprint_bridge.rasr.datasets import open_dataset
-from sprint_bridge.scoring.model import AcousticModel
-from sprint_bridge.tasks.inputs import Data, all_segments, open_data
+from sprint_bridge.nn.config.network import Stream
+from sprint_bridge.nn.data.dataset import Dataset
+from sprint_bridge.nn.data.inputs import Data, all_segments, open_data
+from sprint_bridge.nn.data.preprocessing import preprocessed
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.data.targets import TargetMaker, TargetNeed
+from sprint_bridge.nn.graph.demands import appended_inputs
+from sprint_bridge.nn.scoring.model import AcousticModel
+from sprint_bridge.rasr.children.datasets import open_dataset
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import ConfigError, DataError, SegmentError
+from sprint_bridge.util.log import log
 
 _WARNINGS_PER_REASON = 3
 

@@ -6,19 +6,19 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from sprint_bridge.arrays import TINY, Array
-from sprint_bridge.config.runtime import cpu_threads
-from sprint_bridge.data.preprocessing import preprocessed
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.data.targets import TargetMaker
-from sprint_bridge.errors import ConfigError, DataError, some_of
-from sprint_bridge.graph.demands import appended_inputs, check_sent_dim, input_needs
-from sprint_bridge.graph.graph import FEATURES
-from sprint_bridge.graph.shape import Content
-from sprint_bridge.kernels.rows import log_softmax_in_place
-from sprint_bridge.log import log
-from sprint_bridge.scoring.backends import open_backend
-from sprint_bridge.scoring.loading import ModelSource
+from sprint_bridge.nn.config.runtime import cpu_threads
+from sprint_bridge.nn.data.preprocessing import preprocessed
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.data.targets import TargetMaker
+from sprint_bridge.nn.graph.demands import appended_inputs, check_sent_dim, input_needs
+from sprint_bridge.nn.graph.graph import FEATURES
+from sprint_bridge.nn.graph.shape import Content
+from sprint_bridge.nn.kernels.rows import log_softmax_in_place
+from sprint_bridge.nn.scoring.backends import open_backend
+from sprint_bridge.nn.scoring.loading import ModelSource
+from sprint_bridge.util.arrays import TINY, Array
+from sprint_bridge.util.errors import ConfigError, DataError, some_of
+from sprint_bridge.util.log import log
 
 _BATCH_FRAMES = 4000
 

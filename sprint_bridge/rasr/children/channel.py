@@ -3,7 +3,7 @@
 import socket
 from typing import Any
 
-from sprint_bridge.formats.message import encode, read_message
+from sprint_bridge.nn.io.message import encode, read_message
 
 ROLE_VARIABLE = "SPRINT_BRIDGE_CHILD"
 SOCKET_VARIABLE = "SPRINT_BRIDGE_SOCKET"

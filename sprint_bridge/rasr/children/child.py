@@ -11,12 +11,12 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from sprint_bridge.config.datasets import ChildCommand
-from sprint_bridge.errors import ConfigError, DataError, TrainingError
-from sprint_bridge.log import log
-from sprint_bridge.processes import for_child, how_it_ended, started
-from sprint_bridge.rasr.channel import ROLE_VARIABLE, SOCKET_VARIABLE, Channel
+from sprint_bridge.nn.config.datasets import ChildCommand
+from sprint_bridge.rasr.children.channel import ROLE_VARIABLE, SOCKET_VARIABLE, Channel
 from sprint_bridge.rasr.tools import find_tool, log_tail
+from sprint_bridge.util.errors import ConfigError, DataError, TrainingError
+from sprint_bridge.util.log import log
+from sprint_bridge.util.processes import for_child, how_it_ended, started
 
 _LOG_TAIL_LINES = 12
 _SECONDS_TO_DIE = 2.0
@@ -109,7 +109,7 @@ def note_failure(error: ChildError, failures: int, command: ChildCommand) -> Non
 
 
 def _plugin_arguments() -> list[str]:
-    folder = Path(__file__).parents[2]
+    folder = Path(__file__).parents[3]
     return [
         f"--*.python-program-name={sys.executable}",
         "--*.python-segment-order=true",

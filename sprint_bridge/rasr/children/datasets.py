@@ -8,15 +8,21 @@ from functools import cached_property
 
 from typing_extensions import override
 
-from sprint_bridge.config.data import Order
-from sprint_bridge.config.datasets import CacheSource, ChildSource, DatasetSpec, HdfSource, Source
-from sprint_bridge.data.dataset import Choice, Dataset, Reading, SelectedDataset, everything
-from sprint_bridge.data.joined import JoinedDataset
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.data.stored import CacheDataset, HdfDataset
-from sprint_bridge.errors import ConfigError, some_of
-from sprint_bridge.log import log
-from sprint_bridge.rasr.child import Child, ChildError, executable_of, note_failure
+from sprint_bridge.nn.config.data import Order
+from sprint_bridge.nn.config.datasets import (
+    CacheSource,
+    ChildSource,
+    DatasetSpec,
+    HdfSource,
+    Source,
+)
+from sprint_bridge.nn.data.dataset import Choice, Dataset, Reading, SelectedDataset, everything
+from sprint_bridge.nn.data.joined import JoinedDataset
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.data.stored import CacheDataset, HdfDataset
+from sprint_bridge.rasr.children.child import Child, ChildError, executable_of, note_failure
+from sprint_bridge.util.errors import ConfigError, some_of
+from sprint_bridge.util.log import log
 
 # They replace the identical keys of the child's config, and lose to more specific ones.
 _ARGUMENTS = (

@@ -5,12 +5,12 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.config.datasets import PoolSettings
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.errors import ConfigError, TrainingError
-from sprint_bridge.kernels.full_sum import Automaton
-from sprint_bridge.rasr.child import Child, ChildError, note_failure
+from sprint_bridge.nn.config.datasets import PoolSettings
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.kernels.full_sum import Automaton
+from sprint_bridge.rasr.children.child import Child, ChildError, note_failure
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import ConfigError, TrainingError
 
 _CACHE_BYTES = 2**29
 

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from sprint_bridge.errors import MAX_NAMED_WORDS, ConfigError, some_of
-from sprint_bridge.language.alphabet import Alphabet
-from sprint_bridge.language.arpa import read_arpa
-from sprint_bridge.language.lexicon import BLANK, Lexicon, bliss_lexicon, read_lexicon
-from sprint_bridge.language.spelling import is_marker
-from sprint_bridge.language.vocabulary import is_alphabet, separator_labels
-from sprint_bridge.log import log
-from sprint_bridge.scoring.model import AcousticModel
+from sprint_bridge.nn.data.vocabulary import is_alphabet, separator_labels
+from sprint_bridge.nn.scoring.model import AcousticModel
+from sprint_bridge.speech.language.alphabet import Alphabet
+from sprint_bridge.speech.language.arpa import read_arpa
+from sprint_bridge.speech.language.lexicon import BLANK, Lexicon, bliss_lexicon, read_lexicon
+from sprint_bridge.speech.language.spelling import is_marker
+from sprint_bridge.util.errors import MAX_NAMED_WORDS, ConfigError, some_of
+from sprint_bridge.util.log import log
 
 _SPACE_LEMMA = "[SPACE]"
 

@@ -4,13 +4,13 @@ import io
 from collections.abc import Mapping
 from pathlib import Path
 
-from sprint_bridge.config.datasets import HdfSource, is_cache
-from sprint_bridge.data.stored import HdfDataset
-from sprint_bridge.errors import ConfigError, DataError, some_of
-from sprint_bridge.formats import flow_cache
-from sprint_bridge.formats.archive import Archive, ArchiveWriter
-from sprint_bridge.rasr.templates import Template
-from sprint_bridge.tasks.rasr_sizes import ModelSizes
+from sprint_bridge.nn.config.datasets import HdfSource, is_cache
+from sprint_bridge.nn.data.stored import HdfDataset
+from sprint_bridge.nn.io import flow_cache
+from sprint_bridge.nn.io.archive import Archive, ArchiveWriter
+from sprint_bridge.rasr.configs.rasr_sizes import ModelSizes
+from sprint_bridge.rasr.configs.templates import Template
+from sprint_bridge.util.errors import ConfigError, DataError, some_of
 
 
 def append_inputs(

@@ -1,9 +1,9 @@
 """What a config needs to know of an ONNX model that RASR runs itself."""
 
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.log import log
-from sprint_bridge.rasr.templates import Template
-from sprint_bridge.scoring.model import AcousticModel
+from sprint_bridge.nn.scoring.model import AcousticModel
+from sprint_bridge.rasr.configs.templates import Template
+from sprint_bridge.util.errors import ConfigError
+from sprint_bridge.util.log import log
 
 
 def set_io_map(template: Template, model: AcousticModel) -> None:

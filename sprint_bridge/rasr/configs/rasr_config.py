@@ -5,23 +5,28 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from sprint_bridge.audio.log_mel import LogMel, mel
-from sprint_bridge.config.options import parse_option_string
-from sprint_bridge.errors import ConfigError, did_you_mean
-from sprint_bridge.formats.archive import bundle_members
-from sprint_bridge.formats.atomic import write_file
-from sprint_bridge.formats.onnx_file import is_onnx
-from sprint_bridge.formats.rasr_config import BEAM_KEYS, SCALE_KEYS
-from sprint_bridge.formats.system import is_system
-from sprint_bridge.rasr.templates import MODES, Template
-from sprint_bridge.scoring.model import AcousticModel
-from sprint_bridge.scoring.naming import is_checkpoint
-from sprint_bridge.tasks.ctc_lexicon import ctc_lexicon
-from sprint_bridge.tasks.extra_inputs import append_inputs, require_appended
-from sprint_bridge.tasks.inputs import new_output
-from sprint_bridge.tasks.onnx_config import set_io_map
-from sprint_bridge.tasks.rasr_sizes import ModelSizes, compare_export, set_sizes, set_state_tying
-from sprint_bridge.tasks.system_config import audio_reader, system_template
+from sprint_bridge.nn.config.options import parse_option_string
+from sprint_bridge.nn.data.inputs import new_output
+from sprint_bridge.nn.frontends.log_mel import LogMel, mel
+from sprint_bridge.nn.io.archive import bundle_members
+from sprint_bridge.nn.io.onnx_file import is_onnx
+from sprint_bridge.nn.io.rasr_config import BEAM_KEYS, SCALE_KEYS
+from sprint_bridge.nn.io.system_files import is_system
+from sprint_bridge.nn.scoring.model import AcousticModel
+from sprint_bridge.nn.scoring.naming import is_checkpoint
+from sprint_bridge.rasr.configs.ctc_lexicon import ctc_lexicon
+from sprint_bridge.rasr.configs.extra_inputs import append_inputs, require_appended
+from sprint_bridge.rasr.configs.onnx_config import set_io_map
+from sprint_bridge.rasr.configs.rasr_sizes import (
+    ModelSizes,
+    compare_export,
+    set_sizes,
+    set_state_tying,
+)
+from sprint_bridge.rasr.configs.system_config import audio_reader, system_template
+from sprint_bridge.rasr.configs.templates import MODES, Template
+from sprint_bridge.util.atomic import write_file
+from sprint_bridge.util.errors import ConfigError, did_you_mean
 
 _PYTHON_SCORER = "python-feature-scorer"
 _PATHS = (

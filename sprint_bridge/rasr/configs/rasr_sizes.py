@@ -6,22 +6,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from sprint_bridge.config.network import Stream
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.data.targets import STREAMS_OF_RASR
-from sprint_bridge.errors import BridgeError, ConfigError
-from sprint_bridge.formats.cart import STATES_PER_PHONE
-from sprint_bridge.formats.prior import vector_xml
-from sprint_bridge.formats.state_tying import type_and_classes
-from sprint_bridge.graph.computation import Computation
-from sprint_bridge.graph.graph import FEATURES, Graph, input_key
-from sprint_bridge.graph.rewriting import sources_of
-from sprint_bridge.graph.stages import NetworkStages
-from sprint_bridge.language.lexicon import read_lexicon
-from sprint_bridge.rasr.templates import Template
-from sprint_bridge.scoring.loading import find_model
-from sprint_bridge.scoring.model import AcousticModel
-from sprint_bridge.scoring.naming import is_checkpoint, model_settings
+from sprint_bridge.nn.config.network import Stream
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.data.targets import STREAMS_OF_RASR
+from sprint_bridge.nn.graph.computation import Computation
+from sprint_bridge.nn.graph.graph import FEATURES, Graph, input_key
+from sprint_bridge.nn.graph.rewriting import sources_of
+from sprint_bridge.nn.graph.stages import NetworkStages
+from sprint_bridge.nn.io.cart import STATES_PER_PHONE
+from sprint_bridge.nn.io.prior import vector_xml
+from sprint_bridge.nn.io.state_tying import type_and_classes
+from sprint_bridge.nn.scoring.loading import find_model
+from sprint_bridge.nn.scoring.model import AcousticModel
+from sprint_bridge.nn.scoring.naming import is_checkpoint, model_settings
+from sprint_bridge.rasr.configs.templates import Template
+from sprint_bridge.speech.language.lexicon import read_lexicon
+from sprint_bridge.util.errors import BridgeError, ConfigError
 
 
 @dataclass(frozen=True)

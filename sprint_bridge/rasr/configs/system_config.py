@@ -3,18 +3,18 @@
 import hashlib
 from pathlib import Path
 
-from sprint_bridge.audio.files import open_audio
-from sprint_bridge.corpus.bliss import read_corpus
-from sprint_bridge.corpus.problems import Problems
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.formats.rasr_config import SCALE_KEYS
-from sprint_bridge.formats.system import SEARCH_CONFIG
-from sprint_bridge.language.lexicon import read_lexicon
-from sprint_bridge.limits import MAX_ARPA_BYTES
-from sprint_bridge.rasr.templates import Template
-from sprint_bridge.scoring.model import AcousticModel
-from sprint_bridge.search.config import SearchConfig
-from sprint_bridge.text import read_blocks
+from sprint_bridge.nn.io.bliss import read_corpus
+from sprint_bridge.nn.io.rasr_config import SCALE_KEYS
+from sprint_bridge.nn.io.system_files import SEARCH_CONFIG
+from sprint_bridge.nn.scoring.model import AcousticModel
+from sprint_bridge.rasr.configs.templates import Template
+from sprint_bridge.speech.audio.files import open_audio
+from sprint_bridge.speech.corpus.problems import Problems
+from sprint_bridge.speech.language.lexicon import read_lexicon
+from sprint_bridge.speech.search.config import SearchConfig
+from sprint_bridge.util.errors import ConfigError
+from sprint_bridge.util.limits import MAX_ARPA_BYTES
+from sprint_bridge.util.text import read_blocks
 
 # RASR's reader for each format and codec. It takes any other file for raw samples.
 _READERS = {("wav", "pcm_s16le"): "wav", ("flac", "flac"): "flac"}

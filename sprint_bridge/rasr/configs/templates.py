@@ -5,10 +5,10 @@ import sys
 from importlib import resources
 from pathlib import Path
 
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.formats.mixture_set import placeholder_mixture_set
-from sprint_bridge.formats.rasr_config import RasrConfig, literal
-from sprint_bridge.rasr.flows import with_appended_caches
+from sprint_bridge.nn.io.rasr_config import RasrConfig, literal
+from sprint_bridge.rasr.configs.flows import with_appended_caches
+from sprint_bridge.rasr.configs.mixture_set import placeholder_mixture_set
+from sprint_bridge.util.errors import ConfigError
 
 TEMPLATES = Path(str(resources.files("sprint_bridge.rasr_configs")))
 

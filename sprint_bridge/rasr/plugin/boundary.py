@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 import numpy as np
 from typing_extensions import ParamSpec
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.corpus.bliss import normalised_orthography
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.data.targets import soft_targets
-from sprint_bridge.errors import BridgeError, ConfigError, SegmentError
-from sprint_bridge.kernels.full_sum import Automaton
-from sprint_bridge.log import printable
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.data.targets import soft_targets
+from sprint_bridge.nn.io.bliss import normalised_orthography
+from sprint_bridge.nn.kernels.full_sum import Automaton
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import BridgeError, ConfigError, SegmentError
+from sprint_bridge.util.log import printable
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

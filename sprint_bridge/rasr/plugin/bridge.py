@@ -10,24 +10,24 @@ from enum import Enum, auto
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.data.buffer import Arrival
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.engine.schedule import Schedule
-from sprint_bridge.engine.session import TrainingSession
-from sprint_bridge.engine.source import DataSource
-from sprint_bridge.engine.sprint_loss import ExternalGradient
-from sprint_bridge.engine.start_point import find_start_point
-from sprint_bridge.engine.worker_rank import find_worker_rank
-from sprint_bridge.errors import BridgeError, ConfigError
-from sprint_bridge.log import log, log_running_copy
-from sprint_bridge.plugin.boundary import one_message, unnamed_frames_error
-from sprint_bridge.plugin.forwarding import Forwarding
-from sprint_bridge.plugin.order import SegmentOrder
-from sprint_bridge.plugin.position import EpochPosition
-from sprint_bridge.rasr.datasets import open_dataset, segment_lengths
-from sprint_bridge.rasr.pool import Pool
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.data.buffer import Arrival
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.engine.schedule import Schedule
+from sprint_bridge.nn.engine.session import TrainingSession
+from sprint_bridge.nn.engine.source import DataSource
+from sprint_bridge.nn.engine.sprint_loss import ExternalGradient
+from sprint_bridge.nn.engine.start_point import find_start_point
+from sprint_bridge.nn.engine.worker_rank import find_worker_rank
+from sprint_bridge.rasr.children.datasets import open_dataset, segment_lengths
+from sprint_bridge.rasr.children.pool import Pool
+from sprint_bridge.rasr.plugin.boundary import one_message, unnamed_frames_error
+from sprint_bridge.rasr.plugin.forwarding import Forwarding
+from sprint_bridge.rasr.plugin.order import SegmentOrder
+from sprint_bridge.rasr.plugin.position import EpochPosition
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import BridgeError, ConfigError
+from sprint_bridge.util.log import log, log_running_copy
 
 
 class Handler(Enum):

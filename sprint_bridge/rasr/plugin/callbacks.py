@@ -5,21 +5,21 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.config.python_config import user_code
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.engine.source import DataSource
-from sprint_bridge.engine.sprint_loss import ExternalGradient
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.log import ensure_logging, log_running_copy
-from sprint_bridge.plugin.boundary import callback, to_matrix, to_segment
-from sprint_bridge.plugin.bridge import Bridge
-from sprint_bridge.plugin.child import ChildBridge
-from sprint_bridge.plugin.control import CorpusControl
-from sprint_bridge.plugin.feature_scorer import PythonFeatureScorer
-from sprint_bridge.plugin.lattice import LatticeLayer
-from sprint_bridge.rasr.channel import ROLE_VARIABLE
-from sprint_bridge.signals import print_stacks_on_sigusr1
+from sprint_bridge.nn.config.python_config import user_code
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.engine.source import DataSource
+from sprint_bridge.nn.engine.sprint_loss import ExternalGradient
+from sprint_bridge.rasr.children.channel import ROLE_VARIABLE
+from sprint_bridge.rasr.plugin.boundary import callback, to_matrix, to_segment
+from sprint_bridge.rasr.plugin.bridge import Bridge
+from sprint_bridge.rasr.plugin.child import ChildBridge
+from sprint_bridge.rasr.plugin.control import CorpusControl
+from sprint_bridge.rasr.plugin.feature_scorer import PythonFeatureScorer
+from sprint_bridge.rasr.plugin.lattice import LatticeLayer
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import ConfigError
+from sprint_bridge.util.log import ensure_logging, log_running_copy
+from sprint_bridge.util.signals import print_stacks_on_sigusr1
 
 _lattice_layers: list[LatticeLayer] = []
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.engine.source import DataSource
-from sprint_bridge.engine.sprint_loss import ExternalGradient
-from sprint_bridge.errors import BridgeError, ConfigError
-from sprint_bridge.plugin.boundary import export_automaton, to_matrix, unnamed_frames_error
-from sprint_bridge.rasr.channel import SOCKET_VARIABLE, Channel
-from sprint_bridge.rasr.datasets import segment_lengths
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.engine.source import DataSource
+from sprint_bridge.nn.engine.sprint_loss import ExternalGradient
+from sprint_bridge.rasr.children.channel import SOCKET_VARIABLE, Channel
+from sprint_bridge.rasr.children.datasets import segment_lengths
+from sprint_bridge.rasr.plugin.boundary import export_automaton, to_matrix, unnamed_frames_error
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import BridgeError, ConfigError
 
 
 class ChildBridge:

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.engine.source import DataSource
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.plugin.boundary import callback, export_automaton, to_segment
-from sprint_bridge.plugin.bridge import Bridge
-from sprint_bridge.plugin.child import ChildBridge
-from sprint_bridge.rasr.pool import AutomatonCache
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.engine.source import DataSource
+from sprint_bridge.rasr.children.pool import AutomatonCache
+from sprint_bridge.rasr.plugin.boundary import callback, export_automaton, to_segment
+from sprint_bridge.rasr.plugin.bridge import Bridge
+from sprint_bridge.rasr.plugin.child import ChildBridge
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import ConfigError
 
 
 class CorpusControl:

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.data.frame_rate import at_input_rate
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.errors import ConfigError, SegmentError
-from sprint_bridge.limits import MAX_SEGMENT_FRAMES
-from sprint_bridge.plugin.boundary import callback, one_message
-from sprint_bridge.scoring.fed_frames import FedFrames
-from sprint_bridge.scoring.loading import find_model
-from sprint_bridge.scoring.scorer import Scorer, scaled_log_prior
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.data.frame_rate import at_input_rate
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.scoring.fed_frames import FedFrames
+from sprint_bridge.nn.scoring.loading import find_model
+from sprint_bridge.nn.scoring.scorer import Scorer, scaled_log_prior
+from sprint_bridge.rasr.plugin.boundary import callback, one_message
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import ConfigError, SegmentError
+from sprint_bridge.util.limits import MAX_SEGMENT_FRAMES
 
 _WHOLE_SEGMENTS = -1
 

@@ -1,16 +1,16 @@
 """Posteriors for RASR's trainer interface, which `nn-trainer-feature-scorer` uses."""
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.data.frame_order import FrameOrderCheck
-from sprint_bridge.data.frame_rate import at_input_rate
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.engine.source import DataSource
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.graph.shape import Content
-from sprint_bridge.log import log
-from sprint_bridge.scoring.loading import find_model
-from sprint_bridge.scoring.scorer import Scorer
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.data.frame_order import FrameOrderCheck
+from sprint_bridge.nn.data.frame_rate import at_input_rate
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.engine.source import DataSource
+from sprint_bridge.nn.graph.shape import Content
+from sprint_bridge.nn.scoring.loading import find_model
+from sprint_bridge.nn.scoring.scorer import Scorer
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import ConfigError
+from sprint_bridge.util.log import log
 
 
 class Forwarding:

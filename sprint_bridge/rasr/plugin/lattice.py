@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.engine.source import DataSource
-from sprint_bridge.engine.sprint_loss import ExternalGradient
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.plugin.boundary import callback, to_matrix, to_segment
-from sprint_bridge.plugin.bridge import Bridge
-from sprint_bridge.plugin.child import ChildBridge
+from sprint_bridge.nn.engine.source import DataSource
+from sprint_bridge.nn.engine.sprint_loss import ExternalGradient
+from sprint_bridge.rasr.plugin.boundary import callback, to_matrix, to_segment
+from sprint_bridge.rasr.plugin.bridge import Bridge
+from sprint_bridge.rasr.plugin.child import ChildBridge
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import ConfigError
 
 
 class LatticeLayer:

@@ -8,10 +8,10 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from sprint_bridge.data.buffer import Cursor, EpochEnd
-from sprint_bridge.engine.schedule import Schedule
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.rasr.datasets import report_absent
+from sprint_bridge.nn.data.buffer import Cursor, EpochEnd
+from sprint_bridge.nn.engine.schedule import Schedule
+from sprint_bridge.rasr.children.datasets import report_absent
+from sprint_bridge.util.errors import ConfigError
 
 
 class SegmentOrder:

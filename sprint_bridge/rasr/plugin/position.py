@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
-from sprint_bridge.data.buffer import Arrival, Cursor, EpochEnd
-from sprint_bridge.data.ordering import is_held_out
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.engine.changes import changed_in_mid_epoch
-from sprint_bridge.engine.schedule import Schedule, add_to_checksum
-from sprint_bridge.errors import ConfigError, TrainingError
-from sprint_bridge.plugin.boundary import unnamed_frames_error
-from sprint_bridge.plugin.order import SegmentOrder
+from sprint_bridge.nn.data.buffer import Arrival, Cursor, EpochEnd
+from sprint_bridge.nn.data.ordering import is_held_out
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.engine.changes import changed_in_mid_epoch
+from sprint_bridge.nn.engine.schedule import Schedule, add_to_checksum
+from sprint_bridge.rasr.plugin.boundary import unnamed_frames_error
+from sprint_bridge.rasr.plugin.order import SegmentOrder
+from sprint_bridge.util.errors import ConfigError, TrainingError
 
 
 class EpochPosition:

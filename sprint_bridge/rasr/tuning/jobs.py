@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sprint_bridge.errors import DataError, TrainingError
-from sprint_bridge.processes import how_it_ended, started
 from sprint_bridge.rasr.tools import log_tail
+from sprint_bridge.util.errors import DataError, TrainingError
+from sprint_bridge.util.processes import how_it_ended, started
 
 _STALL_SECONDS = 3600
 _ONE_PIPE: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.formats.rasr_config import RasrConfig
+from sprint_bridge.nn.io.rasr_config import RasrConfig
 from sprint_bridge.rasr.tools import find_tool
+from sprint_bridge.util.errors import ConfigError
 
 _CLASSIC = "speech-recognizer"
 _FLF = "flf-lattice-tool"

@@ -7,26 +7,26 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.config.options import split_option_string
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.errors import ConfigError, DataError
-from sprint_bridge.extras import import_onnxruntime, require_extra
-from sprint_bridge.formats.archive import new_archive
-from sprint_bridge.formats.flow_cache import write_features
-from sprint_bridge.formats.prior import write_log_prior
-from sprint_bridge.formats.rasr_config import SCALE_KEYS
-from sprint_bridge.language.lexicon import read_lexicon
-from sprint_bridge.language.normaliser import TextNormaliser
-from sprint_bridge.rasr.jobs import Job, run_jobs
-from sprint_bridge.rasr.recognition_config import RecognitionConfig
-from sprint_bridge.rasr.templates import TEMPLATES
-from sprint_bridge.scoring.fed_frames import FedFrames
-from sprint_bridge.scoring.model import AcousticModel
-from sprint_bridge.search.word_errors import ErrorCounts
-from sprint_bridge.tasks.inputs import all_segments
-from sprint_bridge.tasks.wer import errors_in_logs
-from sprint_bridge.text import read_xml
+from sprint_bridge.api.word_errors import errors_in_logs
+from sprint_bridge.nn.config.options import split_option_string
+from sprint_bridge.nn.data.inputs import all_segments
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.io.archive import new_archive
+from sprint_bridge.nn.io.flow_cache import write_features
+from sprint_bridge.nn.io.prior import write_log_prior
+from sprint_bridge.nn.io.rasr_config import SCALE_KEYS
+from sprint_bridge.nn.scoring.fed_frames import FedFrames
+from sprint_bridge.nn.scoring.model import AcousticModel
+from sprint_bridge.rasr.configs.templates import TEMPLATES
+from sprint_bridge.rasr.tuning.jobs import Job, run_jobs
+from sprint_bridge.rasr.tuning.recognition_config import RecognitionConfig
+from sprint_bridge.speech.language.lexicon import read_lexicon
+from sprint_bridge.speech.language.normaliser import TextNormaliser
+from sprint_bridge.speech.search.word_errors import ErrorCounts
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import ConfigError, DataError
+from sprint_bridge.util.extras import import_onnxruntime, require_extra
+from sprint_bridge.util.text import read_xml
 
 _PYTHON_SCORER = "python-feature-scorer"
 _DECODER_KEYS = ("type", "negate-input", "prior-file", "priori-scale", "transition-preset")

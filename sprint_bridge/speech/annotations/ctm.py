@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from sprint_bridge.errors import DataError
-from sprint_bridge.text import read_text
+from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.text import read_text
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import itertools
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
-from sprint_bridge.formats.textgrid import Interval
+from sprint_bridge.speech.annotations.textgrid import Interval
 
 # The usual limits of subtitling guides.
 _MAX_LINE_CHARACTERS = 42

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
+from sprint_bridge.util.arrays import Array
 
 # An offset or mains hum is alike in all channels, and would hide that the speech is not.
 _SPEECH_BAND_HZ = (200, 3400)

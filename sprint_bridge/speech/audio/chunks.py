@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.audio.levels import LEVEL_FRAME_SECONDS, band_levels, is_loud, runs_of
+from sprint_bridge.nn.frontends.levels import LEVEL_FRAME_SECONDS, band_levels, is_loud, runs_of
+from sprint_bridge.util.arrays import Array
 
 # All frames here are those of `band_levels`, of 100 ms.
 _MAX_CHUNK_FRAMES = 300  # what Whisper was trained on

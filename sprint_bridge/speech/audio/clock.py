@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import av
 
-from sprint_bridge.audio.lengths import (
+from sprint_bridge.speech.audio.lengths import (
     CUT_OFF,
     MAX_MISSING_SECONDS,
     TOO_SHORT,

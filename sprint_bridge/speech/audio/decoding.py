@@ -11,9 +11,15 @@ from typing import TypeAlias
 import av
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.audio.clock import UNTIMED_FORMATS, Warn, container_of, format_of, on_the_clock
-from sprint_bridge.audio.lengths import CUT_OFF, Part, parts_of
+from sprint_bridge.speech.audio.clock import (
+    UNTIMED_FORMATS,
+    Warn,
+    container_of,
+    format_of,
+    on_the_clock,
+)
+from sprint_bridge.speech.audio.lengths import CUT_OFF, Part, parts_of
+from sprint_bridge.util.arrays import Array
 
 Content: TypeAlias = Path | bytes
 

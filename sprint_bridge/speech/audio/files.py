@@ -17,12 +17,12 @@ import numpy as np
 import soxr
 from typing_extensions import override
 
-from sprint_bridge.arrays import FULL_SCALE, Array
-from sprint_bridge.audio.channels import mixed
-from sprint_bridge.audio.decoding import Content, Decoder, as_floats
-from sprint_bridge.audio.lengths import CUT_OFF
-from sprint_bridge.errors import DataError
-from sprint_bridge.log import log
+from sprint_bridge.speech.audio.channels import mixed
+from sprint_bridge.speech.audio.decoding import Content, Decoder, as_floats
+from sprint_bridge.speech.audio.lengths import CUT_OFF
+from sprint_bridge.util.arrays import FULL_SCALE, Array
+from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.log import log
 
 BLOCK_SECONDS = 2
 # A mix may overshoot by this factor. Floats beyond it are on the scale of some integer type.

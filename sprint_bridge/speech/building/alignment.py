@@ -6,18 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from sprint_bridge.data.frame_rate import at_rate
-from sprint_bridge.errors import TrainingError
-from sprint_bridge.formats.archive import Archive, new_archive
-from sprint_bridge.formats.atomic import write_file
-from sprint_bridge.formats.flow_cache import read_features, write_alignment
-from sprint_bridge.formats.state_tying import allophone_state_labels
-from sprint_bridge.recipe.alignment_report import AlignmentReport
-from sprint_bridge.recipe.data_sets import utterance_name
-from sprint_bridge.recipe.jobs import Job, Show, entries_of, in_parts
-from sprint_bridge.recipe.results import Alignment, Labelling, Speech, TrainedModel
-from sprint_bridge.recipe.stage import Outcome, Stage, Workspace
-from sprint_bridge.search.scales import ALIGNING_PRIOR_SCALE
+from sprint_bridge.nn.data.frame_rate import at_rate
+from sprint_bridge.nn.io.archive import Archive, new_archive
+from sprint_bridge.nn.io.flow_cache import read_features, write_alignment
+from sprint_bridge.nn.io.state_tying import allophone_state_labels
+from sprint_bridge.speech.building.alignment_report import AlignmentReport
+from sprint_bridge.speech.building.data_sets import utterance_name
+from sprint_bridge.speech.building.jobs import Job, Show, entries_of, in_parts
+from sprint_bridge.speech.building.results import Alignment, Labelling, Speech, TrainedModel
+from sprint_bridge.speech.building.stage import Outcome, Stage, Workspace
+from sprint_bridge.speech.search.scales import ALIGNING_PRIOR_SCALE
+from sprint_bridge.util.atomic import write_file
+from sprint_bridge.util.errors import TrainingError
 
 _REPORT = "report"  # an entry of each part
 

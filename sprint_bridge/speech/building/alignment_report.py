@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.errors import some_of
-from sprint_bridge.formats.cart import PhoneState
+from sprint_bridge.nn.io.cart import PhoneState
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import some_of
 
 _SHORTEST_PHONE_FRAMES = 3
 # Where a frame counts as quiet or loud, between a segment's low and high levels.

@@ -5,13 +5,13 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from sprint_bridge.formats import system
-from sprint_bridge.formats.atomic import written_aside
-from sprint_bridge.recipe.results import DataFiles, TrainedModel, TunedSearch
-from sprint_bridge.recipe.stage import Outcome, Stage, Workspace
-from sprint_bridge.search.beam import BeamSearch
-from sprint_bridge.search.config import SearchConfig, write_search_config
-from sprint_bridge.search.scales import Beam, default_beam
+from sprint_bridge.nn.io import system_files as system
+from sprint_bridge.speech.building.results import DataFiles, TrainedModel, TunedSearch
+from sprint_bridge.speech.building.stage import Outcome, Stage, Workspace
+from sprint_bridge.speech.search.beam import BeamSearch
+from sprint_bridge.speech.search.config import SearchConfig, write_search_config
+from sprint_bridge.speech.search.scales import Beam, default_beam
+from sprint_bridge.util.atomic import written_aside
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from sprint_bridge.corpus.utterances import Utterance
-from sprint_bridge.formats.atomic import write_file
+from sprint_bridge.speech.corpus.utterances import Utterance
+from sprint_bridge.util.atomic import write_file
 
 AUDIO_INDEX = "audio.json"
 

@@ -10,9 +10,9 @@ from typing import Literal
 
 import numpy as np
 
-from sprint_bridge.arrays import FULL_SCALE, Array
-from sprint_bridge.audio.files import resampled
-from sprint_bridge.recipe.noise import background, knocks
+from sprint_bridge.speech.audio.files import resampled
+from sprint_bridge.speech.building.noise import background, knocks
+from sprint_bridge.util.arrays import FULL_SCALE, Array
 
 # The shares of the utterances that get such a copy.
 _NOISY_SHARE = 0.25

@@ -3,18 +3,18 @@
 import os
 from pathlib import Path
 
-from sprint_bridge.config.runtime import cpu_threads
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.kernels.library import isa_number
-from sprint_bridge.log import ensure_logging
-from sprint_bridge.recipe.audio_index import AUDIO_INDEX, AudioIndex
-from sprint_bridge.recipe.data_files import DataStage
-from sprint_bridge.recipe.encoder import chosen_encoder
-from sprint_bridge.recipe.oov_words import OOV_DICTIONARY
-from sprint_bridge.recipe.plan import Plan, StageReport
-from sprint_bridge.recipe.recipe import Recipe
-from sprint_bridge.recipe.slurm import Slurm, SlurmRunner
-from sprint_bridge.recipe.task import Sources, read_task
+from sprint_bridge.nn.config.runtime import cpu_threads
+from sprint_bridge.nn.kernels.library import isa_number
+from sprint_bridge.speech.building.audio_index import AUDIO_INDEX, AudioIndex
+from sprint_bridge.speech.building.data_files import DataStage
+from sprint_bridge.speech.building.encoder import chosen_encoder
+from sprint_bridge.speech.building.oov_words import OOV_DICTIONARY
+from sprint_bridge.speech.building.plan import Plan, StageReport
+from sprint_bridge.speech.building.recipe import Recipe
+from sprint_bridge.speech.building.slurm import Slurm, SlurmRunner
+from sprint_bridge.speech.building.task import Sources, read_task
+from sprint_bridge.util.errors import ConfigError
+from sprint_bridge.util.log import ensure_logging
 
 
 def build(

@@ -9,24 +9,24 @@ from typing import TypeAlias
 
 import numpy as np
 
-from sprint_bridge.audio.chunks import ChunkClock, chunks
-from sprint_bridge.audio.files import resampled
-from sprint_bridge.audio.levels import is_steady
-from sprint_bridge.audio.log_mel import LogMel, cepstra
-from sprint_bridge.corpus.utterances import Utterance
-from sprint_bridge.formats.atomic import write_file
-from sprint_bridge.language.lexicon import Lexicon
-from sprint_bridge.recipe.data_sets import DataSet
-from sprint_bridge.recipe.plan import Plan
-from sprint_bridge.recipe.stage import Outcome, Stage, Workspace
-from sprint_bridge.search.bootstrap import (
+from sprint_bridge.nn.frontends.levels import is_steady
+from sprint_bridge.nn.frontends.log_mel import LogMel, cepstra
+from sprint_bridge.speech.audio.chunks import ChunkClock, chunks
+from sprint_bridge.speech.audio.files import resampled
+from sprint_bridge.speech.building.data_sets import DataSet
+from sprint_bridge.speech.building.plan import Plan
+from sprint_bridge.speech.building.stage import Outcome, Stage, Workspace
+from sprint_bridge.speech.corpus.utterances import Utterance
+from sprint_bridge.speech.language.lexicon import Lexicon
+from sprint_bridge.speech.search.bootstrap import (
     FRAME_SECONDS,
     LEARNT_SECONDS,
     Recording,
     bootstrap,
     contrast,
 )
-from sprint_bridge.search.tolerant_alignment import Stretch
+from sprint_bridge.speech.search.tolerant_alignment import Stretch
+from sprint_bridge.util.atomic import write_file
 
 # Start and end in seconds, the first word, and the one after the last.
 Cut: TypeAlias = tuple[float, float, int, int]

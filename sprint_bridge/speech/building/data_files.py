@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
-from sprint_bridge.corpus.bliss import CorpusSegment, write_corpus
-from sprint_bridge.corpus.utterances import Utterance
-from sprint_bridge.errors import some_of
-from sprint_bridge.formats.atomic import write_file
-from sprint_bridge.formats.system import G2P_MODEL, LEXICON, LM, WORDS
-from sprint_bridge.language.arpa import write_arpa
-from sprint_bridge.language.lexicon import BLANK, SILENCE, bliss_lexicon
-from sprint_bridge.language.spelling import without_markers
-from sprint_bridge.recipe.results import DataFiles
-from sprint_bridge.recipe.stage import Outcome, Stage, Workspace
-from sprint_bridge.recipe.task import Task
-from sprint_bridge.search.system_words import BLANK_SYMBOL, SILENCE_SYMBOL, SystemWords
+from sprint_bridge.nn.io.bliss import CorpusSegment, write_corpus
+from sprint_bridge.nn.io.system_files import G2P_MODEL, LEXICON, LM, WORDS
+from sprint_bridge.speech.building.results import DataFiles
+from sprint_bridge.speech.building.stage import Outcome, Stage, Workspace
+from sprint_bridge.speech.building.task import Task
+from sprint_bridge.speech.corpus.utterances import Utterance
+from sprint_bridge.speech.language.arpa import write_arpa
+from sprint_bridge.speech.language.lexicon import BLANK, SILENCE, bliss_lexicon
+from sprint_bridge.speech.language.spelling import without_markers
+from sprint_bridge.speech.search.system_words import BLANK_SYMBOL, SILENCE_SYMBOL, SystemWords
+from sprint_bridge.util.atomic import write_file
+from sprint_bridge.util.errors import some_of
 
 
 @dataclass(frozen=True)

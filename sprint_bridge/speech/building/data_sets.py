@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from urllib.parse import unquote
 
-from sprint_bridge.audio.front_end import FRAMES_PER_SECOND
-from sprint_bridge.corpus.bliss import escaped
-from sprint_bridge.corpus.checks import UNREADABLE, by_audio_file, measured
-from sprint_bridge.corpus.problems import Problems
-from sprint_bridge.corpus.utterances import Utterance
-from sprint_bridge.formats.cart import STATES_PER_PHONE
-from sprint_bridge.language.lexicon import Lexicon
-from sprint_bridge.limits import MAX_FULL_SUM_PAIRS
-from sprint_bridge.recipe.audio_index import AudioIndex
+from sprint_bridge.nn.frontends.front_end import FRAMES_PER_SECOND
+from sprint_bridge.nn.io.bliss import escaped
+from sprint_bridge.nn.io.cart import STATES_PER_PHONE
+from sprint_bridge.speech.building.audio_index import AudioIndex
+from sprint_bridge.speech.corpus.checks import UNREADABLE, by_audio_file, measured
+from sprint_bridge.speech.corpus.problems import Problems
+from sprint_bridge.speech.corpus.utterances import Utterance
+from sprint_bridge.speech.language.lexicon import Lexicon
+from sprint_bridge.util.limits import MAX_FULL_SUM_PAIRS
 
 _SHORTEST_SECONDS = 0.05
 

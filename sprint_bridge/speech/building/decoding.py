@@ -8,22 +8,22 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 
-from sprint_bridge.formats.archive import Archive, new_archive
-from sprint_bridge.formats.atomic import write_file
-from sprint_bridge.formats.flow_cache import read_features, write_features
-from sprint_bridge.formats.system import COMPILED, LEXICON, SEARCH_CONFIG
-from sprint_bridge.language.lexicon import Lexicon
-from sprint_bridge.language.normaliser import TextNormaliser
-from sprint_bridge.recipe.data_sets import DataSet
-from sprint_bridge.recipe.results import Labelling, Speech, TrainedModel, TunedSearch
-from sprint_bridge.recipe.stage import Outcome, Stage, Workspace
-from sprint_bridge.search.beam import BeamSearch
-from sprint_bridge.search.confidence import are_right, fitted_weights
-from sprint_bridge.search.config import write_search_config
-from sprint_bridge.search.decoder import Decoder, FoundWord
-from sprint_bridge.search.scales import Scales, default_beam
-from sprint_bridge.search.tuning import descend, grid
-from sprint_bridge.search.word_errors import ErrorCounts, WordErrors
+from sprint_bridge.nn.io.archive import Archive, new_archive
+from sprint_bridge.nn.io.flow_cache import read_features, write_features
+from sprint_bridge.nn.io.system_files import COMPILED, LEXICON, SEARCH_CONFIG
+from sprint_bridge.speech.building.data_sets import DataSet
+from sprint_bridge.speech.building.results import Labelling, Speech, TrainedModel, TunedSearch
+from sprint_bridge.speech.building.stage import Outcome, Stage, Workspace
+from sprint_bridge.speech.language.lexicon import Lexicon
+from sprint_bridge.speech.language.normaliser import TextNormaliser
+from sprint_bridge.speech.search.beam import BeamSearch
+from sprint_bridge.speech.search.confidence import are_right, fitted_weights
+from sprint_bridge.speech.search.config import write_search_config
+from sprint_bridge.speech.search.decoder import Decoder, FoundWord
+from sprint_bridge.speech.search.scales import Scales, default_beam
+from sprint_bridge.speech.search.tuning import descend, grid
+from sprint_bridge.speech.search.word_errors import ErrorCounts, WordErrors
+from sprint_bridge.util.atomic import write_file
 
 _USUAL_TRIALS = 25
 _FIRST_SCALES = {"hmm": Scales(lm=6.0, prior=0.4), "ctc": Scales(lm=1.0, prior=0.2)}

@@ -4,13 +4,13 @@ import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sprint_bridge.errors import DataError
-from sprint_bridge.formats.system import MODEL
-from sprint_bridge.log import log
-from sprint_bridge.pretrained.files import DownloadError
-from sprint_bridge.pretrained.loading import load_encoder
-from sprint_bridge.pretrained.model import Pretrained
-from sprint_bridge.recipe.stage import Outcome, Stage, Workspace
+from sprint_bridge.nn.io.system_files import MODEL
+from sprint_bridge.nn.pretrained.files import DownloadError
+from sprint_bridge.nn.pretrained.loading import load_encoder
+from sprint_bridge.nn.pretrained.model import Pretrained
+from sprint_bridge.speech.building.stage import Outcome, Stage, Workspace
+from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.log import log
 
 DEFAULT_ENCODER = "openai/whisper-small"
 NO_ENCODER = "none"

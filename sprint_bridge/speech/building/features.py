@@ -5,16 +5,16 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.audio.front_end import FrontEnd
-from sprint_bridge.corpus.utterances import Utterance
-from sprint_bridge.formats.archive import new_archive
-from sprint_bridge.formats.flow_cache import write_features
-from sprint_bridge.recipe.augmentation import Augmentation
-from sprint_bridge.recipe.jobs import Job, Show, entries_of, in_parts
-from sprint_bridge.recipe.results import ENCODER_PRECISION, Encoder, Features
-from sprint_bridge.recipe.stage import Outcome, Stage, Workspace
-from sprint_bridge.scoring.model import AcousticModel
+from sprint_bridge.nn.frontends.front_end import FrontEnd
+from sprint_bridge.nn.io.archive import new_archive
+from sprint_bridge.nn.io.flow_cache import write_features
+from sprint_bridge.nn.scoring.model import AcousticModel
+from sprint_bridge.speech.building.augmentation import Augmentation
+from sprint_bridge.speech.building.jobs import Job, Show, entries_of, in_parts
+from sprint_bridge.speech.building.results import ENCODER_PRECISION, Encoder, Features
+from sprint_bridge.speech.building.stage import Outcome, Stage, Workspace
+from sprint_bridge.speech.corpus.utterances import Utterance
+from sprint_bridge.util.arrays import Array
 
 
 @dataclass(frozen=True)

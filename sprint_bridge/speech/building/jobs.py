@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, TypeAlias, TypeVar
 
-from sprint_bridge.config.runtime import one_thread
-from sprint_bridge.formats.archive import Archive
+from sprint_bridge.nn.config.runtime import one_thread
+from sprint_bridge.nn.io.archive import Archive
 
 Item = TypeVar("Item")
 # Takes the share that is done.

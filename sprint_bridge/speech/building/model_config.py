@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from sprint_bridge.config.files import read_config
-from sprint_bridge.config.network import Preprocessing
-from sprint_bridge.errors import BridgeError, ConfigError
-from sprint_bridge.formats.atomic import write_file
-from sprint_bridge.recipe.networks import Network, Regimen
-from sprint_bridge.scoring.model import AcousticModel
-from sprint_bridge.tasks.config_check import check
-from sprint_bridge.text import read_text
+from sprint_bridge.nn.config.files import read_config
+from sprint_bridge.nn.config.network import Preprocessing
+from sprint_bridge.nn.models.config_check import check
+from sprint_bridge.nn.scoring.model import AcousticModel
+from sprint_bridge.speech.building.networks import Network, Regimen
+from sprint_bridge.util.atomic import write_file
+from sprint_bridge.util.errors import BridgeError, ConfigError
+from sprint_bridge.util.text import read_text
 
 # One of ours, or the Python config of --model.
 NetworkSource: TypeAlias = Network | Path

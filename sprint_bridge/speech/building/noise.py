@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.audio.levels import LEVEL_FRAME_SECONDS
+from sprint_bridge.nn.frontends.levels import LEVEL_FRAME_SECONDS
+from sprint_bridge.util.arrays import Array
 
 _MAINS_HERTZ = (50, 60)
 _MAX_HARMONICS = 40

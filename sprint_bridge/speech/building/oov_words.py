@@ -5,16 +5,16 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sprint_bridge.corpus.problems import Problems
-from sprint_bridge.formats.system import G2P_MODEL
-from sprint_bridge.language.g2p import G2pModel, G2pTrainingError, train_g2p
-from sprint_bridge.language.lexicon import Lexicon
-from sprint_bridge.language.oov_dictionary import (
+from sprint_bridge.nn.io.system_files import G2P_MODEL
+from sprint_bridge.speech.corpus.problems import Problems
+from sprint_bridge.speech.language.g2p import G2pModel, G2pTrainingError, train_g2p
+from sprint_bridge.speech.language.lexicon import Lexicon
+from sprint_bridge.speech.language.oov_dictionary import (
     as_entries,
     read_oov_dictionary,
     write_oov_dictionary,
 )
-from sprint_bridge.language.spelling import Spellings, without_markers
+from sprint_bridge.speech.language.spelling import Spellings, without_markers
 
 OOV_DICTIONARY = "guessed.dict"
 

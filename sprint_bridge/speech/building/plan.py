@@ -10,13 +10,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sprint_bridge.errors import ConfigError, some_of
-from sprint_bridge.formats.atomic import is_vacant
-from sprint_bridge.formats.system import FOLDER
-from sprint_bridge.recipe.jobs import PARTS, LocalRunner, Runner
-from sprint_bridge.recipe.progress import BuildProgress, build_log, details_in
-from sprint_bridge.recipe.stage import RECORD, SCRATCH, FileState, Record, Result, Stage, Workspace
-from sprint_bridge.search.word_errors import ErrorCounts
+from sprint_bridge.nn.io.system_files import FOLDER
+from sprint_bridge.speech.building.jobs import PARTS, LocalRunner, Runner
+from sprint_bridge.speech.building.progress import BuildProgress, build_log, details_in
+from sprint_bridge.speech.building.stage import (
+    RECORD,
+    SCRATCH,
+    FileState,
+    Record,
+    Result,
+    Stage,
+    Workspace,
+)
+from sprint_bridge.speech.search.word_errors import ErrorCounts
+from sprint_bridge.util.atomic import is_vacant
+from sprint_bridge.util.errors import ConfigError, some_of
 
 _LOCK = "build.lock"
 _EARLIER = "earlier"

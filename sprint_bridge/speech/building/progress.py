@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from sprint_bridge.log import log, printable
-from sprint_bridge.recipe.stage import Stage
+from sprint_bridge.speech.building.stage import Stage
+from sprint_bridge.util.log import log, printable
 
 build_log = log.getChild("build")
 

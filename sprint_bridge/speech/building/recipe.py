@@ -3,23 +3,23 @@
 from dataclasses import replace
 from pathlib import Path
 
-from sprint_bridge.audio.front_end import FrontEnd
-from sprint_bridge.audio.log_mel import LogMel
-from sprint_bridge.audio.whisper_mel import WhisperMel
-from sprint_bridge.formats.system import FOLDER
-from sprint_bridge.pretrained.model import Pretrained
-from sprint_bridge.recipe.alignment import AlignmentStage
-from sprint_bridge.recipe.assembly import AssemblyStage
-from sprint_bridge.recipe.augmentation import Augmentation
-from sprint_bridge.recipe.data_files import DataStage
-from sprint_bridge.recipe.data_sets import DataSet
-from sprint_bridge.recipe.decoding import DevScoring, DevStage
-from sprint_bridge.recipe.encoder import EncoderStage
-from sprint_bridge.recipe.features import FeatureStage
-from sprint_bridge.recipe.model_config import NetworkSource, check_own_network
-from sprint_bridge.recipe.networks import Regimen, Sizes, flat_start_network
-from sprint_bridge.recipe.plan import Plan
-from sprint_bridge.recipe.results import (
+from sprint_bridge.nn.frontends.front_end import FrontEnd
+from sprint_bridge.nn.frontends.log_mel import LogMel
+from sprint_bridge.nn.frontends.whisper_mel import WhisperMel
+from sprint_bridge.nn.io.system_files import FOLDER
+from sprint_bridge.nn.pretrained.model import Pretrained
+from sprint_bridge.speech.building.alignment import AlignmentStage
+from sprint_bridge.speech.building.assembly import AssemblyStage
+from sprint_bridge.speech.building.augmentation import Augmentation
+from sprint_bridge.speech.building.data_files import DataStage
+from sprint_bridge.speech.building.data_sets import DataSet
+from sprint_bridge.speech.building.decoding import DevScoring, DevStage
+from sprint_bridge.speech.building.encoder import EncoderStage
+from sprint_bridge.speech.building.features import FeatureStage
+from sprint_bridge.speech.building.model_config import NetworkSource, check_own_network
+from sprint_bridge.speech.building.networks import Regimen, Sizes, flat_start_network
+from sprint_bridge.speech.building.plan import Plan
+from sprint_bridge.speech.building.results import (
     Alignment,
     Encoder,
     Features,
@@ -27,8 +27,8 @@ from sprint_bridge.recipe.results import (
     Speech,
     TrainedModel,
 )
-from sprint_bridge.recipe.training import TrainingStage
-from sprint_bridge.recipe.tying import TyingStage
+from sprint_bridge.speech.building.training import TrainingStage
+from sprint_bridge.speech.building.tying import TyingStage
 
 _FIRST_SHARE = 0.25  # of the passes, for the model that realigns
 

@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sprint_bridge.audio.front_end import FrontEnd
-from sprint_bridge.formats.atomic import written_aside
-from sprint_bridge.formats.checkpoint import read_checkpoint
-from sprint_bridge.language.lexicon import read_lexicon
-from sprint_bridge.pretrained.model import read_encoder
-from sprint_bridge.recipe.augmentation import Augmentation
-from sprint_bridge.scoring.model import AcousticModel
-from sprint_bridge.search.topology import CtcTopology, HmmTopology, topology_of
+from sprint_bridge.nn.frontends.front_end import FrontEnd
+from sprint_bridge.nn.io.checkpoint import read_checkpoint
+from sprint_bridge.nn.pretrained.model import read_encoder
+from sprint_bridge.nn.scoring.model import AcousticModel
+from sprint_bridge.speech.building.augmentation import Augmentation
+from sprint_bridge.speech.language.lexicon import read_lexicon
+from sprint_bridge.speech.search.topology import CtcTopology, HmmTopology, topology_of
+from sprint_bridge.util.atomic import written_aside
 
 ENCODER_PRECISION = "int8"
 

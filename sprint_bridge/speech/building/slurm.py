@@ -12,14 +12,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sprint_bridge.errors import ConfigError, DataError, Stopped, TrainingError
-from sprint_bridge.extras import require_extra
-from sprint_bridge.formats.atomic import write_file
-from sprint_bridge.log import ensure_logging
-from sprint_bridge.recipe.jobs import Job, Show
-from sprint_bridge.recipe.progress import build_log
-from sprint_bridge.recipe.slurm_queue import MAX_POLL_SECONDS, SlurmQueue
-from sprint_bridge.signals import terminated_by_signals
+from sprint_bridge.speech.building.jobs import Job, Show
+from sprint_bridge.speech.building.progress import build_log
+from sprint_bridge.speech.building.slurm_queue import MAX_POLL_SECONDS, SlurmQueue
+from sprint_bridge.util.atomic import write_file
+from sprint_bridge.util.errors import ConfigError, DataError, Stopped, TrainingError
+from sprint_bridge.util.extras import require_extra
+from sprint_bridge.util.log import ensure_logging
+from sprint_bridge.util.signals import terminated_by_signals
 
 _TRIES = 3  # of a job that gets no further
 _FIRST_POLL_SECONDS = 1.0

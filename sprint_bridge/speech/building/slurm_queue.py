@@ -6,9 +6,9 @@ import shutil
 import subprocess
 import time
 
-from sprint_bridge import processes
-from sprint_bridge.errors import ConfigError, TrainingError
-from sprint_bridge.recipe.progress import build_log
+from sprint_bridge.speech.building.progress import build_log
+from sprint_bridge.util import processes
+from sprint_bridge.util.errors import ConfigError, TrainingError
 
 MAX_POLL_SECONDS = 30.0
 _MAX_SILENT_SECONDS = 600  # The controller may be restarting.

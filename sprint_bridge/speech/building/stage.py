@@ -8,10 +8,10 @@ from dataclasses import asdict, dataclass, field, fields, is_dataclass
 from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
 
-from sprint_bridge.formats.atomic import write_file
-from sprint_bridge.formats.system import COMPILED
-from sprint_bridge.recipe.jobs import LocalRunner, Runner
-from sprint_bridge.search.word_errors import ErrorCounts
+from sprint_bridge.nn.io.system_files import COMPILED
+from sprint_bridge.speech.building.jobs import LocalRunner, Runner
+from sprint_bridge.speech.search.word_errors import ErrorCounts
+from sprint_bridge.util.atomic import write_file
 
 Result = TypeVar("Result")
 

@@ -7,29 +7,29 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from sprint_bridge.corpus.checks import by_audio_file
-from sprint_bridge.corpus.problems import Problems
-from sprint_bridge.corpus.sources import read_utterances
-from sprint_bridge.corpus.utterances import Utterance
-from sprint_bridge.errors import some_of
-from sprint_bridge.language.arpa import NgramModel, read_arpa
-from sprint_bridge.language.estimation import model_of_text, model_of_transcripts, read_lines
-from sprint_bridge.language.lexicon import Lexicon, read_lexicon
-from sprint_bridge.language.normaliser import NO_WORDS, TextNormaliser
-from sprint_bridge.language.punctuation import words_without_lexicon
-from sprint_bridge.language.spelling import is_marker, letters
-from sprint_bridge.language.tokens import (
+from sprint_bridge.speech.building.audio_index import AudioIndex
+from sprint_bridge.speech.building.cutting import cut_long
+from sprint_bridge.speech.building.data_sets import DataSet, check_lengths, checked_set
+from sprint_bridge.speech.building.oov_words import OovWords, pronounce_oov_words
+from sprint_bridge.speech.building.plan import Plan
+from sprint_bridge.speech.corpus.checks import by_audio_file
+from sprint_bridge.speech.corpus.problems import Problems
+from sprint_bridge.speech.corpus.sources import read_utterances
+from sprint_bridge.speech.corpus.utterances import Utterance
+from sprint_bridge.speech.language.arpa import NgramModel, read_arpa
+from sprint_bridge.speech.language.estimation import model_of_text, model_of_transcripts, read_lines
+from sprint_bridge.speech.language.lexicon import Lexicon, read_lexicon
+from sprint_bridge.speech.language.normaliser import NO_WORDS, TextNormaliser
+from sprint_bridge.speech.language.punctuation import words_without_lexicon
+from sprint_bridge.speech.language.spelling import is_marker, letters
+from sprint_bridge.speech.language.tokens import (
     own_tokens,
     tokens_in_model,
     unused_tokens,
     warn_of_unsayable,
 )
-from sprint_bridge.log import log
-from sprint_bridge.recipe.audio_index import AudioIndex
-from sprint_bridge.recipe.cutting import cut_long
-from sprint_bridge.recipe.data_sets import DataSet, check_lengths, checked_set
-from sprint_bridge.recipe.oov_words import OovWords, pronounce_oov_words
-from sprint_bridge.recipe.plan import Plan
+from sprint_bridge.util.errors import some_of
+from sprint_bridge.util.log import log
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f]")
 _OOV_REMEDY = "Add them to the lexicon, or give --skip-unknown to leave their segments out."

@@ -10,32 +10,32 @@ from typing import Any
 import numpy as np
 from typing_extensions import override
 
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.data.dataset import Choice, Dataset, Reading, everything
-from sprint_bridge.data.frame_rate import at_rate
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.engine.source import DataSource
-from sprint_bridge.formats.archive import Archive
-from sprint_bridge.formats.cart import PhoneState
-from sprint_bridge.formats.flow_cache import read_alignment, read_features
-from sprint_bridge.formats.model_files import ModelFiles
-from sprint_bridge.formats.prior import write_log_prior
-from sprint_bridge.formats.system import MODEL, MODEL_CONFIG, PRIOR
-from sprint_bridge.pretrained.model import read_encoder
-from sprint_bridge.recipe.jobs import Job, Show
-from sprint_bridge.recipe.model_config import NetworkSource, training_config, write_code
-from sprint_bridge.recipe.networks import Regimen
-from sprint_bridge.recipe.results import (
+from sprint_bridge.api.training import train_on
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.data.dataset import Choice, Dataset, Reading, everything
+from sprint_bridge.nn.data.frame_rate import at_rate
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.engine.source import DataSource
+from sprint_bridge.nn.io.archive import Archive
+from sprint_bridge.nn.io.cart import PhoneState
+from sprint_bridge.nn.io.flow_cache import read_alignment, read_features
+from sprint_bridge.nn.io.model_files import ModelFiles
+from sprint_bridge.nn.io.prior import write_log_prior
+from sprint_bridge.nn.io.system_files import MODEL, MODEL_CONFIG, PRIOR
+from sprint_bridge.nn.pretrained.model import read_encoder
+from sprint_bridge.nn.scoring.model import AcousticModel
+from sprint_bridge.speech.building.jobs import Job, Show
+from sprint_bridge.speech.building.model_config import NetworkSource, training_config, write_code
+from sprint_bridge.speech.building.networks import Regimen
+from sprint_bridge.speech.building.results import (
     ENCODER_PRECISION,
     Alignment,
     Labelling,
     Speech,
     TrainedModel,
 )
-from sprint_bridge.recipe.stage import Outcome, Stage, Workspace
-from sprint_bridge.scoring.model import AcousticModel
-from sprint_bridge.search.topology import CtcTopology, HmmTopology
-from sprint_bridge.tasks.training import train_on
+from sprint_bridge.speech.building.stage import Outcome, Stage, Workspace
+from sprint_bridge.speech.search.topology import CtcTopology, HmmTopology
 
 _MODELS = "models/am"
 _START = "start.h5"

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.audio.log_mel import cepstra
-from sprint_bridge.formats.archive import Archive
-from sprint_bridge.formats.atomic import write_file
-from sprint_bridge.formats.cart import PhoneState, write_cart
-from sprint_bridge.formats.flow_cache import read_alignment, read_features, segment_names
-from sprint_bridge.recipe.results import Alignment, Features, Labelling, Tying
-from sprint_bridge.recipe.stage import Outcome, Stage, Workspace
-from sprint_bridge.search.state_tying import grow_tree
+from sprint_bridge.nn.frontends.log_mel import cepstra
+from sprint_bridge.nn.io.archive import Archive
+from sprint_bridge.nn.io.cart import PhoneState, write_cart
+from sprint_bridge.nn.io.flow_cache import read_alignment, read_features, segment_names
+from sprint_bridge.speech.building.results import Alignment, Features, Labelling, Tying
+from sprint_bridge.speech.building.stage import Outcome, Stage, Workspace
+from sprint_bridge.speech.search.state_tying import grow_tree
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.atomic import write_file
 
 _LEAST_FRAMES = 400  # of a state that depends on its context, counted over the three speeds
 

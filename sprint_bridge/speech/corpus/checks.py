@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from sprint_bridge.audio.files import AudioSize
-from sprint_bridge.corpus.problems import Problems
-from sprint_bridge.corpus.utterances import Utterance
+from sprint_bridge.speech.audio.files import AudioSize
+from sprint_bridge.speech.corpus.problems import Problems
+from sprint_bridge.speech.corpus.utterances import Utterance
 
 Result = TypeVar("Result")
 

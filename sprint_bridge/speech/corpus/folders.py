@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from sprint_bridge.corpus.problems import Problems
-from sprint_bridge.errors import some_of
-from sprint_bridge.log import log
+from sprint_bridge.speech.corpus.problems import Problems
+from sprint_bridge.util.errors import some_of
+from sprint_bridge.util.log import log
 
 TEXT_SUFFIXES = (".lab", ".txt", ".LAB", ".TXT")
 AUDIO_SUFFIXES = (

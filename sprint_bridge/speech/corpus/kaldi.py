@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from sprint_bridge.corpus.kaldi_commands import audio_of_command
-from sprint_bridge.corpus.problems import Problems
-from sprint_bridge.corpus.utterances import Utterance
-from sprint_bridge.text import file_name, read_text
+from sprint_bridge.speech.corpus.kaldi_commands import audio_of_command
+from sprint_bridge.speech.corpus.problems import Problems
+from sprint_bridge.speech.corpus.utterances import Utterance
+from sprint_bridge.util.text import file_name, read_text
 
 _CONVERT = (
     "They are never run, and only those of flac, sox and sph2pipe that just decode a file or one "

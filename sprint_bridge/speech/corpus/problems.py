@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
-from sprint_bridge.errors import DataError
+from sprint_bridge.util.errors import DataError
 
 _MOST_EXAMPLES = 30
 

@@ -8,12 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
-from sprint_bridge.corpus.bliss import read_corpus
-from sprint_bridge.corpus.folders import AUDIO_SUFFIXES, TEXT_SUFFIXES, audio_in
-from sprint_bridge.corpus.kaldi import KaldiFolder
-from sprint_bridge.corpus.problems import Problems
-from sprint_bridge.corpus.utterances import Utterance
-from sprint_bridge.text import read_text
+from sprint_bridge.nn.io.bliss import read_corpus
+from sprint_bridge.speech.corpus.folders import AUDIO_SUFFIXES, TEXT_SUFFIXES, audio_in
+from sprint_bridge.speech.corpus.kaldi import KaldiFolder
+from sprint_bridge.speech.corpus.problems import Problems
+from sprint_bridge.speech.corpus.utterances import Utterance
+from sprint_bridge.util.text import read_text
 
 Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 

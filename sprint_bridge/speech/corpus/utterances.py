@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.audio.files import Audio, open_audio
-from sprint_bridge.formats.ctm import CtmWord
+from sprint_bridge.speech.annotations.ctm import CtmWord
+from sprint_bridge.speech.audio.files import Audio, open_audio
+from sprint_bridge.util.arrays import Array
 
 
 @dataclass

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Iterable
 
-from sprint_bridge.language.spelling import (
+from sprint_bridge.speech.language.spelling import (
     folded,
     is_marker,
     is_optional_sign,

@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.errors import DataError
-from sprint_bridge.formats.atomic import written_aside
-from sprint_bridge.kernels.library import address, check_status
-from sprint_bridge.kernels.search import MALFORMED, Arpa, Ngrams, search_library
-from sprint_bridge.limits import MAX_ARPA_BYTES, MAX_LM_WORDS, MAX_NGRAMS
-from sprint_bridge.log import log
-from sprint_bridge.text import decode, read_blocks
+from sprint_bridge.nn.kernels.library import address, check_status
+from sprint_bridge.speech.language.native import MALFORMED, Arpa, Ngrams, search_library
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.atomic import written_aside
+from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.limits import MAX_ARPA_BYTES, MAX_LM_WORDS, MAX_NGRAMS
+from sprint_bridge.util.log import log
+from sprint_bridge.util.text import decode, read_blocks
 
 SENTENCE_BEGIN = "<s>"
 SENTENCE_END = "</s>"

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from sprint_bridge.errors import DataError
-from sprint_bridge.language.spreadsheets import rows_of
+from sprint_bridge.speech.language.spreadsheets import rows_of
+from sprint_bridge.util.errors import DataError
 
 _COMMENT = re.compile(r"\s#.*")
 _VARIANT = re.compile(r"(?<=.)\(\d+\)$")

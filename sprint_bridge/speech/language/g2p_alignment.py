@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
+from sprint_bridge.util.arrays import Array
 
 # A word's letters with one pronunciation; or, as a graphone, one letter with its phonemes.
 Entry: TypeAlias = tuple[str, tuple[str, ...]]

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.language.g2p_alignment import Entry
-from sprint_bridge.language.ngram_tree import END, FIRST_TOKEN, NgramTree, estimate_tree
+from sprint_bridge.speech.language.g2p_alignment import Entry
+from sprint_bridge.speech.language.ngram_tree import END, FIRST_TOKEN, NgramTree, estimate_tree
+from sprint_bridge.util.arrays import Array
 
 _ORDER = 8
 _BEAM_SIZE = 16

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from sprint_bridge.errors import ConfigError, DataError
-from sprint_bridge.kernels.search import MAX_ORDER
-from sprint_bridge.language.arpa import (
+from sprint_bridge.speech.language.arpa import (
     LOG_ZERO,
     SENTENCE_BEGIN,
     SENTENCE_END,
     NgramModel,
     ngram_type,
 )
-from sprint_bridge.language.ngram_tree import BEGIN, END, estimate_tree, joined
+from sprint_bridge.speech.language.native import MAX_ORDER
+from sprint_bridge.speech.language.ngram_tree import BEGIN, END, estimate_tree, joined
+from sprint_bridge.util.errors import ConfigError, DataError
 
 _BOUNDARIES = (SENTENCE_BEGIN, SENTENCE_END)
 _TRIED_ORDERS = (1, 2, 3, 4)

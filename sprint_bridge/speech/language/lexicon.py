@@ -8,11 +8,11 @@ from typing import TypeAlias
 from xml.etree.ElementTree import Element
 from xml.sax.saxutils import escape
 
-from sprint_bridge.errors import DataError
-from sprint_bridge.language.dictionary import dictionary_entries, word_list
-from sprint_bridge.language.normaliser import TextNormaliser
-from sprint_bridge.language.spelling import is_marker
-from sprint_bridge.text import read_text, read_xml
+from sprint_bridge.speech.language.dictionary import dictionary_entries, word_list
+from sprint_bridge.speech.language.normaliser import TextNormaliser
+from sprint_bridge.speech.language.spelling import is_marker
+from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.text import read_text, read_xml
 
 Pronunciations: TypeAlias = Mapping[str, Sequence[tuple[str, ...]]]
 

@@ -5,8 +5,8 @@ import functools
 from collections.abc import Sequence
 from ctypes import POINTER, c_char, c_char_p, c_double, c_int, c_int32, c_int64, c_void_p
 
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.kernels.library import library, library_path
+from sprint_bridge.nn.kernels.library import library, library_path
+from sprint_bridge.util.errors import ConfigError
 
 MAX_ORDER = 32
 MALFORMED = -2

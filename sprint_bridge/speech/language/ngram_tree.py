@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
+from sprint_bridge.util.arrays import Array
 
 BEGIN = 0
 END = 1

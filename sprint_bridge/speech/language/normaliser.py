@@ -4,14 +4,20 @@ import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from sprint_bridge.language.punctuation import (
+from sprint_bridge.speech.language.punctuation import (
     PUNCTUATION,
     punctuation_beside,
     split_after_separators,
     without_dash,
     words_without_lexicon,
 )
-from sprint_bridge.language.spelling import Spellings, caseless, is_marker, plain, without_markers
+from sprint_bridge.speech.language.spelling import (
+    Spellings,
+    caseless,
+    is_marker,
+    plain,
+    without_markers,
+)
 
 # Spellings in a text that stand for no word, as a pause may be anywhere.
 NO_WORDS = dict.fromkeys(("<s>", "</s>", "[SILENCE]", "[BLANK]", "!SIL", "<sil>"), "")

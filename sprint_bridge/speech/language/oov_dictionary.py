@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from sprint_bridge.errors import DataError
-from sprint_bridge.formats.atomic import write_file
-from sprint_bridge.language.dictionary import dictionary_entries
-from sprint_bridge.language.lexicon import Lexicon, Pronunciations
-from sprint_bridge.language.spelling import Spellings, folded, plain
-from sprint_bridge.text import read_text
+from sprint_bridge.speech.language.dictionary import dictionary_entries
+from sprint_bridge.speech.language.lexicon import Lexicon, Pronunciations
+from sprint_bridge.speech.language.spelling import Spellings, folded, plain
+from sprint_bridge.util.atomic import write_file
+from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.text import read_text
 
 _HEADER = ";;; These pronunciations come from G2P. Correct them here, and run `build` again.\n"
 

@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from sprint_bridge.language.g2p import train_g2p
-from sprint_bridge.language.lexicon import read_lexicon
-from sprint_bridge.language.oov_dictionary import as_entries
-from sprint_bridge.language.spelling import Spellings, without_markers
-from sprint_bridge.log import ensure_logging, log
-from sprint_bridge.text import read_text
+from sprint_bridge.speech.language.g2p import train_g2p
+from sprint_bridge.speech.language.lexicon import read_lexicon
+from sprint_bridge.speech.language.oov_dictionary import as_entries
+from sprint_bridge.speech.language.spelling import Spellings, without_markers
+from sprint_bridge.util.log import ensure_logging, log
+from sprint_bridge.util.text import read_text
 
 
 def pronounce(

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
-from sprint_bridge.errors import MAX_NAMED_WORDS, some_of
-from sprint_bridge.language.lexicon import Lexicon
-from sprint_bridge.language.spelling import Spellings, caseless, without_markers
-from sprint_bridge.log import log
+from sprint_bridge.speech.language.lexicon import Lexicon
+from sprint_bridge.speech.language.spelling import Spellings, caseless, without_markers
+from sprint_bridge.util.errors import MAX_NAMED_WORDS, some_of
+from sprint_bridge.util.log import log
 
 
 def own_tokens(lexicon: Lexicon) -> dict[str, tuple[str, ...]]:

@@ -2,28 +2,28 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.audio.chunks import ChunkClock, chunks
-from sprint_bridge.audio.front_end import FRAMES_PER_SECOND
-from sprint_bridge.corpus.utterances import Utterance
-from sprint_bridge.formats.system import ALIGNER, SystemFolder
-from sprint_bridge.recogniser.frame_costs import FrameScorer
-from sprint_bridge.recogniser.results import (
+from sprint_bridge.nn.frontends.front_end import FRAMES_PER_SECOND
+from sprint_bridge.nn.io.system_files import ALIGNER, SystemFolder
+from sprint_bridge.nn.scoring.model import AcousticModel
+from sprint_bridge.speech.audio.chunks import ChunkClock, chunks
+from sprint_bridge.speech.corpus.utterances import Utterance
+from sprint_bridge.speech.recognition.frame_costs import FrameScorer
+from sprint_bridge.speech.recognition.results import (
     OTHER_SPEECH_TEXT,
     AlignedTranscript,
     AlignedWord,
     Phone,
     Status,
 )
-from sprint_bridge.recogniser.transcript_words import TranscriptReader, TranscriptWord
-from sprint_bridge.scoring.model import AcousticModel
-from sprint_bridge.search.boundaries import Refiner
-from sprint_bridge.search.tolerant_alignment import (
+from sprint_bridge.speech.recognition.transcript_words import TranscriptReader, TranscriptWord
+from sprint_bridge.speech.search.boundaries import Refiner
+from sprint_bridge.speech.search.tolerant_alignment import (
     OTHER_SPEECH,
     Stretch,
     Tolerance,
     TolerantAligner,
 )
+from sprint_bridge.util.arrays import Array
 
 _HMM_TOLERANCE = Tolerance(skip=20, start=30, second=400)
 _CTC_TOLERANCE = Tolerance(skip=12, start=12, second=30)

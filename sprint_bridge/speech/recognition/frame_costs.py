@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.audio.chunks import Chunk
-from sprint_bridge.audio.files import resampled
-from sprint_bridge.data.frame_rate import at_rate
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.scoring.model import AcousticModel
-from sprint_bridge.search.boundaries import spectral_change
-from sprint_bridge.search.scales import ALIGNING_PRIOR_SCALE
+from sprint_bridge.nn.data.frame_rate import at_rate
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.scoring.model import AcousticModel
+from sprint_bridge.speech.audio.chunks import Chunk
+from sprint_bridge.speech.audio.files import resampled
+from sprint_bridge.speech.search.boundaries import spectral_change
+from sprint_bridge.speech.search.scales import ALIGNING_PRIOR_SCALE
+from sprint_bridge.util.arrays import Array
 
 _MAIN_SHARE = 0.5  # in telling what is said
 

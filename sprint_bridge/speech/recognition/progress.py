@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from typing_extensions import Self
 
-from sprint_bridge.corpus.utterances import Utterance
-from sprint_bridge.log import Progress
+from sprint_bridge.speech.corpus.utterances import Utterance
+from sprint_bridge.util.log import Progress
 
 
 class AudioProgress:

@@ -7,15 +7,8 @@ from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
-from sprint_bridge.audio.chunks import Chunk, chunks
-from sprint_bridge.audio.files import resampled
-from sprint_bridge.corpus.checks import UNREADABLE, file_by_file, measured
-from sprint_bridge.corpus.problems import Problems
-from sprint_bridge.corpus.sources import Paths, read_all_utterances
-from sprint_bridge.corpus.utterances import Utterance
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.errors import ConfigError, DataError
-from sprint_bridge.formats.system import (
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.io.system_files import (
     ALIGNER,
     CART,
     COMPILED,
@@ -26,15 +19,22 @@ from sprint_bridge.formats.system import (
     WORDS,
     open_system,
 )
-from sprint_bridge.recogniser.aligner import Aligner
-from sprint_bridge.recogniser.progress import AudioProgress
-from sprint_bridge.recogniser.results import AlignedTranscript, Transcript, Word, joined
-from sprint_bridge.recogniser.sounds import Sound, as_utterance
-from sprint_bridge.scoring.model import AcousticModel
-from sprint_bridge.search.beam import BeamSearch
-from sprint_bridge.search.confidence import USUAL_WEIGHTS, confidence
-from sprint_bridge.search.config import SearchConfig
-from sprint_bridge.search.decoder import Decoder, Sentence
+from sprint_bridge.nn.scoring.model import AcousticModel
+from sprint_bridge.speech.audio.chunks import Chunk, chunks
+from sprint_bridge.speech.audio.files import resampled
+from sprint_bridge.speech.corpus.checks import UNREADABLE, file_by_file, measured
+from sprint_bridge.speech.corpus.problems import Problems
+from sprint_bridge.speech.corpus.sources import Paths, read_all_utterances
+from sprint_bridge.speech.corpus.utterances import Utterance
+from sprint_bridge.speech.recognition.aligner import Aligner
+from sprint_bridge.speech.recognition.progress import AudioProgress
+from sprint_bridge.speech.recognition.results import AlignedTranscript, Transcript, Word, joined
+from sprint_bridge.speech.recognition.sounds import Sound, as_utterance
+from sprint_bridge.speech.search.beam import BeamSearch
+from sprint_bridge.speech.search.confidence import USUAL_WEIGHTS, confidence
+from sprint_bridge.speech.search.config import SearchConfig
+from sprint_bridge.speech.search.decoder import Decoder, Sentence
+from sprint_bridge.util.errors import ConfigError, DataError
 
 # The encoder and the language model both gain by context.
 _MIN_CHUNK_SECONDS = 8

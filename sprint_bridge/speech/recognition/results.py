@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from sprint_bridge.corpus.utterances import Utterance
-from sprint_bridge.formats.ctm import CtmWord
+from sprint_bridge.speech.annotations.ctm import CtmWord
+from sprint_bridge.speech.corpus.utterances import Utterance
 
 Status: TypeAlias = Literal["said", "guessed", "unpronounceable", "not said", "not in transcript"]
 OTHER_SPEECH_TEXT = "[speech]"

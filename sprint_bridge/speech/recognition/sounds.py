@@ -8,12 +8,12 @@ from typing import IO, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sprint_bridge.audio.files import Audio, AudioArray, AudioFile
-from sprint_bridge.corpus.checks import UNREADABLE, measured
-from sprint_bridge.corpus.problems import Problems
-from sprint_bridge.corpus.sources import read_all_utterances
-from sprint_bridge.corpus.utterances import Borrowed, Utterance
-from sprint_bridge.errors import ConfigError
+from sprint_bridge.speech.audio.files import Audio, AudioArray, AudioFile
+from sprint_bridge.speech.corpus.checks import UNREADABLE, measured
+from sprint_bridge.speech.corpus.problems import Problems
+from sprint_bridge.speech.corpus.sources import read_all_utterances
+from sprint_bridge.speech.corpus.utterances import Borrowed, Utterance
+from sprint_bridge.util.errors import ConfigError
 
 Sound: TypeAlias = str | os.PathLike[str] | IO[bytes] | ArrayLike
 

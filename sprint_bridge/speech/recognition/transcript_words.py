@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sprint_bridge.formats.cart import STATES_PER_PHONE
-from sprint_bridge.formats.system import CART, LEXICON, WORDS, SystemFolder
-from sprint_bridge.language.alphabet import SPACE
-from sprint_bridge.language.lexicon import Pronunciations, read_lexicon
-from sprint_bridge.language.normaliser import TextWord
-from sprint_bridge.language.spelling import folded
-from sprint_bridge.log import log
-from sprint_bridge.recogniser.new_words import pronounced, read_system_g2p
-from sprint_bridge.search.system_words import SEPARATOR_SYMBOL, SystemWords
-from sprint_bridge.search.topology import HmmTopology, topology_of
+from sprint_bridge.nn.io.cart import STATES_PER_PHONE
+from sprint_bridge.nn.io.system_files import CART, LEXICON, WORDS, SystemFolder
+from sprint_bridge.speech.language.alphabet import SPACE
+from sprint_bridge.speech.language.lexicon import Pronunciations, read_lexicon
+from sprint_bridge.speech.language.normaliser import TextWord
+from sprint_bridge.speech.language.spelling import folded
+from sprint_bridge.speech.search.system_words import SEPARATOR_SYMBOL, SystemWords
+from sprint_bridge.speech.search.topology import HmmTopology, topology_of
+from sprint_bridge.speech.system.new_words import pronounced, read_system_g2p
+from sprint_bridge.util.log import log
 
 _MAX_PRONUNCIATIONS = 8
 

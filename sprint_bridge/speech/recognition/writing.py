@@ -7,10 +7,10 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sprint_bridge.audio.files import audio_size
-from sprint_bridge.formats.subtitles import srt_lines, vtt_lines
-from sprint_bridge.formats.textgrid import Interval, Tier, textgrid_lines
-from sprint_bridge.recogniser.results import AlignedTranscript, Transcript
+from sprint_bridge.speech.annotations.subtitles import srt_lines, vtt_lines
+from sprint_bridge.speech.annotations.textgrid import Interval, Tier, textgrid_lines
+from sprint_bridge.speech.audio.files import audio_size
+from sprint_bridge.speech.recognition.results import AlignedTranscript, Transcript
 
 Result = TypeVar("Result", Transcript, AlignedTranscript)
 

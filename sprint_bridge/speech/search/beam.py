@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.errors import ConfigError, DataError
-from sprint_bridge.kernels.library import check_status, contiguous
-from sprint_bridge.kernels.search import MALFORMED, Result, Settings, search_library
-from sprint_bridge.search.network import NETWORK_FILE, stored_network
-from sprint_bridge.search.scales import Beam, Scales
+from sprint_bridge.nn.kernels.library import check_status, contiguous
+from sprint_bridge.speech.language.native import MALFORMED, Result, Settings, search_library
+from sprint_bridge.speech.search.network import NETWORK_FILE, stored_network
+from sprint_bridge.speech.search.scales import Beam, Scales
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import ConfigError, DataError
 
 
 @dataclass(frozen=True)

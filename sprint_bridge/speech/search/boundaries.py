@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.formats.cart import STATES_PER_PHONE
-from sprint_bridge.kernels.full_sum import Automaton, full_sum
-from sprint_bridge.search.tolerant_alignment import Stretch
-from sprint_bridge.search.transcript_graph import Word
+from sprint_bridge.nn.io.cart import STATES_PER_PHONE
+from sprint_bridge.nn.kernels.full_sum import Automaton, full_sum
+from sprint_bridge.speech.search.tolerant_alignment import Stretch
+from sprint_bridge.speech.search.transcript_graph import Word
+from sprint_bridge.util.arrays import Array
 
 _SCALE = 0.25  # of the costs, as neighbouring frames say much the same
 _WORD_CHANGE_WEIGHT = 4.0

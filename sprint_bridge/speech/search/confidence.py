@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from sprint_bridge.arrays import Array
+from sprint_bridge.util.arrays import Array
 
 Evidence: TypeAlias = tuple[float, ...]
 

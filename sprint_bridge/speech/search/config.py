@@ -3,10 +3,10 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.formats.rasr_config import BEAM_KEYS, SCALE_KEYS, RasrConfig
-from sprint_bridge.formats.system import LEXICON, LM, PRIOR
-from sprint_bridge.search.scales import Beam, Scales
+from sprint_bridge.nn.io.rasr_config import BEAM_KEYS, SCALE_KEYS, RasrConfig
+from sprint_bridge.nn.io.system_files import LEXICON, LM, PRIOR
+from sprint_bridge.speech.search.scales import Beam, Scales
+from sprint_bridge.util.errors import ConfigError
 
 _FILE_KEYS = {LEXICON: "lexicon.file", LM: "lm.file", PRIOR: "prior-file"}
 _HEADER = "# How this system searches, in RASR's syntax. A rebuild keeps an edited beam.\n[*]\n"

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.audio.front_end import FRAMES_PER_SECOND
-from sprint_bridge.data.frame_rate import at_input_rate
-from sprint_bridge.scoring.model import AcousticModel
-from sprint_bridge.search.beam import BeamSearch, WordSpan
-from sprint_bridge.search.confidence import Evidence, word_evidence
-from sprint_bridge.search.scales import Beam, Scales
+from sprint_bridge.nn.data.frame_rate import at_input_rate
+from sprint_bridge.nn.frontends.front_end import FRAMES_PER_SECOND
+from sprint_bridge.nn.scoring.model import AcousticModel
+from sprint_bridge.speech.search.beam import BeamSearch, WordSpan
+from sprint_bridge.speech.search.confidence import Evidence, word_evidence
+from sprint_bridge.speech.search.scales import Beam, Scales
+from sprint_bridge.util.arrays import Array
 
 _MARGIN_SHARE = 0.5  # of the beam's threshold, beyond which a word has no rival
 

@@ -10,14 +10,14 @@ from pathlib import Path
 import google_crc32c
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.errors import DataError
-from sprint_bridge.formats.atomic import write_file
-from sprint_bridge.kernels.library import check_status
-from sprint_bridge.kernels.search import Callback, Entries, Network, search_library
-from sprint_bridge.language.arpa import read_arpa
-from sprint_bridge.language.lexicon import read_lexicon
-from sprint_bridge.log import log
+from sprint_bridge.nn.kernels.library import check_status
+from sprint_bridge.speech.language.arpa import read_arpa
+from sprint_bridge.speech.language.lexicon import read_lexicon
+from sprint_bridge.speech.language.native import Callback, Entries, Network, search_library
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.atomic import write_file
+from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.log import log
 
 NETWORK_FILE = "search.network"
 STAMP_FILE = "search.stamp"

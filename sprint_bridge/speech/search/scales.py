@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from sprint_bridge.errors import ConfigError
+from sprint_bridge.util.errors import ConfigError
 
 ALIGNING_PRIOR_SCALE = 0.7
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.formats.cart import EDGE, STATES_PER_PHONE, Node, PhoneState, Question
+from sprint_bridge.nn.io.cart import EDGE, STATES_PER_PHONE, Node, PhoneState, Question
+from sprint_bridge.util.arrays import Array
 
 _LEAST_VARIANCE = 0.001
 

@@ -9,8 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.search.transcript_graph import (
+from sprint_bridge.speech.search.transcript_graph import (
     PAUSE,
     TRANSITION_SCALE,
     GraphBuilder,
@@ -19,6 +18,7 @@ from sprint_bridge.search.transcript_graph import (
     TranscriptGraph,
     Word,
 )
+from sprint_bridge.util.arrays import Array
 
 OTHER_SPEECH = Place(-2, -1, -1)
 

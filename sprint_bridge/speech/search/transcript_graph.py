@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.kernels.full_sum import Automaton, best_path
+from sprint_bridge.nn.kernels.full_sum import Automaton, best_path
+from sprint_bridge.util.arrays import Array
 
 # A word's pronunciations, each as the classes that it passes through.
 Word: TypeAlias = Sequence[Sequence[int]]

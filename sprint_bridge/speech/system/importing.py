@@ -7,34 +7,34 @@ from typing import Any
 
 import numpy as np
 
-from sprint_bridge.errors import ConfigError, some_of
-from sprint_bridge.formats import system
-from sprint_bridge.formats.atomic import is_vacant, written_aside
-from sprint_bridge.formats.onnx_file import is_onnx
-from sprint_bridge.formats.prior import write_log_prior
-from sprint_bridge.language.arpa import read_arpa, unigram_model, write_arpa
-from sprint_bridge.language.lexicon import Lexicon, read_lexicon
-from sprint_bridge.language.spelling import folded, without_markers
-from sprint_bridge.language.vocabulary import has_pieces, separator_labels
-from sprint_bridge.log import ensure_logging
-from sprint_bridge.pretrained.label_check import with_checked_labels
-from sprint_bridge.pretrained.loading import load_ctc_model
-from sprint_bridge.pretrained.model import Pretrained
-from sprint_bridge.pretrained.vocabulary import Vocabulary
-from sprint_bridge.recogniser.system_language import Change, SystemLanguage, changed
-from sprint_bridge.recogniser.updating import write_language
-from sprint_bridge.scoring.naming import Overrides
-from sprint_bridge.search.beam import BeamSearch
-from sprint_bridge.search.config import write_search_config
-from sprint_bridge.search.scales import FREE_BEAM, Scales
-from sprint_bridge.search.system_words import (
+from sprint_bridge.nn.data.vocabulary import has_pieces, separator_labels
+from sprint_bridge.nn.io import system_files as system
+from sprint_bridge.nn.io.onnx_file import is_onnx
+from sprint_bridge.nn.io.prior import write_log_prior
+from sprint_bridge.nn.pretrained.label_check import with_checked_labels
+from sprint_bridge.nn.pretrained.loading import load_ctc_model
+from sprint_bridge.nn.pretrained.model import Pretrained
+from sprint_bridge.nn.pretrained.vocabulary import Vocabulary
+from sprint_bridge.nn.scoring.naming import Overrides
+from sprint_bridge.speech.language.arpa import read_arpa, unigram_model, write_arpa
+from sprint_bridge.speech.language.lexicon import Lexicon, read_lexicon
+from sprint_bridge.speech.language.spelling import folded, without_markers
+from sprint_bridge.speech.search.beam import BeamSearch
+from sprint_bridge.speech.search.config import write_search_config
+from sprint_bridge.speech.search.scales import FREE_BEAM, Scales
+from sprint_bridge.speech.search.system_words import (
     BLANK_SYMBOL,
     SEPARATOR_SYMBOL,
     SystemWords,
     symbol_of,
 )
-from sprint_bridge.search.topology import CtcTopology
-from sprint_bridge.tasks.onnx_import import OnnxImport, read_onnx_model
+from sprint_bridge.speech.search.topology import CtcTopology
+from sprint_bridge.speech.system.onnx_import import OnnxImport, read_onnx_model
+from sprint_bridge.speech.system.system_language import Change, SystemLanguage, changed
+from sprint_bridge.speech.system.updating import write_language
+from sprint_bridge.util.atomic import is_vacant, written_aside
+from sprint_bridge.util.errors import ConfigError, some_of
+from sprint_bridge.util.log import ensure_logging
 
 _PRECISION = "int8"
 _CONFIDENCE = (-3.2, 5.5, 3.0, -0.6)  # fitted for wav2vec2-base-960h with a trigram

@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sprint_bridge.config.files import parse_json
-from sprint_bridge.config.keys import OF_ONNX_MODEL
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.formats.atomic import write_file
-from sprint_bridge.formats.onnx_file import OnnxFile
-from sprint_bridge.formats.system import ONNX_MODEL, ONNX_OPTIONS
-from sprint_bridge.language.spelling import is_marker
-from sprint_bridge.language.vocabulary import read_vocabulary
-from sprint_bridge.pretrained.label_check import Response, checked_blank, checked_separator
-from sprint_bridge.pretrained.vocabulary import Vocabulary
-from sprint_bridge.scoring.model import AcousticModel
-from sprint_bridge.scoring.naming import Overrides, as_overrides
+from sprint_bridge.nn.config.files import parse_json
+from sprint_bridge.nn.config.keys import OF_ONNX_MODEL
+from sprint_bridge.nn.data.vocabulary import read_vocabulary
+from sprint_bridge.nn.io.onnx_file import OnnxFile
+from sprint_bridge.nn.io.system_files import ONNX_MODEL, ONNX_OPTIONS
+from sprint_bridge.nn.pretrained.label_check import Response, checked_blank, checked_separator
+from sprint_bridge.nn.pretrained.vocabulary import Vocabulary
+from sprint_bridge.nn.scoring.model import AcousticModel
+from sprint_bridge.nn.scoring.naming import Overrides, as_overrides
+from sprint_bridge.speech.language.spelling import is_marker
+from sprint_bridge.util.atomic import write_file
+from sprint_bridge.util.errors import ConfigError
 
 _BLANKS = ("<blank>", "[blank]", "<blk>", "<pad>", "[pad]")
 

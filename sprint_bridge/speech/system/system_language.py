@@ -4,22 +4,28 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from sprint_bridge.errors import MAX_NAMED_WORDS, DataError, some_of
-from sprint_bridge.language.arpa import NgramModel, unigram_model, with_words
-from sprint_bridge.language.estimation import model_of_text
-from sprint_bridge.language.g2p import G2pModel
-from sprint_bridge.language.lexicon import Lexicon
-from sprint_bridge.language.spelling import Spellings, without_markers
-from sprint_bridge.language.tokens import (
+from sprint_bridge.speech.language.arpa import NgramModel, unigram_model, with_words
+from sprint_bridge.speech.language.estimation import model_of_text
+from sprint_bridge.speech.language.g2p import G2pModel
+from sprint_bridge.speech.language.lexicon import Lexicon
+from sprint_bridge.speech.language.spelling import Spellings, without_markers
+from sprint_bridge.speech.language.tokens import (
     own_tokens,
     tokens_in_model,
     unused_tokens,
     warn_of_unsayable,
 )
-from sprint_bridge.log import log
-from sprint_bridge.recogniser.new_words import in_system_labels, pronounced
-from sprint_bridge.search.scales import FREE_BEAM, IMPORTED_SCALES, Beam, Scales, default_beam
-from sprint_bridge.search.system_words import SEPARATOR_SYMBOL, SystemWords
+from sprint_bridge.speech.search.scales import (
+    FREE_BEAM,
+    IMPORTED_SCALES,
+    Beam,
+    Scales,
+    default_beam,
+)
+from sprint_bridge.speech.search.system_words import SEPARATOR_SYMBOL, SystemWords
+from sprint_bridge.speech.system.new_words import in_system_labels, pronounced
+from sprint_bridge.util.errors import MAX_NAMED_WORDS, DataError, some_of
+from sprint_bridge.util.log import log
 
 
 @dataclass(frozen=True)

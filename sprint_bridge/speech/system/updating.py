@@ -8,19 +8,19 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from sprint_bridge.errors import ConfigError, DataError
-from sprint_bridge.formats import system as files
-from sprint_bridge.formats.system import SystemFolder, open_system
-from sprint_bridge.language.arpa import read_arpa, write_arpa
-from sprint_bridge.language.estimation import read_lines
-from sprint_bridge.language.lexicon import read_lexicon
-from sprint_bridge.log import ensure_logging
-from sprint_bridge.recogniser.new_words import read_system_g2p
-from sprint_bridge.recogniser.system_language import Change, SystemLanguage, Update, changed
-from sprint_bridge.search.beam import BeamSearch
-from sprint_bridge.search.config import SearchConfig, write_search_config
-from sprint_bridge.search.system_words import SystemWords
-from sprint_bridge.search.topology import topology_of
+from sprint_bridge.nn.io import system_files as files
+from sprint_bridge.nn.io.system_files import SystemFolder, open_system
+from sprint_bridge.speech.language.arpa import read_arpa, write_arpa
+from sprint_bridge.speech.language.estimation import read_lines
+from sprint_bridge.speech.language.lexicon import read_lexicon
+from sprint_bridge.speech.search.beam import BeamSearch
+from sprint_bridge.speech.search.config import SearchConfig, write_search_config
+from sprint_bridge.speech.search.system_words import SystemWords
+from sprint_bridge.speech.search.topology import topology_of
+from sprint_bridge.speech.system.new_words import read_system_g2p
+from sprint_bridge.speech.system.system_language import Change, SystemLanguage, Update, changed
+from sprint_bridge.util.errors import ConfigError, DataError
+from sprint_bridge.util.log import ensure_logging
 
 _PREVIOUS = "previous"
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from sprint_bridge.api import Segment
-from sprint_bridge.engine.metrics import Metrics
-from sprint_bridge.graph.weights import in_our_layout
+from sprint_bridge.nn.engine.metrics import Metrics
+from sprint_bridge.nn.graph.weights import in_our_layout
 from tests.reference import cases
 from tests.support import (
     learner_of,

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from sprint_bridge import api
-from sprint_bridge.backends.tensorflow.framework import tf
-from sprint_bridge.backends.tensorflow.network import Network
-from sprint_bridge.backends.tensorflow.scope import ComputeOptions
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.graph.computation import Computation
+from sprint_bridge.nn.backends.tensorflow.framework import tf
+from sprint_bridge.nn.backends.tensorflow.network import Network
+from sprint_bridge.nn.backends.tensorflow.scope import ComputeOptions
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.graph.computation import Computation
+from sprint_bridge.util.errors import ConfigError
 from tests.reference.cases import chain, of
 from tests.support import assert_same_weights, graph_of, write_config
 

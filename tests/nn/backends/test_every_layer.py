@@ -5,18 +5,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sprint_bridge.backends.native import operation as native
-from sprint_bridge.backends.native.network import NativeBackend
-from sprint_bridge.backends.tensorflow import export
-from sprint_bridge.backends.tensorflow.devices import choose
-from sprint_bridge.backends.tensorflow.layers.registry import ARITHMETIC
-from sprint_bridge.backends.tensorflow.scope import ComputeOptions
-from sprint_bridge.backends.tensorflow.scoring import TensorFlowBackend, loaded_network
-from sprint_bridge.formats.lazy import read_all
-from sprint_bridge.graph.computation import Computation
-from sprint_bridge.graph.returnn_weights import to_returnn
-from sprint_bridge.graph.spec import LAYER_CLASSES
-from sprint_bridge.scoring.loading import ModelSource
+from sprint_bridge.nn.backends.native import operation as native
+from sprint_bridge.nn.backends.native.network import NativeBackend
+from sprint_bridge.nn.backends.tensorflow import export
+from sprint_bridge.nn.backends.tensorflow.devices import choose
+from sprint_bridge.nn.backends.tensorflow.layers.registry import ARITHMETIC
+from sprint_bridge.nn.backends.tensorflow.scope import ComputeOptions
+from sprint_bridge.nn.backends.tensorflow.scoring import TensorFlowBackend, loaded_network
+from sprint_bridge.nn.graph.computation import Computation
+from sprint_bridge.nn.graph.returnn_weights import to_returnn
+from sprint_bridge.nn.graph.spec import LAYER_CLASSES
+from sprint_bridge.nn.io.lazy import read_all
+from sprint_bridge.nn.scoring.loading import ModelSource
 from tests.reference import cases
 from tests.support import (
     graph_of,

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from sprint_bridge import api
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.formats.checkpoint import read_checkpoint
+from sprint_bridge.nn.io.checkpoint import read_checkpoint
+from sprint_bridge.util.errors import ConfigError
 from tests.reference.cases import from_, linear, of
 from tests.support import log_softmax
 

@@ -5,9 +5,9 @@ import pytest
 
 import sprint_bridge
 from sprint_bridge import api
-from sprint_bridge.errors import ConfigError, SegmentError
-from sprint_bridge.formats.checkpoint import read_checkpoint
-from sprint_bridge.tasks.inputs import all_segments
+from sprint_bridge.nn.data.inputs import all_segments
+from sprint_bridge.nn.io.checkpoint import read_checkpoint
+from sprint_bridge.util.errors import ConfigError, SegmentError
 from tests.reference.cases import from_, linear, of
 from tests.support import log_softmax, write_config
 

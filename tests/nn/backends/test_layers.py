@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from sprint_bridge import api
-from sprint_bridge.backends.tensorflow.framework import keras, tf
-from sprint_bridge.backends.tensorflow.network import Network
-from sprint_bridge.backends.tensorflow.scope import ComputeOptions
-from sprint_bridge.config.data import BatchLimits, Chunking
-from sprint_bridge.data.batching import Batcher, collate
-from sprint_bridge.engine.metrics import Metrics
-from sprint_bridge.errors import SegmentError
+from sprint_bridge.nn.backends.tensorflow.framework import keras, tf
+from sprint_bridge.nn.backends.tensorflow.network import Network
+from sprint_bridge.nn.backends.tensorflow.scope import ComputeOptions
+from sprint_bridge.nn.config.data import BatchLimits, Chunking
+from sprint_bridge.nn.data.batching import Batcher, collate
+from sprint_bridge.nn.engine.metrics import Metrics
+from sprint_bridge.util.errors import SegmentError
 from tests.reference import cases
 from tests.reference.cases import chain, of
 from tests.support import (

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from sprint_bridge.api import Segment
-from sprint_bridge.config.returnn_names import WrapEpochValue
-from sprint_bridge.data.batching import collate
-from sprint_bridge.engine.metrics import Metrics
-from sprint_bridge.engine.sprint_loss import ExternalGradient, SprintLoss
-from sprint_bridge.graph.computation import Computation
-from sprint_bridge.kernels.full_sum import Automaton, full_sum
+from sprint_bridge.nn.config.returnn_names import WrapEpochValue
+from sprint_bridge.nn.data.batching import collate
+from sprint_bridge.nn.engine.metrics import Metrics
+from sprint_bridge.nn.engine.sprint_loss import ExternalGradient, SprintLoss
+from sprint_bridge.nn.graph.computation import Computation
+from sprint_bridge.nn.kernels.full_sum import Automaton, full_sum
 from tests.reference.cases import from_, of
 from tests.support import (
     SHARED,

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from sprint_bridge.api import Segment
-from sprint_bridge.backends.tensorflow.framework import tf
-from sprint_bridge.backends.tensorflow.lstm_stacks import lstm_stacks
-from sprint_bridge.data.batching import collate
+from sprint_bridge.nn.backends.tensorflow.framework import tf
+from sprint_bridge.nn.backends.tensorflow.lstm_stacks import lstm_stacks
+from sprint_bridge.nn.data.batching import collate
 from tests.reference.cases import from_, linear, of
 from tests.support import gradients_of, learner_of, traced_gradients
 

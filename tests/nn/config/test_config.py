@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sprint_bridge.config import keys
-from sprint_bridge.config.data import Chunking
-from sprint_bridge.config.datasets import CacheSource, HdfSource
-from sprint_bridge.config.options import Options, parse_option_string
-from sprint_bridge.config.runtime import cpu_threads
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.errors import BridgeError, ConfigError
+from sprint_bridge.nn.config import keys
+from sprint_bridge.nn.config.data import Chunking
+from sprint_bridge.nn.config.datasets import CacheSource, HdfSource
+from sprint_bridge.nn.config.options import Options, parse_option_string
+from sprint_bridge.nn.config.runtime import cpu_threads
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.util.errors import BridgeError, ConfigError
 from tests.support import ROOT
 
 SYNTAXES = {
@@ -208,13 +208,13 @@ LOOKUPS = {"pop", "setdefault", *vars(Options)}
 # By the start of a path: keys of sets, layers, stored files and TF_CONFIG, spelt like options.
 NAMESAKES = {
     "": {"train", "dev", "eval", "loss", "target", "model", "labels", "blank", "momentum"},
-    "engine/changes.py": {"behavior_version"},
-    "engine/sprint_loss.py": {"prior_scale"},
-    "engine/worker_rank.py": {"task"},
-    "formats/learning_rates.py": {"learning_rate"},
-    "graph/graph.py": {"behavior_version", "front_end"},
+    "nn/engine/changes.py": {"behavior_version"},
+    "nn/engine/sprint_loss.py": {"prior_scale"},
+    "nn/engine/worker_rank.py": {"task"},
+    "nn/io/learning_rates.py": {"learning_rate"},
+    "nn/graph/graph.py": {"behavior_version", "front_end"},
     # A build writes a config as a user would, and reads back what it has written.
-    "recipe/": {"network", "window", "learning_rate", "chunking"},
+    "speech/building/": {"network", "window", "learning_rate", "chunking"},
 }
 
 
@@ -228,7 +228,7 @@ def test_every_form_of_look_up_is_seen(code):
 def test_only_the_config_folder_looks_options_up():
     package = ROOT / "sprint_bridge"
     found = {}
-    for path in set(package.rglob("*.py")) - set(package.glob("config/*.py")):
+    for path in set(package.rglob("*.py")) - set(package.glob("nn/config/*.py")):
         name = path.relative_to(package).as_posix()
         allowed = (names for place, names in NAMESAKES.items() if name.startswith(place))
         if names := (looked_up_names(path.read_text()) & keys.KNOWN).difference(*allowed):

@@ -7,11 +7,11 @@ import pytest
 
 import sprint_bridge
 from sprint_bridge import api
-from sprint_bridge.config.settings import Settings
 from sprint_bridge.demo import task
-from sprint_bridge.engine.sprint_loss import SprintLoss
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.graph.computation import Computation
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.engine.sprint_loss import SprintLoss
+from sprint_bridge.nn.graph.computation import Computation
+from sprint_bridge.util.errors import ConfigError
 from tests.support import graph_of, meta_dataset, settings_of, write_config
 
 

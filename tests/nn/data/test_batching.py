@@ -6,15 +6,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sprint_bridge.config.data import BatchLimits, Chunking, Order
-from sprint_bridge.config.network import Stream
-from sprint_bridge.data.batching import Batcher, BatchLayout, collate
-from sprint_bridge.data.chunking import cut, spans
-from sprint_bridge.data.ordering import epoch_order, is_held_out, worker_share
-from sprint_bridge.data.preprocessing import stack_window
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.data.targets import TargetNeed
-from sprint_bridge.formats.message import encode, read_message
+from sprint_bridge.nn.config.data import BatchLimits, Chunking, Order
+from sprint_bridge.nn.config.network import Stream
+from sprint_bridge.nn.data.batching import Batcher, BatchLayout, collate
+from sprint_bridge.nn.data.chunking import cut, spans
+from sprint_bridge.nn.data.ordering import epoch_order, is_held_out, worker_share
+from sprint_bridge.nn.data.preprocessing import stack_window
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.data.targets import TargetNeed
+from sprint_bridge.nn.io.message import encode, read_message
 from tests.reference import cases
 from tests.support import reference_facts
 

@@ -8,10 +8,10 @@ import h5py
 import numpy as np
 import pytest
 
-from sprint_bridge.errors import DataError, SegmentError
-from sprint_bridge.formats import flow_cache
-from sprint_bridge.formats.archive import Archive, new_archive
-from sprint_bridge.tasks.inputs import open_data
+from sprint_bridge.nn.data.inputs import open_data
+from sprint_bridge.nn.io import flow_cache
+from sprint_bridge.nn.io.archive import Archive, new_archive
+from sprint_bridge.util.errors import DataError, SegmentError
 from tests.support import write_hdf
 
 # Equally long, so that neither a file's size nor its offsets tell the two orders apart.

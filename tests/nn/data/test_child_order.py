@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from sprint_bridge import api
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.data.ordering import epoch_order
 from sprint_bridge.demo import task
-from sprint_bridge.rasr.datasets import open_dataset
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.data.ordering import epoch_order
+from sprint_bridge.rasr.children.datasets import open_dataset
 from sprint_bridge.rasr.tools import find_tool
 from tests.support import needs_rasr, run
 

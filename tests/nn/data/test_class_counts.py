@@ -6,7 +6,7 @@ import pytest
 
 from sprint_bridge import api
 from sprint_bridge.demo import task
-from sprint_bridge.errors import ConfigError
+from sprint_bridge.util.errors import ConfigError
 from tests.support import FEED_FORWARD, meta_dataset, write_config, write_hdf
 
 

@@ -7,10 +7,10 @@ import h5py
 import numpy as np
 import pytest
 
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.data.ordering import epoch_order, worker_share
-from sprint_bridge.errors import BridgeError, ConfigError, SegmentError
-from sprint_bridge.rasr.datasets import open_dataset
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.data.ordering import epoch_order, worker_share
+from sprint_bridge.rasr.children.datasets import open_dataset
+from sprint_bridge.util.errors import BridgeError, ConfigError, SegmentError
 from tests.support import REFERENCE, meta_dataset, write_hdf
 
 NAMES = [f"c/r/{index}" for index in range(11)]

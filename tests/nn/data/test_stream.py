@@ -6,15 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from sprint_bridge.config.datasets import CacheSource
-from sprint_bridge.config.network import Stream
-from sprint_bridge.data.buffer import Arrival, Cursor, SprintDataset
-from sprint_bridge.data.frame_order import FrameOrderCheck
-from sprint_bridge.data.segment import Segment
-from sprint_bridge.data.spelling import Speller
-from sprint_bridge.data.stored import CacheDataset
-from sprint_bridge.data.targets import TargetMaker, TargetNeed
-from sprint_bridge.errors import ConfigError, SegmentError
+from sprint_bridge.nn.config.datasets import CacheSource
+from sprint_bridge.nn.config.network import Stream
+from sprint_bridge.nn.data.buffer import Arrival, Cursor, SprintDataset
+from sprint_bridge.nn.data.frame_order import FrameOrderCheck
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.data.spelling import Speller
+from sprint_bridge.nn.data.stored import CacheDataset
+from sprint_bridge.nn.data.targets import TargetMaker, TargetNeed
+from sprint_bridge.util.errors import ConfigError, SegmentError
 from tests.support import SHARED, needs_shared
 
 

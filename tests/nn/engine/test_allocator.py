@@ -6,7 +6,7 @@ from tests.support import python
 
 CODE = """
 import resource
-from sprint_bridge.backends.tensorflow.allocator import keep_freed_memory
+from sprint_bridge.nn.backends.tensorflow.allocator import keep_freed_memory
 
 def faults_of_a_step():
     before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt

@@ -9,19 +9,19 @@ import numpy as np
 import pytest
 
 from sprint_bridge import api
-from sprint_bridge.backends.tensorflow import devices
-from sprint_bridge.backends.tensorflow.framework import tf
-from sprint_bridge.config.checkpoints import Cleanup
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.engine.cleanup import epochs_to_keep
-from sprint_bridge.engine.learning_rate import MeasureCheck, error_key, learning_rate
-from sprint_bridge.engine.metrics import Metrics
-from sprint_bridge.engine.optimizer import Optimizer
-from sprint_bridge.errors import ConfigError, DataError
-from sprint_bridge.formats.checkpoint import read_checkpoint
-from sprint_bridge.formats.learning_rates import EpochRecord
-from sprint_bridge.formats.prior import read_log_prior
-from sprint_bridge.tasks.inputs import all_segments
+from sprint_bridge.nn.backends.tensorflow import devices
+from sprint_bridge.nn.backends.tensorflow.framework import tf
+from sprint_bridge.nn.config.checkpoints import Cleanup
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.data.inputs import all_segments
+from sprint_bridge.nn.engine.cleanup import epochs_to_keep
+from sprint_bridge.nn.engine.learning_rate import MeasureCheck, error_key, learning_rate
+from sprint_bridge.nn.engine.metrics import Metrics
+from sprint_bridge.nn.engine.optimizer import Optimizer
+from sprint_bridge.nn.io.checkpoint import read_checkpoint
+from sprint_bridge.nn.io.learning_rates import EpochRecord
+from sprint_bridge.nn.io.prior import read_log_prior
+from sprint_bridge.util.errors import ConfigError, DataError
 from tests.reference import cases
 from tests.support import (
     BLSTM,
@@ -398,5 +398,5 @@ def test_other_spellings_of_one_config_train_alike(dev_set):
 
 def test_training_without_rasr_does_not_import_the_plugin():
     python(
-        "import sys, sprint_bridge.tasks.training; assert 'sprint_bridge.plugin' not in sys.modules"
+        "import sys, sprint_bridge.api.training; assert 'sprint_bridge.rasr.plugin' not in sys.modules"
     )

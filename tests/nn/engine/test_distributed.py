@@ -11,14 +11,14 @@ import pytest
 
 from benchmarks.jobs import two_worker_variables
 from sprint_bridge import api
-from sprint_bridge.config.runtime import DeviceSettings
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.engine.changes import check_same_run, describe_run
-from sprint_bridge.engine.start_point import StartPoint
-from sprint_bridge.engine.worker_rank import WorkerRank, find_worker_rank
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.formats.checkpoint import read_checkpoint
-from sprint_bridge.graph.stages import NetworkStages
+from sprint_bridge.nn.config.runtime import DeviceSettings
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.engine.changes import check_same_run, describe_run
+from sprint_bridge.nn.engine.start_point import StartPoint
+from sprint_bridge.nn.engine.worker_rank import WorkerRank, find_worker_rank
+from sprint_bridge.nn.graph.stages import NetworkStages
+from sprint_bridge.nn.io.checkpoint import read_checkpoint
+from sprint_bridge.util.errors import ConfigError
 from tests.support import (
     BLSTM,
     FEED_FORWARD,
@@ -75,7 +75,7 @@ def test_worker_rank(monkeypatch):
 
 
 def test_slurms_variables_give_a_cluster(monkeypatch):
-    from sprint_bridge.engine.replicas import cluster_resolver
+    from sprint_bridge.nn.engine.replicas import cluster_resolver
 
     set_slurm(monkeypatch, STEP_NUM_TASKS=3, STEP_TASKS_PER_NODE="2,1", STEP_NODELIST="n[9-10]")
     set_slurm(monkeypatch, JOB_ID=601, NODEID=1, LOCALID=0)

@@ -12,23 +12,23 @@ import pytest
 from tensorflow.python.framework import kernels
 
 from sprint_bridge import api
-from sprint_bridge.backends.tensorflow import ctc, devices
-from sprint_bridge.backends.tensorflow.framework import tf
-from sprint_bridge.backends.tensorflow.importing import matching_the_host
-from sprint_bridge.backends.tensorflow.layers import recurrent
-from sprint_bridge.backends.tensorflow.scoring import TensorFlowBackend
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.data.segment import Segment
 from sprint_bridge.diagnostics.doctor import gpu_findings
-from sprint_bridge.engine import objective
-from sprint_bridge.engine.external_step import ExternalStep
-from sprint_bridge.engine.metrics import Metrics
-from sprint_bridge.engine.replicas import Replicas
-from sprint_bridge.engine.sprint_loss import SprintLoss
-from sprint_bridge.engine.worker_rank import WorkerRank
-from sprint_bridge.errors import ConfigError, DataError
-from sprint_bridge.kernels.full_sum import Automaton
-from sprint_bridge.scoring import backends
+from sprint_bridge.nn.backends.tensorflow import ctc, devices
+from sprint_bridge.nn.backends.tensorflow.framework import tf
+from sprint_bridge.nn.backends.tensorflow.importing import matching_the_host
+from sprint_bridge.nn.backends.tensorflow.layers import recurrent
+from sprint_bridge.nn.backends.tensorflow.scoring import TensorFlowBackend
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.engine import objective
+from sprint_bridge.nn.engine.external_step import ExternalStep
+from sprint_bridge.nn.engine.metrics import Metrics
+from sprint_bridge.nn.engine.replicas import Replicas
+from sprint_bridge.nn.engine.sprint_loss import SprintLoss
+from sprint_bridge.nn.engine.worker_rank import WorkerRank
+from sprint_bridge.nn.kernels.full_sum import Automaton
+from sprint_bridge.nn.scoring import backends
+from sprint_bridge.util.errors import ConfigError, DataError
 from tests.support import FEED_FORWARD, ROOT, TASK_OPTIONS, Learner, graph_of, python
 
 ON_THE_HOST = {
@@ -173,7 +173,7 @@ def test_a_tensorflow_that_is_in_use_still_runs_on_the_gpu_that_the_log_names(mo
 def test_gpu_workers_sum_by_nccl(gpus, way, monkeypatch):
     cluster = {"cluster": {"worker": ["a:1", "b:1"]}, "task": {"type": "worker", "index": 0}}
     monkeypatch.setenv("TF_CONFIG", json.dumps(cluster))
-    monkeypatch.setattr("sprint_bridge.engine.replicas.Watchdog", mock.Mock())
+    monkeypatch.setattr("sprint_bridge.nn.engine.replicas.Watchdog", mock.Mock())
     with mock.patch.object(tf.distribute, "MultiWorkerMirroredStrategy") as strategy:
         Replicas(devices.choose(Settings({}).device, gpus), WorkerRank(0, 2), 1)
     assert strategy.call_args.args[1].implementation.name == way
@@ -181,10 +181,10 @@ def test_gpu_workers_sum_by_nccl(gpus, way, monkeypatch):
 
 def test_the_self_check_passes_on_two_devices_and_finds_a_planted_error():
     code = """
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.engine import objective
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.engine import objective
 from sprint_bridge.diagnostics.self_check import compare
-from sprint_bridge.backends.tensorflow.devices import set_up
+from sprint_bridge.nn.backends.tensorflow.devices import set_up
 placement = set_up(Settings({"device": "cpu:0,cpu:1"}).device)
 print(next(compare("full sum", placement)).agrees)
 objective.sum_over_replicas = lambda tensors: tensors

@@ -17,17 +17,17 @@ import pytest
 
 import sprint_bridge
 from sprint_bridge import api
-from sprint_bridge.backends.tensorflow.framework import tf
-from sprint_bridge.backends.tensorflow.network import Network
-from sprint_bridge.config.data import BatchLimits, Chunking
-from sprint_bridge.data.batching import Batcher, BatchLayout
-from sprint_bridge.engine import report
-from sprint_bridge.engine.external_step import ExternalStep
-from sprint_bridge.engine.metrics import Metrics
-from sprint_bridge.engine.optimizer import Optimizer
-from sprint_bridge.engine.sprint_loss import ExternalGradient, SprintLoss
-from sprint_bridge.errors import ConfigError, DataError, Stopped, TrainingError
-from sprint_bridge.formats.checkpoint import read_checkpoint
+from sprint_bridge.nn.backends.tensorflow.framework import tf
+from sprint_bridge.nn.backends.tensorflow.network import Network
+from sprint_bridge.nn.config.data import BatchLimits, Chunking
+from sprint_bridge.nn.data.batching import Batcher, BatchLayout
+from sprint_bridge.nn.engine import report
+from sprint_bridge.nn.engine.external_step import ExternalStep
+from sprint_bridge.nn.engine.metrics import Metrics
+from sprint_bridge.nn.engine.optimizer import Optimizer
+from sprint_bridge.nn.engine.sprint_loss import ExternalGradient, SprintLoss
+from sprint_bridge.nn.io.checkpoint import read_checkpoint
+from sprint_bridge.util.errors import ConfigError, DataError, Stopped, TrainingError
 from tests.support import assert_same_weights, learner_of, wait_for, write_config
 
 OUTPUT = {"class": "softmax", "loss": "ce"}
@@ -47,7 +47,7 @@ DATA = [segment(index) for index in range(8)]
 @pytest.fixture
 def quick_stalls(monkeypatch):
     for module in ("stopping", "trainer", "session"):
-        monkeypatch.setattr(f"sprint_bridge.engine.{module}.STALL_SECONDS", 0.1)
+        monkeypatch.setattr(f"sprint_bridge.nn.engine.{module}.STALL_SECONDS", 0.1)
 
 
 def greedy_at(frames):
@@ -143,7 +143,7 @@ def test_a_job_that_is_stuck_inside_h5py_saves_and_exits():
     """The read holds h5py's lock, and keeps Python from running its signal handlers."""
     code = f"""
 import os, h5py, numpy as np, sprint_bridge
-from sprint_bridge.engine import stopping
+from sprint_bridge.nn.engine import stopping
 stopping._SECONDS_FOR_THE_SOURCE = 0.1
 file = h5py.File("data.hdf", "w")
 inputs = file.create_dataset("inputs", (9,), "f4", external=[("pipe", 0, 36)])
@@ -246,7 +246,7 @@ def test_the_epochs_line_accounts_for_all_its_time(monkeypatch, capsys):
         clock[0] += 50
 
     monkeypatch.setattr(report, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))
-    monkeypatch.setattr("sprint_bridge.engine.writer.ModelWriter.save_epoch", save_epoch)
+    monkeypatch.setattr("sprint_bridge.nn.engine.writer.ModelWriter.save_epoch", save_epoch)
     api.train(TINY | {"segment_transform": transform}, data=DATA[:1], dev=DATA[1:2])
     shares = "0 % waiting for data, 30 % preparing, 0 % steps, 20 % dev sets, 50 % saving."
     assert f"; 100.0 s: {shares}" in capsys.readouterr().err

@@ -3,16 +3,16 @@
 import numpy as np
 import pytest
 
-from sprint_bridge.backends.tensorflow.devices import Placement
-from sprint_bridge.backends.tensorflow.framework import keras, tf
-from sprint_bridge.backends.tensorflow.layers import recurrent
-from sprint_bridge.backends.tensorflow.scope import ComputeOptions
-from sprint_bridge.backends.tensorflow.scoring import TensorFlowBackend
-from sprint_bridge.config.data import BatchLimits, Chunking
-from sprint_bridge.data.padding import padded_shape
-from sprint_bridge.engine.metrics import Metrics
-from sprint_bridge.formats.lazy import as_lazy
-from tests.engine.test_gpu import row
+from sprint_bridge.nn.backends.tensorflow.devices import Placement
+from sprint_bridge.nn.backends.tensorflow.framework import keras, tf
+from sprint_bridge.nn.backends.tensorflow.layers import recurrent
+from sprint_bridge.nn.backends.tensorflow.scope import ComputeOptions
+from sprint_bridge.nn.backends.tensorflow.scoring import TensorFlowBackend
+from sprint_bridge.nn.config.data import BatchLimits, Chunking
+from sprint_bridge.nn.data.padding import padded_shape
+from sprint_bridge.nn.engine.metrics import Metrics
+from sprint_bridge.nn.io.lazy import as_lazy
+from tests.nn.engine.test_gpu import row
 from tests.reference import cases
 from tests.support import learner_of
 

@@ -14,9 +14,9 @@ import pytest
 import sprint_bridge
 from sprint_bridge import api
 from sprint_bridge.demo import task
-from sprint_bridge.errors import ConfigError, DataError, Stopped
-from sprint_bridge.formats.atomic import write_file, written_aside
-from sprint_bridge.signals import STOP_SIGNALS, Terminated, terminated_by_signals
+from sprint_bridge.util.atomic import write_file, written_aside
+from sprint_bridge.util.errors import ConfigError, DataError, Stopped
+from sprint_bridge.util.signals import STOP_SIGNALS, Terminated, terminated_by_signals
 from tests.support import assert_same_weights, learner_of, write_config
 
 OUTPUT = {"class": "softmax", "loss": "ce"}

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from sprint_bridge import api
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.data.chunking import spans
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.formats.checkpoint import read_checkpoint
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.data.chunking import spans
+from sprint_bridge.nn.io.checkpoint import read_checkpoint
+from sprint_bridge.util.errors import ConfigError
 from tests.support import assert_same_weights, write_config
 
 FEATURES = np.random.default_rng(0).normal(size=(12, 3))

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from sprint_bridge.audio.front_end import front_end_from
-from sprint_bridge.audio.log_mel import LogMel
-from sprint_bridge.audio.whisper_mel import WhisperMel
-from sprint_bridge.errors import ConfigError
+from sprint_bridge.nn.frontends.front_end import front_end_from
+from sprint_bridge.nn.frontends.log_mel import LogMel
+from sprint_bridge.nn.frontends.whisper_mel import WhisperMel
+from sprint_bridge.util.errors import ConfigError
 
 RATE = 8000
 

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sprint_bridge import api
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.graph.computation import Computation
-from sprint_bridge.graph.timing import LengthRule, Timing
+from sprint_bridge.nn.graph.computation import Computation
+from sprint_bridge.nn.graph.timing import LengthRule, Timing
+from sprint_bridge.util.errors import ConfigError
 from tests.reference.cases import chain, conv, from_, linear, of
 from tests.support import ROOT, graph_of, python, settings_of, write_config
 

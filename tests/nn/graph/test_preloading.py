@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from sprint_bridge import api
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.formats.checkpoint import read_checkpoint
+from sprint_bridge.nn.io.checkpoint import read_checkpoint
+from sprint_bridge.util.errors import ConfigError
 from tests.support import BLSTM, write_config
 
 FROZEN = BLSTM | {side: BLSTM[side] | {"trainable": False} for side in ("fw", "bw")}

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from sprint_bridge import api
-from sprint_bridge.config.returnn_names import WrapEpochValue
-from sprint_bridge.config.settings import Settings
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.graph.stages import NetworkStages
+from sprint_bridge.nn.config.returnn_names import WrapEpochValue
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.graph.stages import NetworkStages
+from sprint_bridge.util.errors import ConfigError
 from tests.reference import cases
 from tests.reference.cases import chain, from_, linear, of
 from tests.support import (

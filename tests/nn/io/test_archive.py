@@ -8,14 +8,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sprint_bridge.config.datasets import CacheSource
-from sprint_bridge.data.stored import CacheDataset
-from sprint_bridge.errors import DataError
-from sprint_bridge.formats import archive, flow_cache
-from sprint_bridge.formats.archive import Archive, ArchiveWriter
-from sprint_bridge.formats.binary import pack_string
-from sprint_bridge.formats.mixture_set import placeholder_mixture_set
-from sprint_bridge.formats.state_tying import tied_classes
+from sprint_bridge.nn.config.datasets import CacheSource
+from sprint_bridge.nn.data.stored import CacheDataset
+from sprint_bridge.nn.io import archive, flow_cache
+from sprint_bridge.nn.io.archive import Archive, ArchiveWriter
+from sprint_bridge.nn.io.binary import pack_string
+from sprint_bridge.nn.io.state_tying import tied_classes
+from sprint_bridge.rasr.configs.mixture_set import placeholder_mixture_set
+from sprint_bridge.util.errors import DataError
 from tests.support import SHARED, needs_shared
 
 FEATURES = np.arange(21, dtype=np.float32).reshape(7, 3)

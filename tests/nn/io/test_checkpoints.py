@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sprint_bridge import api
-from sprint_bridge.errors import ConfigError, DataError
-from sprint_bridge.formats.atomic import write_file
-from sprint_bridge.formats.checkpoint import FORMAT_VERSION, read_checkpoint
-from sprint_bridge.formats.hdf import HdfReader
-from sprint_bridge.formats.lazy import read_all
-from sprint_bridge.formats.tf_checkpoint import open_tf_checkpoint
+from sprint_bridge.nn.io.checkpoint import FORMAT_VERSION, read_checkpoint
+from sprint_bridge.nn.io.hdf import HdfReader
+from sprint_bridge.nn.io.lazy import read_all
+from sprint_bridge.nn.io.tf_checkpoint import open_tf_checkpoint
+from sprint_bridge.util.atomic import write_file
+from sprint_bridge.util.errors import ConfigError, DataError
 from tests.support import REFERENCE, assert_same_weights
 
 FIRST = REFERENCE / "format-1" / "tiny.001.h5"
@@ -63,7 +63,7 @@ def test_a_theano_model_is_refused_with_the_reason():
 
 
 def test_tensorflow_checkpoints_read_as_tensorflow_reads_them():
-    from sprint_bridge.backends.tensorflow.framework import tf
+    from sprint_bridge.nn.backends.tensorflow.framework import tf
 
     theirs = tf.train.load_checkpoint(str(REFERENCE / "returnn.003"))
     expected = {name: theirs.get_tensor(name) for name in theirs.get_variable_to_shape_map()}

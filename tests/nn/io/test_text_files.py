@@ -12,13 +12,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sprint_bridge.config.files import read_config
-from sprint_bridge.corpus.bliss import read_corpus
-from sprint_bridge.errors import ConfigError, DataError
-from sprint_bridge.formats.learning_rates import EpochRecord, format_history, read_history
-from sprint_bridge.formats.prior import read_log_prior, write_log_prior
-from sprint_bridge.formats.state_tying import read_state_tying
-from sprint_bridge.language.vocabulary import read_vocabulary
+from sprint_bridge.nn.config.files import read_config
+from sprint_bridge.nn.data.vocabulary import read_vocabulary
+from sprint_bridge.nn.io.bliss import read_corpus
+from sprint_bridge.nn.io.learning_rates import EpochRecord, format_history, read_history
+from sprint_bridge.nn.io.prior import read_log_prior, write_log_prior
+from sprint_bridge.nn.io.state_tying import read_state_tying
+from sprint_bridge.util.errors import ConfigError, DataError
 
 PRIOR = np.log([0.5, 0.25, 0.125, 0.125])
 LINES = "".join(f"{value:.18e}\n" for value in PRIOR)

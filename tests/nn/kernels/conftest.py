@@ -1,6 +1,6 @@
 import pytest
 
-from sprint_bridge.kernels import library
+from sprint_bridge.nn.kernels import library
 
 
 @pytest.fixture(params=library.INSTRUCTION_SETS)

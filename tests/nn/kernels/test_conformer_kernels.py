@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sprint_bridge.kernels import reference, rows
-from sprint_bridge.kernels.attention import attend
-from sprint_bridge.kernels.convolution import Slide, convolve, convolve_depthwise, pool_windows
-from sprint_bridge.kernels.epilogue import ACTIVATIONS, Epilogue
-from sprint_bridge.kernels.matrix import InputNorm, PackedMatrix
-from sprint_bridge.kernels.threads import ThreadPool
-from tests.kernels.support import PRODUCT_TOLERANCES, noise
+from sprint_bridge.nn.kernels import reference, rows
+from sprint_bridge.nn.kernels.attention import attend
+from sprint_bridge.nn.kernels.convolution import Slide, convolve, convolve_depthwise, pool_windows
+from sprint_bridge.nn.kernels.epilogue import ACTIVATIONS, Epilogue
+from sprint_bridge.nn.kernels.matrix import InputNorm, PackedMatrix
+from sprint_bridge.nn.kernels.threads import ThreadPool
+from tests.nn.kernels.support import PRODUCT_TOLERANCES, noise
 
 WINDOWS = [
     ((1, 1), [Slide(1, 8, before=3)]),

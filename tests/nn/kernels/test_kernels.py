@@ -6,14 +6,14 @@ import os
 import numpy as np
 import pytest
 
-from sprint_bridge.kernels import library, reference
-from sprint_bridge.kernels.epilogue import Epilogue
-from sprint_bridge.kernels.full_sum import Automaton, full_sum
-from sprint_bridge.kernels.lstm import PackedLstm
-from sprint_bridge.kernels.matrix import PackedMatrix
-from sprint_bridge.kernels.rows import log_softmax_in_place
-from sprint_bridge.kernels.stack import Level, Stack
-from tests.kernels.support import PRODUCT_TOLERANCES, TOLERANCES, noise
+from sprint_bridge.nn.kernels import library, reference
+from sprint_bridge.nn.kernels.epilogue import Epilogue
+from sprint_bridge.nn.kernels.full_sum import Automaton, full_sum
+from sprint_bridge.nn.kernels.lstm import PackedLstm
+from sprint_bridge.nn.kernels.matrix import PackedMatrix
+from sprint_bridge.nn.kernels.rows import log_softmax_in_place
+from sprint_bridge.nn.kernels.stack import Level, Stack
+from tests.nn.kernels.support import PRODUCT_TOLERANCES, TOLERANCES, noise
 
 
 def test_the_library_was_built():

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from sprint_bridge.kernels.library import supported_instruction_sets
+from sprint_bridge.nn.kernels.library import supported_instruction_sets
 from tests.support import ROOT, python, run
 
 HERE = Path(__file__).parent
@@ -27,7 +27,7 @@ def test_all_instruction_sets_are_right_and_touch_only_their_own_memory():
     searching = ["search/test_beam_search.py", "search/test_confidence.py", "language/test_arpa.py"]
     tests += [str(HERE.parent / name) for name in [*searching, "search/test_tolerant_alignment.py"]]
     code = f"""
-import pytest, sprint_bridge.kernels.library as library
+import pytest, sprint_bridge.nn.kernels.library as library
 library.library_path = lambda: {str(library)!r}
 arguments = ["-qx", "-pno:cacheprovider", *{tests!r}]
 raise SystemExit(pytest.main(arguments))

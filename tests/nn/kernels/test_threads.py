@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from sprint_bridge.kernels.threads import kept_threads, run_all
+from sprint_bridge.nn.kernels.threads import kept_threads, run_all
 
 
 @pytest.mark.parametrize("threads", [1, 2, 3, 8])

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from sprint_bridge import api
-from sprint_bridge.formats.checkpoint import read_checkpoint
+from sprint_bridge.nn.io.checkpoint import read_checkpoint
 from tests.support import REFERENCE, blocks, page, python
 
 MODELS = REFERENCE / "transformers"

@@ -14,9 +14,9 @@ import pytest
 from safetensors.numpy import save_file
 
 from sprint_bridge import api
-from sprint_bridge.formats.lazy import read_all
-from sprint_bridge.pretrained.files import ModelSource
-from sprint_bridge.pretrained.torch_file import read_torch_file
+from sprint_bridge.nn.io.lazy import read_all
+from sprint_bridge.nn.pretrained.files import ModelSource
+from sprint_bridge.nn.pretrained.torch_file import read_torch_file
 from tests.support import REFERENCE
 
 MODELS = REFERENCE / "transformers"

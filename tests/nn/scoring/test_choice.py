@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from sprint_bridge import api
-from sprint_bridge.errors import ConfigError
+from sprint_bridge.util.errors import ConfigError
 from tests.support import BLSTM, write_config
 
 

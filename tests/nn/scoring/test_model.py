@@ -8,12 +8,12 @@ import pytest
 
 import sprint_bridge
 from sprint_bridge import api
-from sprint_bridge.audio.log_mel import LogMel
-from sprint_bridge.data.frame_rate import at_input_rate
-from sprint_bridge.errors import BridgeError, ConfigError
-from sprint_bridge.formats.checkpoint import read_checkpoint, write_checkpoint
-from sprint_bridge.formats.prior import write_log_prior
-from sprint_bridge.tasks.inputs import all_segments
+from sprint_bridge.nn.data.frame_rate import at_input_rate
+from sprint_bridge.nn.data.inputs import all_segments
+from sprint_bridge.nn.frontends.log_mel import LogMel
+from sprint_bridge.nn.io.checkpoint import read_checkpoint, write_checkpoint
+from sprint_bridge.nn.io.prior import write_log_prior
+from sprint_bridge.util.errors import BridgeError, ConfigError
 from tests.support import SHARED, needs_shared
 
 PRIOR = np.log([0.1, 0.2, 0.3, 0.4])

@@ -9,15 +9,15 @@ import numpy as np
 import pytest
 
 from sprint_bridge import api
-from sprint_bridge.backends.native.elementwise import FUNCTIONS
-from sprint_bridge.backends.native.plan import plan
-from sprint_bridge.backends.tensorflow.layers import attention
-from sprint_bridge.backends.tensorflow.layers.dense import function_named
-from sprint_bridge.errors import DataError
-from sprint_bridge.formats.checkpoint import Checkpoint, Position, write_checkpoint
-from sprint_bridge.graph.computation import Computation
-from sprint_bridge.graph.expression import BARE_FUNCTIONS, TF_FUNCTIONS
-from sprint_bridge.graph.spec import ACTIVATIONS
+from sprint_bridge.nn.backends.native.elementwise import FUNCTIONS
+from sprint_bridge.nn.backends.native.plan import plan
+from sprint_bridge.nn.backends.tensorflow.layers import attention
+from sprint_bridge.nn.backends.tensorflow.layers.dense import function_named
+from sprint_bridge.nn.graph.computation import Computation
+from sprint_bridge.nn.graph.expression import BARE_FUNCTIONS, TF_FUNCTIONS
+from sprint_bridge.nn.graph.spec import ACTIVATIONS
+from sprint_bridge.nn.io.checkpoint import Checkpoint, Position, write_checkpoint
+from sprint_bridge.util.errors import DataError
 from tests.support import graph_of, settings_of
 
 FEATURES = np.random.default_rng(0).normal(size=(23, 6)).astype(np.float32)

@@ -12,7 +12,7 @@ import pytest
 
 from sprint_bridge import api
 from sprint_bridge.cli.main import main
-from sprint_bridge.extras import import_onnxruntime
+from sprint_bridge.util.extras import import_onnxruntime
 from tests.onnx_models import KERNEL, run_directly, write_graph, write_onnx
 from tests.support import log_softmax, write_config
 
@@ -253,5 +253,5 @@ def test_telemetry_is_off_before_the_runtime_loads_unless_the_user_chose(chosen,
     if chosen:
         monkeypatch.setenv("ORT_DISABLE_TELEMETRY", chosen)
     assert seen == import_onnxruntime().SEEN
-    sources = Path(api.__file__).parent.rglob("*.py")
+    sources = Path(api.__file__).parents[1].rglob("*.py")
     assert [p.name for p in sources if b"import onnxruntime" in p.read_bytes()] == ["extras.py"]

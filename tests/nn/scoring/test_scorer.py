@@ -7,10 +7,10 @@ import pytest
 import sprint_bridge
 from sprint_bridge import api
 from sprint_bridge.demo import task
-from sprint_bridge.errors import BridgeError, ConfigError, DataError
-from sprint_bridge.formats.checkpoint import read_checkpoint, write_checkpoint
-from sprint_bridge.scoring import backends
-from sprint_bridge.tasks.inputs import all_segments
+from sprint_bridge.nn.data.inputs import all_segments
+from sprint_bridge.nn.io.checkpoint import read_checkpoint, write_checkpoint
+from sprint_bridge.nn.scoring import backends
+from sprint_bridge.util.errors import BridgeError, ConfigError, DataError
 from tests.host import HostOptions
 from tests.reference.cases import from_, of
 from tests.support import BLSTM, FEED_FORWARD, SHARED, needs_shared, python, write_config

@@ -13,13 +13,13 @@ import pytest
 import sprint_bridge
 from sprint_bridge import api
 from sprint_bridge.demo import task
-from sprint_bridge.engine.evaluation import Evaluator
-from sprint_bridge.engine.optimizer import Optimizer
-from sprint_bridge.engine.preparation import Preparation
-from sprint_bridge.engine.step import TrainingStep
-from sprint_bridge.errors import BridgeError, ConfigError, DataError, Stopped, TrainingError
-from sprint_bridge.formats.model_files import ModelFiles, ModelLock
-from sprint_bridge.tasks.inputs import all_segments
+from sprint_bridge.nn.data.inputs import all_segments
+from sprint_bridge.nn.engine.evaluation import Evaluator
+from sprint_bridge.nn.engine.optimizer import Optimizer
+from sprint_bridge.nn.engine.preparation import Preparation
+from sprint_bridge.nn.engine.step import TrainingStep
+from sprint_bridge.nn.io.model_files import ModelFiles, ModelLock
+from sprint_bridge.util.errors import BridgeError, ConfigError, DataError, Stopped, TrainingError
 from tests.host import HostOptions
 from tests.support import FEED_FORWARD, assert_same_weights, python, scores, write_config
 
@@ -283,7 +283,7 @@ def test_real_signals_and_an_exit_that_never_comes(train_set):
     code = f"""
 import os, signal, sys, sprint_bridge
 assert "numpy" not in sys.modules
-from sprint_bridge.tasks.inputs import all_segments
+from sprint_bridge.nn.data.inputs import all_segments
 sprint_bridge.init(16, 34, {config!r})
 os.kill(os.getpid(), {signal.SIGUSR1.value})
 for index, segment in enumerate(all_segments({train_set!r}, "")):

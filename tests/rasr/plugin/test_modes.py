@@ -8,10 +8,10 @@ import pytest
 import sprint_bridge
 from sprint_bridge import api
 from sprint_bridge.demo import task
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.formats.checkpoint import read_checkpoint
-from sprint_bridge.plugin.bridge import MODES, Handler
-from sprint_bridge.tasks.inputs import all_segments
+from sprint_bridge.nn.data.inputs import all_segments
+from sprint_bridge.nn.io.checkpoint import read_checkpoint
+from sprint_bridge.rasr.plugin.bridge import MODES, Handler
+from sprint_bridge.util.errors import ConfigError
 from tests.host import HostOptions
 from tests.support import (
     BLSTM,
@@ -195,7 +195,7 @@ def test_one_hot_soft_alignments_train_as_hard_ones(dev_set):
 
 
 def test_mini_batches_lose_no_frame(host, train_set, monkeypatch):
-    from sprint_bridge.engine.step import TrainingStep
+    from sprint_bridge.nn.engine.step import TrainingStep
 
     frames, train = [], TrainingStep.update
     monkeypatch.setattr(

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from sprint_bridge.config.datasets import CacheSource
+from sprint_bridge.nn.config.datasets import CacheSource
 from tests.host import Host, HostOptions
 from tests.support import SHARED, needs_shared
 

@@ -9,8 +9,8 @@ import pysubs2
 import pytest
 from praatio import textgrid
 
-from sprint_bridge.formats.subtitles import srt_lines, vtt_lines
-from sprint_bridge.formats.textgrid import Interval, Tier, textgrid_lines
+from sprint_bridge.speech.annotations.subtitles import srt_lines, vtt_lines
+from sprint_bridge.speech.annotations.textgrid import Interval, Tier, textgrid_lines
 
 WRITERS = {"srt": srt_lines, "vtt": vtt_lines}
 

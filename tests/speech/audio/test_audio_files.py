@@ -11,9 +11,15 @@ import numpy as np
 import pytest
 import soundfile
 
-from sprint_bridge.audio.decoding import Decoder
-from sprint_bridge.audio.files import AudioArray, AudioFile, audio_size, open_audio, resampled
-from sprint_bridge.errors import DataError
+from sprint_bridge.speech.audio.decoding import Decoder
+from sprint_bridge.speech.audio.files import (
+    AudioArray,
+    AudioFile,
+    audio_size,
+    open_audio,
+    resampled,
+)
+from sprint_bridge.util.errors import DataError
 
 RATE = 8000
 TIMES = np.arange(6 * RATE) / RATE

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sprint_bridge.audio.chunks import ChunkClock, chunks
-from sprint_bridge.audio.levels import is_steady
+from sprint_bridge.nn.frontends.levels import is_steady
+from sprint_bridge.speech.audio.chunks import ChunkClock, chunks
 
 RATE = 11025  # 100 ms are no whole number of its samples.
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sprint_bridge.recipe.augmentation import Augmentation, Copy
+from sprint_bridge.speech.building.augmentation import Augmentation, Copy
 
 RATE = 8000
 TONE = (0.1 * np.sin(np.arange(RATE) * 2 * np.pi * 1234 / RATE)).astype(np.float32)

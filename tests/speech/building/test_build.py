@@ -12,13 +12,13 @@ import soundfile
 from sprint_bridge import api
 from sprint_bridge.cli.main import main
 from sprint_bridge.demo.speech import write_speech
-from sprint_bridge.formats.archive import Archive
-from sprint_bridge.formats.flow_cache import read_alignment, segment_names
+from sprint_bridge.nn.io.archive import Archive
+from sprint_bridge.nn.io.flow_cache import read_alignment, segment_names
 from sprint_bridge.rasr.tools import find_tool
-from sprint_bridge.recipe.model_config import check_own_network
-from sprint_bridge.recipe.networks import Sizes
-from tests.speech import copy_of, loud_spans, spoken, working_without_rasr
+from sprint_bridge.speech.building.model_config import check_own_network
+from sprint_bridge.speech.building.networks import Sizes
 from tests.support import blocks, needs_rasr, page, run
+from tests.synthetic_speech import copy_of, loud_spans, spoken, working_without_rasr
 
 ODD_WORDS = {"yes": "R&D", "no": "<no", "go": "$(HOME)", "stop": "#1", "left": "naïve's"}
 OWN_NETWORK = """#!returnn

@@ -9,11 +9,11 @@ import soundfile
 
 from sprint_bridge import api
 from sprint_bridge.demo.speech import write_speech
-from sprint_bridge.recipe import data_sets
-from sprint_bridge.recipe.plan import Plan
-from sprint_bridge.recipe.task import Sources, read_task
-from sprint_bridge.search import bootstrap
-from tests.speech import RATE, loud_spans, recording
+from sprint_bridge.speech.building import data_sets
+from sprint_bridge.speech.building.plan import Plan
+from sprint_bridge.speech.building.task import Sources, read_task
+from sprint_bridge.speech.search import bootstrap
+from tests.synthetic_speech import RATE, loud_spans, recording
 
 
 @pytest.fixture

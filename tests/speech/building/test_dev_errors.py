@@ -1,10 +1,10 @@
 """What a build counts as the dev set's errors."""
 
-from sprint_bridge.corpus.utterances import Utterance
-from sprint_bridge.language.lexicon import Lexicon
-from sprint_bridge.recipe.data_sets import DataSet
-from sprint_bridge.recipe.decoding import DevScoring
-from sprint_bridge.search.word_errors import ErrorCounts
+from sprint_bridge.speech.building.data_sets import DataSet
+from sprint_bridge.speech.building.decoding import DevScoring
+from sprint_bridge.speech.corpus.utterances import Utterance
+from sprint_bridge.speech.language.lexicon import Lexicon
+from sprint_bridge.speech.search.word_errors import ErrorCounts
 
 
 def test_the_words_that_cutting_leaves_out_are_deletions():

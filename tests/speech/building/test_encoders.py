@@ -8,13 +8,13 @@ import soundfile
 import soxr
 
 from sprint_bridge import api
-from sprint_bridge.corpus.bliss import CorpusSegment, write_corpus
-from sprint_bridge.formats.checkpoint import read_checkpoint
+from sprint_bridge.nn.io.bliss import CorpusSegment, write_corpus
+from sprint_bridge.nn.io.checkpoint import read_checkpoint
 from sprint_bridge.rasr.tools import find_tool
 from sprint_bridge.rasr.transcripts import logged_words
-from sprint_bridge.recipe import encoder
-from tests.speech import RATE, copy_of, spoken, working_without_rasr
+from sprint_bridge.speech.building import encoder
 from tests.support import REFERENCE, python, run
+from tests.synthetic_speech import RATE, copy_of, spoken, working_without_rasr
 
 
 def build(**options):

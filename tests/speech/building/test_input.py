@@ -12,16 +12,16 @@ import soxr
 
 from sprint_bridge import api
 from sprint_bridge.cli.main import main
-from sprint_bridge.corpus.bliss import read_corpus
-from sprint_bridge.corpus.problems import InputError
-from sprint_bridge.corpus.utterances import Utterance
 from sprint_bridge.demo.speech import write_speech
 from sprint_bridge.demo.task import LEXICON
-from sprint_bridge.language.lexicon import read_lexicon
-from sprint_bridge.recipe.audio_index import AudioIndex
-from sprint_bridge.recipe.data_files import DataStage
-from sprint_bridge.recipe.stage import Workspace
-from sprint_bridge.recipe.task import Sources, read_task
+from sprint_bridge.nn.io.bliss import read_corpus
+from sprint_bridge.speech.building.audio_index import AudioIndex
+from sprint_bridge.speech.building.data_files import DataStage
+from sprint_bridge.speech.building.stage import Workspace
+from sprint_bridge.speech.building.task import Sources, read_task
+from sprint_bridge.speech.corpus.problems import InputError
+from sprint_bridge.speech.corpus.utterances import Utterance
+from sprint_bridge.speech.language.lexicon import read_lexicon
 
 ARPA = "\\data\\\nngram 1=4\n\n\\1-grams:\n-1 <s>\n-1 </s>\n-1 YES\n-1 Go\n\n\\end\\\n"
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from sprint_bridge import api
-from sprint_bridge.recipe import slurm, slurm_queue
-from sprint_bridge.recipe.jobs import Job
+from sprint_bridge.speech.building import slurm, slurm_queue
+from sprint_bridge.speech.building.jobs import Job
 
 
 class Cluster:

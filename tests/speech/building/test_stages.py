@@ -11,17 +11,17 @@ from typing import ClassVar
 import numpy as np
 import pytest
 
-from sprint_bridge.audio.log_mel import LogMel
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.formats.cart import PhoneState
-from sprint_bridge.recipe.alignment_report import AlignmentReport
-from sprint_bridge.recipe.augmentation import Augmentation
-from sprint_bridge.recipe.networks import Regimen
-from sprint_bridge.recipe.plan import Plan
-from sprint_bridge.recipe.progress import BuildProgress
-from sprint_bridge.recipe.results import Features, Labelling, Speech
-from sprint_bridge.recipe.stage import Outcome, Stage
-from sprint_bridge.recipe.training import TrainingStage
+from sprint_bridge.nn.frontends.log_mel import LogMel
+from sprint_bridge.nn.io.cart import PhoneState
+from sprint_bridge.speech.building.alignment_report import AlignmentReport
+from sprint_bridge.speech.building.augmentation import Augmentation
+from sprint_bridge.speech.building.networks import Regimen
+from sprint_bridge.speech.building.plan import Plan
+from sprint_bridge.speech.building.progress import BuildProgress
+from sprint_bridge.speech.building.results import Features, Labelling, Speech
+from sprint_bridge.speech.building.stage import Outcome, Stage
+from sprint_bridge.speech.building.training import TrainingStage
+from sprint_bridge.util.errors import ConfigError
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 import soundfile
 
-from sprint_bridge.corpus.bliss import CorpusSegment, read_corpus, write_corpus
-from sprint_bridge.corpus.checks import file_by_file, measured
-from sprint_bridge.corpus.kaldi_commands import audio_of_command
-from sprint_bridge.corpus.problems import InputError, Problems
-from sprint_bridge.corpus.sources import read_all_utterances, read_utterances
-from sprint_bridge.corpus.utterances import Utterance
-from sprint_bridge.errors import DataError
-from sprint_bridge.formats.ctm import CtmWord, ctm_lines, read_ctm
+from sprint_bridge.nn.io.bliss import CorpusSegment, read_corpus, write_corpus
+from sprint_bridge.speech.annotations.ctm import CtmWord, ctm_lines, read_ctm
+from sprint_bridge.speech.corpus.checks import file_by_file, measured
+from sprint_bridge.speech.corpus.kaldi_commands import audio_of_command
+from sprint_bridge.speech.corpus.problems import InputError, Problems
+from sprint_bridge.speech.corpus.sources import read_all_utterances, read_utterances
+from sprint_bridge.speech.corpus.utterances import Utterance
+from sprint_bridge.util.errors import DataError
 
 
 def write(files):

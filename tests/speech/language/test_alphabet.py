@@ -2,7 +2,7 @@ import string
 
 import pytest
 
-from sprint_bridge.language.alphabet import Alphabet
+from sprint_bridge.speech.language.alphabet import Alphabet
 
 ENGLISH = string.ascii_lowercase + "'"
 

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sprint_bridge import text
-from sprint_bridge.errors import DataError
-from sprint_bridge.language.arpa import read_arpa, unigram_model, with_words, write_arpa
+from sprint_bridge.speech.language.arpa import read_arpa, unigram_model, with_words, write_arpa
+from sprint_bridge.util import text
+from sprint_bridge.util.errors import DataError
 
 PLAIN = """\\data\\
 ngram 1=5

@@ -9,18 +9,18 @@ import pytest
 
 from sprint_bridge import api
 from sprint_bridge.cli.main import main
-from sprint_bridge.corpus.problems import InputError
 from sprint_bridge.demo.speech import write_speech
-from sprint_bridge.errors import DataError
-from sprint_bridge.language.g2p import (
+from sprint_bridge.speech.building.data_files import DataStage
+from sprint_bridge.speech.building.plan import Plan
+from sprint_bridge.speech.building.task import Sources, read_task
+from sprint_bridge.speech.corpus.problems import InputError
+from sprint_bridge.speech.language.g2p import (
     G2pTrainingError,
     read_g2p,
     train_g2p,
 )
-from sprint_bridge.language.lexicon import read_lexicon
-from sprint_bridge.recipe.data_files import DataStage
-from sprint_bridge.recipe.plan import Plan
-from sprint_bridge.recipe.task import Sources, read_task
+from sprint_bridge.speech.language.lexicon import read_lexicon
+from sprint_bridge.util.errors import DataError
 from tests.support import SHARED, needs_shared
 
 RULES = {"sh": "S", "c(?=[ei])": "s", "c": "k", "x": "ks", "e$": ""}

@@ -10,11 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sprint_bridge.errors import BridgeError
-from sprint_bridge.language.arpa import read_arpa, write_arpa
-from sprint_bridge.language.estimation import model_of_text, read_lines
-from sprint_bridge.language.kneser_ney import best_order, kneser_ney
-from sprint_bridge.language.lexicon import Lexicon
+from sprint_bridge.speech.language.arpa import read_arpa, write_arpa
+from sprint_bridge.speech.language.estimation import model_of_text, read_lines
+from sprint_bridge.speech.language.kneser_ney import best_order, kneser_ney
+from sprint_bridge.speech.language.lexicon import Lexicon
+from sprint_bridge.util.errors import BridgeError
 
 
 def plain_model(sentences, order, vocabulary):

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from sprint_bridge.errors import DataError
-from sprint_bridge.language.lexicon import BLANK, Lexicon, bliss_lexicon, read_lexicon
-from sprint_bridge.language.tokens import tokens_in_model
+from sprint_bridge.speech.language.lexicon import BLANK, Lexicon, bliss_lexicon, read_lexicon
+from sprint_bridge.speech.language.tokens import tokens_in_model
+from sprint_bridge.util.errors import DataError
 
 KINDS = {
     "cmu": ";;; 1.0\na  AH\na(2)  EY\n#hash  AH EY # sign\n",

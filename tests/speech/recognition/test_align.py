@@ -15,10 +15,10 @@ from sprint_bridge import api
 from sprint_bridge.cli.main import main
 from sprint_bridge.cli.printing import output_lines
 from sprint_bridge.demo.task import LEXICON
-from sprint_bridge.recogniser.results import AlignedTranscript, AlignedWord, Phone
-from sprint_bridge.recogniser.writing import json_line
-from tests.speech import RATE, copy_of, loud_spans, recording, spoken
+from sprint_bridge.speech.recognition.results import AlignedTranscript, AlignedWord, Phone
+from sprint_bridge.speech.recognition.writing import json_line
 from tests.support import blocks, page, shell
+from tests.synthetic_speech import RATE, copy_of, loud_spans, recording, spoken
 
 
 def tiers(path):

@@ -15,8 +15,8 @@ from praatio import textgrid
 
 from sprint_bridge import api
 from sprint_bridge.cli.main import main
-from tests.speech import RATE, copy_of, loud_spans, recording, spoken
 from tests.support import REFERENCE, blocks, page, shell
+from tests.synthetic_speech import RATE, copy_of, loud_spans, recording, spoken
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 
 from sprint_bridge import api
 from sprint_bridge.demo.task import LEXICON
-from tests.speech import spoken
+from tests.synthetic_speech import spoken
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sprint_bridge.language.lexicon import BLANK, SILENCE, bliss_lexicon
-from sprint_bridge.search.beam import BeamSearch
+from sprint_bridge.speech.language.lexicon import BLANK, SILENCE, bliss_lexicon
+from sprint_bridge.speech.search.beam import BeamSearch
 
 CLASSES = 4
 

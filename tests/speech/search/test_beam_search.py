@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sprint_bridge.errors import ConfigError, DataError
-from sprint_bridge.kernels import search as kernel
-from sprint_bridge.search import network
-from sprint_bridge.search.beam import BeamSearch, WordSpan
-from sprint_bridge.search.scales import Beam, Scales
-from tests.search.exhaustive import CLASSES, Task, random_task
+from sprint_bridge.speech.language import native as kernel
+from sprint_bridge.speech.search import network
+from sprint_bridge.speech.search.beam import BeamSearch, WordSpan
+from sprint_bridge.speech.search.scales import Beam, Scales
+from sprint_bridge.util.errors import ConfigError, DataError
+from tests.speech.search.exhaustive import CLASSES, Task, random_task
 
 NO_PRUNING = Beam(math.inf, 10**6)
 UNIGRAMS = {(token,): (-1, 0) for token in ("<s>", "</s>", "a", "b")}

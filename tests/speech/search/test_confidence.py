@@ -5,9 +5,9 @@ import math
 import numpy as np
 import pytest
 
-from sprint_bridge.search.confidence import are_right, confidence, fitted_weights
-from sprint_bridge.search.scales import Beam, Scales
-from tests.search.exhaustive import CLASSES, random_task
+from sprint_bridge.speech.search.confidence import are_right, confidence, fitted_weights
+from sprint_bridge.speech.search.scales import Beam, Scales
+from tests.speech.search.exhaustive import CLASSES, random_task
 
 
 @pytest.mark.parametrize("is_ctc", [False, True])

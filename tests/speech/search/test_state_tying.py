@@ -6,11 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from sprint_bridge import api
-from sprint_bridge.formats.cart import PhoneState, read_cart, write_cart
-from sprint_bridge.formats.state_tying import read_state_tying
-from sprint_bridge.language.lexicon import SILENCE, bliss_lexicon
+from sprint_bridge.nn.io.cart import PhoneState, read_cart, write_cart
+from sprint_bridge.nn.io.state_tying import read_state_tying
 from sprint_bridge.rasr.tools import find_tool
-from sprint_bridge.search.state_tying import grow_tree, monophone_tree, phone_classes, phone_states
+from sprint_bridge.speech.language.lexicon import SILENCE, bliss_lexicon
+from sprint_bridge.speech.search.state_tying import (
+    grow_tree,
+    monophone_tree,
+    phone_classes,
+    phone_states,
+)
 from tests.support import needs_rasr, run
 
 SOUNDS = {"m": 0.0, "n": 0.2, "s": 5.0, "z": 5.5, "a": 20.0}

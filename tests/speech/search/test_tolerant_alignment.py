@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from sprint_bridge.search.tolerant_alignment import OTHER_SPEECH, Tolerance, TolerantAligner
+from sprint_bridge.speech.search.tolerant_alignment import OTHER_SPEECH, Tolerance, TolerantAligner
 
 CLASSES = 30
 RANDOM = np.random.default_rng(0)

@@ -12,11 +12,11 @@ import pytest
 
 from benchmarks.jobs import two_worker_variables
 from sprint_bridge import api
-from sprint_bridge.formats.system import open_system
-from sprint_bridge.recipe.jobs import Job
-from sprint_bridge.recipe.slurm import SlurmRunner
-from tests.speech import copy_of
+from sprint_bridge.nn.io.system_files import open_system
+from sprint_bridge.speech.building.jobs import Job
+from sprint_bridge.speech.building.slurm import SlurmRunner
 from tests.support import assert_same_weights, run, wait_for, write_config
+from tests.synthetic_speech import copy_of
 
 BRIDGE = [sys.executable, "-m", "sprint_bridge"]
 # On its first run, the job has itself requeued in the middle of its second epoch.

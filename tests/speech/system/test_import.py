@@ -11,10 +11,10 @@ from safetensors.numpy import load_file, save_file
 
 from sprint_bridge import api
 from sprint_bridge.cli.main import main
-from sprint_bridge.corpus.bliss import CorpusSegment, write_corpus
-from sprint_bridge.language.arpa import unigram_model, write_arpa
+from sprint_bridge.nn.io.bliss import CorpusSegment, write_corpus
 from sprint_bridge.rasr.tools import find_tool
 from sprint_bridge.rasr.transcripts import logged_words
+from sprint_bridge.speech.language.arpa import unigram_model, write_arpa
 from tests.support import REFERENCE, needs_rasr, run
 
 MODELS = REFERENCE / "transformers"

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from sprint_bridge import api
-from sprint_bridge.language.arpa import unigram_model, write_arpa
-from sprint_bridge.search.config import SearchConfig
+from sprint_bridge.speech.language.arpa import unigram_model, write_arpa
+from sprint_bridge.speech.search.config import SearchConfig
 from tests.onnx_models import write_graph
 
 RATE = 16000

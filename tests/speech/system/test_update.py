@@ -9,9 +9,9 @@ import pytest
 from sprint_bridge import api
 from sprint_bridge.cli.main import main
 from sprint_bridge.demo.task import LEXICON
-from sprint_bridge.language.g2p import train_g2p
-from tests.speech import spoken
+from sprint_bridge.speech.language.g2p import train_g2p
 from tests.support import REFERENCE
+from tests.synthetic_speech import spoken
 
 
 @pytest.fixture

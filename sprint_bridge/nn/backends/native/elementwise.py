@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.graph.shape import Shape
-from sprint_bridge.kernels import reference, rows
-from sprint_bridge.kernels.epilogue import ACTIVATIONS, Epilogue
+from sprint_bridge.nn.graph.shape import Shape
+from sprint_bridge.nn.kernels import reference, rows
+from sprint_bridge.nn.kernels.epilogue import ACTIVATIONS, Epilogue
+from sprint_bridge.util.arrays import Array
 
 _SELU_ALPHA = 1.6732632423543772
 _SELU_SCALE = 1.0507009873554805

@@ -6,20 +6,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from sprint_bridge.arrays import TINY, Array
-from sprint_bridge.backends.native.elementwise import FUNCTIONS, side_by_side, with_shape
-from sprint_bridge.backends.native.layers.combination import can_evaluate
-from sprint_bridge.backends.native.operation import ARITHMETIC, Call, Loader, Operation
-from sprint_bridge.backends.native.plan import WITH_EPILOGUE, last_reads, plan
-from sprint_bridge.data.preprocessing import pad_context
-from sprint_bridge.graph.computation import Computation
-from sprint_bridge.graph.graph import FEATURES
-from sprint_bridge.graph.layers.combination import Eval
-from sprint_bridge.graph.shape import Content
-from sprint_bridge.graph.weights import WeightLoader
-from sprint_bridge.kernels.epilogue import ACTIVATIONS
-from sprint_bridge.kernels.library import contiguous, instruction_set
-from sprint_bridge.kernels.threads import ThreadPool, kept_threads
+from sprint_bridge.nn.backends.native.elementwise import FUNCTIONS, side_by_side, with_shape
+from sprint_bridge.nn.backends.native.layers.combination import can_evaluate
+from sprint_bridge.nn.backends.native.operation import ARITHMETIC, Call, Loader, Operation
+from sprint_bridge.nn.backends.native.plan import WITH_EPILOGUE, last_reads, plan
+from sprint_bridge.nn.data.preprocessing import pad_context
+from sprint_bridge.nn.graph.computation import Computation
+from sprint_bridge.nn.graph.graph import FEATURES
+from sprint_bridge.nn.graph.layers.combination import Eval
+from sprint_bridge.nn.graph.shape import Content
+from sprint_bridge.nn.graph.weights import WeightLoader
+from sprint_bridge.nn.kernels.epilogue import ACTIVATIONS
+from sprint_bridge.nn.kernels.library import contiguous, instruction_set
+from sprint_bridge.nn.kernels.threads import ThreadPool, kept_threads
+from sprint_bridge.util.arrays import TINY, Array
 
 # Shorter segments take less time than starting a thread does.
 _LEAST_FRAMES_FOR_THREADS = 16

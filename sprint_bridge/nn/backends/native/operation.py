@@ -4,15 +4,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypeVar
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.backends.native.plan import Step
-from sprint_bridge.formats.lazy import LazyWeights
-from sprint_bridge.graph.layers.normalisation import LayerNorm
-from sprint_bridge.graph.spec import LayerSpec
-from sprint_bridge.kernels.epilogue import ACTIVATIONS, Epilogue
-from sprint_bridge.kernels.library import contiguous
-from sprint_bridge.kernels.matrix import InputNorm, PackedMatrix
-from sprint_bridge.kernels.threads import ThreadPool
+from sprint_bridge.nn.backends.native.plan import Step
+from sprint_bridge.nn.graph.layers.normalisation import LayerNorm
+from sprint_bridge.nn.graph.spec import LayerSpec
+from sprint_bridge.nn.io.lazy import LazyWeights
+from sprint_bridge.nn.kernels.epilogue import ACTIVATIONS, Epilogue
+from sprint_bridge.nn.kernels.library import contiguous
+from sprint_bridge.nn.kernels.matrix import InputNorm, PackedMatrix
+from sprint_bridge.nn.kernels.threads import ThreadPool
+from sprint_bridge.util.arrays import Array
 
 # The kernels take as long for this many floats as for any fewer integers.
 _MOST_ROWS_LEFT_EXACT = 16

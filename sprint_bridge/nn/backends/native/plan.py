@@ -6,20 +6,20 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from sprint_bridge.graph.computation import Computation
-from sprint_bridge.graph.graph import FEATURES
-from sprint_bridge.graph.layers.attention import RelativePositionalEncoding, SelfAttention
-from sprint_bridge.graph.layers.combination import Combine, Elementwise, Eval
-from sprint_bridge.graph.layers.convolution import Conv, TransposedConv
-from sprint_bridge.graph.layers.cutting import Slice
-from sprint_bridge.graph.layers.dense import Activation, Copy, Linear
-from sprint_bridge.graph.layers.encoders import TimeNorm
-from sprint_bridge.graph.layers.normalisation import BatchNorm, LayerNorm
-from sprint_bridge.graph.layers.recurrent import Lstm
-from sprint_bridge.graph.node import Node
-from sprint_bridge.graph.shape import Shape
-from sprint_bridge.graph.spec import LayerSpec
-from sprint_bridge.kernels.epilogue import ACTIVATIONS
+from sprint_bridge.nn.graph.computation import Computation
+from sprint_bridge.nn.graph.graph import FEATURES
+from sprint_bridge.nn.graph.layers.attention import RelativePositionalEncoding, SelfAttention
+from sprint_bridge.nn.graph.layers.combination import Combine, Elementwise, Eval
+from sprint_bridge.nn.graph.layers.convolution import Conv, TransposedConv
+from sprint_bridge.nn.graph.layers.cutting import Slice
+from sprint_bridge.nn.graph.layers.dense import Activation, Copy, Linear
+from sprint_bridge.nn.graph.layers.encoders import TimeNorm
+from sprint_bridge.nn.graph.layers.normalisation import BatchNorm, LayerNorm
+from sprint_bridge.nn.graph.layers.recurrent import Lstm
+from sprint_bridge.nn.graph.node import Node
+from sprint_bridge.nn.graph.shape import Shape
+from sprint_bridge.nn.graph.spec import LayerSpec
+from sprint_bridge.nn.kernels.epilogue import ACTIVATIONS
 
 # The operations of these specs end in `Call.epilogue`.
 _WITH_ACTIVATION = (Linear, Conv, TransposedConv, Activation, Elementwise)

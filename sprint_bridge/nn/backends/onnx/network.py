@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from sprint_bridge.arrays import TINY, Array
-from sprint_bridge.backends.onnx.session import Session
-from sprint_bridge.config.runtime import OnnxSettings
-from sprint_bridge.errors import ConfigError, SegmentError
-from sprint_bridge.graph.shape import Content, Shape
-from sprint_bridge.graph.timing import LengthRule, Timing
+from sprint_bridge.nn.backends.onnx.session import Session
+from sprint_bridge.nn.config.runtime import OnnxSettings
+from sprint_bridge.nn.graph.shape import Content, Shape
+from sprint_bridge.nn.graph.timing import LengthRule, Timing
+from sprint_bridge.util.arrays import TINY, Array
+from sprint_bridge.util.errors import ConfigError, SegmentError
 
 # Both are odd, and the usual strides divide their difference.
 _SHORT_FRAMES = 121

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.config.runtime import OnnxSettings, cpu_threads
-from sprint_bridge.errors import ConfigError, DataError, SegmentError, some_of
-from sprint_bridge.extras import import_onnxruntime
-from sprint_bridge.formats.onnx_file import OnnxFile
+from sprint_bridge.nn.config.runtime import OnnxSettings, cpu_threads
+from sprint_bridge.nn.io.onnx_file import OnnxFile
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import ConfigError, DataError, SegmentError, some_of
+from sprint_bridge.util.extras import import_onnxruntime
 
 _FLOATS = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(double)": np.float64}
 _INTEGERS = {"tensor(int32)": np.int32, "tensor(int64)": np.int64}

@@ -1,7 +1,7 @@
 """Connectionist temporal classification. The blank is the last class."""
 
-from sprint_bridge.backends.tensorflow.framework import Tensor, tf
-from sprint_bridge.backends.tensorflow.value import spread_columns
+from sprint_bridge.nn.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.nn.backends.tensorflow.value import spread_columns
 
 _IMPOSSIBLE = -1e30  # in place of minus infinity, whose differences are not numbers
 

@@ -4,7 +4,7 @@ import contextlib
 import threading
 from collections.abc import Iterator
 
-from sprint_bridge.backends.tensorflow.framework import gradient_registry
+from sprint_bridge.nn.backends.tensorflow.framework import gradient_registry
 
 _one_trace_at_a_time = threading.RLock()
 

@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sprint_bridge.backends.tensorflow.allocator import keep_freed_memory
-from sprint_bridge.backends.tensorflow.forks import claim_tensorflow
-from sprint_bridge.backends.tensorflow.framework import tf
-from sprint_bridge.backends.tensorflow.importing import without_notices
-from sprint_bridge.backends.tensorflow.scope import ComputeOptions
-from sprint_bridge.config.runtime import DeviceSettings, cpu_threads
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.kernels.library import WHY_MISSING, instruction_set
-from sprint_bridge.log import log
+from sprint_bridge.nn.backends.tensorflow.allocator import keep_freed_memory
+from sprint_bridge.nn.backends.tensorflow.forks import claim_tensorflow
+from sprint_bridge.nn.backends.tensorflow.framework import tf
+from sprint_bridge.nn.backends.tensorflow.importing import without_notices
+from sprint_bridge.nn.backends.tensorflow.scope import ComputeOptions
+from sprint_bridge.nn.config.runtime import DeviceSettings, cpu_threads
+from sprint_bridge.nn.kernels.library import WHY_MISSING, instruction_set
+from sprint_bridge.util.errors import ConfigError
+from sprint_bridge.util.log import log
 
 _looking_for_gpus = threading.Lock()
 

@@ -7,10 +7,10 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from sprint_bridge.backends.tensorflow.framework import Tensor, tf
-from sprint_bridge.backends.tensorflow.value import pad_axis, safe_log
-from sprint_bridge.config.python_config import user_code
-from sprint_bridge.graph.eval_code import EvalCode, StandIns
+from sprint_bridge.nn.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.nn.backends.tensorflow.value import pad_axis, safe_log
+from sprint_bridge.nn.config.python_config import user_code
+from sprint_bridge.nn.graph.eval_code import EvalCode, StandIns
 
 BARE_FUNCTIONS = {"safe_log": safe_log, "safe_exp": tf.exp}
 _STATELESS = {

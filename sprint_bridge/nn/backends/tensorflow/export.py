@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from sprint_bridge.arrays import Array, Weights
-from sprint_bridge.backends.tensorflow.framework import Tensor, tf
-from sprint_bridge.backends.tensorflow.layers.recurrent import ONNX_STAND_IN
-from sprint_bridge.backends.tensorflow.network import Network
-from sprint_bridge.backends.tensorflow.value import Value, pad_axis
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.extras import import_onnxruntime
-from sprint_bridge.graph.layers.recurrent import LSTM_WEIGHTS
+from sprint_bridge.nn.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.nn.backends.tensorflow.layers.recurrent import ONNX_STAND_IN
+from sprint_bridge.nn.backends.tensorflow.network import Network
+from sprint_bridge.nn.backends.tensorflow.value import Value, pad_axis
+from sprint_bridge.nn.graph.layers.recurrent import LSTM_WEIGHTS
+from sprint_bridge.util.arrays import Array, Weights
+from sprint_bridge.util.errors import ConfigError
+from sprint_bridge.util.extras import import_onnxruntime
 
 # Old enough for the ONNX Runtime that RASR builds link; newer ones abort it.
 _OPSET = 17

@@ -4,8 +4,8 @@ import contextlib
 import re
 from collections.abc import Callable, Iterator
 
-from sprint_bridge.backends.tensorflow.framework import tf
-from sprint_bridge.errors import BridgeError
+from sprint_bridge.nn.backends.tensorflow.framework import tf
+from sprint_bridge.util.errors import BridgeError
 
 # The stacks, node names and hints that surround TensorFlow's reason.
 _SURROUNDINGS = re.compile(

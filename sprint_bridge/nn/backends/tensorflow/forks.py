@@ -2,7 +2,7 @@
 
 import os
 
-from sprint_bridge.errors import ConfigError
+from sprint_bridge.util.errors import ConfigError
 
 _users: set[int] = set()  # process ids
 

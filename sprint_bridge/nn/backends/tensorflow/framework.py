@@ -3,7 +3,7 @@
 import os
 from typing import Any, TypeAlias
 
-from sprint_bridge.backends.tensorflow.importing import matching_the_host, without_notices
+from sprint_bridge.nn.backends.tensorflow.importing import matching_the_host, without_notices
 
 # Only errors. cuDNN's reasons are among them, and are missing from the exceptions that follow.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")

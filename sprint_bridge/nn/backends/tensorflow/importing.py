@@ -7,8 +7,8 @@ import re
 import tempfile
 from collections.abc import Iterator
 
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.signals import stacks_printed_to
+from sprint_bridge.util.errors import ConfigError
+from sprint_bridge.util.signals import stacks_printed_to
 
 _NOTICE = re.compile(
     rb"WARNING: All log messages before absl|[IWE]\d{4} \d\d:|\d{4}-[-\d :.]+ [IWE] "

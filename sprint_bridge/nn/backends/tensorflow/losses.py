@@ -5,13 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from sprint_bridge.backends.tensorflow import ctc
-from sprint_bridge.backends.tensorflow.framework import Tensor, tf
-from sprint_bridge.backends.tensorflow.layers.full_sum import baum_welch, running_mean
-from sprint_bridge.backends.tensorflow.scope import Scope
-from sprint_bridge.backends.tensorflow.value import Value, safe_log, with_frames
-from sprint_bridge.graph.losses import RUNNING_PRIOR, Loss
-from sprint_bridge.graph.shape import LayerError
+from sprint_bridge.nn.backends.tensorflow import ctc
+from sprint_bridge.nn.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.nn.backends.tensorflow.layers.full_sum import baum_welch, running_mean
+from sprint_bridge.nn.backends.tensorflow.scope import Scope
+from sprint_bridge.nn.backends.tensorflow.value import Value, safe_log, with_frames
+from sprint_bridge.nn.graph.losses import RUNNING_PRIOR, Loss
+from sprint_bridge.nn.graph.shape import LayerError
 
 
 @dataclass(frozen=True)

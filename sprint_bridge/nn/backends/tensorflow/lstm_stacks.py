@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from sprint_bridge.graph.graph import Graph
-from sprint_bridge.graph.layers.recurrent import Lstm
-from sprint_bridge.graph.node import Node
+from sprint_bridge.nn.graph.graph import Graph
+from sprint_bridge.nn.graph.layers.recurrent import Lstm
+from sprint_bridge.nn.graph.node import Node
 
 # LSTMs of one size that read the same input, such as two directions.
 NodeLevel: TypeAlias = list[Node]

@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from sprint_bridge.arrays import Array, Weights
-from sprint_bridge.backends.tensorflow.framework import Tensor, keras, tf
-from sprint_bridge.backends.tensorflow.layers import recurrent
-from sprint_bridge.backends.tensorflow.layers.native_lstm import apply_stack
-from sprint_bridge.backends.tensorflow.layers.registry import apply_layer
-from sprint_bridge.backends.tensorflow.lstm_stacks import NodeStack, lstm_levels, lstm_stacks
-from sprint_bridge.backends.tensorflow.probe import probe
-from sprint_bridge.backends.tensorflow.scope import LSTM_PARTS, ComputeOptions, Pass, Scope
-from sprint_bridge.backends.tensorflow.value import Value, safe_log, with_frames
-from sprint_bridge.backends.tensorflow.variables import make_variables
-from sprint_bridge.errors import ConfigError
-from sprint_bridge.graph.computation import Computation
-from sprint_bridge.graph.graph import FEATURES, Graph
-from sprint_bridge.graph.layers.recurrent import Lstm
-from sprint_bridge.graph.node import Node
-from sprint_bridge.graph.shape import Content, LayerError
+from sprint_bridge.nn.backends.tensorflow.framework import Tensor, keras, tf
+from sprint_bridge.nn.backends.tensorflow.layers import recurrent
+from sprint_bridge.nn.backends.tensorflow.layers.native_lstm import apply_stack
+from sprint_bridge.nn.backends.tensorflow.layers.registry import apply_layer
+from sprint_bridge.nn.backends.tensorflow.lstm_stacks import NodeStack, lstm_levels, lstm_stacks
+from sprint_bridge.nn.backends.tensorflow.probe import probe
+from sprint_bridge.nn.backends.tensorflow.scope import LSTM_PARTS, ComputeOptions, Pass, Scope
+from sprint_bridge.nn.backends.tensorflow.value import Value, safe_log, with_frames
+from sprint_bridge.nn.backends.tensorflow.variables import make_variables
+from sprint_bridge.nn.graph.computation import Computation
+from sprint_bridge.nn.graph.graph import FEATURES, Graph
+from sprint_bridge.nn.graph.layers.recurrent import Lstm
+from sprint_bridge.nn.graph.node import Node
+from sprint_bridge.nn.graph.shape import Content, LayerError
+from sprint_bridge.util.arrays import Array, Weights
+from sprint_bridge.util.errors import ConfigError
 
 
 class Network:

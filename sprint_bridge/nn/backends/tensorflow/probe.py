@@ -5,19 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.backends.tensorflow.devices import find_gpus
-from sprint_bridge.backends.tensorflow.eval_code import run_eval_code
-from sprint_bridge.backends.tensorflow.framework import Tensor, tf
-from sprint_bridge.backends.tensorflow.layers.user import built_layer, call_layer, named_variables
-from sprint_bridge.backends.tensorflow.value import expanded
-from sprint_bridge.config.python_config import user_code
-from sprint_bridge.graph.layers.augmentation import ConfigAugment
-from sprint_bridge.graph.layers.combination import FreeEval
-from sprint_bridge.graph.layers.user import KerasLayer
-from sprint_bridge.graph.shape import Content, LayerError, Shape
-from sprint_bridge.graph.spec import LayerSpec, Observation, Parameter
-from sprint_bridge.graph.timing import LengthRule
+from sprint_bridge.nn.backends.tensorflow.devices import find_gpus
+from sprint_bridge.nn.backends.tensorflow.eval_code import run_eval_code
+from sprint_bridge.nn.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.nn.backends.tensorflow.layers.user import (
+    built_layer,
+    call_layer,
+    named_variables,
+)
+from sprint_bridge.nn.backends.tensorflow.value import expanded
+from sprint_bridge.nn.config.python_config import user_code
+from sprint_bridge.nn.graph.layers.augmentation import ConfigAugment
+from sprint_bridge.nn.graph.layers.combination import FreeEval
+from sprint_bridge.nn.graph.layers.user import KerasLayer
+from sprint_bridge.nn.graph.shape import Content, LayerError, Shape
+from sprint_bridge.nn.graph.spec import LayerSpec, Observation, Parameter
+from sprint_bridge.nn.graph.timing import LengthRule
+from sprint_bridge.util.arrays import Array
 
 _FRAMES = 240
 

@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sprint_bridge.backends.tensorflow.framework import Tensor, tf
-from sprint_bridge.backends.tensorflow.value import Value, slice_axis, with_frames
-from sprint_bridge.graph.computation import Computation
-from sprint_bridge.graph.node import Node
-from sprint_bridge.graph.shape import Shape
-from sprint_bridge.graph.timing import Timing
+from sprint_bridge.nn.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.nn.backends.tensorflow.value import Value, slice_axis, with_frames
+from sprint_bridge.nn.graph.computation import Computation
+from sprint_bridge.nn.graph.node import Node
+from sprint_bridge.nn.graph.shape import Shape
+from sprint_bridge.nn.graph.timing import Timing
 
 # Only a batch too long for one call of cuDNN's LSTM has this key. Its shape is [1, 1, parts].
 LSTM_PARTS = "lstm_parts"

@@ -4,21 +4,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.backends.tensorflow.custom_gradients import CustomGradients
-from sprint_bridge.backends.tensorflow.devices import Placement
-from sprint_bridge.backends.tensorflow.failures import explaining_failures
-from sprint_bridge.backends.tensorflow.forks import claim_tensorflow
-from sprint_bridge.backends.tensorflow.framework import Tensor, tf
-from sprint_bridge.backends.tensorflow.network import Network
-from sprint_bridge.backends.tensorflow.scope import LSTM_PARTS, ComputeOptions
-from sprint_bridge.data.batching import pad_rows
-from sprint_bridge.data.padding import pad_batch, padded_shape
-from sprint_bridge.data.preprocessing import pad_context
-from sprint_bridge.errors import DataError
-from sprint_bridge.formats.lazy import read_all
-from sprint_bridge.graph.graph import FEATURES, Graph
-from sprint_bridge.graph.weights import WeightLoader
+from sprint_bridge.nn.backends.tensorflow.custom_gradients import CustomGradients
+from sprint_bridge.nn.backends.tensorflow.devices import Placement
+from sprint_bridge.nn.backends.tensorflow.failures import explaining_failures
+from sprint_bridge.nn.backends.tensorflow.forks import claim_tensorflow
+from sprint_bridge.nn.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.nn.backends.tensorflow.network import Network
+from sprint_bridge.nn.backends.tensorflow.scope import LSTM_PARTS, ComputeOptions
+from sprint_bridge.nn.data.batching import pad_rows
+from sprint_bridge.nn.data.padding import pad_batch, padded_shape
+from sprint_bridge.nn.data.preprocessing import pad_context
+from sprint_bridge.nn.graph.graph import FEATURES, Graph
+from sprint_bridge.nn.graph.weights import WeightLoader
+from sprint_bridge.nn.io.lazy import read_all
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import DataError
 
 _TO_SAVE_MEMORY = 'Split the segment, or score it with `device = "cpu"` and more memory.'
 

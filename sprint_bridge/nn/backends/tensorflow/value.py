@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sprint_bridge.backends.tensorflow.framework import Tensor, tf
-from sprint_bridge.graph.shape import Shape
+from sprint_bridge.nn.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.nn.graph.shape import Shape
 
 
 @dataclass(frozen=True)

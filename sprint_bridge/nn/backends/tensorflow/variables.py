@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.backends.tensorflow.framework import keras, tf
-from sprint_bridge.backends.tensorflow.layers.recurrent import keras_lstm
-from sprint_bridge.backends.tensorflow.layers.user import built_layer, named_variables
-from sprint_bridge.backends.tensorflow.scope import ComputeOptions
-from sprint_bridge.graph.computation import Computation
-from sprint_bridge.graph.layers.recurrent import LSTM_WEIGHTS, Lstm
-from sprint_bridge.graph.layers.user import KerasLayer
-from sprint_bridge.graph.node import Node
-from sprint_bridge.graph.spec import Parameter
+from sprint_bridge.nn.backends.tensorflow.framework import keras, tf
+from sprint_bridge.nn.backends.tensorflow.layers.recurrent import keras_lstm
+from sprint_bridge.nn.backends.tensorflow.layers.user import built_layer, named_variables
+from sprint_bridge.nn.backends.tensorflow.scope import ComputeOptions
+from sprint_bridge.nn.graph.computation import Computation
+from sprint_bridge.nn.graph.layers.recurrent import LSTM_WEIGHTS, Lstm
+from sprint_bridge.nn.graph.layers.user import KerasLayer
+from sprint_bridge.nn.graph.node import Node
+from sprint_bridge.nn.graph.spec import Parameter
+from sprint_bridge.util.arrays import Array
 
 
 def make_variables(

@@ -3,10 +3,9 @@
 import numpy as np
 from typing_extensions import Self
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.graph.initializers import GLOROT, Initializer
-from sprint_bridge.graph.shape import Shape
-from sprint_bridge.graph.spec import (
+from sprint_bridge.nn.graph.initializers import GLOROT, Initializer
+from sprint_bridge.nn.graph.shape import Shape
+from sprint_bridge.nn.graph.spec import (
     Count,
     DropoutRate,
     LayerOptions,
@@ -16,6 +15,7 @@ from sprint_bridge.graph.spec import (
     layer_class,
     option,
 )
+from sprint_bridge.util.arrays import Array
 
 
 @layer_class("relative_positional_encoding")

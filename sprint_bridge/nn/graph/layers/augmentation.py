@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from sprint_bridge.graph.eval_code import EvalCode
-from sprint_bridge.graph.shape import LayerError, Shape
-from sprint_bridge.graph.spec import Count, LayerOptions, LayerSpec, layer_class
+from sprint_bridge.nn.graph.eval_code import EvalCode
+from sprint_bridge.nn.graph.shape import LayerError, Shape
+from sprint_bridge.nn.graph.spec import Count, LayerOptions, LayerSpec, layer_class
 
 
 @layer_class("specaugment")

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from typing_extensions import Self
 
-from sprint_bridge.graph.shape import LayerError, Shape
-from sprint_bridge.graph.spec import LayerOptions, LayerSpec, layer_class
-from sprint_bridge.graph.timing import LengthRule
+from sprint_bridge.nn.graph.shape import LayerError, Shape
+from sprint_bridge.nn.graph.spec import LayerOptions, LayerSpec, layer_class
+from sprint_bridge.nn.graph.timing import LengthRule
 
 _ORDER_KEPT_FROM_VERSION = 6
 

@@ -9,10 +9,16 @@ from typing import Any
 
 from typing_extensions import Self
 
-from sprint_bridge.graph.eval_code import EvalCode
-from sprint_bridge.graph.expression import Expression, count_axes_from_the_end, is_plain
-from sprint_bridge.graph.shape import Content, Shape, broadcast
-from sprint_bridge.graph.spec import ActivationName, LayerOptions, LayerSpec, Parameter, layer_class
+from sprint_bridge.nn.graph.eval_code import EvalCode
+from sprint_bridge.nn.graph.expression import Expression, count_axes_from_the_end, is_plain
+from sprint_bridge.nn.graph.shape import Content, Shape, broadcast
+from sprint_bridge.nn.graph.spec import (
+    ActivationName,
+    LayerOptions,
+    LayerSpec,
+    Parameter,
+    layer_class,
+)
 
 _KINDS = ("add", "average", "sub", "mul", "truediv", "maximum", "minimum", "squared_difference")
 _FUNCTIONS = {"average": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide"}

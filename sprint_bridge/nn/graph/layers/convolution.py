@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from typing_extensions import Self
 
-from sprint_bridge.graph.layers.dense import Affine
-from sprint_bridge.graph.shape import LayerError, Shape
-from sprint_bridge.graph.spec import LayerOptions, LayerSpec, Parameter, Size, layer_class
-from sprint_bridge.graph.timing import LengthRule
+from sprint_bridge.nn.graph.layers.dense import Affine
+from sprint_bridge.nn.graph.shape import LayerError, Shape
+from sprint_bridge.nn.graph.spec import LayerOptions, LayerSpec, Parameter, Size, layer_class
+from sprint_bridge.nn.graph.timing import LengthRule
 
 _CHANNELS_FIRST = ("auto_use_channel_first", "use_channel_first")
 _BIAS_BY_DEFAULT_FROM_VERSION = 10

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from typing_extensions import Self
 
-from sprint_bridge.graph.shape import LayerError, Shape
-from sprint_bridge.graph.spec import LayerOptions, LayerSpec, layer_class
-from sprint_bridge.graph.timing import LengthRule, Timing
+from sprint_bridge.nn.graph.shape import LayerError, Shape
+from sprint_bridge.nn.graph.spec import LayerOptions, LayerSpec, layer_class
+from sprint_bridge.nn.graph.timing import LengthRule, Timing
 
 
 @layer_class("slice")

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from typing_extensions import Self
 
-from sprint_bridge.graph.initializers import GLOROT, ZEROS, Initializer
-from sprint_bridge.graph.shape import LayerError, Shape
-from sprint_bridge.graph.spec import (
+from sprint_bridge.nn.graph.initializers import GLOROT, ZEROS, Initializer
+from sprint_bridge.nn.graph.shape import LayerError, Shape
+from sprint_bridge.nn.graph.spec import (
     ActivationName,
     LayerOptions,
     LayerSpec,

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from typing_extensions import Self
 
-from sprint_bridge.graph.initializers import GLOROT, ONES, Initializer
-from sprint_bridge.graph.shape import Shape
-from sprint_bridge.graph.spec import (
+from sprint_bridge.nn.graph.initializers import GLOROT, ONES, Initializer
+from sprint_bridge.nn.graph.shape import Shape
+from sprint_bridge.nn.graph.spec import (
     Epsilon,
     LayerOptions,
     LayerSpec,

@@ -2,9 +2,9 @@
 
 from typing_extensions import Self
 
-from sprint_bridge.graph.initializers import parse_initializer
-from sprint_bridge.graph.shape import Shape
-from sprint_bridge.graph.spec import LayerOptions, LayerSpec, Parameter, layer_class, option
+from sprint_bridge.nn.graph.initializers import parse_initializer
+from sprint_bridge.nn.graph.shape import Shape
+from sprint_bridge.nn.graph.spec import LayerOptions, LayerSpec, Parameter, layer_class, option
 
 
 @layer_class("fast_bw")

@@ -2,9 +2,9 @@
 
 from typing_extensions import Self
 
-from sprint_bridge.graph.initializers import ONES, ZEROS, Initializer
-from sprint_bridge.graph.shape import Shape
-from sprint_bridge.graph.spec import Epsilon, LayerOptions, LayerSpec, Parameter, layer_class
+from sprint_bridge.nn.graph.initializers import ONES, ZEROS, Initializer
+from sprint_bridge.nn.graph.shape import Shape
+from sprint_bridge.nn.graph.spec import Epsilon, LayerOptions, LayerSpec, Parameter, layer_class
 
 _MODERN_BATCH_NORM_FROM_VERSION = 12
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from typing_extensions import Self
 
-from sprint_bridge.graph.initializers import GLOROT, Initializer, parse_initializer
-from sprint_bridge.graph.shape import LayerError, Shape
-from sprint_bridge.graph.spec import (
+from sprint_bridge.nn.graph.initializers import GLOROT, Initializer, parse_initializer
+from sprint_bridge.nn.graph.shape import LayerError, Shape
+from sprint_bridge.nn.graph.spec import (
     DropoutRate,
     Epsilon,
     LayerOptions,

@@ -4,8 +4,8 @@ from typing import ClassVar
 
 from typing_extensions import override
 
-from sprint_bridge.graph.shape import LayerError, Shape
-from sprint_bridge.graph.spec import LayerOptions, LayerSpec, layer_class
+from sprint_bridge.nn.graph.shape import LayerError, Shape
+from sprint_bridge.nn.graph.spec import LayerOptions, LayerSpec, layer_class
 
 
 @layer_class("onnx")

@@ -7,8 +7,8 @@ from typing import Any
 
 from typing_extensions import Self
 
-from sprint_bridge.graph.shape import LayerError, Shape
-from sprint_bridge.graph.spec import LayerOptions, LayerSpec, layer_class
+from sprint_bridge.nn.graph.shape import LayerError, Shape
+from sprint_bridge.nn.graph.spec import LayerOptions, LayerSpec, layer_class
 
 _AXES_NAMED_FROM_VERSION = 3
 

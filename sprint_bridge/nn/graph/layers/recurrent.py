@@ -2,11 +2,18 @@
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.graph.initializers import GLOROT, ZEROS, Initializer
-from sprint_bridge.graph.layers import normalised_lstm
-from sprint_bridge.graph.shape import LayerError, Shape
-from sprint_bridge.graph.spec import LayerOptions, LayerSpec, Parameter, Size, layer_class, option
+from sprint_bridge.nn.graph.initializers import GLOROT, ZEROS, Initializer
+from sprint_bridge.nn.graph.layers import normalised_lstm
+from sprint_bridge.nn.graph.shape import LayerError, Shape
+from sprint_bridge.nn.graph.spec import (
+    LayerOptions,
+    LayerSpec,
+    Parameter,
+    Size,
+    layer_class,
+    option,
+)
+from sprint_bridge.util.arrays import Array
 
 LSTM_WEIGHTS = ("kernel", "recurrent_kernel", "bias")
 CELL_UNITS = ("standardlstm", "basiclstm")

@@ -8,8 +8,8 @@ from typing import Any
 
 from typing_extensions import Self
 
-from sprint_bridge.graph.shape import Content, LayerError, Shape
-from sprint_bridge.graph.spec import LayerOptions, LayerSpec, Observation, Parameter, layer_class
+from sprint_bridge.nn.graph.shape import Content, LayerError, Shape
+from sprint_bridge.nn.graph.spec import LayerOptions, LayerSpec, Observation, Parameter, layer_class
 
 USER_LAYER = "config."
 

@@ -1,6 +1,6 @@
 """One operation for each spec. Importing a module registers its operations."""
 
-from sprint_bridge.backends.native.layers import (  # noqa: F401
+from sprint_bridge.nn.backends.native.layers import (  # noqa: F401
     attention,
     axes,
     combination,

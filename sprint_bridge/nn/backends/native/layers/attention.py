@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.backends.native.operation import Call, Loader, Operation, computes
-from sprint_bridge.graph.layers.attention import RelativePositionalEncoding, SelfAttention
-from sprint_bridge.graph.layers.encoders import window_frames
-from sprint_bridge.kernels.attention import attend
-from sprint_bridge.kernels.epilogue import Epilogue
-from sprint_bridge.kernels.library import contiguous
+from sprint_bridge.nn.backends.native.operation import Call, Loader, Operation, computes
+from sprint_bridge.nn.graph.layers.attention import RelativePositionalEncoding, SelfAttention
+from sprint_bridge.nn.graph.layers.encoders import window_frames
+from sprint_bridge.nn.kernels.attention import attend
+from sprint_bridge.nn.kernels.epilogue import Epilogue
+from sprint_bridge.nn.kernels.library import contiguous
+from sprint_bridge.util.arrays import Array
 
 
 @computes(RelativePositionalEncoding)

@@ -7,10 +7,9 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.backends.native.elementwise import with_shape
-from sprint_bridge.backends.native.operation import Call, Loader, Operation, computes
-from sprint_bridge.graph.layers.axes import (
+from sprint_bridge.nn.backends.native.elementwise import with_shape
+from sprint_bridge.nn.backends.native.operation import Call, Loader, Operation, computes
+from sprint_bridge.nn.graph.layers.axes import (
     ExpandDims,
     MergeDims,
     Reduce,
@@ -18,7 +17,8 @@ from sprint_bridge.graph.layers.axes import (
     Squeeze,
     SwapAxes,
 )
-from sprint_bridge.graph.layers.cutting import Pad, ReinterpretData, Slice
+from sprint_bridge.nn.graph.layers.cutting import Pad, ReinterpretData, Slice
+from sprint_bridge.util.arrays import Array
 
 
 def _log_sum_exp(x: Array, axes: tuple[int, ...], keepdims: bool) -> Array:

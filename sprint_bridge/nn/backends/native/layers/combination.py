@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.backends.native.elementwise import FUNCTIONS, aligned
-from sprint_bridge.backends.native.operation import Call, Loader, Operation, computes
-from sprint_bridge.graph.layers.combination import Combine, Elementwise, Eval
-from sprint_bridge.graph.shape import Shape
-from sprint_bridge.kernels import rows
+from sprint_bridge.nn.backends.native.elementwise import FUNCTIONS, aligned
+from sprint_bridge.nn.backends.native.operation import Call, Loader, Operation, computes
+from sprint_bridge.nn.graph.layers.combination import Combine, Elementwise, Eval
+from sprint_bridge.nn.graph.shape import Shape
+from sprint_bridge.nn.kernels import rows
+from sprint_bridge.util.arrays import Array
 
 _KINDS = FUNCTIONS | {"squared_difference": lambda a, b: np.square(a - b)}
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.backends.native.operation import Call, Loader, Operation, computes
-from sprint_bridge.graph.layers.convolution import Conv, Pool, Sliding, TransposedConv, Window
-from sprint_bridge.kernels import rows
-from sprint_bridge.kernels.convolution import Slide, convolve, convolve_depthwise, pool_windows
+from sprint_bridge.nn.backends.native.operation import Call, Loader, Operation, computes
+from sprint_bridge.nn.graph.layers.convolution import Conv, Pool, Sliding, TransposedConv, Window
+from sprint_bridge.nn.kernels import rows
+from sprint_bridge.nn.kernels.convolution import Slide, convolve, convolve_depthwise, pool_windows
+from sprint_bridge.util.arrays import Array
 
 
 @computes(Conv)

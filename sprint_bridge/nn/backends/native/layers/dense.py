@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.backends.native.elementwise import FUNCTIONS
-from sprint_bridge.backends.native.operation import Call, Loader, Operation, computes
-from sprint_bridge.graph.layers.augmentation import ConfigAugment, SpecAugment
-from sprint_bridge.graph.layers.dense import Activation, Copy, Gating, Linear
-from sprint_bridge.kernels import rows
-from sprint_bridge.kernels.epilogue import ACTIVATIONS
+from sprint_bridge.nn.backends.native.elementwise import FUNCTIONS
+from sprint_bridge.nn.backends.native.operation import Call, Loader, Operation, computes
+from sprint_bridge.nn.graph.layers.augmentation import ConfigAugment, SpecAugment
+from sprint_bridge.nn.graph.layers.dense import Activation, Copy, Gating, Linear
+from sprint_bridge.nn.kernels import rows
+from sprint_bridge.nn.kernels.epilogue import ACTIVATIONS
+from sprint_bridge.util.arrays import Array
 
 
 @computes(Linear)

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.backends.native.operation import Call, Loader, Operation, computes
-from sprint_bridge.graph.layers.encoders import PositionEmbedding, TimeNorm, window_frames
-from sprint_bridge.kernels import rows
-from sprint_bridge.kernels.library import contiguous
+from sprint_bridge.nn.backends.native.operation import Call, Loader, Operation, computes
+from sprint_bridge.nn.graph.layers.encoders import PositionEmbedding, TimeNorm, window_frames
+from sprint_bridge.nn.kernels import rows
+from sprint_bridge.nn.kernels.library import contiguous
+from sprint_bridge.util.arrays import Array
 
 
 @computes(PositionEmbedding)

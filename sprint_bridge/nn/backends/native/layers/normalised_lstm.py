@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.backends.native.operation import Call, Loader, Operation, computes
-from sprint_bridge.graph.layers.normalised_lstm import GATE_NORMS, NormalisedLstm
-from sprint_bridge.kernels import rows
-from sprint_bridge.kernels.epilogue import Epilogue
-from sprint_bridge.kernels.reference import sigmoid
+from sprint_bridge.nn.backends.native.operation import Call, Loader, Operation, computes
+from sprint_bridge.nn.graph.layers.normalised_lstm import GATE_NORMS, NormalisedLstm
+from sprint_bridge.nn.kernels import rows
+from sprint_bridge.nn.kernels.epilogue import Epilogue
+from sprint_bridge.nn.kernels.reference import sigmoid
+from sprint_bridge.util.arrays import Array
 
 
 @computes(NormalisedLstm)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.backends.native.elementwise import log_softmax, with_shape
-from sprint_bridge.backends.native.operation import Call, Loader, Operation, computes
-from sprint_bridge.graph.layers.products import Dot, SoftmaxOverSpatial
+from sprint_bridge.nn.backends.native.elementwise import log_softmax, with_shape
+from sprint_bridge.nn.backends.native.operation import Call, Loader, Operation, computes
+from sprint_bridge.nn.graph.layers.products import Dot, SoftmaxOverSpatial
+from sprint_bridge.util.arrays import Array
 
 
 @computes(SoftmaxOverSpatial)

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.backends.native.operation import Call, Loader, Operation, computes
-from sprint_bridge.backends.native.plan import LstmLevel
-from sprint_bridge.graph.layers.recurrent import LSTM_WEIGHTS, Lstm
-from sprint_bridge.kernels.library import contiguous
-from sprint_bridge.kernels.lstm import PackedLstm
-from sprint_bridge.kernels.threads import run_all
+from sprint_bridge.nn.backends.native.operation import Call, Loader, Operation, computes
+from sprint_bridge.nn.backends.native.plan import LstmLevel
+from sprint_bridge.nn.graph.layers.recurrent import LSTM_WEIGHTS, Lstm
+from sprint_bridge.nn.kernels.library import contiguous
+from sprint_bridge.nn.kernels.lstm import PackedLstm
+from sprint_bridge.nn.kernels.threads import run_all
+from sprint_bridge.util.arrays import Array
 
 
 @computes(LstmLevel)

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.backends.native.operation import ARITHMETIC, Call, Loader, Operation, computes
-from sprint_bridge.backends.native.plan import SampleStack, Step
-from sprint_bridge.graph.layers.convolution import Conv
-from sprint_bridge.graph.layers.encoders import TimeNorm
-from sprint_bridge.kernels.convolution import Slide, convolve
-from sprint_bridge.kernels.library import aligned_empty, contiguous
-from sprint_bridge.kernels.matrix import PackedMatrix
+from sprint_bridge.nn.backends.native.operation import ARITHMETIC, Call, Loader, Operation, computes
+from sprint_bridge.nn.backends.native.plan import SampleStack, Step
+from sprint_bridge.nn.graph.layers.convolution import Conv
+from sprint_bridge.nn.graph.layers.encoders import TimeNorm
+from sprint_bridge.nn.kernels.convolution import Slide, convolve
+from sprint_bridge.nn.kernels.library import aligned_empty, contiguous
+from sprint_bridge.nn.kernels.matrix import PackedMatrix
+from sprint_bridge.util.arrays import Array
 
 _BLOCK_SAMPLES = 11520  # few enough for the last cache, and enough to pay for reading the weights
 _PATCHES_AT_ONCE = 2**14

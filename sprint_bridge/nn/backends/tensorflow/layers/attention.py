@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
-from sprint_bridge.backends.tensorflow.framework import Tensor, tf
-from sprint_bridge.backends.tensorflow.layers.dense import project
-from sprint_bridge.backends.tensorflow.layers.registry import computes
-from sprint_bridge.backends.tensorflow.scope import Scope
-from sprint_bridge.backends.tensorflow.value import Value
-from sprint_bridge.graph.layers.attention import RelativePositionalEncoding, SelfAttention
-from sprint_bridge.graph.layers.encoders import window_frames
+from sprint_bridge.nn.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.nn.backends.tensorflow.layers.dense import project
+from sprint_bridge.nn.backends.tensorflow.layers.registry import computes
+from sprint_bridge.nn.backends.tensorflow.scope import Scope
+from sprint_bridge.nn.backends.tensorflow.value import Value
+from sprint_bridge.nn.graph.layers.attention import RelativePositionalEncoding, SelfAttention
+from sprint_bridge.nn.graph.layers.encoders import window_frames
 
 _IMPOSSIBLE = -1e30
 _PAIRS_A_TILE = 2**23

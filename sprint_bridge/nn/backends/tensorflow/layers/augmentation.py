@@ -1,11 +1,11 @@
 """SpecAugment: masks stretches of time and of features in training."""
 
-from sprint_bridge.backends.tensorflow.eval_code import run_eval_code
-from sprint_bridge.backends.tensorflow.framework import Tensor, tf
-from sprint_bridge.backends.tensorflow.layers.registry import computes
-from sprint_bridge.backends.tensorflow.scope import Scope
-from sprint_bridge.backends.tensorflow.value import Value
-from sprint_bridge.graph.layers.augmentation import ConfigAugment, SpecAugment
+from sprint_bridge.nn.backends.tensorflow.eval_code import run_eval_code
+from sprint_bridge.nn.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.nn.backends.tensorflow.layers.registry import computes
+from sprint_bridge.nn.backends.tensorflow.scope import Scope
+from sprint_bridge.nn.backends.tensorflow.value import Value
+from sprint_bridge.nn.graph.layers.augmentation import ConfigAugment, SpecAugment
 
 _FRAMES_PER_MASK = 100
 

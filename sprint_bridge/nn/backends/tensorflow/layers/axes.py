@@ -1,10 +1,10 @@
 """Layers that split, merge, move or reduce axes."""
 
-from sprint_bridge.backends.tensorflow.framework import Tensor, tf
-from sprint_bridge.backends.tensorflow.layers.registry import computes
-from sprint_bridge.backends.tensorflow.scope import Scope
-from sprint_bridge.backends.tensorflow.value import Value, with_frames
-from sprint_bridge.graph.layers.axes import (
+from sprint_bridge.nn.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.nn.backends.tensorflow.layers.registry import computes
+from sprint_bridge.nn.backends.tensorflow.scope import Scope
+from sprint_bridge.nn.backends.tensorflow.value import Value, with_frames
+from sprint_bridge.nn.graph.layers.axes import (
     ExpandDims,
     MergeDims,
     Reduce,

@@ -1,15 +1,15 @@
 """Layers that combine their sources element by element."""
 
-from sprint_bridge.backends.tensorflow.eval_code import BARE_FUNCTIONS, run_eval_code
-from sprint_bridge.backends.tensorflow.framework import Tensor, tf
-from sprint_bridge.backends.tensorflow.layers.dense import activated, function_named
-from sprint_bridge.backends.tensorflow.layers.registry import computes
-from sprint_bridge.backends.tensorflow.scope import Scope
-from sprint_bridge.backends.tensorflow.value import Value, expanded
-from sprint_bridge.config.python_config import user_code
-from sprint_bridge.graph.expression import TF_FUNCTIONS
-from sprint_bridge.graph.layers.combination import Combine, Elementwise, Eval, FreeEval
-from sprint_bridge.graph.shape import Shape, broadcast
+from sprint_bridge.nn.backends.tensorflow.eval_code import BARE_FUNCTIONS, run_eval_code
+from sprint_bridge.nn.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.nn.backends.tensorflow.layers.dense import activated, function_named
+from sprint_bridge.nn.backends.tensorflow.layers.registry import computes
+from sprint_bridge.nn.backends.tensorflow.scope import Scope
+from sprint_bridge.nn.backends.tensorflow.value import Value, expanded
+from sprint_bridge.nn.config.python_config import user_code
+from sprint_bridge.nn.graph.expression import TF_FUNCTIONS
+from sprint_bridge.nn.graph.layers.combination import Combine, Elementwise, Eval, FreeEval
+from sprint_bridge.nn.graph.shape import Shape, broadcast
 
 
 @computes(Combine)

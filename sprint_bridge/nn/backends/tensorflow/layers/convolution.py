@@ -3,12 +3,12 @@
 import functools
 from collections.abc import Callable, Sequence
 
-from sprint_bridge.backends.tensorflow.framework import Tensor, tf
-from sprint_bridge.backends.tensorflow.layers.dense import activated
-from sprint_bridge.backends.tensorflow.layers.registry import computes
-from sprint_bridge.backends.tensorflow.scope import Scope
-from sprint_bridge.backends.tensorflow.value import Value, pad_axis, slice_axis, take_frames
-from sprint_bridge.graph.layers.convolution import Conv, Pool, Sliding, TransposedConv, Window
+from sprint_bridge.nn.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.nn.backends.tensorflow.layers.dense import activated
+from sprint_bridge.nn.backends.tensorflow.layers.registry import computes
+from sprint_bridge.nn.backends.tensorflow.scope import Scope
+from sprint_bridge.nn.backends.tensorflow.value import Value, pad_axis, slice_axis, take_frames
+from sprint_bridge.nn.graph.layers.convolution import Conv, Pool, Sliding, TransposedConv, Window
 
 
 @computes(Conv)

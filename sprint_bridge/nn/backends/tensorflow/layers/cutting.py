@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from sprint_bridge.backends.tensorflow.framework import Tensor, tf
-from sprint_bridge.backends.tensorflow.layers.registry import computes
-from sprint_bridge.backends.tensorflow.scope import Scope
-from sprint_bridge.backends.tensorflow.value import (
+from sprint_bridge.nn.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.nn.backends.tensorflow.layers.registry import computes
+from sprint_bridge.nn.backends.tensorflow.scope import Scope
+from sprint_bridge.nn.backends.tensorflow.value import (
     Value,
     pad_axis,
     slice_axis,
     take_frames,
     with_frames,
 )
-from sprint_bridge.graph.layers.cutting import Pad, ReinterpretData, Slice
+from sprint_bridge.nn.graph.layers.cutting import Pad, ReinterpretData, Slice
 
 
 @computes(Slice)

@@ -1,10 +1,10 @@
 """Absolute positions, and the norm over time."""
 
-from sprint_bridge.backends.tensorflow.framework import tf
-from sprint_bridge.backends.tensorflow.layers.registry import computes
-from sprint_bridge.backends.tensorflow.scope import Scope
-from sprint_bridge.backends.tensorflow.value import Value
-from sprint_bridge.graph.layers.encoders import PositionEmbedding, TimeNorm, window_frames
+from sprint_bridge.nn.backends.tensorflow.framework import tf
+from sprint_bridge.nn.backends.tensorflow.layers.registry import computes
+from sprint_bridge.nn.backends.tensorflow.scope import Scope
+from sprint_bridge.nn.backends.tensorflow.value import Value
+from sprint_bridge.nn.graph.layers.encoders import PositionEmbedding, TimeNorm, window_frames
 
 
 @computes(PositionEmbedding)

@@ -5,16 +5,16 @@ from functools import partial
 
 import numpy as np
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.backends.tensorflow.framework import Tensor, tf
-from sprint_bridge.backends.tensorflow.layers.registry import computes
-from sprint_bridge.backends.tensorflow.scope import Scope, sum_over_replicas
-from sprint_bridge.backends.tensorflow.value import Value, spread_columns
-from sprint_bridge.data.batching import pad_rows
-from sprint_bridge.graph.layers.full_sum import AccumulateMean, FastBw
-from sprint_bridge.graph.shape import LayerError
-from sprint_bridge.kernels.full_sum import Automaton, check_classes, full_sum
-from sprint_bridge.kernels.threads import run_all
+from sprint_bridge.nn.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.nn.backends.tensorflow.layers.registry import computes
+from sprint_bridge.nn.backends.tensorflow.scope import Scope, sum_over_replicas
+from sprint_bridge.nn.backends.tensorflow.value import Value, spread_columns
+from sprint_bridge.nn.data.batching import pad_rows
+from sprint_bridge.nn.graph.layers.full_sum import AccumulateMean, FastBw
+from sprint_bridge.nn.graph.shape import LayerError
+from sprint_bridge.nn.kernels.full_sum import Automaton, check_classes, full_sum
+from sprint_bridge.nn.kernels.threads import run_all
+from sprint_bridge.util.arrays import Array
 
 
 def baum_welch(scope: Scope, scores: Value, tdp_scale: float) -> tuple[Tensor, Tensor]:

@@ -3,14 +3,18 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.backends.tensorflow.framework import Tensor, tf
-from sprint_bridge.backends.tensorflow.layers.registry import dropped, joined_input, with_batch_norm
-from sprint_bridge.backends.tensorflow.lstm_stacks import runs_backwards
-from sprint_bridge.backends.tensorflow.scope import Scope
-from sprint_bridge.backends.tensorflow.value import Value
-from sprint_bridge.graph.layers.recurrent import LSTM_WEIGHTS
-from sprint_bridge.kernels.stack import Level, Stack
+from sprint_bridge.nn.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.nn.backends.tensorflow.layers.registry import (
+    dropped,
+    joined_input,
+    with_batch_norm,
+)
+from sprint_bridge.nn.backends.tensorflow.lstm_stacks import runs_backwards
+from sprint_bridge.nn.backends.tensorflow.scope import Scope
+from sprint_bridge.nn.backends.tensorflow.value import Value
+from sprint_bridge.nn.graph.layers.recurrent import LSTM_WEIGHTS
+from sprint_bridge.nn.kernels.stack import Level, Stack
+from sprint_bridge.util.arrays import Array
 
 
 def apply_stack(scopes: Sequence[Sequence[Scope]]) -> dict[str, Value]:

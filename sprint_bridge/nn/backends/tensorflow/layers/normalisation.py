@@ -1,10 +1,10 @@
 """Layer norm and batch norm. Both compute in float32, and padding never counts."""
 
-from sprint_bridge.backends.tensorflow.framework import Tensor, tf
-from sprint_bridge.backends.tensorflow.layers.registry import computes
-from sprint_bridge.backends.tensorflow.scope import Scope, sum_over_replicas
-from sprint_bridge.backends.tensorflow.value import Value
-from sprint_bridge.graph.layers.normalisation import BatchNorm, LayerNorm
+from sprint_bridge.nn.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.nn.backends.tensorflow.layers.registry import computes
+from sprint_bridge.nn.backends.tensorflow.scope import Scope, sum_over_replicas
+from sprint_bridge.nn.backends.tensorflow.value import Value
+from sprint_bridge.nn.graph.layers.normalisation import BatchNorm, LayerNorm
 
 
 @computes(LayerNorm)

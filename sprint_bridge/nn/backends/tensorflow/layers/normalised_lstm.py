@@ -1,13 +1,13 @@
 """The LSTM with layer norms, as a loop over frames, since no fused kernel has them."""
 
-from sprint_bridge.backends.tensorflow.framework import Tensor, tf
-from sprint_bridge.backends.tensorflow.layers.dense import project
-from sprint_bridge.backends.tensorflow.layers.normalisation import standardised
-from sprint_bridge.backends.tensorflow.layers.recurrent import in_direction
-from sprint_bridge.backends.tensorflow.layers.registry import computes
-from sprint_bridge.backends.tensorflow.scope import Scope
-from sprint_bridge.backends.tensorflow.value import Value
-from sprint_bridge.graph.layers.normalised_lstm import GATE_NORMS, NormalisedLstm
+from sprint_bridge.nn.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.nn.backends.tensorflow.layers.dense import project
+from sprint_bridge.nn.backends.tensorflow.layers.normalisation import standardised
+from sprint_bridge.nn.backends.tensorflow.layers.recurrent import in_direction
+from sprint_bridge.nn.backends.tensorflow.layers.registry import computes
+from sprint_bridge.nn.backends.tensorflow.scope import Scope
+from sprint_bridge.nn.backends.tensorflow.value import Value
+from sprint_bridge.nn.graph.layers.normalised_lstm import GATE_NORMS, NormalisedLstm
 
 
 @computes(NormalisedLstm)

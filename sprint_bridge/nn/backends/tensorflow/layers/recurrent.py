@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from sprint_bridge.arrays import Array
-from sprint_bridge.backends.tensorflow.framework import Tensor, keras, tf
-from sprint_bridge.backends.tensorflow.layers.registry import computes
-from sprint_bridge.backends.tensorflow.scope import LSTM_PARTS, ComputeOptions, Scope
-from sprint_bridge.backends.tensorflow.value import Value, with_frames
-from sprint_bridge.graph.layers.recurrent import Lstm
+from sprint_bridge.nn.backends.tensorflow.framework import Tensor, keras, tf
+from sprint_bridge.nn.backends.tensorflow.layers.registry import computes
+from sprint_bridge.nn.backends.tensorflow.scope import LSTM_PARTS, ComputeOptions, Scope
+from sprint_bridge.nn.backends.tensorflow.value import Value, with_frames
+from sprint_bridge.nn.graph.layers.recurrent import Lstm
+from sprint_bridge.util.arrays import Array
 
 ONNX_STAND_IN = "sprint_bridge_lstm"
 MAX_CUDNN_FRAMES = 65_535  # It is reported to fail beyond: PyTorch's issue 133751.

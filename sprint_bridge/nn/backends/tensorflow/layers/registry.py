@@ -4,12 +4,12 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from sprint_bridge.backends.tensorflow.framework import Tensor, tf
-from sprint_bridge.backends.tensorflow.scope import Scope
-from sprint_bridge.backends.tensorflow.value import Value, expanded
-from sprint_bridge.graph.layers.normalisation import BatchNorm
-from sprint_bridge.graph.node import Node
-from sprint_bridge.graph.spec import LayerSpec
+from sprint_bridge.nn.backends.tensorflow.framework import Tensor, tf
+from sprint_bridge.nn.backends.tensorflow.scope import Scope
+from sprint_bridge.nn.backends.tensorflow.value import Value, expanded
+from sprint_bridge.nn.graph.layers.normalisation import BatchNorm
+from sprint_bridge.nn.graph.node import Node
+from sprint_bridge.nn.graph.spec import LayerSpec
 
 Spec = TypeVar("Spec", bound=LayerSpec)
 Arithmetic = Callable[[Scope, Spec, Value], Value]

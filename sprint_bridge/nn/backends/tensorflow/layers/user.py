@@ -5,13 +5,13 @@ import warnings
 from functools import partial
 from typing import Any
 
-from sprint_bridge.backends.tensorflow.framework import Tensor, keras, tf
-from sprint_bridge.backends.tensorflow.layers.registry import computes
-from sprint_bridge.backends.tensorflow.scope import Scope
-from sprint_bridge.backends.tensorflow.value import Value, safe_log
-from sprint_bridge.config.python_config import user_code
-from sprint_bridge.graph.layers.user import KerasLayer
-from sprint_bridge.graph.shape import LayerError, Shape
+from sprint_bridge.nn.backends.tensorflow.framework import Tensor, keras, tf
+from sprint_bridge.nn.backends.tensorflow.layers.registry import computes
+from sprint_bridge.nn.backends.tensorflow.scope import Scope
+from sprint_bridge.nn.backends.tensorflow.value import Value, safe_log
+from sprint_bridge.nn.config.python_config import user_code
+from sprint_bridge.nn.graph.layers.user import KerasLayer
+from sprint_bridge.nn.graph.shape import LayerError, Shape
 
 _BUILD_FRAMES = 480
 

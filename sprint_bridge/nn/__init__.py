@@ -1,0 +1,1 @@
+"""The core of both products: networks, their data, training and scoring."""

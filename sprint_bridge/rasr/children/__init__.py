@@ -1,0 +1,1 @@
+"""RASR as our child process: its datasets, automata and lattice criteria."""

@@ -1,0 +1,1 @@
+"""Writes RASR configs from the templates in rasr_configs/."""

@@ -1,0 +1,1 @@
+"""Tunes the scales of a RASR recognition config."""

@@ -1,0 +1,1 @@
+"""Speech recognition and forced alignment without RASR, and the building of systems."""

@@ -1,0 +1,1 @@
+"""Files of timed words: CTM, subtitles and TextGrids."""
