@@ -16,7 +16,7 @@ from sprint_bridge.speech.corpus.checks import measured
 from sprint_bridge.speech.corpus.problems import Problems
 from sprint_bridge.speech.corpus.sources import read_all_utterances
 from sprint_bridge.speech.corpus.utterances import Utterance
-from sprint_bridge.speech.search.word_errors import WordErrors
+from sprint_bridge.speech.evaluation.word_errors import WordErrors
 from sprint_bridge.util.arrays import Array
 
 

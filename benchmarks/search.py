@@ -28,11 +28,11 @@ from sprint_bridge.rasr.configs.templates import TEMPLATES
 from sprint_bridge.rasr.tools import find_tool
 from sprint_bridge.rasr.transcripts import logged_words
 from sprint_bridge.speech.audio.files import resampled
+from sprint_bridge.speech.evaluation.word_errors import WordErrors
 from sprint_bridge.speech.language.lexicon import read_lexicon
 from sprint_bridge.speech.search.beam import BeamSearch
 from sprint_bridge.speech.search.config import SearchConfig
 from sprint_bridge.speech.search.scales import Beam
-from sprint_bridge.speech.search.word_errors import WordErrors
 from sprint_bridge.util.arrays import Array
 
 # Takes a beam, and returns the seconds and each utterance's words.

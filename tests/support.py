@@ -14,8 +14,10 @@ import h5py
 import numpy as np
 import pytest
 
+from sprint_bridge.api.datasets import open_data
 from sprint_bridge.demo import task
 from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.data.opening import segments_of
 from sprint_bridge.nn.engine.metrics import Metrics
 from sprint_bridge.nn.engine.worker_rank import WorkerRank
 from sprint_bridge.nn.graph.stages import NetworkStages
@@ -80,6 +82,10 @@ def reference_facts(kind):
 def log_softmax(logits):
     logits = np.asarray(logits, np.float64)
     return logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True)
+
+
+def all_segments(data):
+    return segments_of(open_data(data), "")
 
 
 def settings_of(**options):

@@ -16,8 +16,8 @@ from tests.support import ROOT, blocks, needs_rasr, page, python, run, shell, wr
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def imported_parts(source, package):
-    """The folders and modules directly in the package that a file names in any import."""
+def imported_modules(source, package):
+    """What a file names in any import, as dotted names within the package."""
     names = []
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
@@ -30,7 +30,7 @@ def imported_parts(source, package):
             names += re.findall(r"(?:\A|^from |^import )(sprint_bridge\.[\w.]+)", node.value, re.M)
             parts = re.findall(r"^from sprint_bridge import (\w+)", node.value, re.M)
             names += [f"sprint_bridge.{part}" for part in parts]
-    return {name.split(".")[1] for name in names if name.startswith("sprint_bridge.")}
+    return {name.partition(".")[2] for name in names if name.startswith("sprint_bridge.")}
 
 
 @pytest.mark.parametrize(
@@ -46,27 +46,29 @@ def imported_parts(source, package):
     ],
 )
 def test_every_form_of_import_is_seen(source):
-    assert imported_parts(source, "sprint_bridge.tasks") == {"api"}
+    assert {name[:3] for name in imported_modules(source, "sprint_bridge.cli")} == {"api"}
 
 
 def test_folders_import_only_from_those_above_them():
-    rows = re.findall(r"^\| (`\w+/`.*?) \|", page("architecture.md"), re.M)
-    order = re.findall(r"`(\w+)/`", " ".join(rows))
+    rows = re.findall(r"^\| (`[\w/]+/`.*?) \|", page("architecture.md").split("## Rules")[0], re.M)
+    order = [folder.replace("/", ".") for folder in re.findall(r"`([\w/]+)/`", " ".join(rows))]
     package = ROOT / "sprint_bridge"
-    assert set(order) == {path.parent.name for path in package.glob("*/__init__.py")}
-    # The API and RASR's callbacks gather the folders for the demo and the commands.
-    order.insert(order.index("demo"), "api")
-    order += ["__init__", "__main__"]
-    ranks = dict.fromkeys((path.stem for path in package.glob("*.py")), -1)  # They serve all.
-    ranks["rasr_configs"] = -1
-    ranks |= {name: rank for rank, name in enumerate(order)}
+    folders = [*package.glob("*/__init__.py"), *package.glob("[nrs]*/*/__init__.py")]
+    names = {".".join(path.parent.relative_to(package).parts) for path in folders}
+    assert set(order) == names - {"nn", "speech", "rasr"}
+    order.insert(order.index("rasr.configs"), "rasr")
+    order.insert(order.index("cli"), "")  # RASR's callbacks, which `__init__` gathers
+    order = ["rasr_configs", "nn", "speech", *order, "__main__"]
+
+    def rank(module):
+        parts = module.split(".")
+        return order.index(next(n for n in (".".join(parts[:2]), parts[0], "") if n in order))
+
     wrong = []
     for path in package.rglob("*.py"):
-        own = ranks[path.relative_to(package).parts[0].removesuffix(".py")]
-        used = imported_parts(path.read_text(), ".".join(path.parent.relative_to(ROOT).parts))
-        # Any other name is a callback of `__init__`.
-        later = [name for name in used if ranks.get(name, ranks["api"]) > own]
-        wrong += [f"{path.relative_to(package)} imports {name}" for name in later]
+        own = ".".join(path.relative_to(package).with_suffix("").parts)
+        used = imported_modules(path.read_text(), ".".join(path.parent.relative_to(ROOT).parts))
+        wrong += [f"{own} imports {name}" for name in used if rank(name) > rank(own)]
     assert not wrong, "\n".join(wrong)
 
 

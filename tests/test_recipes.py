@@ -7,9 +7,8 @@ import numpy as np
 
 from sprint_bridge import api
 from sprint_bridge.cli.main import main
-from sprint_bridge.nn.data.inputs import all_segments
 from sprint_bridge.nn.io.checkpoint import read_checkpoint
-from tests.support import blocks, page
+from tests.support import all_segments, blocks, page
 
 
 def test_the_recipes(task_folder, train_set, capsys):
@@ -31,7 +30,7 @@ def test_the_recipes(task_folder, train_set, capsys):
     capsys.readouterr()
     for line in "".join(blocks(page("recipes.md"), "sh")).splitlines():
         assert main(shlex.split(line)[1:]) == 0
-    features = next(all_segments(train_set, "")).features
+    features = next(all_segments(train_set)).features
     mean = np.mean([api.AcousticModel(path).outputs(features) for path in paths], axis=0)
     combined = api.AcousticModel("both.h5")
     np.testing.assert_allclose(combined.outputs(features), mean, atol=1e-6)

@@ -7,6 +7,11 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from sprint_bridge.api.scoring import analyze as analyze
+    from sprint_bridge.api.scoring import classify as classify
+    from sprint_bridge.api.scoring import evaluate as evaluate
+    from sprint_bridge.api.scoring import forward as forward
+    from sprint_bridge.api.scoring import priors as priors
     from sprint_bridge.api.training import train as train
     from sprint_bridge.api.word_errors import wer as wer
     from sprint_bridge.diagnostics.doctor import doctor as doctor
@@ -18,12 +23,7 @@ if TYPE_CHECKING:
     from sprint_bridge.nn.models.info import plot_curves as plot_curves
     from sprint_bridge.nn.pretrained.loading import load_ctc_model as load_ctc_model
     from sprint_bridge.nn.pretrained.loading import load_encoder as load_encoder
-    from sprint_bridge.nn.scoring.analysis import analyze as analyze
-    from sprint_bridge.nn.scoring.evaluation import classify as classify
-    from sprint_bridge.nn.scoring.evaluation import evaluate as evaluate
-    from sprint_bridge.nn.scoring.forwarding import forward as forward
     from sprint_bridge.nn.scoring.model import AcousticModel as AcousticModel
-    from sprint_bridge.nn.scoring.priors import priors as priors
     from sprint_bridge.rasr.configs.rasr_config import rasr_config as rasr_config
     from sprint_bridge.rasr.tuning.tune import tune as tune
     from sprint_bridge.server.limits import ServerLimits as ServerLimits
@@ -43,21 +43,21 @@ _MODULES = {
     "Segment": "nn.data.segment",
     "ServerLimits": "server.limits",
     "Slurm": "speech.building.slurm",
-    "analyze": "nn.scoring.analysis",
+    "analyze": "api.scoring",
     "average": "nn.models.averaging",
     "build": "speech.building.build",
     "check": "nn.models.config_check",
-    "classify": "nn.scoring.evaluation",
+    "classify": "api.scoring",
     "doctor": "diagnostics.doctor",
-    "evaluate": "nn.scoring.evaluation",
+    "evaluate": "api.scoring",
     "export": "nn.models.export",
-    "forward": "nn.scoring.forwarding",
+    "forward": "api.scoring",
     "import_model": "speech.system.importing",
     "info": "nn.models.info",
     "load_ctc_model": "nn.pretrained.loading",
     "load_encoder": "nn.pretrained.loading",
     "plot_curves": "nn.models.info",
-    "priors": "nn.scoring.priors",
+    "priors": "api.scoring",
     "pronounce": "speech.language.pronunciations",
     "rasr_config": "rasr.configs.rasr_config",
     "serve": "server.serving",

@@ -5,14 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from sprint_bridge.api.datasets import chosen_data
+from sprint_bridge.api.scoring import configured_output, evaluate, forward, priors
 from sprint_bridge.api.training import train
 from sprint_bridge.nn.config.settings import Settings
 from sprint_bridge.nn.config.tasks import EvalReport, check_task
-from sprint_bridge.nn.scoring.evaluation import Evaluation, Score, evaluate
-from sprint_bridge.nn.scoring.forwarding import forward
+from sprint_bridge.nn.scoring.evaluation import Evaluation, Score
 from sprint_bridge.nn.scoring.model import AcousticModel
-from sprint_bridge.nn.scoring.priors import priors
-from sprint_bridge.nn.scoring.scored_data import chosen_data, configured_output
 from sprint_bridge.util.atomic import write_file
 from sprint_bridge.util.errors import ConfigError
 from sprint_bridge.util.log import log, printable

@@ -1,16 +1,12 @@
 """Training without RASR as the host."""
 
-import contextlib
 from collections.abc import Mapping
-from dataclasses import replace
 
-from sprint_bridge.nn.config.data import Order
+from sprint_bridge.api.datasets import Data, open_data
 from sprint_bridge.nn.config.datasets import ChildSource
 from sprint_bridge.nn.config.settings import ConfigSource, Settings
-from sprint_bridge.nn.data.dataset import Dataset
-from sprint_bridge.nn.data.inputs import Data, open_data
-from sprint_bridge.nn.engine.session import TrainingSession
 from sprint_bridge.nn.engine.source import DataSource
+from sprint_bridge.nn.engine.training import train_on
 from sprint_bridge.nn.io.learning_rates import History
 from sprint_bridge.nn.scoring.naming import Overrides, as_overrides
 from sprint_bridge.rasr.children.datasets import open_dataset
@@ -52,20 +48,4 @@ def train(
         evaluation_sets={} if dev is None else {"dev": open_data(dev, "dev", settings)},
     )
     order = settings.order_of(data) if isinstance(data, Mapping) else settings.order
-    return train_on(dataset, settings, source, order)
-
-
-def train_on(dataset: Dataset, settings: Settings, source: DataSource, order: Order) -> History:
-    session = TrainingSession(settings, source, open_dataset, Pool)
-    try:
-        schedule = replace(session.schedule, order=dataset.training_order(order))
-        for epoch in schedule.epochs:
-            # Closing ends a RASR child at once if training fails.
-            with contextlib.closing(schedule.read(dataset, epoch)) as items:
-                for item in items:
-                    session.put(item)
-        session.close()
-    except BaseException:
-        session.abort()
-        raise
-    return session.history
+    return train_on(dataset, settings, source, order, open_dataset, Pool)

@@ -35,7 +35,7 @@ def priors(
     force: Force = False,
 ) -> None:
     """Write the class prior, by default the checkpoint's own."""
-    from sprint_bridge.nn.scoring.scored_data import configured_output
+    from sprint_bridge.api.scoring import configured_output
 
     check_ending(output, [".txt", ".xml"])
     if method == "counts":  # They need no weights, so there need be no checkpoint yet.

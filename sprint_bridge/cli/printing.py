@@ -21,7 +21,7 @@ def output_lines(output: str | None, force: bool) -> Iterator[Callable[..., None
     with contextlib.ExitStack() as stack:
         file = sys.stdout
         if output:
-            from sprint_bridge.nn.data.inputs import new_output
+            from sprint_bridge.util.outputs import new_output
 
             aside = stack.enter_context(written_aside(new_output(output, force)))
             file = stack.enter_context(aside.open("w", encoding="utf-8"))

@@ -20,7 +20,7 @@ from sprint_bridge.util.errors import ConfigError
 from sprint_bridge.util.log import printable
 
 if TYPE_CHECKING:
-    from sprint_bridge.speech.search.word_errors import ErrorCounts
+    from sprint_bridge.speech.evaluation.word_errors import ErrorCounts
 
 _COUNTS_HEADER = ("words", "sub", "del", "ins", "WER")
 _Scales = Annotated[list[Scale], about("try just these values", several=True)]

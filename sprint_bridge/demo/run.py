@@ -14,11 +14,11 @@ from sprint_bridge.rasr.configs.rasr_config import rasr_config
 from sprint_bridge.rasr.configs.templates import MODES
 from sprint_bridge.rasr.replay import ReplayHost
 from sprint_bridge.rasr.tools import find_tool
+from sprint_bridge.speech.evaluation.word_errors import WordErrors
 from sprint_bridge.speech.language.lexicon import read_lexicon
 from sprint_bridge.speech.search.beam import BeamSearch
 from sprint_bridge.speech.search.scales import Scales, default_beam
 from sprint_bridge.speech.search.topology import HmmTopology
-from sprint_bridge.speech.search.word_errors import WordErrors
 from sprint_bridge.util.errors import ConfigError, TrainingError
 from sprint_bridge.util.log import printable
 from sprint_bridge.util.processes import started

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sprint_bridge.speech.language.spelling import without_markers
+from sprint_bridge.nn.data.markers import without_markers
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,6 @@ from sprint_bridge import api
 from sprint_bridge.cli.arguments import app
 from sprint_bridge.cli.main import main
 from sprint_bridge.demo import task
-from sprint_bridge.nn.data.inputs import all_segments
 from sprint_bridge.nn.io.archive import Archive
 from sprint_bridge.nn.io.flow_cache import read_features
 from sprint_bridge.nn.io.prior import read_log_prior
@@ -26,6 +25,7 @@ from tests.support import (
     FEED_FORWARD,
     REFERENCE,
     ROOT,
+    all_segments,
     blocks,
     log_softmax,
     page,
@@ -66,7 +66,7 @@ def aligned(dev_set):
 @pytest.fixture
 def truth(trained, dev_set):
     """Log posteriors and labels of all dev frames."""
-    model, segments = api.AcousticModel(trained), list(all_segments(dev_set, ""))
+    model, segments = api.AcousticModel(trained), list(all_segments(dev_set))
     scores = np.concatenate([model.log_posteriors(segment.features) for segment in segments])
     return scores, np.concatenate([segment.targets["classes"] for segment in segments])
 
@@ -223,7 +223,7 @@ def test_forward_round_trips_tags_lengths_and_values(backend):
         api.Segment(name, random.normal(size=(n, task.DIMENSION))) for name, n in names.items()
     ]
     api.forward(model, segments, "out.hdf", compress=True)
-    for given, read in zip(segments, all_segments("out.hdf", ""), strict=True):
+    for given, read in zip(segments, all_segments("out.hdf"), strict=True):
         assert read.name == given.name
         np.testing.assert_allclose(read.features, model.outputs(given.features), atol=1e-6)
     with h5py.File("out.hdf") as file:
@@ -240,7 +240,7 @@ def test_forward_a_hidden_layer_and_a_cache(command, trained, dev_set, truth):
     given = [trained, "--data", dev_set["features"], "--segments", "list"]
     command("forward", *given, "--layer", "bw", "--output", "bw.hdf")
     command("forward", *given, "--output", "out.cache")
-    (hidden,) = all_segments("bw.hdf", "")
+    (hidden,) = all_segments("bw.hdf")
     values, times = read_features(Archive("out.cache"), "dev/000/1")
     assert hidden.features.shape == (len(values), 12)
     np.testing.assert_allclose(values, truth[0][: len(values)], atol=1e-6)

@@ -12,12 +12,11 @@ import pytest
 
 from sprint_bridge import api
 from sprint_bridge.cli.main import main
-from sprint_bridge.nn.data.inputs import all_segments
 from sprint_bridge.nn.io.checkpoint import read_checkpoint
 from sprint_bridge.nn.io.lazy import read_all
 from sprint_bridge.nn.io.learning_rates import read_history
 from sprint_bridge.nn.io.tf_checkpoint import open_tf_checkpoint
-from tests.support import ROOT, meta_dataset, python, write_config, write_hdf
+from tests.support import ROOT, all_segments, meta_dataset, python, write_config, write_hdf
 
 RETURNN_ROOT = ROOT / "sprint_bridge" / "drop_in" / "returnn"
 ENDINGS = ("data-00000-of-00001", "h5", "index", "meta")
@@ -40,7 +39,7 @@ def rnn(*arguments, **options):
 def job_folder(tmp_path_factory, dev_set):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder := tmp_path_factory.mktemp("job"))
-        segments = list(all_segments(dev_set, ""))
+        segments = list(all_segments(dev_set))
         write_hdf("features.hdf", {s.name: s.features for s in segments})
         write_hdf("labels.hdf", {s.name: s.targets["classes"][:, None] for s in segments[::-1]})
         assert rnn(task="train") == 0
@@ -55,7 +54,7 @@ def model(job_folder):
 
 
 def posteriors(model):
-    return np.concatenate([model.outputs(s.features) for s in all_segments(DATA, "")])
+    return np.concatenate([model.outputs(s.features) for s in all_segments(DATA)])
 
 
 def test_the_root_is_printed_and_its_parent_loads_the_plugin(capsys):
@@ -131,9 +130,7 @@ def test_forward_priors_and_eval_take_data_and_output_from_the_config(model):
     assert rnn("++task", "eval", *files, **job, output_per_seq_format=["seq_tag", "seq_len"]) == 0
     score = eval(Path("total").read_text())["dev"]["score"]["cost:output"]
     assert score == pytest.approx(read_history(Path("rates"))[3].scores["dev_score"], rel=1e-4)
-    assert Path("each").read_text().split() == [
-        f"{s.name};{s.frames}" for s in all_segments(DATA, "")
-    ]
+    assert Path("each").read_text().split() == [f"{s.name};{s.frames}" for s in all_segments(DATA)]
     assert f"dev: score {score:.6f}" in Path("returnn.log").read_text()
 
 

@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 
 from sprint_bridge import api
-from sprint_bridge.nn.data.inputs import all_segments
 from sprint_bridge.nn.io.archive import new_archive
 from sprint_bridge.nn.io.bliss import read_corpus
 from sprint_bridge.nn.io.flow_cache import write_features
 from sprint_bridge.rasr.transcripts import logged_words
-from tests.support import assert_same_weights, needs_rasr, write_config, write_hdf
+from tests.support import all_segments, assert_same_weights, needs_rasr, write_config, write_hdf
 
 pytestmark = needs_rasr
 
@@ -33,7 +32,7 @@ def segments(dev_set):
     random = np.random.default_rng(0)
     shifted = []
     with new_archive(Path("x.cache")) as features, new_archive(Path("v.cache")) as vectors:
-        for segment in all_segments(dev_set, ""):
+        for segment in all_segments(dev_set):
             speaker = random.normal(0, 5, 16).astype(np.float32)
             gain = random.uniform(0.5, 4, (segment.frames, 1)).astype(np.float32)
             values = segment.features * gain + speaker

@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 
 from sprint_bridge import api
-from sprint_bridge.nn.data.inputs import all_segments
 from sprint_bridge.nn.io.bliss import read_corpus
 from sprint_bridge.rasr.configs.templates import MODES
 from sprint_bridge.rasr.transcripts import logged_words
 from tests.support import (
     BLSTM,
     ROOT,
+    all_segments,
     assert_same_weights,
     needs_rasr,
     run,
@@ -73,7 +73,7 @@ def test_hosted_training_equals_training_on_a_child_that_is_killed(
     )
     assert not rasr_children()
     # Our reader goes by the alignment's symbols and RASR by its numbers; both must agree.
-    read = (all_segments(data, "") for data in (rasr.dataset(), train_set))
+    read = (all_segments(data) for data in (rasr.dataset(), train_set))
     for sent, stored in zip(*read, strict=True):
         assert sent.targets["classes"].tolist() == stored.targets["classes"].tolist()
 

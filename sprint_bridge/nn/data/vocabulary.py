@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from sprint_bridge.speech.language.spelling import is_marker
+from sprint_bridge.nn.data.markers import is_marker
 from sprint_bridge.util.errors import DataError
 from sprint_bridge.util.limits import MAX_SMALL_TEXT_BYTES
 from sprint_bridge.util.text import read_text

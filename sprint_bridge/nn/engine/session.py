@@ -54,7 +54,7 @@ class TrainingSession:
         settings: Settings,
         source: DataSource,
         open_dataset: Callable[[DatasetSpec], Dataset],
-        open_pool: Callable[[PoolSettings], CriterionPool],
+        open_pool: Callable[[PoolSettings], CriterionPool] | None,
     ) -> None:
         settings.check_for_training()
         self._settings = settings

@@ -43,10 +43,7 @@ def _frames(samples: Array, rate: int) -> Array:
 
 
 def is_steady(samples: Array, rate: int) -> bool:
-    """Whether the spectrum never changes as in a syllable, however loud or soft it is.
-
-    It is only for models that have never heard noise alone, and would find words in it.
-    """
+    """Whether the spectrum never changes as in a syllable, however loud or soft it is."""
     size = int(LEVEL_FRAME_SECONDS * rate)
     if len(samples) < _MIN_STEADY_SECONDS * rate:
         return False

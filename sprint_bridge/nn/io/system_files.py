@@ -8,8 +8,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from sprint_bridge.nn.frontends.levels import is_steady
-from sprint_bridge.speech.audio.chunks import Chunk
 from sprint_bridge.util.atomic import write_file
 from sprint_bridge.util.errors import ConfigError, DataError
 
@@ -50,10 +48,6 @@ class Description:
             raise ValueError(f"the precision is {self.precision!r}")
         if len(self.confidence) not in (0, 4) or not all(map(math.isfinite, self.confidence)):
             raise ValueError("`confidence` is not four numbers")
-
-    def can_judge(self, chunk: Chunk) -> bool:
-        """Whether the model can say if it has words. An old one finds some in steady noise."""
-        return self.knows_noise or not is_steady(chunk.samples, chunk.rate)
 
     def write(self, folder: Path) -> None:
         described = asdict(self) | {"format": FORMAT_VERSION}

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from sprint_bridge.nn.config.settings import ConfigSource, Settings
-from sprint_bridge.nn.data.inputs import new_output
 from sprint_bridge.nn.engine.returnn_copy import returnn_checkpoint, write_returnn_checkpoint
 from sprint_bridge.nn.graph.graph import Graph
 from sprint_bridge.nn.graph.weights import in_our_layout, open_checkpoint, stored_graph
@@ -21,6 +20,7 @@ from sprint_bridge.nn.scoring.loading import find_model
 from sprint_bridge.nn.scoring.naming import Overrides, model_settings
 from sprint_bridge.util.arrays import Weights
 from sprint_bridge.util.errors import ConfigError, DataError, some_of
+from sprint_bridge.util.outputs import new_output
 
 
 def average(

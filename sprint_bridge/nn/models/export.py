@@ -10,7 +10,6 @@ from typing import TypeAlias
 import numpy as np
 
 from sprint_bridge.nn.data.frame_rate import at_input_rate
-from sprint_bridge.nn.data.inputs import new_output
 from sprint_bridge.nn.data.segment import Segment
 from sprint_bridge.nn.engine.returnn_copy import returnn_checkpoint, write_returnn_checkpoint
 from sprint_bridge.nn.graph.computation import Computation
@@ -25,6 +24,7 @@ from sprint_bridge.util.arrays import Array
 from sprint_bridge.util.atomic import written_aside
 from sprint_bridge.util.errors import ConfigError, DataError
 from sprint_bridge.util.extras import require_extra
+from sprint_bridge.util.outputs import new_output
 
 _CHECKED_LENGTHS = (37, 120)
 _TOLERANCE = 2e-3

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from sprint_bridge.nn.data.inputs import new_picture
 from sprint_bridge.nn.engine.curves import curves_picture
 from sprint_bridge.nn.graph.computation import Computation
 from sprint_bridge.nn.graph.rewriting import sources_of
@@ -15,6 +14,7 @@ from sprint_bridge.nn.io.learning_rates import History, read_history, score_keys
 from sprint_bridge.nn.scoring.model import AcousticModel
 from sprint_bridge.util.atomic import write_file
 from sprint_bridge.util.errors import ConfigError
+from sprint_bridge.util.outputs import new_picture
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.data.markers import is_marker
 from sprint_bridge.nn.data.segment import Segment
 from sprint_bridge.nn.data.vocabulary import separator_labels
 from sprint_bridge.nn.frontends.front_end import FrontEnd
@@ -15,7 +16,6 @@ from sprint_bridge.nn.io.checkpoint import Checkpoint, Position
 from sprint_bridge.nn.pretrained.model import Pretrained
 from sprint_bridge.nn.scoring.loading import ModelSource
 from sprint_bridge.nn.scoring.scorer import Scorer
-from sprint_bridge.speech.language.spelling import is_marker
 from sprint_bridge.util.arrays import Array
 from sprint_bridge.util.log import log
 

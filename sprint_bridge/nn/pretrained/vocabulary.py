@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from unicodedata import category
 
 from sprint_bridge.nn.config.options import Options
+from sprint_bridge.nn.data.markers import without_markers
 from sprint_bridge.nn.data.vocabulary import has_pieces
 from sprint_bridge.nn.pretrained.files import ModelSource
-from sprint_bridge.speech.language.spelling import plain, without_markers
 from sprint_bridge.util.errors import ConfigError, DataError, did_you_mean, some_of
+from sprint_bridge.util.typography import plain
 
 _MIN_LETTER_SHARE = 0.8  # Of ARPAbet's phonemes 0.4 are single letters.
 

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sprint_bridge.nn.data.inputs import Data, new_output, new_picture
+from sprint_bridge.nn.data.dataset import Dataset
 from sprint_bridge.nn.io.state_tying import class_phonemes, read_state_tying
 from sprint_bridge.nn.scoring.model import AcousticModel
 from sprint_bridge.nn.scoring.scored_data import ScoredData
 from sprint_bridge.util.atomic import write_file, written_aside
 from sprint_bridge.util.errors import ConfigError
 from sprint_bridge.util.log import printable
+from sprint_bridge.util.outputs import new_output, new_picture
 
 _MOST_PLOTTED = 64
 
@@ -38,19 +39,13 @@ class Analysis:
 
 def analyze(
     model: AcousticModel,
-    data: Data,
-    *,
-    phonemes: str | os.PathLike[str] | None = None,
-    table: str | os.PathLike[str] | None = None,
-    plot: str | os.PathLike[str] | None = None,
-    force: bool = False,
+    data: Dataset,
+    phonemes: str | os.PathLike[str] | None,
+    table: str | os.PathLike[str] | None,
+    plot: str | os.PathLike[str] | None,
+    force: bool,
 ) -> Analysis:
-    """Counts frames by reference and best class.
-
-    Args:
-        phonemes: a state tying, by which states are merged into their phonemes.
-        table, plot: where to write the confusion matrix, as CSV and as PNG.
-    """
+    """See `api.analyze`."""
     table_path = new_output(table, force) if table else None
     plot_path = new_picture(plot, force) if plot else None
     counts = Counter[tuple[str, str]]()

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from sprint_bridge.nn.data.inputs import Data
+from sprint_bridge.nn.data.dataset import Dataset
+from sprint_bridge.nn.data.transcript_graph import transcript_graph
 from sprint_bridge.nn.engine.sprint_loss import frame_errors
 from sprint_bridge.nn.kernels.full_sum import full_sum
 from sprint_bridge.nn.scoring.model import AcousticModel
-from sprint_bridge.nn.scoring.scored_data import ScoredData, chosen_data
-from sprint_bridge.speech.search.transcript_graph import transcript_graph
+from sprint_bridge.nn.scoring.scored_data import ScoredData
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,9 @@ class Evaluation:
     segments: list[Score]
 
 
-def evaluate(model: AcousticModel, data: Data | None = None) -> Evaluation:
-    """Returns cross-entropy and frame error; for a CTC model, its loss and label error.
-
-    Without `data` it takes the config's `dev`, or else its `eval`.
-    """
-    scored = ScoredData(model, chosen_data(model, data, ("dev", "eval")), "Evaluating")
+def evaluate(model: AcousticModel, data: Dataset) -> Evaluation:
+    """Returns cross-entropy and frame error; for a CTC model, its loss and label error."""
+    scored = ScoredData(model, data, "Evaluating")
     scores = []
     for segment, values, labels in scored.with_references():
         if model.blank is not None:
@@ -62,7 +59,7 @@ def evaluate(model: AcousticModel, data: Data | None = None) -> Evaluation:
     return Evaluation(Score("total", *sums), scores)
 
 
-def classify(model: AcousticModel, data: Data) -> Iterator[tuple[str, list[str]]]:
+def classify(model: AcousticModel, data: Dataset) -> Iterator[tuple[str, list[str]]]:
     """Yields each segment's name and best labels."""
     for segment, values in ScoredData(model, data, "Classifying").outputs(as_log=False):
         yield segment.name or "", [model.labels[label] for label in model.best_classes(values)]

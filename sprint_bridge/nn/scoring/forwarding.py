@@ -1,46 +1,29 @@
 """A model's outputs on some data, streamed into a file."""
 
 import math
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 
+from sprint_bridge.nn.data.dataset import Dataset
 from sprint_bridge.nn.data.frame_rate import at_input_rate
-from sprint_bridge.nn.data.inputs import Data, new_output
 from sprint_bridge.nn.data.segment import Segment
 from sprint_bridge.nn.io.archive import new_archive
 from sprint_bridge.nn.io.flow_cache import most_frames_in_entry, write_features
 from sprint_bridge.nn.io.hdf import HdfWriter
 from sprint_bridge.nn.scoring.model import AcousticModel
-from sprint_bridge.nn.scoring.scored_data import ScoredData, chosen_data, configured_output
+from sprint_bridge.nn.scoring.scored_data import ScoredData
 from sprint_bridge.util.arrays import Array
 from sprint_bridge.util.atomic import written_aside
 
 
-def forward(
-    model: AcousticModel,
-    data: Data | None = None,
-    output: str | os.PathLike[str] | None = None,
-    *,
-    compress: bool = False,
-    repeat: bool | None = None,
-    force: bool = False,
+def write_outputs(
+    model: AcousticModel, data: Dataset, path: Path, compress: bool, repeat: bool | None
 ) -> None:
-    """Writes the layer's outputs as HDF, or as a RASR cache if the name ends in `.cache`.
-
-    A cache gets the logarithm of a softmax, which is what `nn-precomputed-hybrid` decodes.
-    `data` and `output` default to the config's `eval` and `output_file`.
-    With `repeat`, the outputs of a network that shortens time are repeated to the input's rate.
-    That is the default for a hybrid's cache, as RASR's HMM counts frames.
-    """
-    if output is None:
-        task = model.settings.task
-        output = configured_output(model)
-        force = force or task.replaces_output
-    path = new_output(output, force)
-    scored = ScoredData(model, chosen_data(model, data, ["eval"]), "Forwarding")
+    """See `api.forward`."""
+    scored = ScoredData(model, data, "Forwarding")
     # RASR's parts are called NAME.cache.1, but NAME.cache.hdf is HDF.
     is_cache = ".cache" in path.suffixes and path.suffix not in (".hdf", ".hdf5", ".h5")
     as_log = is_cache and model.scorer.gives_posteriors

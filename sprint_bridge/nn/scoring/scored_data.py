@@ -3,54 +3,31 @@
 import contextlib
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from sprint_bridge.nn.config.network import Stream
 from sprint_bridge.nn.data.dataset import Dataset
-from sprint_bridge.nn.data.inputs import Data, all_segments, open_data
+from sprint_bridge.nn.data.opening import segments_of
 from sprint_bridge.nn.data.preprocessing import preprocessed
 from sprint_bridge.nn.data.segment import Segment
 from sprint_bridge.nn.data.targets import TargetMaker, TargetNeed
 from sprint_bridge.nn.graph.demands import appended_inputs
 from sprint_bridge.nn.scoring.model import AcousticModel
-from sprint_bridge.rasr.children.datasets import open_dataset
 from sprint_bridge.util.arrays import Array
-from sprint_bridge.util.errors import ConfigError, DataError, SegmentError
+from sprint_bridge.util.errors import DataError, SegmentError
 from sprint_bridge.util.log import log
 
 _WARNINGS_PER_REASON = 3
 
 
-def chosen_data(model: AcousticModel, data: Data | None, defaults: Sequence[str]) -> Dataset:
-    """Opens `data`, or else the first of the config's datasets that `defaults` names."""
-    if data is not None or "train" not in defaults:
-        model.settings.refuse_idle("partition_epoch", "on this data", neutral=1)
-    if data is not None:
-        return open_data(data, "data", model.settings)
-    for name in defaults:
-        if spec := model.settings.named_set(name):
-            # As in RETURNN, the prior comes from the training set's first epoch.
-            part = ", one part by `partition_epoch`" if spec.epoch_part else ""
-            log.info("Reading the config's `%s`%s.", name, part)
-            return open_dataset(spec).of_epoch(1 if name == "train" else max(model.epoch, 1))
-    names = " or ".join(f"`{name}`" for name in defaults)
-    raise ConfigError(f"There is no data. Set {names} in the config, or give --data.")
-
-
-def configured_output(model: AcousticModel) -> str:
-    if not (name := model.settings.task.output_file):
-        raise ConfigError("A file to write is required: --output, or `output_file` in the config.")
-    return name
-
-
 class ScoredData:
     """One pass over a dataset with a model. Under `on_bad_segment`, bad segments are counted."""
 
-    def __init__(self, model: AcousticModel, data: Data, title: str) -> None:
+    def __init__(self, model: AcousticModel, dataset: Dataset, title: str) -> None:
         model.settings.refuse_idle("prior_scale", "here, as only a search applies the prior")
-        self._dataset = open_data(data, "data", model.settings)
+        self._dataset = dataset
         self._title = title
         self._model = model
         self._may_skip = model.settings.task.skip_bad_segments
@@ -110,7 +87,7 @@ class ScoredData:
     def _segments(self, most_frames: float = math.inf) -> Iterator[Segment]:
         """Finds what is wrong with a segment before it joins others in a batch."""
         computation = self._model.computation
-        for segment in all_segments(self._dataset, self._title):
+        for segment in segments_of(self._dataset, self._title):
             self._count += 1
             with self._skipping():
                 for key in computation.inputs:

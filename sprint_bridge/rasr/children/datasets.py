@@ -10,16 +10,12 @@ from typing_extensions import override
 
 from sprint_bridge.nn.config.data import Order
 from sprint_bridge.nn.config.datasets import (
-    CacheSource,
     ChildSource,
     DatasetSpec,
-    HdfSource,
-    Source,
 )
-from sprint_bridge.nn.data.dataset import Choice, Dataset, Reading, SelectedDataset, everything
-from sprint_bridge.nn.data.joined import JoinedDataset
+from sprint_bridge.nn.data.dataset import Choice, Dataset, Reading, everything
+from sprint_bridge.nn.data.opening import opened
 from sprint_bridge.nn.data.segment import Segment
-from sprint_bridge.nn.data.stored import CacheDataset, HdfDataset
 from sprint_bridge.rasr.children.child import Child, ChildError, executable_of, note_failure
 from sprint_bridge.util.errors import ConfigError, some_of
 from sprint_bridge.util.log import log
@@ -40,17 +36,7 @@ _CORPUS_ORDER = (
 
 
 def open_dataset(spec: DatasetSpec) -> Dataset:
-    return SelectedDataset(_open(spec.source), spec.segment_list, spec.epoch_part)
-
-
-def _open(source: Source) -> Dataset:
-    if isinstance(source, HdfSource):
-        return HdfDataset(source)
-    if isinstance(source, CacheSource):
-        return CacheDataset(source)
-    if isinstance(source, ChildSource):
-        return ExternSprintDataset(source)
-    return JoinedDataset(source, {name: _open(member) for name, member in source.members.items()})
+    return opened(spec, ExternSprintDataset)
 
 
 def segment_lengths(

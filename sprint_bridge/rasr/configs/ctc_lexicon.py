@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from sprint_bridge.nn.data.markers import is_marker
 from sprint_bridge.nn.data.vocabulary import is_alphabet, separator_labels
 from sprint_bridge.nn.scoring.model import AcousticModel
 from sprint_bridge.speech.language.alphabet import Alphabet
 from sprint_bridge.speech.language.arpa import read_arpa
 from sprint_bridge.speech.language.lexicon import BLANK, Lexicon, bliss_lexicon, read_lexicon
-from sprint_bridge.speech.language.spelling import is_marker
 from sprint_bridge.util.errors import MAX_NAMED_WORDS, ConfigError, some_of
 from sprint_bridge.util.log import log
 

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from sprint_bridge.nn.config.options import parse_option_string
-from sprint_bridge.nn.data.inputs import new_output
 from sprint_bridge.nn.frontends.log_mel import LogMel, mel
 from sprint_bridge.nn.io.archive import bundle_members
 from sprint_bridge.nn.io.onnx_file import is_onnx
@@ -27,6 +26,7 @@ from sprint_bridge.rasr.configs.system_config import audio_reader, system_templa
 from sprint_bridge.rasr.configs.templates import MODES, Template
 from sprint_bridge.util.atomic import write_file
 from sprint_bridge.util.errors import ConfigError, did_you_mean
+from sprint_bridge.util.outputs import new_output
 
 _PYTHON_SCORER = "python-feature-scorer"
 _PATHS = (

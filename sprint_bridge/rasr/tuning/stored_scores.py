@@ -7,9 +7,9 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from sprint_bridge.api.word_errors import errors_in_logs
 from sprint_bridge.nn.config.options import split_option_string
-from sprint_bridge.nn.data.inputs import all_segments
+from sprint_bridge.nn.config.settings import Settings
+from sprint_bridge.nn.data.opening import segments_of
 from sprint_bridge.nn.data.segment import Segment
 from sprint_bridge.nn.io.archive import new_archive
 from sprint_bridge.nn.io.flow_cache import write_features
@@ -17,12 +17,14 @@ from sprint_bridge.nn.io.prior import write_log_prior
 from sprint_bridge.nn.io.rasr_config import SCALE_KEYS
 from sprint_bridge.nn.scoring.fed_frames import FedFrames
 from sprint_bridge.nn.scoring.model import AcousticModel
+from sprint_bridge.rasr.children.datasets import open_dataset
 from sprint_bridge.rasr.configs.templates import TEMPLATES
 from sprint_bridge.rasr.tuning.jobs import Job, run_jobs
 from sprint_bridge.rasr.tuning.recognition_config import RecognitionConfig
+from sprint_bridge.rasr.word_errors import errors_in_logs
+from sprint_bridge.speech.evaluation.word_errors import ErrorCounts
 from sprint_bridge.speech.language.lexicon import read_lexicon
 from sprint_bridge.speech.language.normaliser import TextNormaliser
-from sprint_bridge.speech.search.word_errors import ErrorCounts
 from sprint_bridge.util.arrays import Array
 from sprint_bridge.util.errors import ConfigError, DataError
 from sprint_bridge.util.extras import import_onnxruntime, require_extra
@@ -133,7 +135,7 @@ class StoredScores:
         tool, config = self._recognition.features_command(self._scratch / "features.config")
         data = {"class": "ExternSprintDataset", "max_restarts": 0}
         data |= {"sprintTrainerExecPath": tool, "sprintConfigStr": [config]}
-        return all_segments(data, "Forwarding")
+        return segments_of(open_dataset(Settings(None).dataset(data, "data")), "Forwarding")
 
     def _scored(self, model: AcousticModel) -> Iterable[tuple[str, Array]]:
         for fed in self._segments():

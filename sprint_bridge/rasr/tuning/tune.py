@@ -9,13 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from sprint_bridge.nn.config.runtime import cpu_threads
-from sprint_bridge.nn.data.inputs import new_picture
 from sprint_bridge.rasr.tuning.recognition_config import RecognitionConfig
 from sprint_bridge.rasr.tuning.stored_scores import StoredScores
-from sprint_bridge.speech.search.tuning import Tuning, descend, grid
+from sprint_bridge.speech.evaluation.tuning import Tuning, descend, grid
 from sprint_bridge.util.atomic import write_file
 from sprint_bridge.util.errors import ConfigError
 from sprint_bridge.util.log import ensure_logging
+from sprint_bridge.util.outputs import new_picture
 
 
 def tune(

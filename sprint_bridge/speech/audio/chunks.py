@@ -6,7 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sprint_bridge.nn.frontends.levels import LEVEL_FRAME_SECONDS, band_levels, is_loud, runs_of
+from sprint_bridge.nn.frontends.levels import (
+    LEVEL_FRAME_SECONDS,
+    band_levels,
+    is_loud,
+    is_steady,
+    runs_of,
+)
 from sprint_bridge.util.arrays import Array
 
 # All frames here are those of `band_levels`, of 100 ms.
@@ -31,6 +37,11 @@ class Chunk:
     @property
     def end(self) -> float:
         return self.start + len(self.samples) / self.rate
+
+    @property
+    def is_steady(self) -> bool:
+        """A model that has never heard noise alone would find words in such a chunk."""
+        return is_steady(self.samples, self.rate)
 
 
 class ChunkClock:

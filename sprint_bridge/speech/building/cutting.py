@@ -9,7 +9,6 @@ from typing import TypeAlias
 
 import numpy as np
 
-from sprint_bridge.nn.frontends.levels import is_steady
 from sprint_bridge.nn.frontends.log_mel import LogMel, cepstra
 from sprint_bridge.speech.audio.chunks import ChunkClock, chunks
 from sprint_bridge.speech.audio.files import resampled
@@ -134,7 +133,7 @@ def _recording(
     clock = ChunkClock(utterance.start, utterance.end, FRAME_SECONDS)
     blocks = [cepstra(np.zeros((0, _FRONT_END.bands), np.float32))]
     for chunk in chunks(utterance.blocks(), utterance.rate, _MIN_CHUNK_SECONDS):
-        if is_steady(chunk.samples, chunk.rate):  # The Gaussians have never heard noise alone.
+        if chunk.is_steady:  # The Gaussians have never heard noise alone.
             continue
         rows = cepstra(_FRONT_END.features(resampled(chunk.samples, chunk.rate, 8000)))
         count = len(rows) // _FRAMES_JOINED

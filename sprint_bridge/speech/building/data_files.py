@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
+from sprint_bridge.nn.data.markers import without_markers
 from sprint_bridge.nn.io.bliss import CorpusSegment, write_corpus
 from sprint_bridge.nn.io.system_files import G2P_MODEL, LEXICON, LM, WORDS
 from sprint_bridge.speech.building.results import DataFiles
@@ -13,7 +14,6 @@ from sprint_bridge.speech.building.task import Task
 from sprint_bridge.speech.corpus.utterances import Utterance
 from sprint_bridge.speech.language.arpa import write_arpa
 from sprint_bridge.speech.language.lexicon import BLANK, SILENCE, bliss_lexicon
-from sprint_bridge.speech.language.spelling import without_markers
 from sprint_bridge.speech.search.system_words import BLANK_SYMBOL, SILENCE_SYMBOL, SystemWords
 from sprint_bridge.util.atomic import write_file
 from sprint_bridge.util.errors import some_of

@@ -14,6 +14,8 @@ from sprint_bridge.nn.io.system_files import COMPILED, LEXICON, SEARCH_CONFIG
 from sprint_bridge.speech.building.data_sets import DataSet
 from sprint_bridge.speech.building.results import Labelling, Speech, TrainedModel, TunedSearch
 from sprint_bridge.speech.building.stage import Outcome, Stage, Workspace
+from sprint_bridge.speech.evaluation.tuning import descend, grid
+from sprint_bridge.speech.evaluation.word_errors import ErrorCounts, WordErrors
 from sprint_bridge.speech.language.lexicon import Lexicon
 from sprint_bridge.speech.language.normaliser import TextNormaliser
 from sprint_bridge.speech.search.beam import BeamSearch
@@ -21,8 +23,6 @@ from sprint_bridge.speech.search.confidence import are_right, fitted_weights
 from sprint_bridge.speech.search.config import write_search_config
 from sprint_bridge.speech.search.decoder import Decoder, FoundWord
 from sprint_bridge.speech.search.scales import Scales, default_beam
-from sprint_bridge.speech.search.tuning import descend, grid
-from sprint_bridge.speech.search.word_errors import ErrorCounts, WordErrors
 from sprint_bridge.util.atomic import write_file
 
 _USUAL_TRIALS = 25

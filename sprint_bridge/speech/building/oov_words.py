@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from sprint_bridge.nn.data.markers import without_markers
 from sprint_bridge.nn.io.system_files import G2P_MODEL
 from sprint_bridge.speech.corpus.problems import Problems
 from sprint_bridge.speech.language.g2p import G2pModel, G2pTrainingError, train_g2p
@@ -14,7 +15,7 @@ from sprint_bridge.speech.language.oov_dictionary import (
     read_oov_dictionary,
     write_oov_dictionary,
 )
-from sprint_bridge.speech.language.spelling import Spellings, without_markers
+from sprint_bridge.speech.language.spelling import Spellings
 
 OOV_DICTIONARY = "guessed.dict"
 

@@ -22,7 +22,7 @@ from sprint_bridge.speech.building.stage import (
     Stage,
     Workspace,
 )
-from sprint_bridge.speech.search.word_errors import ErrorCounts
+from sprint_bridge.speech.evaluation.word_errors import ErrorCounts
 from sprint_bridge.util.atomic import is_vacant
 from sprint_bridge.util.errors import ConfigError, some_of
 

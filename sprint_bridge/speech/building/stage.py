@@ -10,7 +10,7 @@ from typing import ClassVar, Generic, TypeVar
 
 from sprint_bridge.nn.io.system_files import COMPILED
 from sprint_bridge.speech.building.jobs import LocalRunner, Runner
-from sprint_bridge.speech.search.word_errors import ErrorCounts
+from sprint_bridge.speech.evaluation.word_errors import ErrorCounts
 from sprint_bridge.util.atomic import write_file
 
 Result = TypeVar("Result")

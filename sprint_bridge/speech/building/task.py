@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from sprint_bridge.nn.data.markers import is_marker
 from sprint_bridge.speech.building.audio_index import AudioIndex
 from sprint_bridge.speech.building.cutting import cut_long
 from sprint_bridge.speech.building.data_sets import DataSet, check_lengths, checked_set
@@ -21,7 +22,7 @@ from sprint_bridge.speech.language.estimation import model_of_text, model_of_tra
 from sprint_bridge.speech.language.lexicon import Lexicon, read_lexicon
 from sprint_bridge.speech.language.normaliser import NO_WORDS, TextNormaliser
 from sprint_bridge.speech.language.punctuation import words_without_lexicon
-from sprint_bridge.speech.language.spelling import is_marker, letters
+from sprint_bridge.speech.language.spelling import letters
 from sprint_bridge.speech.language.tokens import (
     own_tokens,
     tokens_in_model,

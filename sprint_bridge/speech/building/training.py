@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from typing_extensions import override
 
-from sprint_bridge.api.training import train_on
 from sprint_bridge.nn.config.settings import Settings
 from sprint_bridge.nn.data.dataset import Choice, Dataset, Reading, everything
 from sprint_bridge.nn.data.frame_rate import at_rate
 from sprint_bridge.nn.data.segment import Segment
 from sprint_bridge.nn.engine.source import DataSource
+from sprint_bridge.nn.engine.training import train_on
 from sprint_bridge.nn.io.archive import Archive
 from sprint_bridge.nn.io.cart import PhoneState
 from sprint_bridge.nn.io.flow_cache import read_alignment, read_features

@@ -3,14 +3,9 @@
 import unicodedata
 from collections.abc import Iterable
 
-from sprint_bridge.speech.language.spelling import (
-    folded,
-    is_marker,
-    is_optional_sign,
-    letters,
-    plain,
-    without_markers,
-)
+from sprint_bridge.nn.data.markers import is_marker, without_markers
+from sprint_bridge.speech.language.spelling import folded, is_optional_sign, letters
+from sprint_bridge.util.typography import plain
 
 SPACE = " "  # in a spelling, where the model may give its label between words
 _DOTLESS_I = "\u0131"

@@ -6,10 +6,10 @@ from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
 
+from sprint_bridge.nn.data.markers import without_markers
 from sprint_bridge.speech.language.arpa import NgramModel, unigram_model
 from sprint_bridge.speech.language.kneser_ney import best_order, kneser_ney
 from sprint_bridge.speech.language.lexicon import Lexicon
-from sprint_bridge.speech.language.spelling import without_markers
 from sprint_bridge.speech.language.tokens import own_tokens, warn_of_unsayable
 from sprint_bridge.util.errors import DataError
 from sprint_bridge.util.text import read_text

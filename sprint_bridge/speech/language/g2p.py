@@ -14,11 +14,12 @@ from pathlib import Path
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
+from sprint_bridge.nn.data.markers import is_marker
 from sprint_bridge.speech.language.g2p_alignment import Entry, align_letters
 from sprint_bridge.speech.language.g2p_search import GraphoneSearch
 from sprint_bridge.speech.language.lexicon import Pronunciations
 from sprint_bridge.speech.language.ngram_tree import BEGIN, END, FIRST_TOKEN, joined
-from sprint_bridge.speech.language.spelling import SILENT_SIGNS, folded, is_marker, is_optional_sign
+from sprint_bridge.speech.language.spelling import SILENT_SIGNS, folded, is_optional_sign
 from sprint_bridge.util.arrays import Array
 from sprint_bridge.util.atomic import write_file
 from sprint_bridge.util.errors import DataError

@@ -8,9 +8,9 @@ from typing import TypeAlias
 from xml.etree.ElementTree import Element
 from xml.sax.saxutils import escape
 
+from sprint_bridge.nn.data.markers import is_marker
 from sprint_bridge.speech.language.dictionary import dictionary_entries, word_list
 from sprint_bridge.speech.language.normaliser import TextNormaliser
-from sprint_bridge.speech.language.spelling import is_marker
 from sprint_bridge.util.errors import DataError
 from sprint_bridge.util.text import read_text, read_xml
 

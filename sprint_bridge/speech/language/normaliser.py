@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from sprint_bridge.nn.data.markers import is_marker, without_markers
 from sprint_bridge.speech.language.punctuation import (
     PUNCTUATION,
     punctuation_beside,
@@ -11,13 +12,8 @@ from sprint_bridge.speech.language.punctuation import (
     without_dash,
     words_without_lexicon,
 )
-from sprint_bridge.speech.language.spelling import (
-    Spellings,
-    caseless,
-    is_marker,
-    plain,
-    without_markers,
-)
+from sprint_bridge.speech.language.spelling import Spellings, caseless
+from sprint_bridge.util.typography import plain
 
 # Spellings in a text that stand for no word, as a pause may be anywhere.
 NO_WORDS = dict.fromkeys(("<s>", "</s>", "[SILENCE]", "[BLANK]", "!SIL", "<sil>"), "")

@@ -5,10 +5,11 @@ from pathlib import Path
 
 from sprint_bridge.speech.language.dictionary import dictionary_entries
 from sprint_bridge.speech.language.lexicon import Lexicon, Pronunciations
-from sprint_bridge.speech.language.spelling import Spellings, folded, plain
+from sprint_bridge.speech.language.spelling import Spellings, folded
 from sprint_bridge.util.atomic import write_file
 from sprint_bridge.util.errors import DataError
 from sprint_bridge.util.text import read_text
+from sprint_bridge.util.typography import plain
 
 _HEADER = ";;; These pronunciations come from G2P. Correct them here, and run `build` again.\n"
 

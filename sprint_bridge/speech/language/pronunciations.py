@@ -4,10 +4,11 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from sprint_bridge.nn.data.markers import without_markers
 from sprint_bridge.speech.language.g2p import train_g2p
 from sprint_bridge.speech.language.lexicon import read_lexicon
 from sprint_bridge.speech.language.oov_dictionary import as_entries
-from sprint_bridge.speech.language.spelling import Spellings, without_markers
+from sprint_bridge.speech.language.spelling import Spellings
 from sprint_bridge.util.log import ensure_logging, log
 from sprint_bridge.util.text import read_text
 

@@ -5,7 +5,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable
 
-from sprint_bridge.speech.language.spelling import INVISIBLE, is_marker, plain, without_markers
+from sprint_bridge.nn.data.markers import is_marker, without_markers
+from sprint_bridge.util.typography import INVISIBLE, plain
 
 # Unicode calls these punctuation, but they are spoken, or are the brackets of markers.
 _NOT_PUNCTUATION = "#%&/@\\\u00a7\u066a\u2030\uff03\uff05\uff06\uff20[]{}"

@@ -1,41 +1,11 @@
-"""Markers, and how a spelling finds a word regardless of typography and letter case."""
+"""How a spelling finds a word regardless of typography and letter case."""
 
-import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 
-_MARKER = re.compile(r"\[.+\]|<.+>|\{.+\}|\+\+.+\+\+|!SIL", re.I)
-_APOSTROPHES = "\u2018\u2019\u02bc\u2032\u00b4`"
-_HYPHENS = "\u2010\u2011"
-_LIGATURES = "\ufb00\ufb01\ufb02\ufb03\ufb04\ufb05\ufb06"  # as text from a PDF has them
-# The soft hyphen, spaces without width, and the marks of writing direction.
-INVISIBLE = (
-    "\u00ad\u200b\u2060\ufeff\u061c\u200e\u200f\u202a\u202b\u202c\u202d\u202e"
-    "\u2066\u2067\u2068\u2069"
-)
+from sprint_bridge.nn.data.markers import is_marker
+from sprint_bridge.util.typography import plain
+
 SILENT_SIGNS = "'-._ "
-_PLAIN = str.maketrans(
-    dict.fromkeys(_APOSTROPHES, "'")
-    | dict.fromkeys(_HYPHENS, "-")
-    | dict.fromkeys(INVISIBLE, "")
-    | {ligature: unicodedata.normalize("NFKC", ligature) for ligature in _LIGATURES}
-)
-
-
-def is_marker(word: str) -> bool:
-    """Says whether it is like [noise], <UNK> or !SIL, which are neither printed nor counted."""
-    return _MARKER.fullmatch(word) is not None
-
-
-def without_markers(words: Iterable[str]) -> list[str]:
-    return [word for word in words if not is_marker(word)]
-
-
-def plain(spelling: str) -> str:
-    """Removes the differences that only keyboards and typesetting make."""
-    if spelling.isascii() and "`" not in spelling:
-        return spelling
-    return unicodedata.normalize("NFC", spelling.translate(_PLAIN))
 
 
 def folded(spelling: str) -> str:

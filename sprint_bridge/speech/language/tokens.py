@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
+from sprint_bridge.nn.data.markers import without_markers
 from sprint_bridge.speech.language.lexicon import Lexicon
-from sprint_bridge.speech.language.spelling import Spellings, caseless, without_markers
+from sprint_bridge.speech.language.spelling import Spellings, caseless
 from sprint_bridge.util.errors import MAX_NAMED_WORDS, some_of
 from sprint_bridge.util.log import log
 

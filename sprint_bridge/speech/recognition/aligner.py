@@ -43,7 +43,7 @@ class Aligner:
             monophones=reader.monophones() if has_own else [],
             separator=system.description.separator,
         )
-        self._can_judge = system.description.can_judge
+        self._knows_noise = system.description.knows_noise
         is_ctc = model.blank is not None
         self._search = TolerantAligner(
             pause=reader.pause,
@@ -89,7 +89,8 @@ class Aligner:
 
         def blocks() -> Iterator[Array]:
             for chunk in chunks(utterance.blocks(), utterance.rate, _MIN_CHUNK_SECONDS):
-                if self._can_judge(chunk) and (costs := self._scorer.costs(chunk)):
+                can_judge = self._knows_noise or not chunk.is_steady
+                if can_judge and (costs := self._scorer.costs(chunk)):
                     clock.add(chunk, len(costs.recognition_costs))
                     if refiner:
                         refiner.add(costs.boundary_costs, costs.change)

@@ -157,7 +157,7 @@ class Recogniser:
         return not (path.exists() and os.path.samestat(self._opened, path.stat()))
 
     def _recognise(self, chunk: Chunk, n_best: int) -> list[Sentence]:
-        if not self._system.description.can_judge(chunk):
+        if not self._system.description.knows_noise and chunk.is_steady:
             return [Sentence([], 0.0)]
         samples = resampled(chunk.samples, chunk.rate, self._front_end.sample_rate)
         features = self._front_end.features(samples)

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sprint_bridge.nn.data.transcript_graph import PAUSE, GraphBuilder, Sources, Word
 from sprint_bridge.nn.frontends.levels import is_loud
 from sprint_bridge.nn.kernels.full_sum import Automaton, full_sum
 from sprint_bridge.speech.search.tolerant_alignment import Stretch, Tolerance, TolerantAligner
-from sprint_bridge.speech.search.transcript_graph import PAUSE, GraphBuilder, Sources, Word
 from sprint_bridge.util.arrays import Array
 
 FRAME_SECONDS = 0.03

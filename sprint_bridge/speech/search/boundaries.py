@@ -10,10 +10,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from sprint_bridge.nn.data.transcript_graph import Word
 from sprint_bridge.nn.io.cart import STATES_PER_PHONE
 from sprint_bridge.nn.kernels.full_sum import Automaton, full_sum
 from sprint_bridge.speech.search.tolerant_alignment import Stretch
-from sprint_bridge.speech.search.transcript_graph import Word
 from sprint_bridge.util.arrays import Array
 
 _SCALE = 0.25  # of the costs, as neighbouring frames say much the same

@@ -7,13 +7,15 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote
 
+from sprint_bridge.nn.data.markers import without_markers
 from sprint_bridge.nn.io.bliss import escaped
 from sprint_bridge.speech.language.alphabet import SPACE, Alphabet
 from sprint_bridge.speech.language.lexicon import Lexicon, Pronunciations
-from sprint_bridge.speech.language.spelling import folded, plain, without_markers
+from sprint_bridge.speech.language.spelling import folded
 from sprint_bridge.util.atomic import write_file
 from sprint_bridge.util.errors import DataError
 from sprint_bridge.util.text import read_text
+from sprint_bridge.util.typography import plain
 
 # No user's phoneme can be the same as one of these, as brackets in those are escaped.
 SILENCE_SYMBOL = "[silence]"

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sprint_bridge.speech.search.transcript_graph import (
+from sprint_bridge.nn.data.transcript_graph import (
     PAUSE,
     TRANSITION_SCALE,
     GraphBuilder,

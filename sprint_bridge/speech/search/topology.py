@@ -5,15 +5,15 @@ import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
-from sprint_bridge.nn.io.cart import EDGE, STATES_PER_PHONE, Node, PhoneState, read_cart
-from sprint_bridge.speech.language.lexicon import BLANK, SILENCE, Lexicon, bliss_lexicon
-from sprint_bridge.speech.search.state_tying import monophone_tree, phone_states
-from sprint_bridge.speech.search.transcript_graph import (
+from sprint_bridge.nn.data.transcript_graph import (
     PAUSE,
     Place,
     TranscriptGraph,
     transcript_graph,
 )
+from sprint_bridge.nn.io.cart import EDGE, STATES_PER_PHONE, Node, PhoneState, read_cart
+from sprint_bridge.speech.language.lexicon import BLANK, SILENCE, Lexicon, bliss_lexicon
+from sprint_bridge.speech.search.state_tying import monophone_tree, phone_states
 
 
 class CtcTopology:

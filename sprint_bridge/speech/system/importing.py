@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sprint_bridge.nn.data.markers import without_markers
 from sprint_bridge.nn.data.vocabulary import has_pieces, separator_labels
 from sprint_bridge.nn.io import system_files as system
 from sprint_bridge.nn.io.onnx_file import is_onnx
@@ -18,7 +19,7 @@ from sprint_bridge.nn.pretrained.vocabulary import Vocabulary
 from sprint_bridge.nn.scoring.naming import Overrides
 from sprint_bridge.speech.language.arpa import read_arpa, unigram_model, write_arpa
 from sprint_bridge.speech.language.lexicon import Lexicon, read_lexicon
-from sprint_bridge.speech.language.spelling import folded, without_markers
+from sprint_bridge.speech.language.spelling import folded
 from sprint_bridge.speech.search.beam import BeamSearch
 from sprint_bridge.speech.search.config import write_search_config
 from sprint_bridge.speech.search.scales import FREE_BEAM, Scales
@@ -141,7 +142,7 @@ def _write(
     write_log_prior(folder / system.PRIOR, np.full(classes, -np.log(classes)))
     precision = _PRECISION if is_ours else "float32"
     description = system.Description(
-        "ctc", precision, vocabulary.word_separator, confidence=_CONFIDENCE
+        "ctc", precision, vocabulary.word_separator, confidence=_CONFIDENCE, knows_noise=True
     )
     write_language(spoken, system.SystemFolder(folder, description), folder)
     if spoken.spells_freely:

@@ -9,6 +9,7 @@ from typing import Any
 
 from sprint_bridge.nn.config.files import parse_json
 from sprint_bridge.nn.config.keys import OF_ONNX_MODEL
+from sprint_bridge.nn.data.markers import is_marker
 from sprint_bridge.nn.data.vocabulary import read_vocabulary
 from sprint_bridge.nn.io.onnx_file import OnnxFile
 from sprint_bridge.nn.io.system_files import ONNX_MODEL, ONNX_OPTIONS
@@ -16,7 +17,6 @@ from sprint_bridge.nn.pretrained.label_check import Response, checked_blank, che
 from sprint_bridge.nn.pretrained.vocabulary import Vocabulary
 from sprint_bridge.nn.scoring.model import AcousticModel
 from sprint_bridge.nn.scoring.naming import Overrides, as_overrides
-from sprint_bridge.speech.language.spelling import is_marker
 from sprint_bridge.util.atomic import write_file
 from sprint_bridge.util.errors import ConfigError
 

@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from sprint_bridge.nn.data.markers import without_markers
 from sprint_bridge.speech.language.arpa import NgramModel, unigram_model, with_words
 from sprint_bridge.speech.language.estimation import model_of_text
 from sprint_bridge.speech.language.g2p import G2pModel
 from sprint_bridge.speech.language.lexicon import Lexicon
-from sprint_bridge.speech.language.spelling import Spellings, without_markers
+from sprint_bridge.speech.language.spelling import Spellings
 from sprint_bridge.speech.language.tokens import (
     own_tokens,
     tokens_in_model,

@@ -5,11 +5,10 @@ import pytest
 
 import sprint_bridge
 from sprint_bridge import api
-from sprint_bridge.nn.data.inputs import all_segments
 from sprint_bridge.nn.io.checkpoint import read_checkpoint
 from sprint_bridge.util.errors import ConfigError, SegmentError
 from tests.reference.cases import from_, linear, of
-from tests.support import log_softmax, write_config
+from tests.support import all_segments, log_softmax, write_config
 
 STREAMS = {
     "data": {"dim": 2},
@@ -61,7 +60,7 @@ def test_further_inputs_reach_the_network_in_training_and_in_forward(tmp_path):
         model = api.AcousticModel("am.002.h5", options={"scorer_backend": backend})
         api.forward(model, data[:3], "out.hdf", force=True)
         weights = read_checkpoint(model_path := api.info(model).checkpoint).weights
-        for given, result in zip(data, all_segments("out.hdf", ""), strict=False):
+        for given, result in zip(data, all_segments("out.hdf"), strict=False):
             np.testing.assert_allclose(result.features, by_hand(weights, given), atol=1e-5)
     short = data[0].replace(targets=data[0].targets | {"pitch": np.zeros((3, 1))})
     with pytest.raises(SegmentError, match=r"7 frames.* but 3 labels in `pitch`"):

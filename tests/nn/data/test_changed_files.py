@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 import pytest
 
-from sprint_bridge.nn.data.inputs import open_data
+from sprint_bridge.api.datasets import open_data
 from sprint_bridge.nn.io import flow_cache
 from sprint_bridge.nn.io.archive import Archive, new_archive
 from sprint_bridge.util.errors import DataError, SegmentError

@@ -13,7 +13,6 @@ from sprint_bridge.nn.backends.tensorflow import devices
 from sprint_bridge.nn.backends.tensorflow.framework import tf
 from sprint_bridge.nn.config.checkpoints import Cleanup
 from sprint_bridge.nn.config.settings import Settings
-from sprint_bridge.nn.data.inputs import all_segments
 from sprint_bridge.nn.engine.cleanup import epochs_to_keep
 from sprint_bridge.nn.engine.learning_rate import MeasureCheck, error_key, learning_rate
 from sprint_bridge.nn.engine.metrics import Metrics
@@ -28,6 +27,7 @@ from tests.support import (
     FEED_FORWARD,
     REFERENCE,
     TASK_OPTIONS,
+    all_segments,
     assert_same_weights,
     learner_of,
     python,
@@ -368,7 +368,7 @@ def test_training_goes_on_from_returnns_checkpoint_and_fills_in_its_dev_score():
 
 def test_a_state_from_mid_epoch_is_neither_the_initial_model_nor_a_finished_epoch(dev_set):
     options = {"network": FEED_FORWARD, "batch_size": 50, "save_epoch1_initial_model": True}
-    config, segments = write_config(batching="default", **options), list(all_segments(dev_set, ""))
+    config, segments = write_config(batching="default", **options), list(all_segments(dev_set))
     with pytest.raises(DataError, match="no target"):
         api.train(config, data=[*segments[:-1], segments[-1].replace(targets={})])
     initial = Path("models/am.000.h5").read_bytes()
@@ -398,5 +398,6 @@ def test_other_spellings_of_one_config_train_alike(dev_set):
 
 def test_training_without_rasr_does_not_import_the_plugin():
     python(
-        "import sys, sprint_bridge.api.training; assert 'sprint_bridge.rasr.plugin' not in sys.modules"
+        "import sys, sprint_bridge.api.training\n"
+        "assert 'sprint_bridge.rasr.plugin' not in sys.modules"
     )

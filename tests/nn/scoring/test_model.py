@@ -9,12 +9,11 @@ import pytest
 import sprint_bridge
 from sprint_bridge import api
 from sprint_bridge.nn.data.frame_rate import at_input_rate
-from sprint_bridge.nn.data.inputs import all_segments
 from sprint_bridge.nn.frontends.log_mel import LogMel
 from sprint_bridge.nn.io.checkpoint import read_checkpoint, write_checkpoint
 from sprint_bridge.nn.io.prior import write_log_prior
 from sprint_bridge.util.errors import BridgeError, ConfigError
-from tests.support import SHARED, needs_shared
+from tests.support import SHARED, all_segments, needs_shared
 
 PRIOR = np.log([0.1, 0.2, 0.3, 0.4])
 STRIDED = {
@@ -176,7 +175,7 @@ def test_no_path_takes_the_prior_of_another_output():
 )
 def test_a_hybrids_cache_has_an_output_for_each_frame(options, output, repeat, frames):
     api.forward(random_model(**options), np.ones((30, 40)), output, repeat=repeat)
-    assert [segment.frames for segment in all_segments(output, "")] == [frames]
+    assert [segment.frames for segment in all_segments(output)] == [frames]
 
 
 def test_onnx_repeats_each_row_of_a_padded_batch():

@@ -7,13 +7,20 @@ import pytest
 import sprint_bridge
 from sprint_bridge import api
 from sprint_bridge.demo import task
-from sprint_bridge.nn.data.inputs import all_segments
 from sprint_bridge.nn.io.checkpoint import read_checkpoint, write_checkpoint
 from sprint_bridge.nn.scoring import backends
 from sprint_bridge.util.errors import BridgeError, ConfigError, DataError
 from tests.host import HostOptions
 from tests.reference.cases import from_, of
-from tests.support import BLSTM, FEED_FORWARD, SHARED, needs_shared, python, write_config
+from tests.support import (
+    BLSTM,
+    FEED_FORWARD,
+    SHARED,
+    all_segments,
+    needs_shared,
+    python,
+    write_config,
+)
 
 FEATURES = np.random.default_rng(0).normal(size=(40, task.DIMENSION)).astype(np.float32)
 
@@ -82,7 +89,7 @@ def test_every_kind_of_output_on_every_path(kind, backend, trained):
     )
     np.testing.assert_allclose(-costs(config), expected, atol=1e-4)
     api.forward(api.AcousticModel(config), FEATURES, "scores.cache")
-    (cached,) = all_segments("scores.cache", "")
+    (cached,) = all_segments("scores.cache")
     np.testing.assert_allclose(cached.features, expected, atol=1e-4)
     layer = sprint_bridge.SprintNnPythonLayer(f"{config},action:forward")
     np.testing.assert_allclose(layer.forward([FEATURES.T]).T, expected, atol=1e-4)

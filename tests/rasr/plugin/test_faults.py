@@ -13,7 +13,6 @@ import pytest
 import sprint_bridge
 from sprint_bridge import api
 from sprint_bridge.demo import task
-from sprint_bridge.nn.data.inputs import all_segments
 from sprint_bridge.nn.engine.evaluation import Evaluator
 from sprint_bridge.nn.engine.optimizer import Optimizer
 from sprint_bridge.nn.engine.preparation import Preparation
@@ -21,7 +20,14 @@ from sprint_bridge.nn.engine.step import TrainingStep
 from sprint_bridge.nn.io.model_files import ModelFiles, ModelLock
 from sprint_bridge.util.errors import BridgeError, ConfigError, DataError, Stopped, TrainingError
 from tests.host import HostOptions
-from tests.support import FEED_FORWARD, assert_same_weights, python, scores, write_config
+from tests.support import (
+    FEED_FORWARD,
+    all_segments,
+    assert_same_weights,
+    python,
+    scores,
+    write_config,
+)
 
 
 def feed(segments):
@@ -89,7 +95,7 @@ DAMAGES = {
 
 @pytest.mark.parametrize("message", DAMAGES)
 def test_a_bad_segment_is_named_and_ends_the_run(message, train_set):
-    segments = list(all_segments(train_set, ""))
+    segments = list(all_segments(train_set))
     segments[17] = DAMAGES[message](segments[17])
     before = threading.active_count(), len(os.listdir("/proc/self/fd"))
     start()
@@ -102,7 +108,7 @@ def test_a_bad_segment_is_named_and_ends_the_run(message, train_set):
 
 
 def test_bad_segments_are_counted_when_skipped(train_set, capsys):
-    segments = list(all_segments(train_set, ""))
+    segments = list(all_segments(train_set))
     start(on_bad_segment="skip")
     feed([*(damage(segments[0]) for damage in DAMAGES.values()), *segments])
     start(model="clean")
@@ -113,7 +119,7 @@ def test_bad_segments_are_counted_when_skipped(train_set, capsys):
 
 @pytest.mark.parametrize("policy", ["stop", "skip"])
 def test_a_loss_that_is_not_finite(policy, dev_set, capsys):
-    segments = list(all_segments(dev_set, ""))
+    segments = list(all_segments(dev_set))
     huge = segments[2].replace(name="huge", features=segments[2].features * 0 + 3e38)
     network = FEED_FORWARD | {
         "hidden": {"class": "conv", "filter_size": (1,), "padding": "same", "n_out": 9}
@@ -152,7 +158,7 @@ def test_system_exit_in_the_train_thread_reaches_the_host_through_a_full_buffer(
 
 
 def test_an_exit_in_mid_epoch_saves_no_finished_epoch(train_set):
-    segments = {segment.name: segment for segment in all_segments(train_set, "")}
+    segments = {segment.name: segment for segment in all_segments(train_set)}
     order = sprint_bridge.getSegmentList(
         "train", list(segments), config=write_config(network=FEED_FORWARD)
     )
@@ -283,10 +289,10 @@ def test_real_signals_and_an_exit_that_never_comes(train_set):
     code = f"""
 import os, signal, sys, sprint_bridge
 assert "numpy" not in sys.modules
-from sprint_bridge.nn.data.inputs import all_segments
+from sprint_bridge.api.datasets import open_data
 sprint_bridge.init(16, 34, {config!r})
 os.kill(os.getpid(), {signal.SIGUSR1.value})
-for index, segment in enumerate(all_segments({train_set!r}, "")):
+for index, segment in open_data({train_set!r}).read():
     sprint_bridge.feedInputAndTargetAlignment(segment.features.T, segment.targets["classes"])
     if index == 5 and not os.path.exists("models/am.resume.h5"):
         os.kill(os.getpid(), signal.SIGTERM)

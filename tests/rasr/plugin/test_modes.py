@@ -8,7 +8,6 @@ import pytest
 import sprint_bridge
 from sprint_bridge import api
 from sprint_bridge.demo import task
-from sprint_bridge.nn.data.inputs import all_segments
 from sprint_bridge.nn.io.checkpoint import read_checkpoint
 from sprint_bridge.rasr.plugin.bridge import MODES, Handler
 from sprint_bridge.util.errors import ConfigError
@@ -16,6 +15,7 @@ from tests.host import HostOptions
 from tests.support import (
     BLSTM,
     FEED_FORWARD,
+    all_segments,
     assert_same_weights,
     scores,
     with_output,
@@ -54,7 +54,7 @@ def test_every_row_of_the_mode_table(action, mode, dev_host, dev_set, trained):
     config += ",loss:sprint" * (handler is Handler.LOCK_STEP)
     config = f"action:forward,configfile:{trained}" if handler is Handler.FORWARD else config
     if mode == "lattice":
-        lattice_run(config, all_segments(dev_set, ""))
+        lattice_run(config, all_segments(dev_set))
     elif mode == "python-control":
         dev_host.control(config)
     else:
@@ -108,14 +108,14 @@ def test_rasrs_cross_entropy_gives_our_gradient(dev_host, dev_set):
         assert_same_weights("own.001.h5", f"{pairing}.001.h5")
         assert scores() == pytest.approx(scores(path="own"), rel=1e-5)
     dev_host.train(f"{config},model:unweighted,batching:default")
-    lattice_run(f"{config},model:lattice,loss:sprint", all_segments(dev_set, ""))
+    lattice_run(f"{config},model:lattice,loss:sprint", all_segments(dev_set))
     assert_same_weights("unweighted.001.h5", "lattice.001.h5")
     with pytest.raises(AssertionError):
         assert_same_weights("own.001.h5", "unweighted.001.h5")
 
 
 def test_a_discarded_segment_changes_nothing(dev_set, capsys):
-    first, second = list(all_segments(dev_set, ""))[:2]
+    first, second = list(all_segments(dev_set))[:2]
     config = write_config(network=FEED_FORWARD, loss="sprint", **ONE_BY_ONE)
     for model, discarded in (("with", [second]), ("without", [])):
         sprint_bridge.init(
@@ -181,7 +181,7 @@ def test_one_hot_soft_alignments_train_as_hard_ones(dev_set):
             sprint_unit="NnTrainer.pythonControl", config=config, callback=None
         )
         control.init_processing(input_dim=task.DIMENSION, output_dim=task.CLASSES)
-        for segment in all_segments(dev_set, ""):
+        for segment in all_segments(dev_set):
             labels = segment.targets["classes"].astype(np.uint32)
             halves = (
                 np.arange(len(labels)).repeat(2),
@@ -209,7 +209,7 @@ def test_mini_batches_lose_no_frame(host, train_set, monkeypatch):
     options = HostOptions(buffer_frames=512, mini_batch_frames=128, shuffle=True)
     host.train(write_config(network=FEED_FORWARD), options=options)
     assert falls()
-    assert sum(frames) == 2 * sum(segment.frames for segment in all_segments(train_set, ""))
+    assert sum(frames) == 2 * sum(segment.frames for segment in all_segments(train_set))
 
 
 def test_without_an_order_each_run_is_one_epoch(host):

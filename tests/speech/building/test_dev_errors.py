@@ -3,8 +3,8 @@
 from sprint_bridge.speech.building.data_sets import DataSet
 from sprint_bridge.speech.building.decoding import DevScoring
 from sprint_bridge.speech.corpus.utterances import Utterance
+from sprint_bridge.speech.evaluation.word_errors import ErrorCounts
 from sprint_bridge.speech.language.lexicon import Lexicon
-from sprint_bridge.speech.search.word_errors import ErrorCounts
 
 
 def test_the_words_that_cutting_leaves_out_are_deletions():

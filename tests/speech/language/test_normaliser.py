@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sprint_bridge.nn.data.markers import without_markers
 from sprint_bridge.speech.language.normaliser import TextNormaliser
 from sprint_bridge.speech.language.punctuation import words_without_lexicon
-from sprint_bridge.speech.language.spelling import Spellings, without_markers
+from sprint_bridge.speech.language.spelling import Spellings
 
 WORDS = "don't|'em|em|Mr.|go|new york|café|Maße|straße|US|us|k\u0131r|kir|iyi|[noise]".split("|")
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from sprint_bridge.speech.search.word_errors import ErrorCounts
+from sprint_bridge.speech.evaluation.word_errors import ErrorCounts
 
 # Decodes once for each of several settings, which it may do side by side.
 CountErrors: TypeAlias = Callable[[list[dict[str, float]]], list[ErrorCounts]]

@@ -5,12 +5,12 @@ import itertools
 import numpy as np
 import pytest
 
+from sprint_bridge.nn.data.transcript_graph import PAUSE, Place, transcript_graph
 from sprint_bridge.nn.io.state_tying import read_state_tying
 from sprint_bridge.nn.kernels.full_sum import Automaton, best_path, full_sum
 from sprint_bridge.nn.kernels.reference import log_softmax
 from sprint_bridge.speech.language.lexicon import read_lexicon
 from sprint_bridge.speech.search.state_tying import monophone_tree, phone_states
-from sprint_bridge.speech.search.transcript_graph import PAUSE, Place, transcript_graph
 from tests.support import SHARED, needs_shared
 
 
