@@ -10,15 +10,16 @@ import pytest
 
 from sprint_bridge import api
 from sprint_bridge.cli.main import main
+from sprint_bridge.corpus.bliss import read_corpus
 from sprint_bridge.demo import task
-from sprint_bridge.nn.io.archive import Archive
-from sprint_bridge.nn.io.bliss import read_corpus
-from sprint_bridge.nn.io.checkpoint import Checkpoint, Position, write_checkpoint
-from sprint_bridge.nn.io.state_tying import read_state_tying
-from sprint_bridge.nn.scoring.scorer import Scorer
+from sprint_bridge.formats.archive import Archive
+from sprint_bridge.formats.checkpoint import Checkpoint, Position, write_checkpoint
+from sprint_bridge.formats.state_tying import read_state_tying
 from sprint_bridge.rasr.transcripts import logged_words
+from sprint_bridge.scoring.scorer import Scorer
+from sprint_bridge.tasks.inputs import all_segments
 from tests.onnx_models import write_onnx
-from tests.support import BLSTM, all_segments, needs_rasr, python, with_output, write_config
+from tests.support import BLSTM, needs_rasr, python, with_output, write_config
 
 pytestmark = needs_rasr
 
@@ -172,7 +173,7 @@ def test_counting_a_prior_needs_neither_checkpoint_nor_tensorflow(dev_set):
         f"import sys; from sprint_bridge.cli.main import main; main({[*arguments, '--output=p']})\n"
         "assert 'tensorflow' not in sys.modules"
     )
-    labels = np.concatenate([s.targets["classes"] for s in all_segments(dev_set)])
+    labels = np.concatenate([s.targets["classes"] for s in all_segments(dev_set, "")])
     assert np.loadtxt("p")[task.SILENCE] == pytest.approx(math.log(np.mean(labels == task.SILENCE)))
 
 
@@ -205,7 +206,7 @@ def test_tune_on_onnx_in_a_flow_with_a_subnetwork_and_a_relative_bundle(
 
 def test_a_foreign_onnx_model_on_every_path_and_tuned(rasr, dev_set):
     """It has no lengths, names of its own, and gives the logits of one Gaussian a class."""
-    segments = list(all_segments(dev_set))
+    segments = list(all_segments(dev_set, ""))
     features = np.concatenate([segment.features for segment in segments])
     labels = np.concatenate([segment.targets["classes"] for segment in segments])
     sums = np.eye(task.CLASSES, dtype=np.float32)[labels].T @ features
@@ -223,12 +224,12 @@ def test_a_foreign_onnx_model_on_every_path_and_tuned(rasr, dev_set):
 
 
 def test_a_segment_list_is_not_blamed_on_the_buffer(rasr, dev_set, capsys):
-    by_length = sorted(all_segments(dev_set), key=lambda segment: segment.frames)
+    by_length = sorted(all_segments(dev_set, ""), key=lambda segment: segment.frames)
     Path("list").write_text(f"{by_length[2].name}\n")
     listed = rasr.dataset(part="dev", more="[*.corpus]\nsegments.file = list")
-    assert [segment.name for segment in all_segments(listed)] == [by_length[2].name]
+    assert [segment.name for segment in all_segments(listed, "")] == [by_length[2].name]
     assert "buffer-size" not in capsys.readouterr().err
     size = f"[neural-network-trainer]\nbuffer-size = {by_length[-1].frames - 1}"
     small = rasr.dataset(part="dev", more=size)
-    assert len(list(all_segments(small))) < len(by_length)
+    assert len(list(all_segments(small, ""))) < len(by_length)
     assert "buffer-size" in capsys.readouterr().err
