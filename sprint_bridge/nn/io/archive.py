@@ -60,7 +60,8 @@ class Archive:
         _check_size(where, max(entry.size, entry.compressed_size))
         stored_size = entry.compressed_size or entry.size
         try:
-            with entry.file.unchanged(), entry.file.path.open("rb") as file:
+            # Opening comes first, as that makes NFS drop what it has cached of the file.
+            with entry.file.path.open("rb") as file, entry.file.unchanged():
                 if entry.position is None:
                     return file.read()
                 file.seek(entry.position)
