@@ -10,18 +10,45 @@ import pytest
 
 from sprint_bridge import api
 from sprint_bridge.cli.main import main
-from sprint_bridge.corpus.bliss import read_corpus
 from sprint_bridge.demo import task
-from sprint_bridge.formats.archive import Archive
-from sprint_bridge.formats.checkpoint import Checkpoint, Position, write_checkpoint
-from sprint_bridge.formats.state_tying import read_state_tying
+from sprint_bridge.nn.io.archive import Archive
+from sprint_bridge.nn.io.bliss import read_corpus
+from sprint_bridge.nn.io.checkpoint import Checkpoint, Position, write_checkpoint
+from sprint_bridge.nn.io.state_tying import read_state_tying
+from sprint_bridge.nn.scoring.scorer import Scorer
+from sprint_bridge.rasr.tools import find_tool
 from sprint_bridge.rasr.transcripts import logged_words
-from sprint_bridge.scoring.scorer import Scorer
-from sprint_bridge.tasks.inputs import all_segments
 from tests.onnx_models import write_onnx
-from tests.support import BLSTM, needs_rasr, python, with_output, write_config
+from tests.support import (
+    BLSTM,
+    all_segments,
+    blocks,
+    needs_rasr,
+    page,
+    python,
+    run,
+    with_output,
+    write_config,
+)
 
 pytestmark = needs_rasr
+
+READ_LATTICES = """include recognize.config
+[flf-lattice-tool]
+channels.ctm.file = best.ctm
+[flf-lattice-tool.network]
+initial-nodes = segments
+segments.type = speech-segment
+segments.links = 0->reader:1 0->dump:1
+reader.links = best
+best.type = best
+best.links = dump
+dump.type = dump-traceback
+dump.format = ctm
+dump.dump.channel = ctm
+dump.links = end
+end.type = sink
+"""
 
 
 def spoken(dev_set):
@@ -69,6 +96,11 @@ def test_rasr_refuses_a_tying_that_only_it_knows(rasr):
 def test_decoding_writes_lattices_whose_best_path_is_its_result(rasr, trained, dev_set):
     log = rasr.run("recognize", "dev", model=trained, lattices="lattices").stdout
     assert logged_words(log) == spoken(dev_set)
+    Path("read.config").write_text(READ_LATTICES + blocks(page("recognition.md"), "ini")[0])
+    run(find_tool("flf-tool"), "--config=read.config")
+    lines = Path("best.ctm").read_text().splitlines()
+    best = [line.split()[4] for line in lines if not line.startswith(";;")]
+    assert [word for word in best if word[0] != "["] == [w for s in spoken(dev_set) for w in s]
     again = rasr.run("recognize", "dev", status=1, model=trained, lattices="lattices")
     assert "Overwriting is not allowed" in again.stderr
 

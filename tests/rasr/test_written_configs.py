@@ -85,3 +85,8 @@ def test_extra_inputs_must_be_the_networks(write, dev_set, capsys):
     for pair, message in (("v=v.hdf", "dimension 4, but the network's `v` has 3"), ("v", "KEY=")):
         assert main(["rasr-config", "train", "--model", config, "--extra-input", pair]) == 2
         assert message in capsys.readouterr().err
+
+
+def test_a_value_that_rasr_would_cut_off(write):
+    with pytest.raises(ConfigError, match="for a comment"):
+        write("train", model=write_config(), options="learning_rates:0.1;0.2")

@@ -269,7 +269,8 @@ class Settings:
     @property
     def appended_inputs(self) -> list[str]:
         """The streams that follow the features in each frame, if the settings name them."""
-        return [str(key) for key in self._options.items("appended_inputs")]
+        # Blanks separate them too, as a semicolon starts a comment in RASR's config files.
+        return " ".join(map(str, self._options.items("appended_inputs"))).split()
 
     @property
     def scorer_class(self) -> Callable[..., Any] | None:

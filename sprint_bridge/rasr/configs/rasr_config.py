@@ -92,7 +92,7 @@ def rasr_config(
             sizes.settings.refuse_idle("prior_scale", f"in the mode {mode}; see --prior-scale")
         if sorted(sizes.settings.appended_inputs) == list(extra):
             extra = {key: extra[key] for key in sizes.settings.appended_inputs}
-        order = f",appended_inputs:{';'.join(extra)}" if extra else ""
+        order = f",appended_inputs:{' '.join(extra)}" if extra else ""
         template.values["MODEL"] = _pymod_config(model, options + order)
     if "lattices" in named and mode.startswith("recognize"):
         template.store_lattices()

@@ -99,6 +99,8 @@ class Template:
         title, _, body = self.config.text().partition("\n")
         known = [name for name in self.variables if name in self.values]
         lines = [f"{name} = {literal(name, self.values[name])}" for name in known]
+        if cut := next((line for line in lines if re.search("[;%]", line)), None):
+            raise ConfigError(f"RASR would take `;` or `%` for a comment in {cut!r}. Avoid them.")
         lines += [f"# Set {name} here, or give --*.{name}=..." for name in self.unset]
         flows = {}
         for name in set(re.findall(r"[\w-]+\.flow", body)):
