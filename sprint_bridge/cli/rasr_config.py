@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from sprint_bridge import api
 from sprint_bridge.cli.arguments import Force, Options, Positive, Scale, TrustCode, about, command
-from sprint_bridge.rasr.configs.templates import MODES
+from sprint_bridge.rasr.configs.templates import MODES, tool_of
 from sprint_bridge.util.errors import ConfigError
 from sprint_bridge.util.log import printable
 
@@ -57,5 +57,9 @@ def rasr_config(
     if len(files) < len(extra_input or ()) or not all([*files, *files.values()]):
         raise ConfigError("--extra-input takes KEY=FILE, once for each key of `extern_data`.")
     unset = api.rasr_config(mode, output, extra_inputs=files, **(flags or _Flags()))
-    words = [MODES[mode], f"--config={output}", *(f"--*.{name}=..." for name in unset)]
+    words = [
+        tool_of(mode, bool(flags and flags.get("lattices"))),
+        f"--config={output}",
+        *(f"--*.{name}=..." for name in unset),
+    ]
     print(f"Wrote {printable(output)}. Run it with: {printable(shlex.join(words))}")

@@ -2,7 +2,7 @@ import pytest
 
 from sprint_bridge import api
 from sprint_bridge.demo import task
-from sprint_bridge.rasr.configs.templates import MODES
+from sprint_bridge.rasr.configs.templates import MODES, tool_of
 from sprint_bridge.rasr.tools import find_tool
 from tests.support import run
 
@@ -21,7 +21,7 @@ def rasr(task_folder):
             api.rasr_config(mode, f"{mode}.config", force=True, **paths | given)
             with open(f"{mode}.config", "a") as file:
                 file.write(f"\n{more}\n")
-            return [str(find_tool(MODES[mode])), f"--config={mode}.config"]
+            return [str(find_tool(tool_of(mode, "lattices" in given))), f"--config={mode}.config"]
 
         def run(self, mode, part="train", status=0, **given):
             result = run(*self.write(mode, part, **given), status=status)

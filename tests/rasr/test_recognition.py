@@ -22,9 +22,7 @@ from tests.onnx_models import write_onnx
 from tests.support import (
     BLSTM,
     all_segments,
-    blocks,
     needs_rasr,
-    page,
     python,
     run,
     with_output,
@@ -40,6 +38,9 @@ channels.ctm.file = best.ctm
 initial-nodes = segments
 segments.type = speech-segment
 segments.links = 0->reader:1 0->dump:1
+reader.type = archive-reader
+reader.format = flf
+reader.path = $(LATTICES)
 reader.links = best
 best.type = best
 best.links = dump
@@ -96,13 +97,14 @@ def test_rasr_refuses_a_tying_that_only_it_knows(rasr):
 def test_decoding_writes_lattices_whose_best_path_is_its_result(rasr, trained, dev_set):
     log = rasr.run("recognize", "dev", model=trained, lattices="lattices").stdout
     assert logged_words(log) == spoken(dev_set)
-    Path("read.config").write_text(READ_LATTICES + blocks(page("recognition.md"), "ini")[0])
+    Path("read.config").write_text(READ_LATTICES)
     run(find_tool("flf-tool"), "--config=read.config")
     lines = Path("best.ctm").read_text().splitlines()
     best = [line.split()[4] for line in lines if not line.startswith(";;")]
     assert [word for word in best if word[0] != "["] == [w for s in spoken(dev_set) for w in s]
-    again = rasr.run("recognize", "dev", status=1, model=trained, lattices="lattices")
-    assert "Overwriting is not allowed" in again.stderr
+    wrong_tool = run(find_tool("speech-recognizer"), "--config=recognize.config", status=None)
+    assert wrong_tool.returncode != 0
+    assert "run-this-with-flf-tool" in wrong_tool.stderr
 
 
 @pytest.mark.parametrize("mode", ["recognize", "recognize-trainer", "lattices-denominator"])
@@ -205,7 +207,7 @@ def test_counting_a_prior_needs_neither_checkpoint_nor_tensorflow(dev_set):
         f"import sys; from sprint_bridge.cli.main import main; main({[*arguments, '--output=p']})\n"
         "assert 'tensorflow' not in sys.modules"
     )
-    labels = np.concatenate([s.targets["classes"] for s in all_segments(dev_set, "")])
+    labels = np.concatenate([s.targets["classes"] for s in all_segments(dev_set)])
     assert np.loadtxt("p")[task.SILENCE] == pytest.approx(math.log(np.mean(labels == task.SILENCE)))
 
 
@@ -238,7 +240,7 @@ def test_tune_on_onnx_in_a_flow_with_a_subnetwork_and_a_relative_bundle(
 
 def test_a_foreign_onnx_model_on_every_path_and_tuned(rasr, dev_set):
     """It has no lengths, names of its own, and gives the logits of one Gaussian a class."""
-    segments = list(all_segments(dev_set, ""))
+    segments = list(all_segments(dev_set))
     features = np.concatenate([segment.features for segment in segments])
     labels = np.concatenate([segment.targets["classes"] for segment in segments])
     sums = np.eye(task.CLASSES, dtype=np.float32)[labels].T @ features
@@ -256,12 +258,12 @@ def test_a_foreign_onnx_model_on_every_path_and_tuned(rasr, dev_set):
 
 
 def test_a_segment_list_is_not_blamed_on_the_buffer(rasr, dev_set, capsys):
-    by_length = sorted(all_segments(dev_set, ""), key=lambda segment: segment.frames)
+    by_length = sorted(all_segments(dev_set), key=lambda segment: segment.frames)
     Path("list").write_text(f"{by_length[2].name}\n")
     listed = rasr.dataset(part="dev", more="[*.corpus]\nsegments.file = list")
-    assert [segment.name for segment in all_segments(listed, "")] == [by_length[2].name]
+    assert [segment.name for segment in all_segments(listed)] == [by_length[2].name]
     assert "buffer-size" not in capsys.readouterr().err
     size = f"[neural-network-trainer]\nbuffer-size = {by_length[-1].frames - 1}"
     small = rasr.dataset(part="dev", more=size)
-    assert len(list(all_segments(small, ""))) < len(by_length)
+    assert len(list(all_segments(small))) < len(by_length)
     assert "buffer-size" in capsys.readouterr().err

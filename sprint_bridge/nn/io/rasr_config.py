@@ -96,6 +96,12 @@ class RasrConfig:
     def set_to_variable(self, key: str, variable: str, comment: str = "") -> None:
         self._set_written(key, f"$({variable})", comment and f"# {comment}")
 
+    def copy(self, component: str, other: str) -> None:
+        """Gives the component `other` the settings that are written for `component`."""
+        for key, written in self.settings.items():
+            if key.startswith(f"{component}."):
+                self._set_written(other + key.removeprefix(component), written)
+
     def _set_written(self, key: str, written: str, comment: str = "") -> None:
         self._arguments.pop(key, None)
         if not any(line.key == key for line in self._lines):

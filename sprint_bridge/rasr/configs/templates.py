@@ -31,6 +31,11 @@ MODES = {
 }
 
 
+def tool_of(mode: str, has_lattices: bool) -> str:
+    """Returns the RASR tool that runs a mode's config."""
+    return "flf-tool" if has_lattices and mode.startswith("recognize") else MODES[mode]
+
+
 class Template:
     """A shipped config, whose upper-case variables get `values`."""
 
@@ -68,18 +73,23 @@ class Template:
         self._appended[node] = is_by_segment
 
     def store_lattices(self) -> None:
-        """Makes a recogniser also write its lattices to the archive LATTICES."""
-        if MODES.get(self.name) == "flf-tool":
-            network = "flf-lattice-tool.network"
-            self.config.set(f"{network}.search.links", "store")
-            self.config.set(f"{network}.segments.links", "1->search:0 0->store:1")
-            for key, value in (("type", "archive-writer"), ("format", "flf"), ("links", "end")):
-                self.config.set(f"{network}.store.{key}", value)
-            self.set_to_variable(f"{network}.store.path", "LATTICES")
-        else:
-            self.config.set("speech-recognizer.recognizer.create-lattice", "true")
-            self.config.set("speech-recognizer.store-lattices", "true")
-            self.set_to_variable("speech-recognizer.lattice-archive.path", "LATTICES")
+        """Makes a recognition config one for flf-tool that also writes the archive LATTICES."""
+        network = "flf-lattice-tool.network"
+        nodes = {"segments.links": "1->search:0 0->store:1", "search.links": "store"}
+        if MODES.get(self.name) != "flf-tool":
+            # speech-recognizer's own lattices number pronunciations but name them as lemmas,
+            # which gives other words. The mode that it does not know keeps it from running.
+            self.config.set("speech-recognizer.recognition-mode", "run-this-with-flf-tool")
+            self.config.copy("speech-recognizer.corpus", "flf-lattice-tool.corpus")
+            flow = "feature-extraction"
+            self.config.copy(f"speech-recognizer.{flow}", f"{network}.search.{flow}")
+            nodes |= {"initial-nodes": "segments", "segments.type": "speech-segment"}
+            nodes |= {"segments.links": "1->search:1 0->store:1", "search.type": "recognizer"}
+            nodes |= {"search.recognizer.create-lattice": "true", "end.type": "sink"}
+        nodes |= {"store.type": "archive-writer", "store.format": "flf", "store.links": "end"}
+        for key, value in nodes.items():
+            self.config.set(f"{network}.{key}", value)
+        self.set_to_variable(f"{network}.store.path", "LATTICES")
 
     def add_file(self, variable: str, path: Path, content: bytes) -> None:
         self.values[variable] = path
