@@ -177,7 +177,7 @@ def test_any_value_of_any_option_is_taken_or_refused_by_message(value):
 
 
 def test_the_table_of_options_is_what_the_code_reads_and_the_docs_list():
-    package = ROOT / "sprint_bridge" / "config"
+    package = ROOT / "sprint_bridge" / "nn" / "config"
     code = "".join(p.read_text() for p in package.glob("*.py") if p.name != "keys.py")
     documented = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "options.md").read_text()))
     unread = {
