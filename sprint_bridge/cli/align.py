@@ -3,26 +3,33 @@
 from typing import Annotated, Literal, get_args
 
 from sprint_bridge import api
-from sprint_bridge.cli.arguments import AudioDir, Force, TrustCode, about, command
+from sprint_bridge.cli import groups
+from sprint_bridge.cli.arguments import AudioDir, Force, System, TrustCode, about, command
 from sprint_bridge.cli.endings import chosen_format
 
 Format = Literal["textgrid", "ctm", "json"]
 
 
-@command("align system interviews --output textgrids")
+@command("align system interviews --output textgrids", groups.SPEECH)
 def align(
-    system: Annotated[str, about("the --output of `build` or `import`")],
-    data: Annotated[list[str], about("audio with .lab or .txt beside it, or Kaldi or Bliss data")],
+    system: System,
+    data: Annotated[
+        list[str], about("audio with .lab or .txt files, Kaldi folders or Bliss corpora")
+    ],
     /,
     *,
     audio_dir: AudioDir = "",
-    format: Annotated[Format | None, about("(default: textgrid, or as --output ends)")] = None,
-    ctm: Annotated[bool, about("print each word with its times")] = False,
+    format: Annotated[
+        Format | None, about("(default: by --output's extension, or textgrid)", groups.OUTPUT)
+    ] = None,
+    ctm: Annotated[bool, about("the same as --format ctm", groups.OUTPUT)] = False,
     trust_code: TrustCode = False,
-    output: Annotated[str | None, about("a folder for TextGrids, or a file")] = None,
+    output: Annotated[
+        str | None, about("a folder for TextGrids, or a file (default: stdout)", groups.OUTPUT)
+    ] = None,
     force: Force = False,
 ) -> None:
-    """Find the times of a transcript's words and phones."""
+    """Forced alignment: find the times of a transcript's words and phones."""
     kind = chosen_format(format, ctm, output, get_args(Format))
     from sprint_bridge.cli.batch.aligning import write_alignments
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, TypedDict
 from cyclopts import Parameter, validators
 
 from sprint_bridge import api
+from sprint_bridge.cli import groups
 from sprint_bridge.cli.arguments import AudioDir, Jobs, Positive, about, command
 from sprint_bridge.cli.printing import print_next_step, print_table, problems_by_line
 from sprint_bridge.cli.word_errors import percent, rate_with_counts
@@ -15,48 +16,79 @@ from sprint_bridge.util.errors import ConfigError
 class _Flags(TypedDict, total=False):
     """The keywords of `api.build`, which has their defaults."""
 
-    lexicon: Annotated[str, about("a CMU, Kaldi or Bliss lexicon")]
-    lm: Annotated[str, about("ARPA (default: estimated from the transcripts)")]
-    lm_text: Annotated[str, about("sentences to estimate the language model from")]
-    lm_order: Annotated[Positive, about("of an estimated model (default: the best on dev)")]
-    encoder: Annotated[str, about("a hub's name, a folder or none (default: whisper-small)")]
-    fine_tune: Annotated[bool, about("train the encoder too; this wants a GPU")]
+    lexicon: Annotated[
+        str, about("a pronunciation dictionary: CMU, Kaldi or Bliss", groups.LANGUAGE)
+    ]
+    lm: Annotated[
+        str, about("an ARPA model (default: estimated from the transcripts)", groups.LANGUAGE)
+    ]
+    lm_text: Annotated[str, about("sentences to estimate the language model from", groups.LANGUAGE)]
+    lm_order: Annotated[
+        Positive, about("the n-gram order to estimate (default: the best on dev)", groups.LANGUAGE)
+    ]
+    encoder: Annotated[
+        str,
+        about(
+            "a pretrained encoder: its name on huggingface.co, its folder, or none "
+            "(default: openai/whisper-small)",
+            groups.MODEL,
+        ),
+    ]
+    fine_tune: Annotated[
+        bool, about("fine-tune the encoder; this is slow without a GPU", groups.MODEL)
+    ]
     audio_dir: AudioDir
-    topology: Annotated[Literal["hmm", "ctc"], about("(default: hmm)")]
-    labels: Annotated[Literal["phonemes", "characters"], about("(default: phonemes)")]
-    model: Annotated[str, about("a Python config with another `network`")]
-    skip_unknown: Annotated[bool, about("leave out segments with OOV words: no G2P")]
-    seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**31))]
+    topology: Annotated[
+        Literal["hmm", "ctc"], about("a hybrid HMM or a CTC model (default: hmm)", groups.MODEL)
+    ]
+    labels: Annotated[Literal["phonemes", "characters"], about("(default: phonemes)", groups.MODEL)]
+    model: Annotated[str, about("a Python config with a `network` of your own", groups.MODEL)]
+    skip_unknown: Annotated[
+        bool, about("skip training segments with OOV words, and use no G2P", groups.LANGUAGE)
+    ]
+    seed: Annotated[
+        int,
+        about("the random seed of training", groups.MODEL),
+        Parameter(validator=validators.Number(gte=0, lt=2**31)),
+    ]
     jobs: Jobs
 
 
-@Parameter(name="*")
+@Parameter(name="*", group=groups.SLURM)
 class _SlurmFlags(TypedDict, total=False):
     """The fields of `api.Slurm`, each after `slurm_`."""
 
-    slurm_training_partition: Annotated[str, about("if it is another than --slurm")]
-    slurm_account: str
-    slurm_qos: str
-    slurm_constraint: str
+    slurm_training_partition: Annotated[str, about("for the training jobs (default: --slurm)")]
+    slurm_account: Annotated[str, about("as for sbatch")]
+    slurm_qos: Annotated[str, about("as for sbatch")]
+    slurm_constraint: Annotated[str, about("as for sbatch")]
     slurm_minutes: Annotated[Positive, about("the time limit of a job")]
-    slurm_memory: Annotated[str, about("of a job's node, such as 8G")]
-    slurm_workers: Annotated[Positive, about("of a training (default: 1)")]
-    slurm_workers_a_node: Annotated[Positive, about("(default: all)")]
-    slurm_cpus: Annotated[Positive, about("for each worker (default: 2)")]
-    slurm_gpus: Annotated[int, about("for each worker (default: 0)")]
+    slurm_memory: Annotated[str, about("a job's memory per node, such as 8G")]
+    slurm_workers: Annotated[Positive, about("workers in each training job (default: 1)")]
+    slurm_workers_a_node: Annotated[Positive, about("workers per node (default: all on one)")]
+    slurm_cpus: Annotated[Positive, about("cores per worker (default: 2)")]
+    slurm_gpus: Annotated[int, about("GPUs per worker (default: 0)")]
 
 
-@command("build --train train --dev dev --lexicon words.dic --output system")
+@command("build --train train --dev dev --lexicon words.dic --output system", groups.SPEECH)
 def build(
     *,
-    train: Annotated[str, about("a Kaldi data folder or a Bliss corpus")],
-    dev: Annotated[str, about("the same, for tuning")],
+    train: Annotated[
+        str,
+        about(
+            "the training set: a Kaldi data folder, a Bliss corpus, "
+            "or a folder of audio with .lab or .txt files"
+        ),
+    ],
+    dev: Annotated[str, about("the dev set, for tuning and the WER")],
     output: Annotated[str, about("the system's folder")],
     flags: _Flags | None = None,
-    slurm: Annotated[str | None, about("a partition, to run the work there")] = None,
+    slurm: Annotated[
+        str | None, about("run the heavy stages as jobs in this partition", groups.SLURM)
+    ] = None,
     slurm_flags: _SlurmFlags | None = None,
 ) -> None:
-    """Build a recogniser from audio and transcripts."""
+    """Train a system on audio, transcripts and a lexicon."""
     given: dict[str, Any] = {k.removeprefix("slurm_"): v for k, v in (slurm_flags or {}).items()}
     if given and not slurm:
         raise ConfigError("The --slurm-... flags need --slurm with a partition.")

@@ -3,18 +3,21 @@
 from typing import Annotated
 
 from sprint_bridge import api
+from sprint_bridge.cli import groups
 from sprint_bridge.cli.arguments import RasrDir, about, command
 from sprint_bridge.util.errors import ConfigError
 from sprint_bridge.util.log import printable
 
 
-@command("doctor --rasr rasr/bin am.config")
+@command("doctor --rasr rasr/bin am.config", groups.START)
 def doctor(
-    config: str | None = None,
+    config: Annotated[str | None, about("a model's config to check")] = None,
     /,
     *,
     rasr: RasrDir = None,
-    device: Annotated[str | None, about("such as gpu:0, to compare with the CPU")] = None,
+    device: Annotated[
+        str | None, about("a device such as gpu:0, to compare training steps with the CPU's")
+    ] = None,
 ) -> int:
     """Check the installation, RASR and a config."""
     status = 0
@@ -27,12 +30,12 @@ def doctor(
     return status
 
 
-@command("demo --output demo")
+@command("demo --output demo", groups.START)
 def demo(
     *,
     output: Annotated[str | None, about("a new folder (default: sprint-bridge-demo)")] = None,
     rasr: RasrDir = None,
-    no_rasr: Annotated[bool, about("use the replay host in any case")] = False,
+    no_rasr: Annotated[bool, about("use a stand-in for RASR, even if RASR is installed")] = False,
     audio: Annotated[bool, about("only write synthetic data for `build`")] = False,
 ) -> None:
     """Train and recognise a small synthetic task."""

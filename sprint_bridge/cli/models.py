@@ -6,6 +6,7 @@ from typing import Annotated, TypedDict
 from cyclopts import Parameter
 
 from sprint_bridge import api
+from sprint_bridge.cli import groups
 from sprint_bridge.cli.arguments import Force, Model, Options, Positive, Repeat, about, command
 from sprint_bridge.cli.model_tables import print_comparison, print_model
 from sprint_bridge.util.log import printable
@@ -15,20 +16,20 @@ from sprint_bridge.util.log import printable
 class _AverageFlags(TypedDict, total=False):
     """The keywords of `api.average`."""
 
-    epochs: Annotated[list[Positive], about("with a config", several=True)]
-    best: Annotated[Positive, about("so many with the lowest score")]
-    score: Annotated[str, about("for --best (default: dev_score)")]
+    epochs: Annotated[list[Positive], about("with a config, the epochs to average", several=True)]
+    best: Annotated[Positive, about("with a config, average this many best epochs")]
+    score: Annotated[str, about("the score that --best ranks by (default: dev_score)")]
     config: Annotated[str, about("the config that goes with RETURNN's checkpoints")]
     options: Options
     force: Force
 
 
-@command("info am.config deeper.config --plot curves.png")
+@command("info am.config deeper.config --plot curves.png", groups.MODELS)
 def info(
     model: Model,
     /,
-    *others: Annotated[str, about("further models to compare it with")],
-    plot: Annotated[str | None, about("draw the learning curves as PNG")] = None,
+    *others: Annotated[str, about("further models to compare it with", groups.MODEL)],
+    plot: Annotated[str | None, about("draw the learning curves as PNG", groups.OUTPUT)] = None,
     force: Force = False,
 ) -> None:
     """Print a model's layers, sizes, epoch and scores, or compare several."""
@@ -41,28 +42,31 @@ def info(
         print_model(api.info(models[model.model]))
 
 
-@command("export am.config --output am.onnx")
+@command("export am.config --output am.onnx", groups.MODELS)
 def export(
     model: Model,
     *,
-    output: Annotated[str, about(".onnx, .h5, .index for RETURNN, or no ending for a SavedModel")],
+    output: Annotated[
+        str,
+        about(".onnx, .h5, .index for RETURNN, or no extension for a SavedModel", groups.OUTPUT),
+    ],
     repeat: Repeat = None,
     force: Force = False,
 ) -> None:
-    """Write the model in another form."""
+    """Export a model to ONNX, a SavedModel or a RETURNN checkpoint."""
     difference = api.export(model.open(), output, repeat=repeat, force=force)
     print(f"Wrote {printable(output)}; it is within {difference:.1e} of the live model.")
 
 
-@command("average am.config --best 3 --output average.h5")
+@command("average am.config --best 3 --output average.h5", groups.MODELS)
 def average(
     models: Annotated[list[str], about("a config, or checkpoints")],
     /,
     *,
-    output: Annotated[str, about(".h5, or .index for RETURNN's form")],
+    output: Annotated[str, about(".h5, or .index for RETURNN's format", groups.OUTPUT)],
     flags: _AverageFlags | None = None,
 ) -> None:
-    """Write the mean of several checkpoints."""
+    """Average the weights of several checkpoints."""
     from sprint_bridge.nn.scoring.naming import is_checkpoint
 
     is_config = len(models) == 1 and not is_checkpoint(models[0])

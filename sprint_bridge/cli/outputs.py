@@ -5,36 +5,47 @@ from dataclasses import replace
 from typing import Annotated, Literal
 
 from sprint_bridge import api
+from sprint_bridge.cli import groups
 from sprint_bridge.cli.arguments import Data, Force, Model, Positive, Repeat, about, command
 from sprint_bridge.cli.endings import check_ending
 
 
-@command("forward am.config --epoch 5 --data dev.cache --output dev.hdf")
+@command("forward am.config --epoch 5 --data dev.cache --output dev.hdf", groups.MODELS)
 def forward(
     model: Model,
     *,
     data: Data | None = None,
-    output: Annotated[str | None, about("HDF, or log posteriors for RASR as .cache")] = None,
-    gzip: Annotated[bool, about("compress the output")] = False,
+    output: Annotated[
+        str | None, about("an HDF file, or a .cache of log posteriors for RASR", groups.OUTPUT)
+    ] = None,
+    gzip: Annotated[bool, about("compress the output", groups.OUTPUT)] = False,
     repeat: Repeat = None,
     force: Force = False,
 ) -> None:
-    """Write posteriors or a layer's output, by default for the config's `eval`."""
+    """Write posteriors, or a layer's outputs, to HDF or a RASR cache.
+
+    Without --data, it uses the config's `eval` dataset.
+    """
     check_ending(output, [".hdf", ".hdf5", ".h5", ".cache", *([".gz"] if gzip else [])])
     dataset = data.dataset() if data else None
     api.forward(model.open(), dataset, output, compress=gzip, repeat=repeat, force=force)
 
 
-@command("priors am.config --output prior.xml")
+@command("priors am.config --output prior.xml", groups.MODELS)
 def priors(
     model: Model,
     *,
     data: Data | None = None,
-    output: Annotated[str | None, about("text, or RASR's form if it ends in .xml")] = None,
-    method: Literal["mean", "log-mean", "counts"] = "mean",
+    output: Annotated[
+        str | None, about("a text file, or .xml for RASR's format", groups.OUTPUT)
+    ] = None,
+    method: Annotated[
+        Literal["mean", "log-mean", "counts"],
+        about("from posteriors, or from label counts", groups.DATA),
+    ] = "mean",
     force: Force = False,
 ) -> None:
-    """Write the class prior, by default the checkpoint's own."""
+    """Write the state prior: the checkpoint's, or one estimated on data."""
     from sprint_bridge.api.scoring import configured_output
 
     check_ending(output, [".txt", ".xml"])
@@ -45,18 +56,24 @@ def priors(
     api.priors(opened, dataset, output or configured_output(opened), method=method, force=force)
 
 
-@command("serve am.config --port 8000")
+@command("serve am.config --port 8000", groups.SPEECH)
 def serve(
     model: Model,
     *,
-    host: Annotated[str, about("others need SPRINT_BRIDGE_TOKEN set")] = "127.0.0.1",
+    host: Annotated[str, about("any but loopback needs SPRINT_BRIDGE_TOKEN")] = "127.0.0.1",
     port: Annotated[int, about("0 picks a free one")] = 8000,
-    max_body_bytes: Annotated[Positive | None, about("of one request")] = None,
-    max_frames: Annotated[Positive | None, about("of one request")] = None,
-    max_queue: Annotated[Positive | None, about("jobs that wait")] = None,
-    result_seconds: Annotated[Positive | None, about("until a result expires")] = None,
+    max_body_bytes: Annotated[Positive | None, about("of one request", groups.LIMITS)] = None,
+    max_frames: Annotated[
+        Positive | None, about("of one request; audio has 100 per second", groups.LIMITS)
+    ] = None,
+    max_queue: Annotated[
+        Positive | None, about("the number of jobs that may wait", groups.LIMITS)
+    ] = None,
+    result_seconds: Annotated[
+        Positive | None, about("until a result expires", groups.LIMITS)
+    ] = None,
 ) -> None:
-    """Score over HTTP."""
+    """Serve transcriptions (OpenAI's API) and network outputs over HTTP."""
     from sprint_bridge.server.serving import TOKEN_VARIABLE
 
     chosen = {"body_bytes": max_body_bytes, "frames": max_frames}

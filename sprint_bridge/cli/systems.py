@@ -3,26 +3,31 @@
 from typing import Annotated
 
 from sprint_bridge import api
-from sprint_bridge.cli.arguments import Positive, about, command
+from sprint_bridge.cli import groups
+from sprint_bridge.cli.arguments import Positive, System, about, command
 from sprint_bridge.cli.printing import print_next_step, print_table
 
-Lm = Annotated[str | None, about("an ARPA language model")]
+Lm = Annotated[str | None, about("an ARPA language model", groups.LANGUAGE)]
 
 
-@command("import facebook/wav2vec2-base-960h --output system")
+@command("import facebook/wav2vec2-base-960h --output system", groups.SPEECH)
 def import_model(
     name: Annotated[str, about("a CTC model on huggingface.co, its folder, or an ONNX file")],
     /,
     *,
     output: Annotated[str, about("the system's folder")],
     lm: Lm = None,
-    lexicon: Annotated[str | None, about("the words that it may say")] = None,
-    language: Annotated[str | None, about("for MMS, a code such as fra")] = None,
-    labels: Annotated[str | None, about("for ONNX, a file with its outputs, one a line")] = None,
-    front_end: Annotated[str | None, about("for ONNX, what makes its features, as JSON")] = None,
-    options: Annotated[str, about("for ONNX, such as blank:0,onnx_layout:tbf")] = "",
+    lexicon: Annotated[
+        str | None, about("a word list or dictionary that limits the vocabulary", groups.LANGUAGE)
+    ] = None,
+    language: Annotated[str | None, about("for MMS, a language code such as fra")] = None,
+    labels: Annotated[
+        str | None, about("a file with the output labels, one per line", groups.ONNX)
+    ] = None,
+    front_end: Annotated[str | None, about("the feature extraction, as JSON", groups.ONNX)] = None,
+    options: Annotated[str, about("such as blank:0,onnx_layout:tbf", groups.ONNX)] = "",
 ) -> None:
-    """Make a recogniser of a ready model, without training."""
+    """Make a system from a pretrained CTC model, without training."""
     api.import_model(
         name,
         output,
@@ -36,18 +41,27 @@ def import_model(
     print_next_step(output)
 
 
-@command("update system --words Zurich")
+@command("update system --words Zurich", groups.SPEECH)
 def update(
-    system: Annotated[str, about("the --output of `build` or `import`")],
+    system: System,
     /,
     *,
-    lexicon: Annotated[str | None, about("words to add, with their pronunciations")] = None,
+    lexicon: Annotated[
+        str | None, about("words to add, with their pronunciations", groups.LANGUAGE)
+    ] = None,
     lm: Lm = None,
-    lm_text: Annotated[str | None, about("sentences to estimate the language model from")] = None,
-    lm_order: Annotated[Positive | None, about("of that model (default: 3)")] = None,
-    words: Annotated[list[str] | None, about("words to add", several=True)] = None,
+    lm_text: Annotated[
+        str | None, about("sentences to estimate a new language model from", groups.LANGUAGE)
+    ] = None,
+    lm_order: Annotated[
+        Positive | None, about("the n-gram order to estimate (default: 3)", groups.LANGUAGE)
+    ] = None,
+    words: Annotated[
+        list[str] | None,
+        about("words to add; G2P pronounces the OOV ones", groups.LANGUAGE, several=True),
+    ] = None,
 ) -> None:
-    """Change what a finished recogniser can say."""
+    """Add words to a system, or replace its language model."""
     done = api.update(
         system, lexicon=lexicon, lm=lm, lm_text=lm_text, lm_order=lm_order, words=words or ()
     )
@@ -55,7 +69,10 @@ def update(
         print("Pronounced by G2P; to correct one, give it in --lexicon:")
         print_table([(word, " ".join(phonemes)) for word, phonemes in done.guessed.items()])
     if done.spells_freely:
-        print("The words are stored. The system still spells freely; --lm or --lm-text limits it.")
+        print(
+            "The words are stored. The system still decodes greedily, so it can output any word; "
+            "--lm or --lm-text limits its vocabulary."
+        )
     else:
         print(
             f"The system has {done.words:,} words, and a language model of order {done.lm_order}."

@@ -3,33 +3,42 @@
 from typing import Annotated, Literal, get_args
 
 from sprint_bridge import api
-from sprint_bridge.cli.arguments import AudioDir, Force, Positive, TrustCode, about, command
+from sprint_bridge.cli import groups
+from sprint_bridge.cli.arguments import AudioDir, Force, Positive, System, TrustCode, about, command
 from sprint_bridge.cli.endings import chosen_format
 from sprint_bridge.util.errors import ConfigError
 
 Format = Literal["text", "ctm", "json", "srt", "vtt", "textgrid"]
 
 
-@command("transcribe system hello.wav")
+@command("transcribe system hello.wav", groups.SPEECH)
 def transcribe(
-    system: Annotated[str, about("the --output of `build` or `import`")],
-    audio_or_data: Annotated[list[str], about("audio, its folders, Kaldi folders, Bliss corpora")],
+    system: System,
+    audio_or_data: Annotated[
+        list[str], about("audio files or folders, Kaldi folders or Bliss corpora")
+    ],
     /,
     *,
     audio_dir: AudioDir = "",
-    format: Annotated[Format | None, about("(default: text, or as --output ends)")] = None,
-    ctm: Annotated[bool, about("print each word with its times and confidence")] = False,
-    n_best: Annotated[Positive, about("give up to so many texts")] = 1,
+    format: Annotated[
+        Format | None, about("(default: by --output's extension, or text)", groups.OUTPUT)
+    ] = None,
+    ctm: Annotated[
+        bool, about("the same as --format ctm: words with times and confidences", groups.OUTPUT)
+    ] = False,
+    n_best: Annotated[
+        Positive, about("the maximum number of hypotheses per utterance", groups.OUTPUT)
+    ] = 1,
     trust_code: TrustCode = False,
     output: Annotated[
-        str | None, about("a file; for subtitles and TextGrids also a folder")
+        str | None, about("a file, or a folder for subtitles and TextGrids", groups.OUTPUT)
     ] = None,
     force: Force = False,
 ) -> None:
-    """Print the words in audio, or write subtitles."""
+    """Speech recognition: turn audio into text or subtitles."""
     kind = chosen_format(format, ctm, output, get_args(Format))
     if n_best > 1 and kind not in ("text", "json"):
-        raise ConfigError(f"The format {kind} has the best words only. Leave --n-best out.")
+        raise ConfigError(f"The format {kind} holds only one hypothesis. Leave --n-best out.")
     from sprint_bridge.cli.batch.transcribing import write_transcripts
 
     recogniser = api.Recogniser(system, trust_code=trust_code)

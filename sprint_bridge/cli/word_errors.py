@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, TypedDict
 from cyclopts import Parameter
 
 from sprint_bridge import api
+from sprint_bridge.cli import groups
 from sprint_bridge.cli.arguments import (
     AudioDir,
     Force,
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from sprint_bridge.speech.evaluation.word_errors import ErrorCounts
 
 _COUNTS_HEADER = ("words", "sub", "del", "ins", "WER")
-_Scales = Annotated[list[Scale], about("try just these values", several=True)]
+_Scales = Annotated[list[Scale], about("values for a grid search", groups.SEARCH, several=True)]
 
 
 @Parameter(name="*")
@@ -33,22 +34,26 @@ class _Flags(TypedDict, total=False):
     lm_scales: _Scales
     prior_scales: _Scales
     transition_scales: _Scales
-    plot: Annotated[str, about("a PNG of the errors against each scale")]
+    plot: Annotated[str, about("draw the WER against each scale as PNG", groups.OUTPUT)]
     jobs: Jobs
     force: Force
 
 
-@command("wer system dev")
+@command("wer system dev", groups.SPEECH)
 def wer(
-    files: Annotated[list[str], about("SYSTEM DATA, or REFERENCE RECOGNISED, or RASR's logs")],
+    files: Annotated[
+        list[str], about("SYSTEM DATA, or REFERENCE HYPOTHESIS as text or CTM, or RASR's logs")
+    ],
     /,
     *,
-    lexicon: Annotated[str | None, about("for logs and files: says which words count")] = None,
+    lexicon: Annotated[
+        str | None, about("for logs and files, the lexicon that normalises their words")
+    ] = None,
     audio_dir: AudioDir = "",
     trust_code: TrustCode = False,
     top: TopConfusions = 10,
 ) -> None:
-    """Count the word errors of a system, between two text or CTM files, or in RASR's logs."""
+    """Compute the word error rate (WER) of a system, a file or RASR's logs."""
     result = api.wer(files, lexicon=lexicon, audio_dir=audio_dir, trust_code=trust_code)
     total = result.total
     low, high = result.confidence_interval()
@@ -67,7 +72,7 @@ def wer(
         print_table([("reference", "recognised", "count"), *rows])
 
 
-@command("tune recognize.config --set '*.CORPUS=dev.xml' --plot scales.png")
+@command("tune recognize.config --set '*.CORPUS=dev.xml' --plot scales.png", groups.RASR)
 def tune(
     rasr_config: Annotated[str, about("for speech-recognizer or flf-tool")],
     /,
@@ -75,7 +80,7 @@ def tune(
     set: Annotated[list[str] | None, about("KEY=VALUE, where RASR gets --KEY=VALUE")] = None,
     flags: _Flags | None = None,
 ) -> None:
-    """Find the best scales for a RASR config."""
+    """Tune a RASR config's LM, prior and transition scales for the lowest WER."""
     result = api.tune(rasr_config, settings=dict(map(_setting, set or [])), **(flags or _Flags()))
     trials = sorted(result.trials, key=lambda trial: list(trial.scales.values()))
     rows = [(*(f"{v:g}" for v in trial.scales.values()), *_cells(trial.counts)) for trial in trials]

@@ -73,7 +73,7 @@ def doctor(
     for title, module in (("NumPy", "numpy"), ("h5py", "h5py"), ("PyAV", "av")):
         yield from _try(title, f"import {module}; print({module}.__version__)", _REINSTALL)
     yield from _tensorflow()
-    remedy = "Install a C compiler and then this package again. `build` and `transcribe` need them."
+    remedy = "Install a C compiler and reinstall this package. `build` and `transcribe` need it."
     yield from _try("Kernels", _KERNELS, remedy)
     yield _rasr(rasr)
     if device is not None:
@@ -124,8 +124,8 @@ def gpu_findings(cards: Sequence[str], tensorflow_log: str) -> Iterator[Finding]
     for card in cards:
         if card.split()[-1] in not_built_for:
             remedy = (
-                "Install a TensorFlow that is. This one compiles its kernels at the first start, "
-                "which can take half an hour, or fail."
+                "Install a TensorFlow that supports this card. This one compiles its kernels at "
+                "the first start, which can take half an hour, or fail."
             )
             yield Finding("problem", "GPU", f"{card}: TensorFlow was not built for it", remedy)
         else:
@@ -142,7 +142,7 @@ def gpu_findings(cards: Sequence[str], tensorflow_log: str) -> Iterator[Finding]
 def _rasr(folder: str | Path | None) -> Finding:
     if (tool := find_tool("nn-trainer", folder)) is None:
         where = f"in {folder}" if folder else "in RASR_BIN or on the PATH"
-        remedy = "`build` and `transcribe` need no RASR. If you have one, give --rasr its programs."
+        remedy = "`build` and `transcribe` need no RASR. If you have it, name its folder in --rasr."
         return Finding("problem" if folder else "note", "RASR", f"no nn-trainer {where}", remedy)
     ours = "{}.{}".format(*sys.version_info)
     linked = _linked_python(tool)

@@ -34,7 +34,7 @@ _INPUTS = 16
 _CLASSES = 24
 _WIDTH = 32
 _ROWS = 8
-# Frames a label in the timed batches. As in an epoch, the lengths differ, and some pad alike.
+# Frames per label in the timed batches. As in an epoch, the lengths differ, and some pad alike.
 _TIMED_DURATIONS = (3, 4, 12, 13, 18, 23)
 _MESSAGE_LENGTH = 600
 
@@ -168,13 +168,13 @@ def compare(name: str, placement: Placement) -> Iterator[Comparison]:
         )
 
 
-def _batch(frames_a_label: int) -> list[Segment]:
+def _batch(frames_per_label: int) -> list[Segment]:
     """Returns rows of unequal length, each with an alignment, its labels and their automaton."""
     random = np.random.default_rng(0)
     rows = []
     for index in range(_ROWS):
         labels = random.integers(0, _CLASSES, 5 + index, np.int32)
-        alignment = labels.repeat(frames_a_label)
+        alignment = labels.repeat(frames_per_label)
         states = np.arange(1, len(labels) + 1, dtype=np.int32)
         edges = np.hstack([[states - 1, states, labels], [states, states, labels]])
         features = random.standard_normal((len(alignment), _INPUTS), np.float32)

@@ -1,4 +1,4 @@
-"""Requests' bodies to segments, and results to the pieces of a response."""
+"""Requests' bodies to segments, and results to the chunks of a response."""
 
 import io
 import json
@@ -10,22 +10,22 @@ import numpy as np
 
 from sprint_bridge.nn.data.segment import Segment
 from sprint_bridge.server.limits import (
-    LONGEST_NAME,
-    LONGEST_RPC_BATCH,
-    LONGEST_WAIT_SECONDS,
+    MAX_NAME_LENGTH,
+    MAX_RPC_BATCH,
+    MAX_WAIT_SECONDS,
     Refusal,
 )
 from sprint_bridge.util.arrays import Array
 
-_VALUES_IN_JSON_PIECE = 2**13
-_BYTES_IN_NPY_PIECE = 2**18
-_LONGEST_NPY_HEADER = 2**14
+_VALUES_PER_JSON_CHUNK = 2**13
+_BYTES_PER_NPY_CHUNK = 2**18
+_MAX_NPY_HEADER = 2**14
 
 
-def from_json(body: bytearray, most_frames: int) -> Any:
+def from_json(body: bytearray, max_frames: int) -> Any:
     # A list takes 20 times the memory of its text, so they are counted before they are made.
-    if body.count(b"[") + body.count(b"{") > LONGEST_RPC_BATCH * (most_frames + LONGEST_NAME):
-        raise Refusal(413, f"The body has more than the limit of {most_frames} frames.")
+    if body.count(b"[") + body.count(b"{") > MAX_RPC_BATCH * (max_frames + MAX_NAME_LENGTH):
+        raise Refusal(413, f"The body has more than the limit of {max_frames} frames.")
     try:
         return json.loads(body)
     except (ValueError, RecursionError) as error:
@@ -34,7 +34,7 @@ def from_json(body: bytearray, most_frames: int) -> Any:
 
 def from_npy(body: bytearray) -> Array:
     """Believes the header's shape only as far as the body bears it out, and never unpickles."""
-    file = io.BytesIO(body[:_LONGEST_NPY_HEADER])
+    file = io.BytesIO(body[:_MAX_NPY_HEADER])
     formats = np.lib.format
     try:
         is_first = formats.read_magic(file) == (1, 0)
@@ -56,15 +56,15 @@ def as_segment(data: Any, name: Any) -> Segment:
         features = None
     if features is None or features.ndim != 2 or features.dtype.kind not in "fiu":
         raise Refusal(400, "`data` must be numbers [time, dimension].")
-    if name is not None and not (isinstance(name, str) and len(name) <= LONGEST_NAME):
-        raise Refusal(400, f"`name` must be text of at most {LONGEST_NAME} characters.")
+    if name is not None and not (isinstance(name, str) and len(name) <= MAX_NAME_LENGTH):
+        raise Refusal(400, f"`name` must be text of at most {MAX_NAME_LENGTH} characters.")
     return Segment(name, features)
 
 
 def as_seconds(given: Any) -> float:
     try:
         if float(given) >= 0:
-            return min(float(given), LONGEST_WAIT_SECONDS)
+            return min(float(given), MAX_WAIT_SECONDS)
     except (TypeError, ValueError, OverflowError):
         pass
     raise Refusal(400, "`wait` must be a number of seconds.")
@@ -77,7 +77,7 @@ def open_object(fields: dict[str, Any], last_key: str) -> bytes:
 
 def json_rows(outputs: Array) -> Iterator[bytes]:
     """Yields [T, C] as JSON, a few rows at a time: as Python's lists it is 8 times as large."""
-    step = max(_VALUES_IN_JSON_PIECE // outputs.shape[1], 1)
+    step = max(_VALUES_PER_JSON_CHUNK // outputs.shape[1], 1)
     yield b"["
     for start in range(0, len(outputs), step):
         rows = json.dumps(outputs[start : start + step].tolist())[1:-1]
@@ -92,5 +92,5 @@ def npy_header(outputs: Array) -> bytes:
 
 
 def npy_rows(outputs: Array) -> Iterator[bytes]:
-    step = max(_BYTES_IN_NPY_PIECE // (outputs.shape[1] * outputs.itemsize), 1)
+    step = max(_BYTES_PER_NPY_CHUNK // (outputs.shape[1] * outputs.itemsize), 1)
     return (outputs[start : start + step].tobytes() for start in range(0, len(outputs), step))

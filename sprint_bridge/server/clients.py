@@ -9,7 +9,7 @@ from typing import TypeVar
 from aiohttp import web
 from typing_extensions import override
 
-from sprint_bridge.server.limits import BODIES_AT_ONCE, Refusal, ServerLimits
+from sprint_bridge.server.limits import MAX_BODIES_AT_ONCE, Refusal, ServerLimits
 
 Value = TypeVar("Value")
 
@@ -88,7 +88,7 @@ class Uploads:
             while not request.content.at_eof():
                 block = await patience.wait(request.content.readany())
                 self._check_size(len(body) + len(block))
-                if self._bytes + len(block) > BODIES_AT_ONCE * limits.body_bytes:
+                if self._bytes + len(block) > MAX_BODIES_AT_ONCE * limits.body_bytes:
                     raise Refusal(429, "Too many requests are being received. Try again.")
                 body += block
                 self._bytes += len(block)

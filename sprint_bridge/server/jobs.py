@@ -56,8 +56,8 @@ class Jobs:
         limits = self._limits
         size = segment.frames * self._scorer.output_dim * 4 + len(segment.name or "") + 2048
         if segment.frames > limits.frames or size > limits.result_bytes:
-            most = min(limits.frames, limits.result_bytes // (self._scorer.output_dim * 4))
-            raise Refusal(413, f"{segment.frames} frames are over the limit of {most}.")
+            max_frames = min(limits.frames, limits.result_bytes // (self._scorer.output_dim * 4))
+            raise Refusal(413, f"{segment.frames} frames are over the limit of {max_frames}.")
         try:
             segment = segment.checked()
             self._scorer.check_input_dim(segment.features.shape[1], "The request")

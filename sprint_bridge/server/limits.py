@@ -3,10 +3,10 @@
 import ipaddress
 from dataclasses import dataclass
 
-BODIES_AT_ONCE = 4
-LONGEST_WAIT_SECONDS = 60.0
-LONGEST_NAME = 4096
-LONGEST_RPC_BATCH = 32
+MAX_BODIES_AT_ONCE = 4
+MAX_WAIT_SECONDS = 60.0
+MAX_NAME_LENGTH = 4096
+MAX_RPC_BATCH = 32
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from sprint_bridge.nn.scoring.model import AcousticModel
 from sprint_bridge.server import bodies, rpc
 from sprint_bridge.server.clients import Download, Uploads
 from sprint_bridge.server.jobs import Jobs, Result
-from sprint_bridge.server.limits import LONGEST_RPC_BATCH, Refusal, ServerLimits
+from sprint_bridge.server.limits import MAX_RPC_BATCH, Refusal, ServerLimits
 from sprint_bridge.server.transcriptions import transcription
 from sprint_bridge.speech.recognition.recogniser import Recogniser
 
@@ -55,7 +55,9 @@ class Routes:
 
     async def _transcribe(self, request: web.Request) -> web.StreamResponse:
         if self._recogniser is None:
-            raise Refusal(404, "This server has a model alone. Start it with a system.")
+            raise Refusal(
+                404, "Transcription needs a system, but this server was started with a model."
+            )
         body = await self._uploads.receive(request)
         form = request.headers.get("Content-Type", "")
         work = functools.partial(transcription, self._recogniser, form, body, self._limits)
@@ -104,7 +106,7 @@ class Routes:
             calls = bodies.from_json(body, self._limits.frames)
         except Refusal as refusal:
             return [rpc.failure(None, refusal, rpc.PARSE_ERROR)], False
-        is_batch = isinstance(calls, list) and 0 < len(calls) <= LONGEST_RPC_BATCH
+        is_batch = isinstance(calls, list) and 0 < len(calls) <= MAX_RPC_BATCH
         answers = (rpc.begin(call, self._jobs) for call in (calls if is_batch else [calls]))
         return [answer for answer in answers if answer], is_batch
 

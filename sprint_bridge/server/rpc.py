@@ -6,7 +6,7 @@ from typing import Any
 
 from sprint_bridge.server.bodies import as_seconds, as_segment
 from sprint_bridge.server.jobs import Jobs
-from sprint_bridge.server.limits import LONGEST_NAME, Refusal
+from sprint_bridge.server.limits import MAX_NAME_LENGTH, Refusal
 
 PARSE_ERROR = -32700
 _INVALID_REQUEST = -32600
@@ -29,7 +29,7 @@ def begin(call: Any, jobs: Jobs) -> bytes | ResultCall | None:
     """Does all that needs no waiting. Returns the answer, what is left, or None for no answer."""
     call_id = call.get("id") if isinstance(call, dict) else None
     has_plain_id = (
-        isinstance(call_id, str | int | float | None) and len(str(call_id)) <= LONGEST_NAME
+        isinstance(call_id, str | int | float | None) and len(str(call_id)) <= MAX_NAME_LENGTH
     )
     if not isinstance(call, dict) or not isinstance(call.get("method"), str) or not has_plain_id:
         refusal = Refusal(400, "A call needs a `method`, and its `id` must be short.")
@@ -45,7 +45,7 @@ def begin(call: Any, jobs: Jobs) -> bytes | ResultCall | None:
             key = jobs.submit(as_segment(given.get("data"), given.get("name")))
             answer = json.dumps({"jsonrpc": "2.0", "id": call_id, "result": {"id": key}}).encode()
         else:
-            key = str(given.get("id"))[:LONGEST_NAME]
+            key = str(given.get("id"))[:MAX_NAME_LENGTH]
             answer = ResultCall(call_id, key, as_seconds(given.get("wait", 0)))
     except Refusal as refusal:
         answer = failure(call_id, refusal, None if names else _NO_METHOD)

@@ -20,8 +20,8 @@ from sprint_bridge.speech.recognition.writing import subtitle_lines
 from sprint_bridge.util.arrays import Array
 
 _FORMATS = ("json", "text", "srt", "vtt", "verbose_json")
-_MOST_FIELDS = 64
-_VALUES_A_SECOND = 2 * 48_000  # Audio with more reaches the limit sooner.
+_MAX_FIELDS = 64
+_SAMPLES_PER_SECOND = 2 * 48_000  # Audio with more reaches the limit sooner.
 
 
 @dataclass(frozen=True)
@@ -69,8 +69,8 @@ def _form(content_type: str, body: bytearray) -> tuple[dict[str, list[str]], byt
 
     def add(part: Any) -> None:
         nonlocal count
-        if (count := count + 1) > _MOST_FIELDS:
-            raise Refusal(413, f"The form has more than the limit of {_MOST_FIELDS} fields.")
+        if (count := count + 1) > _MAX_FIELDS:
+            raise Refusal(413, f"The form has more than the limit of {_MAX_FIELDS} fields.")
         if isinstance(part, python_multipart.multipart.File):
             part.file_object.seek(0)
             files[part.field_name or b""] = part.file_object.read()
@@ -100,7 +100,7 @@ def _samples(audio: bytes, max_seconds: float) -> tuple[Array, int]:
         decoder = Decoder(audio)
         rate = decoder.header.rate
         for block in decoder.blocks():
-            seconds += max(len(block) / rate, block.size / _VALUES_A_SECOND)
+            seconds += max(len(block) / rate, block.size / _SAMPLES_PER_SECOND)
             if round(seconds, 6) > max_seconds:
                 raise Refusal(413, f"The audio is over the limit of {max_seconds:g} s.")
             blocks.append(block)

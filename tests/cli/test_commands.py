@@ -78,6 +78,16 @@ def test_help_has_an_example_that_parses(name, command):
     assert f"`{name}" in page("commands.md")
 
 
+def test_help_groups_the_commands_as_the_manual_does(command):
+    panels = re.findall(r"^(\w.*):\n((?:  \w.*\n)+)", command("--help"), re.M)
+    listed = {title: set(re.findall(r"^  ([\w-]+):", rows, re.M)) for title, rows in panels}
+    tables = re.findall(r"^## (.*)\n\n(?:\w.*\n\n)?((?:\|.*\n)+)", page("commands.md"), re.M)
+    assert listed == {
+        title: set(re.findall(r"^\| `([\w-]+)", rows, re.M)) for title, rows in tables
+    }
+    assert set().union(*listed.values()) == {name for name in app if not name.startswith("-")}
+
+
 def test_the_manuals_command_lines_parse():
     pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
     text = "".join(block for path in pages for block in blocks(path.read_text(), "sh"))
