@@ -22,7 +22,7 @@ from sprint_bridge.nn.data.frame_rate import at_input_rate
 from sprint_bridge.nn.io.archive import new_archive
 from sprint_bridge.nn.io.bliss import CorpusSegment, write_corpus
 from sprint_bridge.nn.io.flow_cache import write_features
-from sprint_bridge.nn.io.system_files import COMPILED, SEARCH_CONFIG, open_system
+from sprint_bridge.nn.io.system_files import COMPILED, SystemFolder
 from sprint_bridge.rasr.configs.mixture_set import placeholder_mixture_set
 from sprint_bridge.rasr.configs.templates import TEMPLATES
 from sprint_bridge.rasr.tools import find_tool
@@ -80,7 +80,7 @@ def timed(
 
 
 def ours(config: SearchConfig, scores: Scores, folder: Path) -> Search:
-    search = BeamSearch(config.lexicon, config.lm, folder / COMPILED)
+    search = BeamSearch.of_files(config.lexicon, config.lm, folder / COMPILED)
     return lambda beam: timed(
         lambda costs: [span.word for span in search.search(costs, config.scales, beam)[0].words],
         scores,
@@ -217,7 +217,7 @@ def main() -> None:
     parser.add_argument("--plot", type=Path, default=Path("search.png"))
     parser.add_argument("--most-seconds", type=float, default=30, help="ends a curve")
     given = parser.parse_args()
-    config = SearchConfig.read(open_system(given.system).path / SEARCH_CONFIG)
+    config = SearchConfig.of(SystemFolder.open(given.system))
     scores = Scores.of(given.system, given.data, config)
     print(f"{sum(map(len, scores.costs)) / 100:.0f} s of audio")
     curves = {}

@@ -17,7 +17,7 @@ from sprint_bridge.rasr.tools import find_tool
 from sprint_bridge.speech.evaluation.word_errors import WordErrors
 from sprint_bridge.speech.language.lexicon import read_lexicon
 from sprint_bridge.speech.search.beam import BeamSearch
-from sprint_bridge.speech.search.scales import Scales, default_beam
+from sprint_bridge.speech.search.scales import Scales
 from sprint_bridge.speech.search.topology import HmmTopology
 from sprint_bridge.util.errors import ConfigError, TrainingError
 from sprint_bridge.util.log import printable
@@ -103,9 +103,9 @@ def _in_replay_host(folder: Path) -> WordErrors:
     ReplayHost(sprint_bridge, task.source(folder, "train"), task.CLASSES).train(_MODEL)
     spelt = folder / "search.lexicon.xml"
     spelt.write_bytes(HmmTopology(read_lexicon(folder / "lexicon.xml")).search_lexicon())
-    search = BeamSearch(spelt, folder / "lm.arpa", folder / COMPILED)
+    search = BeamSearch.of_files(spelt, folder / "lm.arpa", folder / COMPILED)
     host = ReplayHost(sprint_bridge, task.source(folder, "dev"), task.CLASSES)
-    beam = default_beam("hmm", _SCALES.lm)
+    beam = HmmTopology.default_beam(_SCALES.lm)
     errors = WordErrors()
     for segment, costs in host.score(_MODEL):
         best = search.search(costs, _SCALES, beam)[0]

@@ -38,7 +38,7 @@ _listings: dict[Path, _Listing] = {}
 
 
 @contextlib.contextmanager
-def written_aside(path: Path) -> Iterator[Path]:
+def written_aside(path: Path, replaces_folder: bool = True) -> Iterator[Path]:
     """Yields a name beside `path`. What is written there becomes `path` if the block succeeds."""
     if path.exists() and not (path.is_file() or path.is_dir()):
         raise DataError(f"{path} is a device or a pipe, which cannot be replaced. Name a file.")
@@ -52,19 +52,19 @@ def written_aside(path: Path) -> Iterator[Path]:
             with contextlib.suppress(OSError):  # Without locks, nobody removes leftovers either.
                 fcntl.flock(lock, fcntl.LOCK_EX)
             yield aside
-            _sync(aside)
-            if aside.is_dir():
-                _remove(path)
+            sync(aside)
+            if replaces_folder and aside.is_dir():
+                remove(path)
             os.replace(aside, path)
             with contextlib.suppress(OSError):  # Some network file systems cannot sync a folder.
-                _sync(path.parent)
+                sync(path.parent)
         except OSError as error:
             if error.errno in (*_NO_ROOM, errno.EFBIG):  # A failed write names no file.
                 error.filename = error.filename or str(path)
             raise
         finally:
-            _remove(aside)
-            _remove(aside.with_suffix(".lock"))
+            remove(aside)
+            remove(aside.with_suffix(".lock"))
 
 
 def write_file(path: Path, content: bytes | memoryview, retry_seconds: float = 0.0) -> None:
@@ -100,7 +100,7 @@ def remove_leftovers(path: Path) -> None:
         leftover = path.with_name(name)
         if _writer_is_gone(leftover.with_suffix(".lock")):
             with contextlib.suppress(OSError):  # It may be another user's.
-                _remove(leftover)
+                remove(leftover)
 
 
 def is_vacant(folder: Path, inner: str) -> bool:
@@ -144,7 +144,7 @@ def _writer_is_gone(lock_path: Path) -> bool:
     return True
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -152,7 +152,7 @@ def _sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def _remove(path: Path) -> None:
+def remove(path: Path) -> None:
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:

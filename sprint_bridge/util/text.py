@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from xml.etree import ElementTree
 
 from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.held_file import AnyFile, HeldFile
 from sprint_bridge.util.limits import MAX_TEXT_BYTES, MAX_TEXT_LINES
 from sprint_bridge.util.text_encoding import decoded
 
@@ -22,14 +23,15 @@ def file_name(text: str) -> str:
     return text
 
 
-def read_blocks(path: str | os.PathLike[str], what: str, limit: int) -> Iterator[bytes]:
+def read_blocks(path: AnyFile, what: str, limit: int) -> Iterator[bytes]:
     """Yields a file's content, unpacked if it is gzipped. `what` names it in errors."""
-    path = file_name(os.fspath(path))
+    held = path if isinstance(path, HeldFile) else None
+    path = file_name(os.fspath(path.path if isinstance(path, HeldFile) else path))
     too_large = DataError(f"The {what} {path} is larger than the limit of {limit} bytes.")
     try:
-        if os.path.getsize(path) > limit:
+        if not held and os.path.getsize(path) > limit:
             raise too_large
-        with open(path, "rb") as file:
+        with held.open("rb") if held else open(path, "rb") as file:
             source = gzip.open(file) if file.peek(3).startswith(b"\x1f\x8b\x08") else file  # noqa: SIM115
             size = 0
             while block := source.read(_BLOCK_BYTES):
@@ -41,7 +43,7 @@ def read_blocks(path: str | os.PathLike[str], what: str, limit: int) -> Iterator
         raise DataError(f"Cannot read the {what} {path}: {reason}.") from error
 
 
-def read_bytes(path: str | os.PathLike[str], what: str, limit: int = MAX_TEXT_BYTES) -> bytes:
+def read_bytes(path: AnyFile, what: str, limit: int = MAX_TEXT_BYTES) -> bytes:
     return b"".join(read_blocks(path, what, limit))
 
 
@@ -54,7 +56,7 @@ def decode(content: bytes, source: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 
-def read_text(path: str | os.PathLike[str], what: str, limit: int = MAX_TEXT_BYTES) -> str:
+def read_text(path: AnyFile, what: str, limit: int = MAX_TEXT_BYTES) -> str:
     blocks = []
     lines = 0
     for block in read_blocks(path, what, limit):
@@ -71,7 +73,7 @@ def xml_text(blocks: Iterable[bytes], source: str) -> Iterator[str]:
     yield from texts
 
 
-def read_xml(path: str | os.PathLike[str], what: str) -> ElementTree.Element:
+def read_xml(path: AnyFile, what: str) -> ElementTree.Element:
     texts = list(xml_text(read_blocks(path, what, MAX_TEXT_BYTES), f"{what} {path}"))
     try:
         return ElementTree.fromstringlist(texts)

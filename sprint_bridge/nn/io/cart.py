@@ -9,6 +9,7 @@ from xml.etree.ElementTree import Element, SubElement
 
 from sprint_bridge.util.atomic import write_file
 from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.held_file import Readable
 from sprint_bridge.util.text import read_xml
 
 STATES_PER_PHONE = 3
@@ -74,7 +75,7 @@ class Node:
         return node.label
 
 
-def read_cart(path: Path) -> Node:
+def read_cart(path: Readable) -> Node:
     def node_of(element: Element) -> Node:
         number = int(element.attrib["id"])
         if children := element.findall("node"):

@@ -10,6 +10,7 @@ from typing import Any
 
 from sprint_bridge.util.errors import ConfigError, DataError
 from sprint_bridge.util.extras import require_extra
+from sprint_bridge.util.versions import Identity, VersionChangedError, identity
 
 
 def is_onnx(name: str | os.PathLike[str]) -> bool:
@@ -32,6 +33,7 @@ class OnnxFile:
     path: Path  # without links
     data_files: frozenset[str]  # relative to its folder
     parameters: int
+    identities: dict[str, Identity]  # of all its files, when it was read
 
     @classmethod
     def read(cls, name: Path) -> "OnnxFile":
@@ -39,6 +41,7 @@ class OnnxFile:
         import onnx
 
         path = name.resolve()
+        identities = {path.name: identity(path)}
         content = path.read_bytes()
         try:
             model = onnx.load_model_from_string(content)
@@ -55,7 +58,16 @@ class OnnxFile:
                 )
             if not (path.parent / file).is_file():
                 raise DataError(f"{name} takes weights from {file!r}. Copy that to {path.parent}.")
-        return cls(path, frozenset(files), sum(math.prod(t.dims) for t in model.graph.initializer))
+        identities |= {file: identity(path.parent / file) for file in files}
+        parameters = sum(math.prod(tensor.dims) for tensor in model.graph.initializer)
+        return cls(path, frozenset(files), parameters, identities)
+
+    def external_data(self) -> dict[str, bytes]:
+        """Raises if any of its files has changed since it was read."""
+        folder = self.path.parent
+        if any(identity(folder / name) != known for name, known in self.identities.items()):
+            raise VersionChangedError(self.path)
+        return {name: (folder / name).read_bytes() for name in self.data_files}
 
     def copy(self, target: Path) -> None:
         """`target` needs a folder of its own, as the data files keep their names."""

@@ -10,6 +10,7 @@ import numpy as np
 from sprint_bridge.util.arrays import Array
 from sprint_bridge.util.atomic import write_file
 from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.held_file import HeldFile
 from sprint_bridge.util.limits import MAX_SMALL_TEXT_BYTES
 from sprint_bridge.util.log import log
 from sprint_bridge.util.text import content_lines, decode, read_bytes
@@ -17,10 +18,11 @@ from sprint_bridge.util.text import content_lines, decode, read_bytes
 LOG_FLOOR = float(np.log(1e-10))
 
 
-def read_log_prior(name: str, classes: int | None = None) -> Array:
+def read_log_prior(name: str | HeldFile, classes: int | None = None) -> Array:
     """Returns floored log priors [C]. `name` may start with RASR's `xml:` or `bin:`."""
-    path = re.sub(r"^(xml|bin):", "", name)
-    content = read_bytes(path, "prior (`prior_file`)", MAX_SMALL_TEXT_BYTES)
+    path = re.sub(r"^(xml|bin):", "", str(name))
+    file = name if isinstance(name, HeldFile) else path
+    content = read_bytes(file, "prior (`prior_file`)", MAX_SMALL_TEXT_BYTES)
     count = int.from_bytes(content[:4], "little")
     if count and len(content) == 4 + 4 * count:
         values = np.frombuffer(content, "<f4", offset=4).astype(np.float64)

@@ -1,21 +1,28 @@
-"""The folder that holds a finished recogniser. See docs/formats.md."""
+"""The names in a system's folder, and what scoring its model needs. See docs/formats.md."""
 
+import contextlib
 import json
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from sprint_bridge.nn.io.rasr_config import RasrConfig
 from sprint_bridge.util.atomic import write_file
-from sprint_bridge.util.errors import ConfigError, DataError
+from sprint_bridge.util.errors import BridgeError, ConfigError, DataError
+from sprint_bridge.util.held_file import HeldFile
+from sprint_bridge.util.versions import Version, VersionChangedError, finish_save
 
-FORMAT_VERSION = 2
+Value = TypeVar("Value")
+
+FORMAT_VERSION = 3
 FOLDER = "recogniser"
 DESCRIPTION = "recogniser.json"
 MODEL = "model.h5"
-ONNX_MODEL = "onnx/model.onnx"  # in place of MODEL
+ONNX_FOLDER = "onnx"
+ONNX_MODEL = f"{ONNX_FOLDER}/model.onnx"  # in place of MODEL
 ONNX_OPTIONS = "onnx.json"
 ALIGNER = "aligner.h5"
 MODEL_CONFIG = "model.config"  # Python, so it is only run on request
@@ -28,6 +35,12 @@ CART = "cart.xml"
 G2P_MODEL = "pronouncing.npz"
 COMPILED = "compiled"  # the search's tree and n-grams, which it can make again
 SPACE = "|"  # what the search of a system that spells freely puts between words
+PREVIOUS = "previous"  # the files that the last update replaced
+
+MODEL_ENTRIES = (MODEL, ONNX_FOLDER, ONNX_OPTIONS, ALIGNER, MODEL_CONFIG, PRIOR)
+MODEL_FILES = (*MODEL_ENTRIES, ONNX_MODEL)
+ENTRIES = (*MODEL_ENTRIES, DESCRIPTION, SEARCH_CONFIG, LEXICON, LM, WORDS, CART, G2P_MODEL)
+_MAX_TRIES = 50
 
 
 @dataclass(frozen=True)
@@ -56,40 +69,94 @@ class Description:
 
 @dataclass(frozen=True)
 class SystemFolder:
-    """Where a system's files are, and what recogniser.json says of them."""
+    """One version of a system's folder, with its small files. `read_whole` gives one.
 
-    path: Path
+    Args:
+        front_end: only for format 1, whose checkpoint does not hold its own.
+    """
+
+    version: Version
     description: Description
-    # Only for format 1, whose checkpoint does not hold its front end.
-    front_end: dict[str, Any] | None = None
+    front_end: dict[str, Any] | None
+    search_config: RasrConfig
+    prior_name: str
+    prior: HeldFile | None
+
+    @classmethod
+    def open(cls, name: str | os.PathLike[str]) -> "SystemFolder":
+        """Is for a folder that nobody else writes."""
+        return cls.of(_version(system_folder(name)))
+
+    @classmethod
+    def of(cls, version: Version) -> "SystemFolder":
+        description, front_end = _read_description(version.path(DESCRIPTION))
+        config = RasrConfig.read(version.path(SEARCH_CONFIG), folder=version.folder)
+        prior_name = config.get("prior-file") or PRIOR
+        prior = None
+        with contextlib.suppress(OSError):  # Whoever needs it says what is wrong.
+            prior = HeldFile(version.folder / prior_name, version.path(prior_name).read_bytes())
+        return cls(version, description, front_end, config, prior_name, prior)
+
+    @property
+    def path(self) -> Path:
+        return self.version.folder
 
     @property
     def model(self) -> Path:
-        return self.path / (ONNX_MODEL if (self.path / ONNX_OPTIONS).exists() else MODEL)
+        return self.file(ONNX_MODEL if self.version.identities[ONNX_OPTIONS] else MODEL)
+
+    def file(self, name: str) -> Path:
+        return self.version.path(name)
 
 
 def is_system(name: str | os.PathLike[str]) -> bool:
-    return any(Path(name, inner, DESCRIPTION).is_file() for inner in ("", FOLDER))
+    return any(_has_description(Path(name, inner)) for inner in ("", FOLDER))
 
 
-def open_system(name: str | os.PathLike[str]) -> SystemFolder:
+def system_folder(name: str | os.PathLike[str]) -> Path:
     """Takes the folder that `build` wrote, or a copy of its subfolder `recogniser`."""
     if not is_system(name):
         raise ConfigError(f"{name} is no finished system. Give the --output of `build`.")
     folder = Path(name).absolute()
-    if not (folder / DESCRIPTION).is_file():
-        folder /= FOLDER
-    path = folder / DESCRIPTION
+    return folder if _has_description(folder) else folder / FOLDER
+
+
+def read_whole(name: str | os.PathLike[str], read: Callable[[SystemFolder], Value]) -> Value:
+    """Calls `read`, again if a save gets in its way. It must `check` the files that it took."""
+    folder = system_folder(name)
+    finish_save(folder)
+    for _ in range(_MAX_TRIES):
+        version = _version(folder)
+        with contextlib.suppress(VersionChangedError):
+            try:
+                found = SystemFolder.of(version)
+                version.check()
+                return read(found)
+            except (BridgeError, OSError):
+                version.check()
+                raise
+    raise VersionChangedError(folder)
+
+
+def _version(folder: Path) -> Version:
+    return Version.of(folder, (*ENTRIES, ONNX_MODEL))
+
+
+def _has_description(folder: Path) -> bool:
+    return (folder / DESCRIPTION).is_file() or Version.of(folder, ()).path(DESCRIPTION).is_file()
+
+
+def _read_description(path: Path) -> tuple[Description, dict[str, Any] | None]:
     try:
         stored = dict(json.loads(path.read_bytes()))
         version = stored.pop("format")
         if version > FORMAT_VERSION:
             raise DataError(f"{path} is of a newer release. Upgrade sprint_bridge.")
         if version > 1:
-            return SystemFolder(folder, Description(**stored))
+            return Description(**stored), None
         rate = int(stored["sample_rate"])
         front_end = {"class": "log_mel", "sample_rate": rate, "mean_of_speech": False}
-        return SystemFolder(folder, Description(stored["topology"]), front_end)
+        return Description(stored["topology"]), front_end
     except (ValueError, TypeError, KeyError) as error:
         raise DataError(
             f"{path} is damaged ({error}). Remove it, and run `build` again."

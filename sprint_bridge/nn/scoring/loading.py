@@ -24,17 +24,16 @@ from sprint_bridge.nn.graph.weights import (
     stored_graph,
 )
 from sprint_bridge.nn.io.checkpoint import Checkpoint
-from sprint_bridge.nn.io.lazy import LazyWeights, as_lazy
+from sprint_bridge.nn.io.lazy import LazyWeights, as_lazy, read_all
 from sprint_bridge.nn.io.onnx_file import is_onnx
 from sprint_bridge.nn.io.prior import floored, read_log_prior
 from sprint_bridge.nn.io.rasr_config import SCALE_KEYS, RasrConfig
 from sprint_bridge.nn.io.system_files import (
     MODEL_CONFIG,
+    MODEL_FILES,
     ONNX_OPTIONS,
-    PRIOR,
-    SEARCH_CONFIG,
     SystemFolder,
-    open_system,
+    read_whole,
 )
 from sprint_bridge.nn.scoring.choice import Choice, choose_checkpoint
 from sprint_bridge.nn.scoring.onnx_model import OnnxBackend
@@ -65,7 +64,7 @@ class ModelSource:
     def prior_file(self) -> str:
         """The one that the settings name, or a system's if it is of this output."""
         if self.system and self._has_trained_target and not self.settings.scorer.prior_file:
-            return str(self.system.path / (self._search_config.get("prior-file") or PRIOR))
+            return str(self.system.path / self.system.prior_name)
         return self.settings.scorer.prior_file
 
     @property
@@ -78,7 +77,9 @@ class ModelSource:
     def log_prior(self, classes: int) -> Array | None:
         """Returns the floored prior [C] of `prior_file`, or else the stored one."""
         if self.prior_file:
-            return read_log_prior(self.prior_file, classes)
+            held = self.system.prior if self.system else None
+            file = held if held and str(held) == self.prior_file else self.prior_file
+            return read_log_prior(file, classes)
         return self.stored_log_prior(classes)
 
     def stored_log_prior(self, classes: int) -> Array | None:
@@ -90,7 +91,7 @@ class ModelSource:
 
     @property
     def _search_config(self) -> RasrConfig:
-        return RasrConfig.read(self.system.path / SEARCH_CONFIG) if self.system else RasrConfig()
+        return self.system.search_config if self.system else RasrConfig()
 
     @property
     def _has_trained_target(self) -> bool:
@@ -102,6 +103,11 @@ class ModelSource:
         """The speakers in the order in which training numbered them."""
         description = self.checkpoint.description if self.checkpoint else None
         return list((description or {}).get("speakers", []))
+
+    def hold_weights(self) -> None:
+        """Reads them now, so that their file may change before the back end is loaded."""
+        if self.checkpoint:
+            self.checkpoint.unread = as_lazy(read_all(self.checkpoint.unread))
 
     def weights(self, computation: Computation) -> LazyWeights:
         """Returns the values of its parameters."""
@@ -131,12 +137,25 @@ class ModelSource:
 
 def find_model(settings: Settings, input_dim: int = 0, output_dim: int = 0) -> ModelSource:
     load = settings.loading.load
-    system = open_system(load) if load and Path(load).is_dir() else None
+    if not (load and Path(load).is_dir()):
+        return _find_model(settings, input_dim, output_dim, None)
+
+    def of_system(system: SystemFolder) -> ModelSource:
+        model = _find_model(settings, input_dim, output_dim, system)
+        system.version.check(MODEL_FILES)
+        return model
+
+    return read_whole(load, of_system)
+
+
+def _find_model(
+    settings: Settings, input_dim: int, output_dim: int, system: SystemFolder | None
+) -> ModelSource:
     choice = Choice(system.model, "load") if system else choose_checkpoint(settings)
     path = choice.path
     if path and is_onnx(path):
         if system:
-            file = system.path / ONNX_OPTIONS
+            file = system.file(ONNX_OPTIONS)
             options = parse_json(read_text(file, "system's options"), str(file))
             settings = settings.with_onnx_options(options, file)
         onnx = OnnxBackend(path, settings, input_dim)
@@ -186,7 +205,7 @@ def _completed(stored: Graph, system: SystemFolder) -> Graph:
 
 
 def _with_system_code(settings: Settings, system: SystemFolder) -> Settings:
-    config = system.path / MODEL_CONFIG
+    config = system.file(MODEL_CONFIG)
     if not settings.scorer.trusts_code:
         raise ConfigError(
             f"The network of {system.path} needs the Python code in {config}. If you trust that "

@@ -5,13 +5,11 @@ from pathlib import Path
 
 from sprint_bridge.nn.io.bliss import read_corpus
 from sprint_bridge.nn.io.rasr_config import SCALE_KEYS
-from sprint_bridge.nn.io.system_files import SEARCH_CONFIG
 from sprint_bridge.nn.scoring.model import AcousticModel
 from sprint_bridge.rasr.configs.templates import Template
 from sprint_bridge.speech.audio.files import open_audio
 from sprint_bridge.speech.corpus.problems import Problems
-from sprint_bridge.speech.language.lexicon import read_lexicon
-from sprint_bridge.speech.search.config import SearchConfig
+from sprint_bridge.speech.system.system import System
 from sprint_bridge.util.errors import ConfigError
 from sprint_bridge.util.limits import MAX_ARPA_BYTES
 from sprint_bridge.util.text import read_blocks
@@ -22,18 +20,20 @@ _READERS = {("wav", "pcm_s16le"): "wav", ("flac", "flac"): "flac"}
 
 def system_template(model: AcousticModel, paths: dict[str, Path], output: Path) -> Template:
     """`paths` has the corpus, and may have `audio_dir` and another `lm`."""
-    system = model.source.system
-    if system is None or model.front_end is None or "corpus" not in paths:
+    folder = model.source.system
+    if folder is None or model.front_end is None or "corpus" not in paths:
         raise ConfigError("A system decodes audio, whose form must be known. Give --corpus.")
-    search = SearchConfig.read(system.path / SEARCH_CONFIG)
-    lm = paths.get("lm", search.lm)
-    # CTC takes one step of the search for each output, and an HMM one for each 10 ms.
-    frame_samples = model.front_end.frame_samples * (1 if model.blank is None else model.frame_step)
+    system = System.read(folder.path)
+    language = system.language_model
+    lexicon, lm = language.search_lexicon.path, paths.get("lm", language.ngrams.path)
+    assert lexicon
+    assert lm
+    frame_samples = model.front_end.frame_samples * system.topology.frame_step(model)
     template = Template("recognize-system")
     template.values |= {
-        "LEXICON": search.lexicon,
+        "LEXICON": lexicon,
         "LM": lm,
-        "LM_IMAGE": output.with_name(f"lm.{_digest(lm, search.lexicon)}.image"),
+        "LM_IMAGE": output.with_name(f"lm.{_digest(lm, lexicon)}.image"),
         "INPUT_DIM": frame_samples,
         "FRAME_SECONDS": frame_samples / model.front_end.sample_rate,
         "CLASSES": model.classes,
@@ -45,17 +45,17 @@ def system_template(model: AcousticModel, paths: dict[str, Path], output: Path) 
     config.set("*.AUDIO_TYPE", reader)
     if audio_dir:
         config.set("*.corpus.audio-dir", audio_dir)
-    config.set(f"*.{SCALE_KEYS['lm']}", search.scales.lm)
-    config.set(f"*.{SCALE_KEYS['word_penalty']}", search.scales.word_penalty)
-    threshold = search.beam.threshold_at(search.scales.word_penalty)
+    config.set(f"*.{SCALE_KEYS['lm']}", system.scales.lm)
+    config.set(f"*.{SCALE_KEYS['word_penalty']}", system.scales.word_penalty)
+    threshold = system.beam.threshold_at(system.scales.word_penalty)
     # RASR multiplies it by the LM scale.
-    config.set("*.beam-pruning", round(threshold / (search.scales.lm or 1), 1))
-    if model.blank is not None:
+    config.set("*.beam-pruning", round(threshold / (system.scales.lm or 1), 1))
+    if system.topology.has_blank:
         config.set("*.tree-builder-type", "ctc")
         config.set("*.allow-label-loop", "false")  # The transition model has the loops.
         config.set("*.allow-blank-loop", "false")
         # The blank is no silence to RASR, and would pay the word penalty.
-        blank = read_lexicon(search.lexicon).special_phonemes["blank"]
+        blank = language.search_lexicon.read().special_phonemes["blank"]
         config.set("*.acoustic-model.tdp.tying-type", "global-and-nonword")
         config.set("*.acoustic-model.tdp.nonword-phones", blank)
         config.set("*.acoustic-model.tdp.nonword-0.exit", 0)

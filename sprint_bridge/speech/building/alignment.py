@@ -13,9 +13,8 @@ from sprint_bridge.nn.io.state_tying import allophone_state_labels
 from sprint_bridge.speech.building.alignment_report import AlignmentReport
 from sprint_bridge.speech.building.data_sets import utterance_name
 from sprint_bridge.speech.building.jobs import Job, Show, entries_of, in_parts
-from sprint_bridge.speech.building.results import Alignment, Labelling, Speech, TrainedModel
+from sprint_bridge.speech.building.results import AlignmentCache, Labelling, Speech, TrainedModel
 from sprint_bridge.speech.building.stage import Outcome, Stage, Workspace
-from sprint_bridge.speech.search.scales import ALIGNING_PRIOR_SCALE
 from sprint_bridge.util.atomic import write_file
 from sprint_bridge.util.errors import TrainingError
 
@@ -23,15 +22,15 @@ _REPORT = "report"  # an entry of each part
 
 
 @dataclass(frozen=True)
-class AlignmentStage(Stage[Alignment]):
+class AlignmentStage(Stage[AlignmentCache]):
     """Writes the alignment by a model, and report.txt."""
 
     model: TrainedModel
     speech: Speech
     labelling: Labelling
 
-    def result(self, folder: Path) -> Alignment:
-        return Alignment(folder / "alignment.cache")
+    def result(self, folder: Path) -> AlignmentCache:
+        return AlignmentCache(folder / "alignment.cache")
 
     def cost(self) -> float:
         return 1 + 20 * self.speech.features.hours
@@ -71,7 +70,7 @@ class AlignmentStage(Stage[Alignment]):
             for done, (name, words) in enumerate(segments.items(), 1):
                 features = read_features(bands, name)[0]
                 scores = model.log_posteriors(read_features(inputs, name)[0])
-                costs = at_rate(ALIGNING_PRIOR_SCALE * model.log_prior - scores, len(features))
+                costs = at_rate(hmm.aligning_prior_scale * model.log_prior - scores, len(features))
                 graph = hmm.graph(words)
                 is_original = name in self.speech.transcripts
                 if (path := graph.path(costs)) is None:

@@ -1,28 +1,46 @@
 """The stage that puts the recogniser together."""
 
 import json
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from sprint_bridge.nn.io import system_files as system
-from sprint_bridge.speech.building.results import DataFiles, TrainedModel, TunedSearch
+from sprint_bridge.nn.io import system_files as files
+from sprint_bridge.nn.io.cart import read_cart
+from sprint_bridge.speech.building.results import DataFiles, Labelling, TrainedModel, TunedSearch
 from sprint_bridge.speech.building.stage import Outcome, Stage, Workspace
-from sprint_bridge.speech.search.beam import BeamSearch
-from sprint_bridge.speech.search.config import SearchConfig, write_search_config
-from sprint_bridge.speech.search.scales import Beam, default_beam
-from sprint_bridge.util.atomic import written_aside
+from sprint_bridge.speech.language.arpa import read_arpa
+from sprint_bridge.speech.language.g2p import read_g2p
+from sprint_bridge.speech.language.lexicon import read_lexicon
+from sprint_bridge.speech.search.config import SearchConfig
+from sprint_bridge.speech.search.network import stored_network
+from sprint_bridge.speech.search.scales import Beam
+from sprint_bridge.speech.search.system_words import SystemWords
+from sprint_bridge.speech.search.topology import TOPOLOGIES
+from sprint_bridge.speech.system.parts import (
+    LanguageModel,
+    Part,
+    SystemLexicon,
+    SystemModels,
+    Writer,
+    copier,
+)
+from sprint_bridge.speech.system.system import System
+from sprint_bridge.util.atomic import remove
 
 
 @dataclass(frozen=True)
 class AssemblyStage(Stage[Path]):
-    """Copies all that recognition and `update` need, so that this folder works alone."""
+    """Makes the `System`, whose folder works alone."""
 
     model: TrainedModel
     search: TunedSearch
     data: DataFiles
-    cart: Path | None
+    labelling: Labelling
     aligner: TrainedModel | None
+
+    @property
+    def is_in_use(self) -> bool:
+        return True
 
     def result(self, folder: Path) -> Path:
         return folder
@@ -31,39 +49,49 @@ class AssemblyStage(Stage[Path]):
         return 2
 
     def make(self, space: Workspace) -> Outcome:
-        folder = space.folder
-        model = self.model.open()
-        self.model.save_whole(folder / system.MODEL)
-        sources = {
-            system.PRIOR: self.model.prior,
-            system.LEXICON: self.search.lexicon,
-            system.LM: self.search.lm,
-            system.WORDS: self.data.words,
-            system.CART: self.cart,
-            system.ALIGNER: self.aligner.checkpoint if self.aligner else None,
-            system.G2P_MODEL: self.data.g2p if self.data.g2p.exists() else None,
-            system.MODEL_CONFIG: self.model.config if model.needs_code else None,
-        }
-        for name, source in sources.items():
-            if source:
-                with written_aside(folder / name) as aside:
-                    shutil.copyfile(source, aside)
-        tuned = SearchConfig.read(self.search.config)
-        beam = _with_users_beam(tuned.beam, space.previous)
-        write_search_config(folder / system.SEARCH_CONFIG, tuned.scales, beam)
-        BeamSearch(folder / system.LEXICON, folder / system.LM, folder / system.COMPILED)
-        topology = "hmm" if model.blank is None else "ctc"
-        weights = json.loads(self.search.confidence.read_bytes())
-        system.Description(
-            topology, self.model.precision, confidence=weights, knows_noise=True
-        ).write(folder)
+        search, data, cart = self.search, self.data, self.labelling.cart
+        tuned = SearchConfig.read(search.config)
+        system = System(
+            description=files.Description(
+                topology=self.labelling.kind.name,
+                precision=self.model.precision,
+                confidence=json.loads(search.confidence.read_bytes()),
+                knows_noise=True,
+            ),
+            models=self._models(),
+            lexicon=SystemLexicon(
+                words=Part.held(data.words, SystemWords.read),
+                g2p=Part.held(data.g2p, read_g2p) if data.g2p.exists() else None,
+                tree=Part.held(cart, read_cart) if cart else None,
+            ),
+            language_model=LanguageModel(
+                ngrams=Part.on_disk(search.lm, read_arpa),
+                search_lexicon=Part.held(search.lexicon, read_lexicon),
+                compiled=stored_network(search.lexicon, search.lm, space.compiled),
+            ),
+            scales=tuned.scales,
+            beam=_with_users_beam(tuned.beam, space.previous),
+        )
+        system.save(space.folder)
+        remove(space.folder / files.PREVIOUS)  # It would hold what a killed run has left.
         return Outcome()
+
+    def _models(self) -> SystemModels:
+        model = self.model
+        writers: dict[str, Writer] = {files.MODEL: model.save_whole}
+        writers[files.PRIOR] = copier(model.prior)
+        if self.aligner:
+            writers[files.ALIGNER] = copier(self.aligner.checkpoint)
+        if model.config and model.open().needs_code:
+            writers[files.MODEL_CONFIG] = copier(model.config)
+        return SystemModels(writers)
 
 
 def _with_users_beam(tuned: Beam, previous: Path | None) -> Beam:
     """A value that is not the default is the user's, however many rebuilds ago it was set."""
-    if not (previous and (previous / system.SEARCH_CONFIG).exists() and system.is_system(previous)):
+    if not (previous and (previous / files.SEARCH_CONFIG).exists() and files.is_system(previous)):
         return tuned
-    old = SearchConfig.read(previous / system.SEARCH_CONFIG)
-    topology = system.open_system(previous).description.topology
-    return old.beam.with_new_default(default_beam(topology, old.scales.lm), tuned)
+    folder = files.read_whole(previous, lambda found: found)
+    old = SearchConfig.of(folder)
+    default = TOPOLOGIES[folder.description.topology].default_beam(old.scales.lm)
+    return old.beam.with_new_default(default, tuned)

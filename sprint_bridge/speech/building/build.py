@@ -13,6 +13,7 @@ from sprint_bridge.speech.building.plan import Plan, StageReport
 from sprint_bridge.speech.building.recipe import Recipe
 from sprint_bridge.speech.building.slurm import Slurm, SlurmRunner
 from sprint_bridge.speech.building.task import Sources, read_task
+from sprint_bridge.speech.search.topology import TOPOLOGIES
 from sprint_bridge.util.errors import ConfigError
 from sprint_bridge.util.log import ensure_logging
 
@@ -36,6 +37,7 @@ def build(
     jobs: int | None = None,
     seed: int = 0,
     slurm: str | Slurm | None = None,
+    keep_caches: bool = False,
 ) -> list[StageReport]:
     """Builds a system for `Recogniser` in the folder `output`, or brings that up to date.
 
@@ -55,6 +57,7 @@ def build(
         skip_unknown: whether to leave out training segments with OOV words, and use no G2P.
         jobs: how many threads compute features and search; by default one for each core.
         slurm: a partition, or all settings, to send features, alignments and trainings there.
+        keep_caches: whether to keep the features and other large files that can be made again.
     """
     ensure_logging()
     _check_choices(topology, labels, lexicon is not None)
@@ -82,19 +85,19 @@ def build(
     pretrained = chosen_encoder(name, bool(model), task.train.hours)
     if fine_tune and not pretrained:
         raise ConfigError("--fine-tune needs an encoder. Name one with --encoder.")
-    data = DataStage(task, sources.lm or sources.lm_text, is_ctc=topology == "ctc")
+    data = DataStage(task, sources.lm or sources.lm_text, TOPOLOGIES[topology])
     own_network = Path(model) if model else None
     recipe = Recipe(plan, data, pretrained=pretrained, own_network=own_network, seed=seed)
     recipe.add_stages(fine_tune)
     with plan.claimed():
         index.write()
-    return plan.run()
+    return plan.run(keep_caches)
 
 
 def _check_choices(topology: str, labels: str, has_lexicon: bool) -> None:
-    if topology not in ("hmm", "ctc") or labels not in ("phonemes", "characters"):
+    if topology not in TOPOLOGIES or labels not in ("phonemes", "characters"):
         raise ConfigError("The topology must be hmm or ctc, and the labels phonemes or characters.")
-    if labels == "characters" and topology != "ctc":
+    if labels == "characters" and TOPOLOGIES[topology].has_tied_states:
         raise ConfigError("--labels characters needs --topology ctc.")
     if labels == "phonemes" and not has_lexicon:
         raise ConfigError("Give --lexicon, or do without by --topology ctc --labels characters.")

@@ -13,8 +13,9 @@ from sprint_bridge.speech.building.stage import Outcome, Stage, Workspace
 from sprint_bridge.speech.building.task import Task
 from sprint_bridge.speech.corpus.utterances import Utterance
 from sprint_bridge.speech.language.arpa import write_arpa
-from sprint_bridge.speech.language.lexicon import BLANK, SILENCE, bliss_lexicon
-from sprint_bridge.speech.search.system_words import BLANK_SYMBOL, SILENCE_SYMBOL, SystemWords
+from sprint_bridge.speech.language.lexicon import bliss_lexicon
+from sprint_bridge.speech.search.system_words import SystemWords
+from sprint_bridge.speech.search.topology import Topology
 from sprint_bridge.util.atomic import write_file
 from sprint_bridge.util.errors import some_of
 
@@ -25,7 +26,7 @@ class DataStage(Stage[DataFiles]):
 
     task: Task
     lm_file: Path | None
-    is_ctc: bool
+    topology: type[Topology]
 
     def result(self, folder: Path) -> DataFiles:
         return DataFiles(
@@ -35,6 +36,9 @@ class DataStage(Stage[DataFiles]):
             words=folder / WORDS,
             g2p=folder / G2P_MODEL,
         )
+
+    def caches(self) -> list[str]:
+        return [LM]
 
     def cost(self) -> float:
         return 1
@@ -50,16 +54,18 @@ class DataStage(Stage[DataFiles]):
 
         # Training gets only its own words, so that a new word repeats no training.
         trained = sorted(set(chain(*task.train.transcripts)))
-        words = SystemWords(task.lexicon, [], task.oov_words is None, marks_ends=self.is_ctc)
+        by_letters = task.oov_words is None
+        words = SystemWords(task.lexicon, [], by_letters, self.topology.marks_word_ends)
         spoken = (words.symbols(one) for word in trained for one in task.lexicon.words[word])
-        pause = (BLANK, BLANK_SYMBOL) if self.is_ctc else (SILENCE, SILENCE_SYMBOL)
+        pause = self.topology.pause_lemma
+        in_context = self.topology.has_tied_states
         words = replace(words, inventory=[*sorted(set(chain(*spoken))), pause[1]])
         words.write(result.words)
         searched = words.in_symbols(task.tokens, task.tokens)
         lexicons = {result.train_lexicon: words.in_symbols(trained), result.lexicon: searched}
         for path, one in lexicons.items():
             content = bliss_lexicon(
-                one.inventory, one.words, one.tokens, pause, not self.is_ctc, one.evaluation
+                one.inventory, one.words, one.tokens, pause, in_context, one.evaluation
             )
             write_file(path, content)
 

@@ -1,7 +1,6 @@
 """The stages that recognise the dev set: once, or at many settings to find the best."""
 
 import json
-import shutil
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
@@ -10,7 +9,8 @@ from pathlib import Path
 
 from sprint_bridge.nn.io.archive import Archive, new_archive
 from sprint_bridge.nn.io.flow_cache import read_features, write_features
-from sprint_bridge.nn.io.system_files import COMPILED, LEXICON, SEARCH_CONFIG
+from sprint_bridge.nn.io.system_files import LEXICON, SEARCH_CONFIG
+from sprint_bridge.nn.scoring.model import AcousticModel
 from sprint_bridge.speech.building.data_sets import DataSet
 from sprint_bridge.speech.building.results import Labelling, Speech, TrainedModel, TunedSearch
 from sprint_bridge.speech.building.stage import Outcome, Stage, Workspace
@@ -22,11 +22,11 @@ from sprint_bridge.speech.search.beam import BeamSearch
 from sprint_bridge.speech.search.confidence import are_right, fitted_weights
 from sprint_bridge.speech.search.config import write_search_config
 from sprint_bridge.speech.search.decoder import Decoder, FoundWord
-from sprint_bridge.speech.search.scales import Scales, default_beam
+from sprint_bridge.speech.search.scales import Scales
 from sprint_bridge.util.atomic import write_file
 
 _USUAL_TRIALS = 25
-_FIRST_SCALES = {"hmm": Scales(lm=6.0, prior=0.4), "ctc": Scales(lm=1.0, prior=0.2)}
+_POSTERIORS = "posteriors.cache"
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,12 @@ class DevScoring:
 
 @dataclass(frozen=True)
 class DevStage(Stage[TunedSearch]):
-    """Runs the network once, and searches its stored scores with the default or many scales."""
+    """Runs the network once, and searches its stored scores with the default or many scales.
+
+    Args:
+        has_monophones: whether the model's classes are those from before the tying. It is searched
+            with the tied states all the same, so that all stages share one compiled network.
+    """
 
     model: TrainedModel
     labelling: Labelling
@@ -59,6 +64,7 @@ class DevStage(Stage[TunedSearch]):
     speech: Speech
     scoring: DevScoring
     tunes: bool = False
+    has_monophones: bool = False
 
     version = 2
 
@@ -71,6 +77,9 @@ class DevStage(Stage[TunedSearch]):
             folder / LEXICON, self.lm, folder / SEARCH_CONFIG, folder / "confidence.json"
         )
 
+    def caches(self) -> list[str]:
+        return [_POSTERIORS, LEXICON]
+
     def cost(self) -> float:
         return 10 + 25 * self.speech.features.hours * self._trials
 
@@ -80,15 +89,20 @@ class DevStage(Stage[TunedSearch]):
 
     def make(self, space: Workspace) -> Outcome:
         result = self.result(space.folder)
-        write_file(result.lexicon, self.labelling.topology().search_lexicon())
-        dev = _ScoredSet(self.model, result, self.speech, self.scoring, space, self._trials)
-        start = asdict(_FIRST_SCALES[dev.topology])
+        topology = self.labelling.topology()
+        write_file(result.lexicon, topology.search_lexicon())
+        model = self.model.open()
+        search = BeamSearch.of_files(result.lexicon, result.lm, space.compiled)
+        columns = topology.monophones() if self.has_monophones else None
+        decoder = Decoder(model, search, self.labelling.kind, columns=columns)
+        dev = _ScoredSet(self, model, decoder, space, self._trials)
+        start = asdict(topology.first_scales)
         if self.tunes:
             tuning = descend(dev.count_errors, start)
         else:
             tuning = grid(dev.count_errors, {name: [value] for name, value in start.items()})
         best = Scales(**tuning.best.scales)
-        write_search_config(result.config, best, default_beam(dev.topology, best.lm))
+        write_search_config(result.config, best, topology.default_beam(best.lm))
         if self.tunes:
             write_file(result.confidence, json.dumps(dev.confidence_weights(best)).encode())
         rows = [[*start, "errors"]]
@@ -108,33 +122,25 @@ class _ScoredSet:
     """The dev set's log posteriors in a cache, with their transcripts."""
 
     def __init__(
-        self,
-        trained: TrainedModel,
-        files: TunedSearch,
-        speech: Speech,
-        scoring: DevScoring,
-        space: Workspace,
-        trials: int,
+        self, stage: DevStage, model: AcousticModel, decoder: Decoder, space: Workspace, trials: int
     ) -> None:
-        model = trained.open()
-        search = BeamSearch(files.lexicon, files.lm, space.folder / COMPILED)
-        shutil.rmtree(space.folder / COMPILED)  # It stays mapped, and is large.
-        self.topology = "hmm" if model.blank is None else "ctc"
-        self._decoder = Decoder(model, search)
+        speech = stage.speech
+        self._topology = stage.labelling.kind
+        self._decoder = decoder
         self._transcripts = speech.transcripts
-        self._scoring = scoring
+        self._scoring = stage.scoring
         self._space = space
         self._decodings = 0
         self._expected = trials * len(speech.transcripts)
         self._frames = {}
         bands = Archive(speech.features.cache)
         inputs = Archive(speech.inputs.cache)
-        with new_archive(space.folder / "posteriors.cache") as cache:
+        with new_archive(space.folder / _POSTERIORS) as cache:
             for name in speech.transcripts:
                 write_features(cache, name, model.log_posteriors(read_features(inputs, name)[0]))
                 features = read_features(bands, name)[0]
                 self._frames[name] = len(features) if features.any() else 0
-        self._scores = Archive(space.folder / "posteriors.cache")
+        self._scores = Archive(space.folder / _POSTERIORS)
 
     def count_errors(self, settings: Sequence[Mapping[str, float]]) -> list[ErrorCounts]:
         totals = []
@@ -162,5 +168,5 @@ class _ScoredSet:
     def _decode(self, scales: Scales, with_margins: bool, name: str) -> list[FoundWord]:
         frames = self._frames[name]
         scores = read_features(self._scores, name)[0][:frames]
-        beam = default_beam(self.topology, scales.lm)
+        beam = self._topology.default_beam(scales.lm)
         return self._decoder.decode(scores, frames, scales, beam, 1, with_margins)[0].words

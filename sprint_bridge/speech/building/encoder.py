@@ -50,6 +50,9 @@ class EncoderStage(Stage[Path]):
     def result(self, folder: Path) -> Path:
         return folder / MODEL
 
+    def caches(self) -> list[str]:
+        return [MODEL]
+
     def cost(self) -> float:
         return 2
 

@@ -16,6 +16,8 @@ from sprint_bridge.speech.building.stage import Outcome, Stage, Workspace
 from sprint_bridge.speech.corpus.utterances import Utterance
 from sprint_bridge.util.arrays import Array
 
+_CACHE = "features.cache"
+
 
 @dataclass(frozen=True)
 class FeatureStage(Stage[Features]):
@@ -36,8 +38,11 @@ class FeatureStage(Stage[Features]):
         return sum(utterance.seconds for utterance in self.utterances.values()) / 3600
 
     def result(self, folder: Path) -> Features:
-        cache = folder / "features.cache"
+        cache = folder / _CACHE
         return Features(cache, self.front_end, self.augmentation, self._hours, self.encoder)
+
+    def caches(self) -> list[str]:
+        return [_CACHE]
 
     def cost(self) -> float:
         seconds_an_hour = 8 + (2e-6 * self.encoder.parameters if self.encoder else 0)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from sprint_bridge.speech.building.jobs import Show
 from sprint_bridge.speech.building.stage import Stage
 from sprint_bridge.util.log import log, printable
 
@@ -32,6 +33,18 @@ class BuildProgress:
     def skip(self, name: str, reason: str) -> None:
         build_log.info("%s: %s.", self._title(name), reason)
         del self._left[name]
+
+    def restoring(self, name: str) -> Show:
+        """Announces that a finished stage makes its caches again, and shows how far that is."""
+        build_log.info("%s: making its removed caches again.", self._title(name))
+        self._last_line = time.monotonic()
+
+        def show(done: float) -> None:
+            if (now := time.monotonic()) - self._last_line >= _SECONDS_BETWEEN_LINES:
+                self._last_line = now
+                build_log.info("%s: %.0f %%.", self._title(name), 100 * done)
+
+        return show
 
     @contextlib.contextmanager
     def running(self, name: str) -> Iterator[None]:

@@ -20,7 +20,7 @@ from sprint_bridge.speech.building.model_config import NetworkSource, check_own_
 from sprint_bridge.speech.building.networks import Regimen, Sizes, flat_start_network
 from sprint_bridge.speech.building.plan import Plan
 from sprint_bridge.speech.building.results import (
-    Alignment,
+    AlignmentCache,
     Encoder,
     Features,
     Labelling,
@@ -47,7 +47,6 @@ class Recipe:
     ) -> None:
         self._plan = plan
         self._task = task = data.task
-        self._is_ctc = data.is_ctc
         if pretrained and isinstance(pretrained.front_end, WhisperMel):
             # Whisper hears the level, and a head learns only that of its own corpus.
             front_end = replace(pretrained.front_end, normalised=True)
@@ -61,29 +60,29 @@ class Recipe:
             inputs = pretrained.output_dim if pretrained else bands.dimension
             check_own_network(own_network, sizes.cross_entropy(1), inputs, sizes.has_encoder)
         self._data = plan.add("data", data)
-        self._labelling = Labelling(self._data.train_lexicon)
-        self._alignment: Alignment | None = None
+        self._labelling = Labelling(data.topology, self._data.train_lexicon)
+        self._alignment: AlignmentCache | None = None
         self._train = self._add_speech(task.train, bands)
         self._dev = self._add_speech(task.dev, bands)
 
     def add_stages(self, fine_tunes: bool) -> None:
-        aligner = None if self._is_ctc else self._add_flat_start()
+        needs_alignment = self._labelling.kind.has_tied_states
+        aligner = self._add_flat_start() if needs_alignment else None
         if pretrained := self._pretrained:
             checkpoint = self._plan.add("encoder", EncoderStage.of(pretrained))
             encoder = Encoder(checkpoint, pretrained.output_dim, pretrained.parameters)
             self._add_inputs("encoded", pretrained.front_end, encoder)
-        if self._is_ctc:
-            model = self._add_training("training", self._network, self._sizes.ctc())
-        else:
+        if needs_alignment:
             model = self._add_hybrid()
+        else:
+            model = self._add_training("training", self._network, self._sizes.ctc())
         if pretrained and fine_tunes:
             self._plan.add("frozen-dev", self._dev_stage(model))
             self._add_inputs("inputs", pretrained.front_end, None)
             regimen = self._sizes.fine_tuning(pretrained.parameters)
             model = self._add_training("fine-tuning", None, regimen, model)
         search = self._plan.add("tuning", replace(self._dev_stage(model), tunes=True))
-        cart = self._labelling.cart
-        self._plan.add(FOLDER, AssemblyStage(model, search, self._data, cart, aligner))
+        self._plan.add(FOLDER, AssemblyStage(model, search, self._data, self._labelling, aligner))
 
     def _add_flat_start(self) -> TrainedModel:
         """Ends with an alignment and the decision tree, and returns the model that aligns best."""
@@ -93,12 +92,12 @@ class Recipe:
         regimen = self._sizes.flat_start()
         stage = TrainingStage(flat_start_network(), regimen, unchanged, self._labelling, self._seed)
         model = self._plan.add("flat-start", stage)
-        self._plan.add("flat-start-dev", self._dev_stage(model))
         self._alignment = self._plan.add("alignment", AlignmentStage(model, train, self._labelling))
         tying = TyingStage(
             train.features, self._alignment, self._labelling, self._sizes.most_states
         )
         self._labelling = replace(self._labelling, cart=self._plan.add("tying", tying).cart)
+        self._plan.add("flat-start-dev", replace(self._dev_stage(model), has_monophones=True))
         return model
 
     def _add_hybrid(self) -> TrainedModel:

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sprint_bridge.nn.frontends.front_end import FrontEnd
+from sprint_bridge.nn.io.cart import read_cart
 from sprint_bridge.nn.io.checkpoint import read_checkpoint
 from sprint_bridge.nn.pretrained.model import read_encoder
 from sprint_bridge.nn.scoring.model import AcousticModel
 from sprint_bridge.speech.building.augmentation import Augmentation
 from sprint_bridge.speech.language.lexicon import read_lexicon
-from sprint_bridge.speech.search.topology import CtcTopology, HmmTopology, topology_of
+from sprint_bridge.speech.search.topology import HmmTopology, Topology
 from sprint_bridge.util.atomic import written_aside
 
 ENCODER_PRECISION = "int8"
@@ -76,11 +77,12 @@ class Speech:
 class Labelling:
     """A lexicon, and for triphones the decision tree, which together spell words in classes."""
 
+    kind: type[Topology]
     lexicon: Path
     cart: Path | None = None
 
-    def topology(self) -> HmmTopology | CtcTopology:
-        return topology_of(read_lexicon(self.lexicon), self.cart)
+    def topology(self) -> Topology:
+        return self.kind(read_lexicon(self.lexicon), read_cart(self.cart) if self.cart else None)
 
     def hmm(self) -> HmmTopology:
         topology = self.topology()
@@ -89,7 +91,7 @@ class Labelling:
 
 
 @dataclass(frozen=True)
-class Alignment:
+class AlignmentCache:
     """A RASR cache of allophone states. It lacks the segments that could not be aligned."""
 
     cache: Path

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, is_dataclass
 from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
@@ -30,6 +30,11 @@ class Workspace:
     previous: Path | None = None  # the folder of its last run, which the user may have changed
     runner: Runner = field(default_factory=lambda: LocalRunner(1))
 
+    @property
+    def compiled(self) -> Path:
+        """Where the stages of one run share the compiled lexicon and language model."""
+        return self.folder.with_name(COMPILED)
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -52,6 +57,19 @@ class Stage(ABC, Generic[Result]):
     def kind(self) -> str:
         """Stages of one kind share a speed. One of the kind `training` is never lost."""
         return "files"
+
+    @property
+    def is_in_use(self) -> bool:
+        """Whether other programs may read or update its folder while the build runs."""
+        return False
+
+    def caches(self) -> list[str]:
+        """Returns the files that are removed when the build ends, and made again if needed."""
+        return []
+
+    def inputs(self) -> Iterator[Path]:
+        """Yields the files that its fields name."""
+        return _paths(self)
 
     @abstractmethod
     def result(self, folder: Path) -> Result:
@@ -81,8 +99,11 @@ class FileState:
 
     @classmethod
     def of(cls, path: Path) -> "FileState":
+        record = Record.read(path.parent)
+        known = record.files.get(path.name)
+        if known and path in record.absent_caches(path.parent):
+            return known
         status = path.stat()
-        known = Record.read(path.parent).files.get(path.name)
         if known and (known.size, known.modified_ns) == (status.st_size, status.st_mtime_ns):
             return known
         digest = hashlib.sha256()
@@ -94,12 +115,17 @@ class FileState:
 
 @dataclass(frozen=True)
 class Record:
-    """The content of stage.json. `outcome` is set once the stage has finished."""
+    """The content of stage.json. `outcome` is set once the stage has finished.
+
+    Args:
+        removed: the files that a build has removed to save space. They count as unchanged.
+    """
 
     fingerprint: str = ""
     files: Mapping[str, FileState] = field(default_factory=dict)
     seconds: float = 0.0
     outcome: Outcome | None = None
+    removed: Sequence[str] = ()
 
     @classmethod
     def read(cls, folder: Path) -> "Record":
@@ -110,7 +136,8 @@ class Record:
             if outcome := stored["outcome"]:
                 dev = outcome["dev"] and ErrorCounts(**outcome["dev"])
                 outcome = Outcome(outcome["summary"], outcome["warnings"], dev)
-            return cls(stored["fingerprint"], files, stored["seconds"], outcome)
+            removed = list(stored.get("removed", ()))
+            return cls(stored["fingerprint"], files, stored["seconds"], outcome, removed)
         except (OSError, ValueError, LookupError, TypeError, AttributeError):
             return cls()
 
@@ -118,8 +145,13 @@ class Record:
         write_file(folder / RECORD, json.dumps(asdict(self), indent=1).encode())
 
     def is_whole(self, folder: Path) -> bool:
-        needed = (folder / name for name in self.files if not name.endswith(".log"))
-        return self.outcome is not None and all(path.is_file() for path in needed)
+        needed = (
+            name for name in self.files if not (name.endswith(".log") or name in self.removed)
+        )
+        return self.outcome is not None and all((folder / name).is_file() for name in needed)
+
+    def absent_caches(self, folder: Path) -> list[Path]:
+        return [folder / name for name in self.removed if not (folder / name).exists()]
 
     def edited(self, folder: Path) -> list[Path]:
         present = (folder / name for name in self.files if (folder / name).is_file())
@@ -128,7 +160,20 @@ class Record:
 
 def _described(value: object) -> object:
     if isinstance(value, Path):
-        return value.exists() and FileState.of(value).digest
+        try:
+            return FileState.of(value).digest
+        except FileNotFoundError:
+            return False
+    if isinstance(value, type):
+        return value.__name__
     if is_dataclass(value):
         return {f.name: _described(getattr(value, f.name)) for f in fields(value) if f.compare}
     return value
+
+
+def _paths(value: object) -> Iterator[Path]:
+    if isinstance(value, Path):
+        yield value
+    elif is_dataclass(value):
+        for one in fields(value):
+            yield from _paths(getattr(value, one.name)) if one.compare else ()

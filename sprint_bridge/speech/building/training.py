@@ -29,13 +29,13 @@ from sprint_bridge.speech.building.model_config import NetworkSource, training_c
 from sprint_bridge.speech.building.networks import Regimen
 from sprint_bridge.speech.building.results import (
     ENCODER_PRECISION,
-    Alignment,
+    AlignmentCache,
     Labelling,
     Speech,
     TrainedModel,
 )
 from sprint_bridge.speech.building.stage import Outcome, Stage, Workspace
-from sprint_bridge.speech.search.topology import CtcTopology, HmmTopology
+from sprint_bridge.speech.search.topology import HmmTopology, Topology
 
 _MODELS = "models/am"
 _START = "start.h5"
@@ -47,8 +47,8 @@ class _TrainingSet(Dataset):
     def __init__(
         self,
         speech: Speech,
-        topology: HmmTopology | CtcTopology,
-        alignment: Alignment | None,
+        topology: Topology,
+        alignment: AlignmentCache | None,
         show: Callable[[float], None],
     ) -> None:
         self._inputs = Archive(speech.inputs.cache)
@@ -99,7 +99,7 @@ class TrainingStage(Stage[TrainedModel]):
     speech: Speech
     labelling: Labelling
     seed: int
-    alignment: Alignment | None = None
+    alignment: AlignmentCache | None = None
     start: TrainedModel | None = None
 
     @property
@@ -135,6 +135,7 @@ class TrainingStage(Stage[TrainedModel]):
         space.runner.run_training(Job(work, last), space.show)
         model = AcousticModel(config)
         model.save(result.checkpoint)
+        models.with_name(_START).unlink(missing_ok=True)
         assert model.log_prior is not None
         write_log_prior(result.prior, model.log_prior)
         if result.config and isinstance(self.network, Path):
@@ -159,7 +160,7 @@ class TrainingStage(Stage[TrainedModel]):
         settings = Settings(config)
         train_on(dataset, settings, DataSource(is_rasr=False), settings.order)
 
-    def _config(self, topology: HmmTopology | CtcTopology, models: Path) -> dict[str, Any]:
+    def _config(self, topology: Topology, models: Path) -> dict[str, Any]:
         inputs = self.speech.inputs
         network = self.network
         start = self.start.checkpoint if self.start else None

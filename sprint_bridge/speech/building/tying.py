@@ -9,7 +9,7 @@ from sprint_bridge.nn.frontends.log_mel import cepstra
 from sprint_bridge.nn.io.archive import Archive
 from sprint_bridge.nn.io.cart import PhoneState, write_cart
 from sprint_bridge.nn.io.flow_cache import read_alignment, read_features, segment_names
-from sprint_bridge.speech.building.results import Alignment, Features, Labelling, Tying
+from sprint_bridge.speech.building.results import AlignmentCache, Features, Labelling, Tying
 from sprint_bridge.speech.building.stage import Outcome, Stage, Workspace
 from sprint_bridge.speech.search.state_tying import grow_tree
 from sprint_bridge.util.arrays import Array
@@ -23,7 +23,7 @@ class TyingStage(Stage[Tying]):
     """Grows the decision tree on a monophone alignment."""
 
     features: Features
-    alignment: Alignment
+    alignment: AlignmentCache
     labelling: Labelling
     most_states: int
 

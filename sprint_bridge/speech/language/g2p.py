@@ -23,6 +23,7 @@ from sprint_bridge.speech.language.spelling import SILENT_SIGNS, folded, is_opti
 from sprint_bridge.util.arrays import Array
 from sprint_bridge.util.atomic import write_file
 from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.held_file import Readable
 
 _FORMAT = 1
 _MIN_WORDS = 50
@@ -89,7 +90,7 @@ def train_g2p(words: Pronunciations) -> G2pModel:
     return G2pModel(graphones, text, rate)
 
 
-def read_g2p(path: Path) -> G2pModel:
+def read_g2p(path: Readable) -> G2pModel:
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
             header = json.loads(stored["header"].item())

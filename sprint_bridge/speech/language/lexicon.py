@@ -12,6 +12,7 @@ from sprint_bridge.nn.data.markers import is_marker
 from sprint_bridge.speech.language.dictionary import dictionary_entries, word_list
 from sprint_bridge.speech.language.normaliser import TextNormaliser
 from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.held_file import Readable
 from sprint_bridge.util.text import read_text, read_xml
 
 Pronunciations: TypeAlias = Mapping[str, Sequence[tuple[str, ...]]]
@@ -59,7 +60,7 @@ class Lexicon:
         return self.tokens.get(word, (word,))
 
 
-def read_lexicon(path: Path, may_be_word_list: bool = False) -> Lexicon:
+def read_lexicon(path: Readable, may_be_word_list: bool = False) -> Lexicon:
     """A model of letters needs no pronunciations, so its lexicon `may_be_word_list`."""
     text = read_text(path, "lexicon")
     is_bliss = re.match(r"\s*<(\?xml|!--|lexicon\b)", text)
@@ -118,7 +119,7 @@ def bliss_lexicon(
     return "\n".join([*lines, "</lexicon>", ""]).encode()
 
 
-def _bliss(path: Path) -> Lexicon:
+def _bliss(path: Readable) -> Lexicon:
     root = read_xml(path, "lexicon")
     lexicon = Lexicon(inventory=[p.findtext("symbol", "").strip() for p in root.iter("phoneme")])
     for lemma in root.iter("lemma"):
@@ -152,10 +153,10 @@ def _fields(parent: Element, tag: str) -> list[tuple[str, ...]]:
     return [tuple(text.split()) for text in texts if text.strip()]
 
 
-def _dictionary(text: str, path: Path, may_be_word_list: bool) -> Lexicon:
+def _dictionary(text: str, path: Readable, may_be_word_list: bool) -> Lexicon:
     lexicon = Lexicon()
     listed = word_list(text) if may_be_word_list else []
-    for word, phonemes in listed or dictionary_entries(text, path):
+    for word, phonemes in listed or dictionary_entries(text, Path(str(path))):
         if phonemes in _SILENT_PRONUNCIATIONS:
             lexicon.aliases[word] = ""
         elif phonemes:

@@ -46,13 +46,13 @@ class Entries(ctypes.Structure):
     _fields_ = (("entries", c_char_p), *_fields(c_int64, "bytes words classes blank"))
 
 
-class Network(ctypes.Structure):
+class NetworkHeader(ctypes.Structure):
     """`sb_network`: the start of a compiled network."""
 
     _fields_ = _fields(c_int64, "version bytes classes words")
 
 
-class Settings(ctypes.Structure):
+class SearchSettings(ctypes.Structure):
     """`sb_search_settings`."""
 
     _fields_ = (
@@ -61,7 +61,7 @@ class Settings(ctypes.Structure):
     )
 
 
-class Result(ctypes.Structure):
+class SearchResult(ctypes.Structure):
     """`sb_search_result`."""
 
     _fields_ = (
@@ -83,8 +83,8 @@ _SIGNATURES = {
     ),
     "sb_free_network": (None, [c_void_p]),
     "sb_is_network": (c_int, [c_void_p, c_int64]),
-    "sb_open_search": (c_void_p, [c_void_p, POINTER(Settings), c_void_p, c_int64]),
-    "sb_continue_search": (c_int, [c_void_p, POINTER(Result)]),
+    "sb_open_search": (c_void_p, [c_void_p, POINTER(SearchSettings), c_void_p, c_int64]),
+    "sb_continue_search": (c_int, [c_void_p, POINTER(SearchResult)]),
     "sb_close_search": (None, [c_void_p]),
 }
 

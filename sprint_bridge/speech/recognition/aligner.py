@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from sprint_bridge.nn.frontends.front_end import FRAMES_PER_SECOND
-from sprint_bridge.nn.io.system_files import ALIGNER, SystemFolder
-from sprint_bridge.nn.scoring.model import AcousticModel
 from sprint_bridge.speech.audio.chunks import ChunkClock, chunks
 from sprint_bridge.speech.corpus.utterances import Utterance
 from sprint_bridge.speech.recognition.frame_costs import FrameScorer
@@ -20,36 +18,28 @@ from sprint_bridge.speech.search.boundaries import Refiner
 from sprint_bridge.speech.search.tolerant_alignment import (
     OTHER_SPEECH,
     Stretch,
-    Tolerance,
     TolerantAligner,
 )
+from sprint_bridge.speech.system.system import System
 from sprint_bridge.util.arrays import Array
 
-_HMM_TOLERANCE = Tolerance(skip=20, start=30, second=400)
-_CTC_TOLERANCE = Tolerance(skip=12, start=12, second=30)
 # Short chunks have one speaker each, whose mean the front end then takes away.
 _MIN_CHUNK_SECONDS = 1.5
 
 
 class Aligner:
-    """`Recogniser` makes one of its system and its model."""
+    """Forced alignment with an open system. `Recogniser` makes one."""
 
-    def __init__(self, system: SystemFolder, model: AcousticModel) -> None:
+    def __init__(self, system: System) -> None:
         self._reader = reader = TranscriptReader(system)
-        has_own = (system.path / ALIGNER).exists()
-        self._scorer = FrameScorer(
-            main=model,
-            aligning=AcousticModel(system.path / ALIGNER) if has_own else None,
-            monophones=reader.monophones() if has_own else [],
-            separator=system.description.separator,
-        )
+        self._scorer = FrameScorer(system, reader.monophones() if system.models.aligning else [])
         self._knows_noise = system.description.knows_noise
-        is_ctc = model.blank is not None
+        self._topology = topology = system.topology
         self._search = TolerantAligner(
             pause=reader.pause,
-            is_ctc=is_ctc,
-            frame_seconds=(model.frame_step if is_ctc else 1) / FRAMES_PER_SECOND,
-            tolerance=_CTC_TOLERANCE if is_ctc else _HMM_TOLERANCE,
+            has_blank=topology.has_blank,
+            frame_seconds=topology.frame_step(system.model) / FRAMES_PER_SECOND,
+            tolerance=topology.aligning_tolerance,
         )
 
     def align(self, utterance: Utterance, show: Callable[[float], None]) -> AlignedTranscript:
@@ -85,7 +75,7 @@ class Aligner:
         show: Callable[[float], None],
     ) -> Iterator[Stretch]:
         classes = [word.classes for word in words]
-        refiner = None if self._search.is_ctc else Refiner(classes, self._search.pause)
+        refiner = Refiner(classes, self._search.pause) if self._topology.has_tied_states else None
 
         def blocks() -> Iterator[Array]:
             for chunk in chunks(utterance.blocks(), utterance.rate, _MIN_CHUNK_SECONDS):
@@ -106,7 +96,7 @@ class Aligner:
             return AlignedWord(word.text, start, end, "unpronounceable")
         starts: dict[int, int] = {}
         for position, frame in sorted(stretch.position_starts.items()):
-            starts.setdefault(position // self._reader.states_per_phone, frame)
+            starts.setdefault(position // self._topology.states_per_phone, frame)
         names = word.phonemes[stretch.place.pronunciation] if word.phonemes else ()
         times = [start, *(clock.span(frame, frame)[0] for frame in list(starts.values())[1:]), end]
         phones = map(Phone, names, times, times[1:])

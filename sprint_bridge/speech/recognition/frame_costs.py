@@ -11,7 +11,7 @@ from sprint_bridge.nn.scoring.model import AcousticModel
 from sprint_bridge.speech.audio.chunks import Chunk
 from sprint_bridge.speech.audio.files import resampled
 from sprint_bridge.speech.search.boundaries import spectral_change
-from sprint_bridge.speech.search.scales import ALIGNING_PRIOR_SCALE
+from sprint_bridge.speech.system.system import System
 from sprint_bridge.util.arrays import Array
 
 _MAIN_SHARE = 0.5  # in telling what is said
@@ -19,7 +19,7 @@ _MAIN_SHARE = 0.5  # in telling what is said
 
 @dataclass(frozen=True)
 class FrameCosts:
-    """Costs [T, C] that tell what is said, others that tell when, and spectral changes [T]."""
+    """Costs [T, C] for finding the words, others for their boundaries, and spectral changes [T]."""
 
     recognition_costs: Array
     boundary_costs: Array
@@ -27,26 +27,18 @@ class FrameCosts:
 
 
 class FrameScorer:
-    """The main model knows best what is said, and the aligning model when.
+    """The main model decides which words were spoken. The aligning model places their bounds.
 
     Args:
         monophones: for each class of the main model, the aligning model's.
-        separator: a class of a ready CTC model that is no sound, and so counts as a blank.
     """
 
-    def __init__(
-        self,
-        main: AcousticModel,
-        aligning: AcousticModel | None,
-        monophones: Sequence[int],
-        separator: int | None,
-    ) -> None:
-        self._main = main
-        self._aligning = aligning
+    def __init__(self, system: System, monophones: Sequence[int]) -> None:
+        self._main = system.model
+        self._aligning = system.models.aligning
+        self._topology = system.topology
         self._monophones = list(monophones)
-        self._separator = separator
-        if aligning:
-            _ = aligning.scorer, aligning.log_prior  # Its file may be gone by the first call.
+        self._separator = system.description.separator
 
     def costs(self, chunk: Chunk) -> FrameCosts | None:
         """Returns None if there is no sound."""
@@ -54,27 +46,26 @@ class FrameScorer:
         bands = _features(self._aligning, chunk) if self._aligning else features
         if not (features.any() and bands.any()):
             return None
-        main = _costs(self._main, features)
-        if (blank := self._main.blank) is not None:
-            if self._separator is not None:
-                main[:, blank] = np.minimum(main[:, blank], main[:, self._separator])
+        main = self._costs(self._main, features)
+        if self._separator is not None:  # It is no sound, and so counts as a blank.
+            blank = self._main.blank
+            main[:, blank] = np.minimum(main[:, blank], main[:, self._separator])
+        if not self._topology.has_tied_states:
             return FrameCosts(main, main, np.zeros(len(main)))
-        main = at_rate(main, len(bands))
-        when = _costs(self._aligning, bands)[:, self._monophones] if self._aligning else main
-        what = _MAIN_SHARE * main + (1 - _MAIN_SHARE) * when
-        return FrameCosts(what, when, spectral_change(bands))
+        boundary_costs = main = at_rate(main, len(bands))
+        if self._aligning:
+            boundary_costs = self._costs(self._aligning, bands)[:, self._monophones]
+        recognition_costs = _MAIN_SHARE * main + (1 - _MAIN_SHARE) * boundary_costs
+        return FrameCosts(recognition_costs, boundary_costs, spectral_change(bands))
+
+    def _costs(self, model: AcousticModel, features: Array) -> Array:
+        assert model.log_prior is not None
+        scores = model.scorer.log_posteriors(Segment(None, features))
+        return np.asarray(self._topology.aligning_prior_scale * model.log_prior - scores)
 
 
 def _features(model: AcousticModel, chunk: Chunk) -> Array:
     assert model.front_end
     return model.front_end.features(
         resampled(chunk.samples, chunk.rate, model.front_end.sample_rate)
-    )
-
-
-def _costs(model: AcousticModel, features: Array) -> Array:
-    assert model.log_prior is not None
-    scale = ALIGNING_PRIOR_SCALE if model.blank is None else 0
-    return np.asarray(
-        scale * model.log_prior - model.scorer.log_posteriors(Segment(None, features))
     )

@@ -1,23 +1,13 @@
 """Audio to words, and words to their times, with a system that `build` or `import` made."""
 
 import os
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
-from pathlib import Path
 
 from sprint_bridge.nn.data.segment import Segment
 from sprint_bridge.nn.io.system_files import (
-    ALIGNER,
-    CART,
-    COMPILED,
-    G2P_MODEL,
-    LEXICON,
-    SEARCH_CONFIG,
     SPACE,
-    WORDS,
-    open_system,
 )
 from sprint_bridge.nn.scoring.model import AcousticModel
 from sprint_bridge.speech.audio.chunks import Chunk, chunks
@@ -32,9 +22,9 @@ from sprint_bridge.speech.recognition.results import AlignedTranscript, Transcri
 from sprint_bridge.speech.recognition.sounds import Sound, as_utterance
 from sprint_bridge.speech.search.beam import BeamSearch
 from sprint_bridge.speech.search.confidence import USUAL_WEIGHTS, confidence
-from sprint_bridge.speech.search.config import SearchConfig
 from sprint_bridge.speech.search.decoder import Decoder, Sentence
-from sprint_bridge.util.errors import ConfigError, DataError
+from sprint_bridge.speech.system.system import System
+from sprint_bridge.util.errors import ConfigError
 
 # The encoder and the language model both gain by context.
 _MIN_CHUNK_SECONDS = 8
@@ -51,28 +41,16 @@ class Recogniser:
     """
 
     def __init__(
-        self, system: str | os.PathLike[str] | AcousticModel, *, trust_code: bool = False
+        self, system: str | os.PathLike[str] | AcousticModel | System, *, trust_code: bool = False
     ) -> None:
-        given = system if isinstance(system, AcousticModel) else None
-        found = system.source.system if isinstance(system, AcousticModel) else open_system(system)
-        if found is None:
-            raise ConfigError(f"{system} is a model, but no system.")
-        self._system = found
-        self._opened = found.path.stat()
-        self._config = config = SearchConfig.read(found.path / SEARCH_CONFIG)
-        self._model = model = given or AcousticModel(found.path, trust_code=trust_code)
-        if model.front_end is None:
-            raise DataError(f"{model} has no front end, so it is no system's. Run `build` again.")
-        self._front_end = model.front_end
-        self._scorer = model.scorer
-        search = BeamSearch(config.lexicon, config.lm, found.path / COMPILED)
-        self._decoder = Decoder(model, search, found.description.separator)
-        # These are slow to parse, but must be those of the system that was opened.
-        names = [ALIGNER, CART, G2P_MODEL, WORDS if (found.path / WORDS).exists() else LEXICON]
-        paths = filter(Path.exists, (found.path / name for name in names))
-        self._for_aligning = {path.name: path.read_bytes() for path in paths}
-        if self._is_rebuilt():
-            raise DataError(f"{found.path} was rebuilt while it was being opened. Try again.")
+        if not isinstance(system, System):
+            system = System.open(system, trust_code=trust_code)
+        self._system = system
+        assert system.model.front_end
+        self._front_end = system.model.front_end
+        self._scorer = system.model.scorer
+        search = BeamSearch(system.language_model.network)
+        self._decoder = Decoder(system.model, search, system.topology, system.description.separator)
         self._aligner: Aligner | None = None
 
     def transcribe(self, audio: Sound, *, rate: int | None = None, n_best: int = 1) -> Transcript:
@@ -144,17 +122,8 @@ class Recogniser:
 
     def aligner(self) -> Aligner:
         """It is opened on first use, as `transcribe` should not wait for it."""
-        if self._aligner is None and self._is_rebuilt():
-            with tempfile.TemporaryDirectory() as copy:
-                for name, content in self._for_aligning.items():
-                    Path(copy, name).write_bytes(content)
-                self._aligner = Aligner(replace(self._system, path=Path(copy)), self._model)
-        self._aligner = self._aligner or Aligner(self._system, self._model)
+        self._aligner = self._aligner or Aligner(self._system)
         return self._aligner
-
-    def _is_rebuilt(self) -> bool:
-        path = self._system.path
-        return not (path.exists() and os.path.samestat(self._opened, path.stat()))
 
     def _recognise(self, chunk: Chunk, n_best: int) -> list[Sentence]:
         if not self._system.description.knows_noise and chunk.is_steady:
@@ -164,8 +133,8 @@ class Recogniser:
         if not features.any():  # There is no sound, or less than two frames of it.
             return [Sentence([], 0.0)]
         scores = self._scorer.log_posteriors(Segment(None, features))
-        config = self._config
-        return self._decoder.decode(scores, len(features), config.scales, config.beam, n_best)
+        system = self._system
+        return self._decoder.decode(scores, len(features), system.scales, system.beam, n_best)
 
     def _words(self, utterance: Utterance, chunk: Chunk, sentence: Sentence) -> list[Word]:
         description = self._system.description

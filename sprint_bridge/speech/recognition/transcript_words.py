@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sprint_bridge.nn.io.cart import STATES_PER_PHONE
-from sprint_bridge.nn.io.system_files import CART, LEXICON, WORDS, SystemFolder
 from sprint_bridge.speech.language.alphabet import SPACE
-from sprint_bridge.speech.language.lexicon import Pronunciations, read_lexicon
+from sprint_bridge.speech.language.lexicon import Pronunciations
 from sprint_bridge.speech.language.normaliser import TextWord
 from sprint_bridge.speech.language.spelling import folded
-from sprint_bridge.speech.search.system_words import SEPARATOR_SYMBOL, SystemWords
-from sprint_bridge.speech.search.topology import HmmTopology, topology_of
-from sprint_bridge.speech.system.new_words import pronounced, read_system_g2p
+from sprint_bridge.speech.search.system_words import SEPARATOR_SYMBOL
+from sprint_bridge.speech.system.new_words import pronounced
+from sprint_bridge.speech.system.system import System
 from sprint_bridge.util.log import log
 
 _MAX_PRONUNCIATIONS = 8
@@ -30,30 +28,27 @@ class TranscriptWord:
 class TranscriptReader:
     """Reads transcripts for one system."""
 
-    def __init__(self, system: SystemFolder) -> None:
-        self._known = None
-        if (system.path / WORDS).exists():
-            self._known = SystemWords.read(system.path / WORDS)
+    def __init__(self, system: System) -> None:
+        words, g2p, tree = system.lexicon.words, system.lexicon.g2p, system.lexicon.tree
+        self._known = words.read() if words else None
+        if self._known:
             self._lexicon = self._known.lexicon
-            is_tied = system.description.topology == "hmm"
             no_words = self._known.in_symbols([])
-            self._topology = topology_of(no_words, system.path / CART if is_tied else None)
+            self._topology = system.topology(no_words, tree.read() if tree else None)
             self.pause = self._topology.pause
         else:
             log.warning(
                 "%s is of release 0.2.0, and lacks phonemes and a model for aligning. Its "
                 "times are rougher, with no phones and no G2P. Run `build` on it again.",
-                system.path,
+                system.model,
             )
-            self._lexicon = read_lexicon(system.path / LEXICON)
+            self._lexicon = system.language_model.search_lexicon.read()
             [pause] = self._lexicon.special_phonemes.values()
             self.pause = self._lexicon.inventory.index(pause)
-        self.states_per_phone = STATES_PER_PHONE if system.description.topology == "hmm" else 1
-        self._normaliser = self._lexicon.normaliser()
-        self._g2p = read_system_g2p(system.path)
+        self._normaliser = system.normaliser
+        self._g2p = g2p.read() if g2p else None
 
     def monophones(self) -> list[int]:
-        assert isinstance(self._topology, HmmTopology)
         return self._topology.monophones()
 
     def words(self, text: str) -> list[TranscriptWord]:

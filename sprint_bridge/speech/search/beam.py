@@ -6,8 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from sprint_bridge.nn.kernels.library import check_status, contiguous
-from sprint_bridge.speech.language.native import MALFORMED, Result, Settings, search_library
-from sprint_bridge.speech.search.network import NETWORK_FILE, stored_network
+from sprint_bridge.speech.language.native import (
+    MALFORMED,
+    SearchResult,
+    SearchSettings,
+    search_library,
+)
+from sprint_bridge.speech.search.network import SearchNetwork, stored_network
 from sprint_bridge.speech.search.scales import Beam, Scales
 from sprint_bridge.util.arrays import Array
 from sprint_bridge.util.errors import ConfigError, DataError
@@ -35,19 +40,19 @@ class Hypothesis:
 
 
 class BeamSearch:
-    """The search for hybrids and CTC. Threads and forked processes may share one.
+    """The search for hybrids and CTC. Threads and forked processes may share one."""
 
-    Args:
-        lexicon_path: a Bliss lexicon whose inventory is the network's classes, in order. With a
-            special lemma `blank` the topology is CTC's.
-        lm_path: an ARPA model.
-        cache_folder: where both are kept in compiled form, for a quick start.
-    """
+    def __init__(self, network: SearchNetwork) -> None:
+        self._network = network
 
-    def __init__(self, lexicon_path: Path, lm_path: Path, cache_folder: Path) -> None:
-        self._lexicon_path = lexicon_path
-        self._network_path = cache_folder / NETWORK_FILE
-        self._network = stored_network(lexicon_path, lm_path, cache_folder)
+    @classmethod
+    def of_files(cls, lexicon_path: Path, lm_path: Path, cache_folder: Path) -> "BeamSearch":
+        """Compiles a lexicon and an ARPA model, unless `cache_folder` holds them in that form.
+
+        The Bliss lexicon's inventory is the network's classes, in order. With a special lemma
+        `blank` the topology is CTC's.
+        """
+        return cls(stored_network(lexicon_path, lm_path, cache_folder))
 
     def search(
         self, costs: Array, scales: Scales, beam: Beam, n_best: int = 1, most_margin: float = 0
@@ -60,14 +65,14 @@ class BeamSearch:
         costs = contiguous(costs)
         if len(costs) and costs.shape[1:] != (self._network.classes,):
             raise DataError(
-                f"The lexicon {self._lexicon_path} has {self._network.classes} classes, but the "
+                f"The search's lexicon has {self._network.classes} classes, but the "
                 f"scores have the shape {costs.shape}. They belong to different models."
             )
         if np.isnan(costs.min(initial=0)):
             raise DataError("The network's scores are not numbers, so nothing can be recognised.")
         if n_best < 1:
             raise ConfigError(f"`n_best` is {n_best}, but must be at least 1.")
-        settings = Settings(
+        settings = SearchSettings(
             lm_scale=scales.lm,
             word_penalty=scales.word_penalty,
             threshold=beam.threshold_at(scales.word_penalty),
@@ -76,15 +81,16 @@ class BeamSearch:
             n_best=min(n_best, 2**31 - 1),
         )
         native = search_library()
-        result = Result()
-        network = self._network.content.ctypes.data
+        result = SearchResult()
+        network = self._network.address
         search = native.sb_open_search(network, settings, costs.ctypes.data, len(costs))
         try:
             while (status := native.sb_continue_search(search, result)) > 0:
                 pass  # Python handles signals between the calls.
             if status == MALFORMED:
                 raise DataError(
-                    f"{self._network_path} is damaged. Remove it, and it is made again."
+                    "The compiled search network is damaged. Remove the folder `compiled`, "
+                    "and it is made again."
                 )
             check_status(status)
             hypotheses = [Hypothesis([], cost) for cost in result.costs[: result.sequences]]

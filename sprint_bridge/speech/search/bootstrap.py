@@ -73,7 +73,7 @@ class Gaussians:
 
     def align(self, recording: Recording) -> Iterator[Stretch]:
         aligner = TolerantAligner(
-            0, is_ctc=False, frame_seconds=FRAME_SECONDS, tolerance=_TOLERANCE
+            0, has_blank=False, frame_seconds=FRAME_SECONDS, tolerance=_TOLERANCE
         )
         blocks = np.array_split(recording.cepstra, len(recording.cepstra) // 1000 + 1)
         return aligner.align(recording.words, map(self.costs, blocks))

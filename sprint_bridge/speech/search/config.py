@@ -1,10 +1,11 @@
 """A system's search.config, which names the search's files, its scales and its beam."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from sprint_bridge.nn.io.rasr_config import BEAM_KEYS, SCALE_KEYS, RasrConfig
-from sprint_bridge.nn.io.system_files import LEXICON, LM, PRIOR
+from sprint_bridge.nn.io.system_files import LEXICON, LM, PRIOR, SEARCH_CONFIG, SystemFolder
 from sprint_bridge.speech.search.scales import Beam, Scales
 from sprint_bridge.util.errors import ConfigError
 
@@ -24,14 +25,22 @@ class SearchConfig:
 
     @classmethod
     def read(cls, path: Path) -> "SearchConfig":
-        config = RasrConfig.read(path)
+        return cls._checked(RasrConfig.read(path), path, path.parent.joinpath)
 
+    @classmethod
+    def of(cls, system: SystemFolder) -> "SearchConfig":
+        return cls._checked(system.search_config, system.path / SEARCH_CONFIG, system.file)
+
+    @classmethod
+    def _checked(
+        cls, config: RasrConfig, path: Path, locate: Callable[[str], Path]
+    ) -> "SearchConfig":
         def number(key: str, least: float, default: float = -1) -> float:
             if not least <= (value := config.number(key, default)) < float("inf"):
                 raise ConfigError(f"In {path}, {key} must be a number of at least {least:g}.")
             return value
 
-        files = {name: path.parent / (config.get(key) or name) for name, key in _FILE_KEYS.items()}
+        files = {name: locate(config.get(key) or name) for name, key in _FILE_KEYS.items()}
         scales = Scales(
             lm=number(SCALE_KEYS["lm"], 0),
             prior=number(SCALE_KEYS["prior"], 0),

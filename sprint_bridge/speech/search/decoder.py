@@ -1,16 +1,17 @@
 """A model's log posteriors to words, at the frame rate and with the prior that a search needs."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from sprint_bridge.nn.data.frame_rate import at_input_rate
 from sprint_bridge.nn.frontends.front_end import FRAMES_PER_SECOND
 from sprint_bridge.nn.scoring.model import AcousticModel
 from sprint_bridge.speech.search.beam import BeamSearch, WordSpan
 from sprint_bridge.speech.search.confidence import Evidence, word_evidence
 from sprint_bridge.speech.search.scales import Beam, Scales
+from sprint_bridge.speech.search.topology import Topology
 from sprint_bridge.util.arrays import Array
 
 _MARGIN_SHARE = 0.5  # of the beam's threshold, beyond which a word has no rival
@@ -39,17 +40,25 @@ class Decoder:
 
     Args:
         separator: the class that a ready CTC model puts between words.
+        columns: for each class of the search, the model's, if they differ.
     """
 
     def __init__(
-        self, model: AcousticModel, search: BeamSearch, separator: int | None = None
+        self,
+        model: AcousticModel,
+        search: BeamSearch,
+        topology: type[Topology],
+        separator: int | None = None,
+        columns: Sequence[int] | None = None,
     ) -> None:
         assert model.log_prior is not None  # A system has its file.
         self._log_prior = model.log_prior
         self._search = search
         self._blank = model.blank
         self._separator = separator
-        self._frame_step = 1 if model.blank is None else model.frame_step
+        self._frame_step = topology.frame_step(model)
+        self._topology = topology
+        self._columns = slice(None) if columns is None else list(columns)
 
     def decode(
         self,
@@ -61,10 +70,8 @@ class Decoder:
         with_margins: bool = True,
     ) -> list[Sentence]:
         """Takes [T', C] for so many frames of features. Returns at least one, the best first."""
-        if self._blank is None:
-            # An HMM's states need their 10 ms, however seldom the network gives an output.
-            log_posteriors = at_input_rate(log_posteriors, frames)
-        costs = scales.prior * self._log_prior - log_posteriors
+        log_posteriors = self._topology.at_search_rate(log_posteriors, frames)
+        costs = (scales.prior * self._log_prior - log_posteriors)[:, self._columns]
         if self._separator is not None:
             # Most such models put none after the last word, which would then never end.
             last = np.full(costs.shape[1], np.inf, costs.dtype)

@@ -4,17 +4,17 @@ import array
 import contextlib
 import ctypes
 import json
-import mmap
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import google_crc32c
 import numpy as np
 
 from sprint_bridge.nn.kernels.library import check_status
-from sprint_bridge.speech.language.arpa import read_arpa
-from sprint_bridge.speech.language.lexicon import read_lexicon
-from sprint_bridge.speech.language.native import Callback, Entries, Network, search_library
-from sprint_bridge.util.arrays import Array
+from sprint_bridge.speech.language.arpa import NgramModel, read_arpa
+from sprint_bridge.speech.language.lexicon import Lexicon, read_lexicon
+from sprint_bridge.speech.language.native import Callback, Entries, NetworkHeader, search_library
 from sprint_bridge.util.atomic import write_file
 from sprint_bridge.util.errors import DataError
 from sprint_bridge.util.log import log
@@ -27,21 +27,30 @@ _BLOCK_BYTES = 2**20
 class SearchNetwork:
     """A compiled network, which is followed by its words, one a line. Raises ValueError if not."""
 
-    def __init__(self, content: bytes | mmap.mmap) -> None:
-        self.content: Array = np.frombuffer(content, np.uint8)
-        if not search_library().sb_is_network(self.content.ctypes.data, len(content)):
+    def __init__(self, content: bytes) -> None:
+        self.content = content
+        self.address = np.frombuffer(content, np.uint8).ctypes.data
+        if not search_library().sb_is_network(self.address, len(content)):
             raise ValueError("It is no network of this release.")
-        header = Network.from_buffer_copy(content)
+        header = NetworkHeader.from_buffer_copy(content)
         self.classes: int = header.classes
         self.words = content[header.bytes :].decode().split("\n")
         if len(self.words) != header.words:
             raise ValueError("It lacks words.")
 
 
-def compile_network(lexicon_path: Path, lm_path: Path) -> bytes:
-    """As in RASR, a word is never recognised if the language model lacks one of its tokens."""
-    lexicon = read_lexicon(lexicon_path)
-    model = read_arpa(lm_path)
+def compile_network(
+    load_lexicon: Callable[[], Lexicon],
+    load_model: Callable[[], NgramModel],
+    lexicon_name: object,
+    lm_name: object,
+) -> bytes:
+    """As in RASR, a word is never recognised if the language model lacks one of its tokens.
+
+    It loads its sources itself, so that it can free them before the peak of memory.
+    """
+    lexicon = load_lexicon()
+    model = load_model()
     classes = {symbol: number for number, symbol in enumerate(lexicon.inventory)}
     numbers = {token: number for number, token in enumerate(model.tokens)}
     entries = array.array("i")
@@ -55,9 +64,9 @@ def compile_network(lexicon_path: Path, lm_path: Path) -> bytes:
                 entries.extend([*map(classes.__getitem__, spoken), *tokens])
         pauses = {kind: classes[symbol] for kind, symbol in lexicon.special_phonemes.items()}
     except KeyError as error:
-        raise DataError(f"The inventory of the lexicon {lexicon_path} lacks {error}.") from error
+        raise DataError(f"The inventory of the lexicon {lexicon_name} lacks {error}.") from error
     if not entries:
-        raise DataError(f"The language model {lm_path} has no word of the lexicon {lexicon_path}.")
+        raise DataError(f"The language model {lm_name} has no word of the lexicon {lexicon_name}.")
     for pause in pauses.values():
         entries.extend([-1, 1, 0, pause])
     given = Entries(
@@ -68,7 +77,7 @@ def compile_network(lexicon_path: Path, lm_path: Path) -> bytes:
         blank=pauses.get("blank", -1),
     )
     words = "\n".join(lexicon.words).encode()
-    del lexicon, numbers  # With a large model, this is the peak of memory.
+    del lexicon, numbers
     compiled = ctypes.c_void_p()
     try:
         release = Callback(model.ngrams.clear)
@@ -79,35 +88,54 @@ def compile_network(lexicon_path: Path, lm_path: Path) -> bytes:
         search_library().sb_free_network(compiled)
 
 
-def stored_network(lexicon_path: Path, lm_path: Path, folder: Path) -> SearchNetwork:
-    """Maps the network in the folder, or makes it again if it or one of its sources has changed.
+def stored_network(
+    lexicon_path: Path, lm_path: Path, folder: Path, may_write: bool = True
+) -> SearchNetwork:
+    """Reads the network in the folder, or makes it again if it or one of its sources has changed.
 
-    The stamp has each file's checksum with its inode and times. Only a file where these differ, as
-    after a copy, is read to compare the checksum. In a read-only folder nothing is stored.
+    It is not mapped, as its file may be overwritten in place. The stamp has the checksums of the
+    sources and of the network. A source is only read to compare them if its inode or times
+    differ, as after a copy. In a read-only folder nothing is stored.
     """
-    paths = [lexicon_path, lm_path, folder / NETWORK_FILE]
+    sources = [lexicon_path, lm_path]
     stored: dict[str, int] = {}
+    stamp: dict[str, int] = {}
     with contextlib.suppress(OSError, ValueError, TypeError, RecursionError):
         stored = dict(json.loads((folder / STAMP_FILE).read_bytes()))
-    with contextlib.suppress(OSError, ValueError), paths[-1].open("rb") as file:
-        stamp = _stamp(paths, stored)
-        if list(stamp.values()) == list(stored.values()):
-            network = SearchNetwork(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-            if stamp != stored:
-                with contextlib.suppress(DataError):
-                    write_file(folder / STAMP_FILE, json.dumps(stamp).encode())
-            return network
-    stamp = {}
-    with contextlib.suppress(OSError):  # The readers say what is wrong with a source.
-        stamp = _stamp(paths[:-1], {})
-    content = compile_network(lexicon_path, lm_path)
+    with contextlib.suppress(OSError, ValueError):  # The readers say what is wrong with a source.
+        stamp = _stamp(sources, stored)
+        checksums = list(stored.values())
+        if list(stamp.values()) == checksums[:-1]:
+            content = (folder / NETWORK_FILE).read_bytes()
+            if google_crc32c.value(content) == checksums[-1]:
+                network = SearchNetwork(content)
+                if may_write and not stamp.keys() <= stored.keys():
+                    with contextlib.suppress(DataError):
+                        _write_stamp(folder, stamp, checksums[-1])
+                return network
+            del content
+    loaders = partial(read_lexicon, lexicon_path), partial(read_arpa, lm_path)
+    network = SearchNetwork(compile_network(*loaders, lexicon_path, lm_path))
     try:
-        write_file(paths[-1], content)
-        stamp[_identity(paths[-1])] = google_crc32c.value(content)
-        write_file(folder / STAMP_FILE, json.dumps(stamp).encode())
+        if may_write and list(map(_identity, sources)) == list(stamp):
+            _store(network, stamp, folder)
     except (DataError, OSError) as error:
         log.debug("The search network stays in memory. %s", error)
-    return SearchNetwork(content)
+    return network
+
+
+def store_network(network: SearchNetwork, lexicon_path: Path, lm_path: Path, folder: Path) -> None:
+    """Takes a network that was compiled from files with the same content as these."""
+    _store(network, _stamp([lexicon_path, lm_path], {}), folder)
+
+
+def _store(network: SearchNetwork, stamp: dict[str, int], folder: Path) -> None:
+    write_file(folder / NETWORK_FILE, network.content)
+    _write_stamp(folder, stamp, google_crc32c.value(network.content))
+
+
+def _write_stamp(folder: Path, sources: dict[str, int], checksum: int) -> None:
+    write_file(folder / STAMP_FILE, json.dumps(sources | {NETWORK_FILE: checksum}).encode())
 
 
 def _identity(path: Path) -> str:

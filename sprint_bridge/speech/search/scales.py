@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 from sprint_bridge.util.errors import ConfigError
 
-ALIGNING_PRIOR_SCALE = 0.7
-
 
 @dataclass(frozen=True)
 class Scales:
@@ -50,10 +48,3 @@ class Beam:
 IMPORTED_SCALES = Scales(lm=0.5, word_penalty=0.0)
 # For one that spells freely.
 FREE_BEAM = Beam(threshold=10, size=100)
-
-
-def default_beam(topology: str, lm_scale: float) -> Beam:
-    """Returns a beam that a wider one hardly betters. `topology` is `hmm` or `ctc`."""
-    if topology == "ctc":
-        return Beam(threshold=10 + 8 * lm_scale, size=2000)
-    return Beam(threshold=30 + 10 * lm_scale, size=4000)

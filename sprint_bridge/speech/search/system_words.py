@@ -14,6 +14,7 @@ from sprint_bridge.speech.language.lexicon import Lexicon, Pronunciations
 from sprint_bridge.speech.language.spelling import folded
 from sprint_bridge.util.atomic import write_file
 from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.held_file import Readable
 from sprint_bridge.util.text import read_text
 from sprint_bridge.util.typography import plain
 
@@ -101,10 +102,10 @@ class SystemWords:
         self, words: Iterable[str], tokens: Mapping[str, tuple[str, ...]] | None = None
     ) -> Lexicon:
         """Returns those of the words whose sounds the model knows."""
-        is_ctc = BLANK_SYMBOL in self.inventory
+        pauses = {"silence": SILENCE_SYMBOL, "blank": BLANK_SYMBOL}
         result = Lexicon(
             inventory=self.inventory,
-            special_phonemes={"blank": BLANK_SYMBOL} if is_ctc else {"silence": SILENCE_SYMBOL},
+            special_phonemes={kind: one for kind, one in pauses.items() if one in self._known},
             tokens=dict(tokens or {}),
             evaluation=self.lexicon.evaluation,
         )
@@ -120,7 +121,7 @@ class SystemWords:
         write_file(path, json.dumps(stored, separators=(",", ":")).encode())
 
     @classmethod
-    def read(cls, path: Path) -> "SystemWords":
+    def read(cls, path: Readable) -> "SystemWords":
         try:
             stored = json.loads(read_text(path, "system's words"))
             given = stored["lexicon"]

@@ -66,7 +66,7 @@ class TolerantAligner:
     """For one model. A word without any pronunciation matches any speech."""
 
     pause: int
-    is_ctc: bool
+    has_blank: bool
     frame_seconds: float
     tolerance: Tolerance
 
@@ -90,7 +90,7 @@ class TolerantAligner:
 
     def _with_other_speech(self, costs: Array) -> Array:
         """Adds a last class, which is a little worse than the best. CTC's speech has blanks too."""
-        sounds = costs if self.is_ctc else np.delete(costs, self.pause, axis=1)
+        sounds = costs if self.has_blank else np.delete(costs, self.pause, axis=1)
         other = sounds.min(axis=1) + self.tolerance.second * self.frame_seconds
         return np.column_stack([costs, other])
 
@@ -144,7 +144,7 @@ class TolerantAligner:
     def _graph(
         self, words: Sequence[Word], first: int, last: int, other: int, must_finish: bool
     ) -> TranscriptGraph:
-        graph = GraphBuilder(self.pause, self.is_ctc)
+        graph = GraphBuilder(self.pause, self.has_blank)
         skip = self.tolerance.skip / TRANSITION_SCALE
         start = self.tolerance.start / TRANSITION_SCALE
 

@@ -1,58 +1,182 @@
-"""How the words of a lexicon are spelt in a network's classes."""
+"""HMM and CTC: how each spells words in a network's classes, and all else in which they differ."""
 
 import functools
 import itertools
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from pathlib import Path
+from typing import ClassVar
 
+from typing_extensions import override
+
+from sprint_bridge.nn.data.frame_rate import at_input_rate
 from sprint_bridge.nn.data.transcript_graph import (
     PAUSE,
     Place,
     TranscriptGraph,
     transcript_graph,
 )
-from sprint_bridge.nn.io.cart import EDGE, STATES_PER_PHONE, Node, PhoneState, read_cart
+from sprint_bridge.nn.io.cart import EDGE, STATES_PER_PHONE, Node, PhoneState
+from sprint_bridge.nn.scoring.model import AcousticModel
 from sprint_bridge.speech.language.lexicon import BLANK, SILENCE, Lexicon, bliss_lexicon
+from sprint_bridge.speech.search.scales import Beam, Scales
 from sprint_bridge.speech.search.state_tying import monophone_tree, phone_states
+from sprint_bridge.speech.search.system_words import BLANK_SYMBOL, SILENCE_SYMBOL
+from sprint_bridge.speech.search.tolerant_alignment import Tolerance
+from sprint_bridge.util.arrays import Array
 
 
-class CtcTopology:
-    """The lexicon's inventory is the network's classes."""
+class Topology(ABC):
+    """The class says how its kind is trained and searched. An instance spells a lexicon's words.
 
-    def __init__(self, lexicon: Lexicon) -> None:
-        self._lexicon = lexicon
-        self._indices = {label: index for index, label in enumerate(lexicon.inventory)}
-        self.labels = lexicon.inventory
-        self.pause = self._indices[lexicon.special_phonemes["blank"]]
-        self.blank: int | None = self.pause
+    Attributes:
+        pause_lemma: the spelling and the symbol of what stands between words, in a Bliss lexicon.
+        has_blank: whether that may also stand within a word.
+        marks_word_ends: whether a built model has labels of their own for a word's last sound.
+        has_tied_states: whether a decision tree makes classes of phones in context. That takes an
+            alignment to train on, and gives exact boundaries.
+        first_scales: where tuning starts.
+        labels, pause, blank: the names of the classes, and the numbers of two.
+    """
 
-    def classes(self, symbols: Sequence[str]) -> tuple[int, ...]:
-        return tuple(self._indices[symbol] for symbol in symbols)
+    name: ClassVar[str]
+    pause_lemma: ClassVar[tuple[str, str]]
+    has_blank: ClassVar[bool]
+    marks_word_ends: ClassVar[bool]
+    has_tied_states: ClassVar[bool]
+    states_per_phone: ClassVar[int]
+    first_scales: ClassVar[Scales]
+    aligning_prior_scale: ClassVar[float]
+    aligning_tolerance: ClassVar[Tolerance]
 
-    def graph(self, words: Sequence[str]) -> TranscriptGraph:
-        spelt = [list(map(self.classes, self._lexicon.words[word])) for word in words]
-        return transcript_graph(spelt, self.pause, is_ctc=True)
-
-    def search_lexicon(self) -> bytes:
-        pause = (BLANK, self._lexicon.special_phonemes["blank"])
-        given = self._lexicon
-        return bliss_lexicon(
-            self.labels, given.words, given.tokens, pause, evaluation=given.evaluation
-        )
-
-
-class HmmTopology:
-    """Three states a phone and one for silence, which `tree` ties; by default as monophones."""
-
+    labels: list[str]
+    pause: int
     blank: int | None = None
 
     def __init__(self, lexicon: Lexicon, tree: Node | None = None) -> None:
         self._lexicon = lexicon
+
+    @staticmethod
+    @abstractmethod
+    def default_beam(lm_scale: float) -> Beam:
+        """Returns a beam that a wider one hardly betters."""
+
+    @staticmethod
+    @abstractmethod
+    def frame_step(model: AcousticModel) -> int:
+        """Returns how many frames of features make one step of the search."""
+
+    @staticmethod
+    @abstractmethod
+    def at_search_rate(scores: Array, frames: int) -> Array:
+        """Maps a network's scores [T', C] for so many frames of features to one row a step."""
+
+    @abstractmethod
+    def classes(self, symbols: Sequence[str]) -> tuple[int, ...]:
+        """Spells one pronunciation."""
+
+    @abstractmethod
+    def monophones(self) -> list[int]:
+        """Returns for each class the one that it has without a decision tree."""
+
+    def graph(self, words: Sequence[str]) -> TranscriptGraph:
+        return transcript_graph(list(map(self._classes_of, words)), self.pause, self.has_blank)
+
+    def search_lexicon(self) -> bytes:
+        """Returns a Bliss lexicon whose phonemes are the classes, so a search needs no tree."""
+        given = self._lexicon
+        words = {
+            word: [
+                tuple(map(self.labels.__getitem__, classes))
+                for classes in dict.fromkeys(self._classes_of(word))
+            ]
+            for word in given.words
+        }
+        pause = (self.pause_lemma[0], self.labels[self.pause])
+        return bliss_lexicon(self.labels, words, given.tokens, pause, evaluation=given.evaluation)
+
+    def _classes_of(self, word: str) -> list[tuple[int, ...]]:
+        return list(map(self.classes, self._lexicon.words[word]))
+
+
+class CtcTopology(Topology):
+    """The lexicon's inventory is the network's classes."""
+
+    name = "ctc"
+    pause_lemma = (BLANK, BLANK_SYMBOL)
+    has_blank = True
+    marks_word_ends = True
+    has_tied_states = False
+    states_per_phone = 1
+    first_scales = Scales(lm=1.0, prior=0.2)
+    aligning_prior_scale = 0
+    aligning_tolerance = Tolerance(skip=12, start=12, second=30)
+
+    def __init__(self, lexicon: Lexicon, tree: Node | None = None) -> None:
+        super().__init__(lexicon)
+        self._indices = {label: index for index, label in enumerate(lexicon.inventory)}
+        self.labels = lexicon.inventory
+        self.blank = self.pause = self._indices[lexicon.special_phonemes["blank"]]
+
+    @staticmethod
+    @override
+    def default_beam(lm_scale: float) -> Beam:
+        return Beam(threshold=10 + 8 * lm_scale, size=2000)
+
+    @staticmethod
+    @override
+    def frame_step(model: AcousticModel) -> int:
+        return model.frame_step
+
+    @staticmethod
+    @override
+    def at_search_rate(scores: Array, frames: int) -> Array:
+        return scores
+
+    @override
+    def classes(self, symbols: Sequence[str]) -> tuple[int, ...]:
+        return tuple(self._indices[symbol] for symbol in symbols)
+
+    @override
+    def monophones(self) -> list[int]:
+        return list(range(len(self.labels)))
+
+
+class HmmTopology(Topology):
+    """Three states a phone and one for silence, which `tree` ties; by default as monophones."""
+
+    name = "hmm"
+    pause_lemma = (SILENCE, SILENCE_SYMBOL)
+    has_blank = False
+    marks_word_ends = False
+    has_tied_states = True
+    states_per_phone = STATES_PER_PHONE
+    first_scales = Scales(lm=6.0, prior=0.4)
+    aligning_prior_scale = 0.7
+    aligning_tolerance = Tolerance(skip=20, start=30, second=400)
+
+    def __init__(self, lexicon: Lexicon, tree: Node | None = None) -> None:
+        super().__init__(lexicon)
         self.silence = PhoneState(EDGE, lexicon.special_phonemes["silence"], EDGE, 0)
         self.tree = tree or monophone_tree(lexicon.inventory, self.silence.phone)
         self.labels = [str(label) for label in range(len(self.tree.leaves()))]
         self.classify = functools.cache(self.tree.classify)
         self.pause = self.classify(self.silence)
+
+    @staticmethod
+    @override
+    def default_beam(lm_scale: float) -> Beam:
+        return Beam(threshold=30 + 10 * lm_scale, size=4000)
+
+    @staticmethod
+    @override
+    def frame_step(model: AcousticModel) -> int:
+        """The states need their 10 ms, however seldom the network gives an output."""
+        return 1
+
+    @staticmethod
+    @override
+    def at_search_rate(scores: Array, frames: int) -> Array:
+        return at_input_rate(scores, frames)
 
     @property
     def phones(self) -> list[str]:
@@ -63,14 +187,12 @@ class HmmTopology:
         spoken = (phones for word in self._lexicon.words.values() for phones in word)
         return [self.silence, *dict.fromkeys(s for phones in spoken for s in phone_states(phones))]
 
-    def classes(self, phones: Sequence[str]) -> tuple[int, ...]:
-        return tuple(map(self.classify, phone_states(phones)))
+    @override
+    def classes(self, symbols: Sequence[str]) -> tuple[int, ...]:
+        return tuple(map(self.classify, phone_states(symbols)))
 
-    def graph(self, words: Sequence[str]) -> TranscriptGraph:
-        return transcript_graph(list(map(self._classes_of, words)), self.pause, is_ctc=False)
-
+    @override
     def monophones(self) -> list[int]:
-        """Returns for each class the one that its state has without a tree."""
         plain = monophone_tree(self.phones, self.silence.phone)
         found = {}
         for phone, state in itertools.product(self.phones, range(STATES_PER_PHONE)):
@@ -95,21 +217,5 @@ class HmmTopology:
             for at in places
         ]
 
-    def search_lexicon(self) -> bytes:
-        """Returns a lexicon whose phonemes are the classes, so that a search needs no tree."""
-        words = {
-            word: [tuple(map(str, classes)) for classes in dict.fromkeys(self._classes_of(word))]
-            for word in self._lexicon.words
-        }
-        pause = (SILENCE, str(self.pause))
-        given = self._lexicon
-        return bliss_lexicon(self.labels, words, given.tokens, pause, evaluation=given.evaluation)
 
-    def _classes_of(self, word: str) -> list[tuple[int, ...]]:
-        return list(map(self.classes, self._lexicon.words[word]))
-
-
-def topology_of(lexicon: Lexicon, cart: Path | None) -> HmmTopology | CtcTopology:
-    if "blank" in lexicon.special_phonemes:
-        return CtcTopology(lexicon)
-    return HmmTopology(lexicon, read_cart(cart) if cart else None)
+TOPOLOGIES: dict[str, type[Topology]] = {kind.name: kind for kind in (HmmTopology, CtcTopology)}

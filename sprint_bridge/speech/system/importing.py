@@ -9,7 +9,7 @@ import numpy as np
 
 from sprint_bridge.nn.data.markers import without_markers
 from sprint_bridge.nn.data.vocabulary import has_pieces, separator_labels
-from sprint_bridge.nn.io import system_files as system
+from sprint_bridge.nn.io import system_files as files
 from sprint_bridge.nn.io.onnx_file import is_onnx
 from sprint_bridge.nn.io.prior import write_log_prior
 from sprint_bridge.nn.pretrained.label_check import with_checked_labels
@@ -17,11 +17,9 @@ from sprint_bridge.nn.pretrained.loading import load_ctc_model
 from sprint_bridge.nn.pretrained.model import Pretrained
 from sprint_bridge.nn.pretrained.vocabulary import Vocabulary
 from sprint_bridge.nn.scoring.naming import Overrides
-from sprint_bridge.speech.language.arpa import read_arpa, unigram_model, write_arpa
+from sprint_bridge.speech.language.arpa import read_arpa, unigram_model
 from sprint_bridge.speech.language.lexicon import Lexicon, read_lexicon
 from sprint_bridge.speech.language.spelling import folded
-from sprint_bridge.speech.search.beam import BeamSearch
-from sprint_bridge.speech.search.config import write_search_config
 from sprint_bridge.speech.search.scales import FREE_BEAM, Scales
 from sprint_bridge.speech.search.system_words import (
     BLANK_SYMBOL,
@@ -31,9 +29,16 @@ from sprint_bridge.speech.search.system_words import (
 )
 from sprint_bridge.speech.search.topology import CtcTopology
 from sprint_bridge.speech.system.onnx_import import OnnxImport, read_onnx_model
-from sprint_bridge.speech.system.system_language import Change, SystemLanguage, changed
-from sprint_bridge.speech.system.updating import write_language
-from sprint_bridge.util.atomic import is_vacant, written_aside
+from sprint_bridge.speech.system.parts import (
+    LanguageModel,
+    Part,
+    SystemLexicon,
+    SystemModels,
+    Writer,
+)
+from sprint_bridge.speech.system.system import System, saving
+from sprint_bridge.speech.system.system_language import Change, changed
+from sprint_bridge.util.atomic import is_vacant
 from sprint_bridge.util.errors import ConfigError, some_of
 from sprint_bridge.util.log import ensure_logging
 
@@ -67,8 +72,7 @@ def import_model(
     """
     ensure_logging()
     target = Path(output)
-    if not is_vacant(target, system.FOLDER):
-        raise ConfigError(f"{target} exists. Give --output a new folder, or use `update` on it.")
+    _require_vacant(target)
     model: OnnxImport | Pretrained
     if is_onnx(name):
         if not (labels and front_end) or language:
@@ -87,23 +91,45 @@ def import_model(
             f"The labels of {name} ({some_of(without_markers(vocabulary.labels), 10)}) are not "
             "letters. Give a --lexicon that spells the words in them."
         )
-    spoken = _free_language(vocabulary)
+    system = _spelling_freely(model, vocabulary)
     if lm or lexicon:
         given = read_lexicon(Path(lexicon), vocabulary.by_letters) if lexicon else None
-        spoken, _ = changed(
-            spoken, Change(given, read_arpa(Path(lm)) if lm else None, is_first=True)
+        system, _ = changed(
+            system, Change(given, read_arpa(Path(lm)) if lm else None, is_first=True)
         )
-    with written_aside(target / system.FOLDER) as folder:
-        folder.mkdir()
-        _write(model, vocabulary, spoken, folder)
-        del spoken  # Compiling needs the memory of its language model.
-        if lm or lexicon:
-            BeamSearch(folder / system.LEXICON, folder / system.LM, folder / system.COMPILED)
+    _require_vacant(target)  # A download may have taken long.
+    with saving(target / files.FOLDER) as writer:
+        writer.put(system)
+        del system  # Compiling needs the memory of its language model.
 
 
-def _free_language(vocabulary: Vocabulary) -> SystemLanguage:
+def _require_vacant(target: Path) -> None:
+    if not is_vacant(target, files.FOLDER):
+        raise ConfigError(f"{target} exists. Give --output a new folder, or use `update` on it.")
+
+
+def _spelling_freely(model: OnnxImport | Pretrained, vocabulary: Vocabulary) -> System:
+    classes = len(vocabulary.labels)
+    log_prior = np.full(classes, -np.log(classes))
+    writers: dict[str, Writer] = {files.PRIOR: lambda path: write_log_prior(path, log_prior)}
+    writers |= {files.MODEL: model.save} if isinstance(model, Pretrained) else model.files()
     words = SystemWords(Lexicon(), _inventory(vocabulary), vocabulary.by_letters, marks_ends=False)
-    return SystemLanguage(words, None, None, True, Scales(lm=0), FREE_BEAM)
+    letters = CtcTopology(_free_lexicon(vocabulary, words.inventory))
+    return System(
+        description=files.Description(
+            topology=letters.name,
+            precision=_PRECISION if isinstance(model, Pretrained) else "float32",
+            separator=vocabulary.word_separator,
+            spells_freely=True,
+            confidence=_CONFIDENCE,
+            knows_noise=True,
+        ),
+        models=SystemModels(writers),
+        lexicon=SystemLexicon(Part.of(words, words.write)),
+        language_model=LanguageModel.of(unigram_model({"letter": 1}, 1), letters.search_lexicon()),
+        scales=Scales(lm=0),
+        beam=FREE_BEAM,
+    )
 
 
 def _inventory(vocabulary: Vocabulary) -> list[str]:
@@ -127,26 +153,7 @@ def _free_lexicon(vocabulary: Vocabulary, inventory: list[str]) -> Lexicon:
     for index, label in enumerate(vocabulary.labels):
         if index != vocabulary.blank:
             word = f"[{index}]" if index in vocabulary.markers or not label else label
-            word = system.SPACE if index in spaces or label.isspace() else word
+            word = files.SPACE if index in spaces or label.isspace() else word
             letters.add(word, (inventory[index],))
             letters.tokens[word] = ("letter",)
     return letters
-
-
-def _write(
-    model: OnnxImport | Pretrained, vocabulary: Vocabulary, spoken: SystemLanguage, folder: Path
-) -> None:
-    is_ours = isinstance(model, Pretrained)
-    model.save(folder / system.MODEL if is_ours else folder)
-    classes = len(vocabulary.labels)
-    write_log_prior(folder / system.PRIOR, np.full(classes, -np.log(classes)))
-    precision = _PRECISION if is_ours else "float32"
-    description = system.Description(
-        "ctc", precision, vocabulary.word_separator, confidence=_CONFIDENCE, knows_noise=True
-    )
-    write_language(spoken, system.SystemFolder(folder, description), folder)
-    if spoken.spells_freely:
-        letters = _free_lexicon(vocabulary, spoken.words.inventory)
-        (folder / system.LEXICON).write_bytes(CtcTopology(letters).search_lexicon())
-        write_arpa(folder / system.LM, unigram_model({"letter": 1}, 1))
-        write_search_config(folder / system.SEARCH_CONFIG, spoken.scales, spoken.beam)

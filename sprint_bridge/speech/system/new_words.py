@@ -2,21 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
 
 from sprint_bridge.nn.data.markers import without_markers
-from sprint_bridge.nn.io.system_files import G2P_MODEL
-from sprint_bridge.speech.language.g2p import G2pModel, read_g2p
+from sprint_bridge.speech.language.g2p import G2pModel
 from sprint_bridge.speech.language.lexicon import Lexicon, Pronunciations
 from sprint_bridge.speech.language.oov_dictionary import as_entries
 from sprint_bridge.speech.language.spelling import folded, letters
 from sprint_bridge.speech.search.system_words import SystemWords
 from sprint_bridge.util.errors import DataError, some_of
 from sprint_bridge.util.log import log
-
-
-def read_system_g2p(folder: Path) -> G2pModel | None:
-    return read_g2p(folder / G2P_MODEL) if (folder / G2P_MODEL).exists() else None
 
 
 def pronounced(

@@ -12,11 +12,12 @@ from sprint_bridge.nn.config.keys import OF_ONNX_MODEL
 from sprint_bridge.nn.data.markers import is_marker
 from sprint_bridge.nn.data.vocabulary import read_vocabulary
 from sprint_bridge.nn.io.onnx_file import OnnxFile
-from sprint_bridge.nn.io.system_files import ONNX_MODEL, ONNX_OPTIONS
+from sprint_bridge.nn.io.system_files import ONNX_FOLDER, ONNX_MODEL, ONNX_OPTIONS
 from sprint_bridge.nn.pretrained.label_check import Response, checked_blank, checked_separator
 from sprint_bridge.nn.pretrained.vocabulary import Vocabulary
 from sprint_bridge.nn.scoring.model import AcousticModel
 from sprint_bridge.nn.scoring.naming import Overrides, as_overrides
+from sprint_bridge.speech.system.parts import Writer
 from sprint_bridge.util.atomic import write_file
 from sprint_bridge.util.errors import ConfigError
 
@@ -31,9 +32,12 @@ class OnnxImport:
     options: Mapping[str, Any]
     vocabulary: Vocabulary
 
-    def save(self, folder: Path) -> None:
-        self.file.copy(folder / ONNX_MODEL)
-        write_file(folder / ONNX_OPTIONS, json.dumps(self.options, indent=1).encode())
+    def files(self) -> dict[str, Writer]:
+        options = json.dumps(self.options, indent=1).encode()
+        return {
+            ONNX_FOLDER: lambda folder: self.file.copy(folder.parent / ONNX_MODEL),
+            ONNX_OPTIONS: lambda path: write_file(path, options),
+        }
 
 
 def read_onnx_model(

@@ -1,13 +1,11 @@
-"""What a system can say, and how `update` and `import` change that. It touches no file."""
+"""How `update` and `import` change what a system can say. It writes no file."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from sprint_bridge.nn.data.markers import without_markers
 from sprint_bridge.speech.language.arpa import NgramModel, unigram_model, with_words
 from sprint_bridge.speech.language.estimation import model_of_text
-from sprint_bridge.speech.language.g2p import G2pModel
 from sprint_bridge.speech.language.lexicon import Lexicon
 from sprint_bridge.speech.language.spelling import Spellings
 from sprint_bridge.speech.language.tokens import (
@@ -19,42 +17,13 @@ from sprint_bridge.speech.language.tokens import (
 from sprint_bridge.speech.search.scales import (
     FREE_BEAM,
     IMPORTED_SCALES,
-    Beam,
-    Scales,
-    default_beam,
 )
 from sprint_bridge.speech.search.system_words import SEPARATOR_SYMBOL, SystemWords
 from sprint_bridge.speech.system.new_words import in_system_labels, pronounced
+from sprint_bridge.speech.system.parts import LanguageModel, Part
+from sprint_bridge.speech.system.system import System
 from sprint_bridge.util.errors import MAX_NAMED_WORDS, DataError, some_of
 from sprint_bridge.util.log import log
-
-
-@dataclass(frozen=True)
-class SystemLanguage:
-    """A system's words and language model, and how its search weighs them.
-
-    Args:
-        lm: None if the system spells freely, or if a change is about to replace it.
-    """
-
-    words: SystemWords
-    g2p: G2pModel | None
-    lm: NgramModel | None
-    spells_freely: bool
-    scales: Scales
-    beam: Beam
-
-    @cached_property
-    def search_lexicon(self) -> Lexicon:
-        """The words that have both a pronunciation and a probability, in the model's symbols."""
-        assert self.lm
-        tokens = tokens_in_model(self.words.lexicon, self.lm.words, is_quiet=True)
-        lexicon = self.words.in_symbols(tokens, tokens)
-        if SEPARATOR_SYMBOL in lexicon.inventory:
-            # A model may give it twice, or before all words.
-            lexicon.add(SEPARATOR_SYMBOL, (SEPARATOR_SYMBOL,))
-            lexicon.tokens[SEPARATOR_SYMBOL] = ()
-        return lexicon
 
 
 @dataclass(frozen=True)
@@ -91,33 +60,43 @@ class Update:
     spells_freely: bool
 
 
-def changed(old: SystemLanguage, change: Change) -> tuple[SystemLanguage, Update]:
+def words_of(system: System) -> SystemWords:
+    if system.lexicon.words is None:
+        raise DataError(
+            "The system has no words.json, being of release 0.2.0. Run `build` on it again."
+        )
+    return system.lexicon.words.read()
+
+
+def changed(old: System, change: Change) -> tuple[System, Update]:
     """Only a new language model takes words away; all else adds to what the system can say."""
-    given, unsayable = in_system_labels(change.lexicon or Lexicon(), old.words, change.is_first)
-    listed = replace(old.words, lexicon=old.words.lexicon.joined(given))
+    old_words, spelt_freely = words_of(old), old.description.spells_freely
+    given, unsayable = in_system_labels(change.lexicon or Lexicon(), old_words, change.is_first)
+    listed = replace(old_words, lexicon=old_words.lexicon.joined(given))
     oov = listed.lexicon.normaliser().oov_words([*change.lm_text, *change.words])
     if change.lm and listed.by_letters:
         spellings = Spellings(listed.lexicon.words)
         oov += [word for word in change.lm.words if not spellings.candidates(word)]
-    predicted = pronounced(oov, listed, old.g2p)
+    predicted = pronounced(oov, listed, old.lexicon.g2p.read() if old.lexicon.g2p else None)
     known = listed.adding(predicted)
     guessed = {} if known.by_letters else {word: spoken[0] for word, spoken in predicted.items()}
     added = _sayable(change.words, known)
 
+    new = replace(old, lexicon=replace(old.lexicon, words=Part.of(known, known.write)))
     lm = change.lm
     if change.lm_text:
         lm = model_of_text(change.lm_text, known.lexicon, change.lm_order)
-    if lm is None and old.spells_freely and known.by_letters and not change.is_first:
+    if lm is None and spelt_freely and known.by_letters and not change.is_first:
         warn_of_unsayable(unsayable)
         done = Update(len(known.lexicon.words), 0, guessed, unsayable, spells_freely=True)
-        return replace(old, words=known), done
+        return new, done
     if lm is None:
-        before = old.words.lexicon.words
-        added += [w for w in given.words if old.spells_freely or given.words[w] != before.get(w)]
-    new = _with_lm(old, known, _extended(lm or old.lm, known.lexicon, added))
-    assert new.lm
+        before = old_words.lexicon.words
+        added += [w for w in given.words if spelt_freely or given.words[w] != before.get(w)]
+    base = lm or (None if spelt_freely else old.language_model.ngrams.read())
+    ngrams = _extended(base, known.lexicon, added)
 
-    searched = new.search_lexicon
+    searched = _searched_words(known, ngrams)
     if not any(map(searched.tokens.get, searched.words)):
         raise DataError("The language model has no word that this system can pronounce.")
     unsayable += unused_tokens(lm.words if lm else (), map(searched.tokens_of, searched.words))
@@ -128,7 +107,8 @@ def changed(old: SystemLanguage, change: Change) -> tuple[SystemLanguage, Update
         message = "Never recognised, as the language model lacks them: %s. --words adds such words."
         log.warning(message, some_of(absent, MAX_NAMED_WORDS))
     count = len(searched.words.keys() - {SEPARATOR_SYMBOL})
-    return new, Update(count, new.lm.order, guessed, unsayable, spells_freely=False)
+    done = Update(count, ngrams.order, guessed, unsayable, spells_freely=False)
+    return _with_lm(new, searched, ngrams), done
 
 
 def _sayable(spellings: Sequence[str], known: SystemWords) -> list[str]:
@@ -153,11 +133,24 @@ def _extended(lm: NgramModel | None, lexicon: Lexicon, words: Sequence[str]) -> 
     return unigram_model(dict.fromkeys(tokens, 1), max(len(tokens) // 5, 1))
 
 
-def _with_lm(old: SystemLanguage, words: SystemWords, lm: NgramModel) -> SystemLanguage:
+def _searched_words(words: SystemWords, lm: NgramModel) -> Lexicon:
+    """Returns those that have both a pronunciation and a probability, in the model's symbols."""
+    tokens = tokens_in_model(words.lexicon, lm.words, is_quiet=True)
+    lexicon = words.in_symbols(tokens, tokens)
+    if SEPARATOR_SYMBOL in lexicon.inventory:
+        # A model may give it twice, or before all words.
+        lexicon.add(SEPARATOR_SYMBOL, (SEPARATOR_SYMBOL,))
+        lexicon.tokens[SEPARATOR_SYMBOL] = ()
+    return lexicon
+
+
+def _with_lm(old: System, searched: Lexicon, lm: NgramModel) -> System:
     """A search of words needs other settings than free spelling, but a user's own stay."""
-    new = replace(old, words=words, lm=lm, spells_freely=False)
-    if not old.spells_freely:
+    topology = old.topology(searched, old.lexicon.tree.read() if old.lexicon.tree else None)
+    new = replace(old, language_model=LanguageModel.of(lm, topology.search_lexicon()))
+    if not old.description.spells_freely:
         return new
     scales = replace(old.scales, lm=old.scales.lm or IMPORTED_SCALES.lm)
-    beam = old.beam.with_new_default(FREE_BEAM, default_beam("ctc", scales.lm))
-    return replace(new, scales=scales, beam=beam)
+    beam = old.beam.with_new_default(FREE_BEAM, topology.default_beam(scales.lm))
+    description = replace(old.description, spells_freely=False)
+    return replace(new, description=description, scales=scales, beam=beam)

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from sprint_bridge.nn.io.flow_cache import read_alignment, segment_names
 from sprint_bridge.rasr.tools import find_tool
 from sprint_bridge.speech.building.model_config import check_own_network
 from sprint_bridge.speech.building.networks import Sizes
+from sprint_bridge.speech.search import network
 from tests.support import blocks, needs_rasr, page, run
 from tests.synthetic_speech import copy_of, loud_spans, spoken, working_without_rasr
 
@@ -75,12 +77,16 @@ def test_long_pauses_change_no_word(hybrid, level):
         assert recogniser.transcribe("padded.wav").text == text
 
 
-def test_a_moved_system_works_and_a_new_word_repeats_no_training(hybrid, capsys):
+def test_a_moved_system_works_and_a_new_word_repeats_no_training(hybrid, capsys, monkeypatch):
     copy_of(hybrid)
+    compile_network = Mock(wraps=network.compile_network)
+    monkeypatch.setattr(network, "compile_network", compile_network)
     with open("data/words.dic", "a") as file:
         file.write("toe t ow\n")
     assert rebuilt(capsys)[0] == ["data", "flat-start-dev", "training-dev", "tuning", "recogniser"]
+    assert compile_network.call_count == 1
     assert not Path("system/earlier").exists()
+    assert not Path("system/train-features/features.cache").exists()
     Path("system/recogniser").rename("alone")
     shutil.rmtree("system")
     Path("data/dev/text").unlink()
@@ -112,8 +118,9 @@ def test_a_rebuild_keeps_the_users_files_and_beam_and_an_open_recogniser(hybrid,
 
 
 @needs_rasr
-def test_rasr_aligns_as_we_do_with_the_systems_own_files(hybrid):
+def test_rasr_aligns_as_we_do_with_the_systems_own_files(hybrid, capsys):
     copy_of(hybrid)
+    assert rebuilt(capsys, keep_caches=True)[0] == []
     api.rasr_config(
         "align",
         "align.config",

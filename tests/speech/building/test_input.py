@@ -22,6 +22,7 @@ from sprint_bridge.speech.building.task import Sources, read_task
 from sprint_bridge.speech.corpus.problems import InputError
 from sprint_bridge.speech.corpus.utterances import Utterance
 from sprint_bridge.speech.language.lexicon import read_lexicon
+from sprint_bridge.speech.search.topology import HmmTopology
 
 ARPA = "\\data\\\nngram 1=4\n\n\\1-grams:\n-1 <s>\n-1 </s>\n-1 YES\n-1 Go\n\n\\end\\\n"
 
@@ -39,7 +40,7 @@ def task(train="d/train", lexicon="d/words.dic", lm=None, audio_dir="", lm_order
 
 
 def write_data_files(found):
-    DataStage(found, None, is_ctc=False).make(Workspace(Path("out"), 1, print))
+    DataStage(found, None, HmmTopology).make(Workspace(Path("out"), 1, print))
     return read_lexicon(Path("out/train.lexicon.xml")).inventory
 
 

@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import shutil
 import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -21,6 +22,7 @@ from sprint_bridge.speech.building.progress import BuildProgress
 from sprint_bridge.speech.building.results import Features, Labelling, Speech
 from sprint_bridge.speech.building.stage import Outcome, Stage
 from sprint_bridge.speech.building.training import TrainingStage
+from sprint_bridge.speech.search.topology import HmmTopology
 from sprint_bridge.util.errors import ConfigError
 
 
@@ -146,6 +148,45 @@ def test_a_stage_of_the_last_release_is_redone_and_set_aside():
     assert Path("system/earlier/first.1/out").read_text() == "9"
 
 
+@dataclass(frozen=True)
+class Padded(Divide):
+    """Its result is large, and differs a little each time, as on another processor."""
+
+    def caches(self):
+        return ["out"]
+
+    def make(self, space):
+        super().make(space)
+        with self.result(space.folder).open("a") as file:
+            file.write("".join(np.random.default_rng().choice([" ", "\n"], 30)) + " " * 2**20)
+        return Outcome()
+
+
+def run_with_caches(divisor=1, keep=False):
+    ran = {}
+    plan = Plan(Path("system"), jobs=1)
+    encoder = plan.add("encoder", Padded(Path("given"), 1, ran))
+    features = plan.add("features", Padded(encoder, 2, ran))
+    model = plan.add("training", Train(features, 1, ran))
+    plan.add("dev", Divide(features, divisor, ran))
+    plan.add("last", Divide(model, divisor, ran))
+    plan.run(keep)
+    return list(ran), sorted(path.parent.name for path in Path("system").glob("[ef]*/out"))
+
+
+def test_caches_are_removed_and_made_again_only_for_a_stage_that_reads_them():
+    assert run_with_caches() == (["encoder", "features", "training", "dev", "last"], [])
+    assert run_with_caches() == ([], [])
+    shutil.rmtree("system/last")
+    assert run_with_caches() == (["last"], [])
+    assert run_with_caches(divisor=2) == (["encoder", "features", "dev", "last"], [])
+    assert run_with_caches(2, keep=True) == (["encoder", "features"], ["encoder", "features"])
+    assert run_with_caches(2) == ([], [])
+    Path("system/features/out").write_text("8" + " " * 2**20)
+    assert run_with_caches(2) == (["training", "dev", "last"], ["features"])
+    assert Path("system/last/out").read_text() == "4"
+
+
 def test_a_foreign_folder_and_a_second_build_are_refused():
     Path("mine/data").mkdir(parents=True)
     with pytest.raises(ConfigError, match="neither empty nor a system"):
@@ -193,7 +234,7 @@ def test_a_training_costs_by_the_speeds_that_it_reads():
         bands = Features(Path(), LogMel(16000), Augmentation(stored), hours=2)
         speech = Speech(replace(bands, augmentation=Augmentation(read)), bands, {"a": ["word"]})
         regimen = Regimen(epochs=6, parts=2, batch_frames=1, learning_rate=1, cost=100)
-        stage = TrainingStage({}, regimen, speech, Labelling(Path()), seed=1)
+        stage = TrainingStage({}, regimen, speech, Labelling(HmmTopology, Path()), seed=1)
         return stage.cost() / len(speech.segments())
 
     three = (0.9, 1.0, 1.1)

@@ -20,6 +20,7 @@ from sprint_bridge.speech.language.g2p import (
     train_g2p,
 )
 from sprint_bridge.speech.language.lexicon import read_lexicon
+from sprint_bridge.speech.search.topology import HmmTopology
 from sprint_bridge.util.errors import DataError
 from tests.support import SHARED, needs_shared
 
@@ -114,7 +115,9 @@ def test_a_build_lists_its_oov_words_and_keeps_their_corrections():
     def words(skip_unknown=False):
         sources = Sources(Path("d/train"), Path("d/dev"), Path("words.dic"), None, "", listed)
         plan = Plan(Path("system"), 1)
-        files = plan.add("data", DataStage(read_task(sources, False, skip_unknown), None, False))
+        files = plan.add(
+            "data", DataStage(read_task(sources, False, skip_unknown), None, HmmTopology)
+        )
         plan.run()
         return read_lexicon(files.train_lexicon).words
 

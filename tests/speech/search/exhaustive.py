@@ -39,7 +39,7 @@ class Task:
 
     def open(self):
         self.write()
-        return BeamSearch(Path("lexicon.xml"), Path("lm.arpa"), Path())
+        return BeamSearch.of_files(Path("lexicon.xml"), Path("lm.arpa"), Path())
 
     def log10(self, gram):
         if gram in self.ngrams:

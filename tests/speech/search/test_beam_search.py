@@ -42,7 +42,7 @@ def heard(search, labels=(1, 2, 0, 2, 3)):
 
 
 def reopened(folder=Path()):
-    return BeamSearch(folder / "lexicon.xml", folder / "lm.arpa", folder)
+    return BeamSearch.of_files(folder / "lexicon.xml", folder / "lm.arpa", folder)
 
 
 @pytest.mark.parametrize("order", [1, 2, 3, 4])
@@ -192,7 +192,10 @@ def test_a_large_source_is_not_read_at_the_next_start(monkeypatch):
 
 def test_without_a_place_to_store_it_the_network_stays_in_memory():
     plain_task().write()
-    assert heard(BeamSearch(Path("lexicon.xml"), Path("lm.arpa"), Path("lm.arpa/x"))) == ("a", "b")
+    assert heard(BeamSearch.of_files(Path("lexicon.xml"), Path("lm.arpa"), Path("lm.arpa/x"))) == (
+        "a",
+        "b",
+    )
 
 
 @pytest.mark.parametrize("name", [network.NETWORK_FILE, network.STAMP_FILE])

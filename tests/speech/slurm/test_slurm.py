@@ -12,9 +12,10 @@ import pytest
 
 from benchmarks.jobs import two_worker_variables
 from sprint_bridge import api
-from sprint_bridge.nn.io.system_files import open_system
+from sprint_bridge.nn.io.system_files import system_folder
 from sprint_bridge.speech.building.jobs import Job
 from sprint_bridge.speech.building.slurm import SlurmRunner
+from sprint_bridge.speech.building.stage import FileState
 from tests.support import assert_same_weights, run, wait_for, write_config
 from tests.synthetic_speech import copy_of
 
@@ -71,9 +72,10 @@ def test_a_build_redoes_a_cancelled_part_alone_and_gives_the_local_files(hybrid)
         log = build.communicate(timeout=400)[1]
     assert (build.returncode, log.count("was lost")) == (0, 1), log
     for name in ("train-features/features.cache", "alignment/alignment.cache"):
-        assert Path("system", name).read_bytes() == (hybrid / "system" / name).read_bytes()
+        states = [FileState.of(folder / "system" / name) for folder in (Path(), hybrid)]
+        assert states[0].digest == states[1].digest
     assert "training: up to date" in log
-    assert api.wer(open_system("system").path, "data/dev").total.errors == 0
+    assert api.wer(system_folder("system"), "data/dev").total.errors == 0
 
 
 def test_stopping_a_build_cancels_its_jobs(hybrid):
@@ -99,7 +101,7 @@ def test_stopping_a_build_cancels_its_jobs(hybrid):
     ],
 )
 def test_what_can_never_succeed_ends_at_once(settings, message):
-    job = Job(lambda _: open_system("missing"), Path("result").absolute())
+    job = Job(lambda _: system_folder("missing"), Path("result").absolute())
     with pytest.raises(api.BridgeError, match=message):
         SlurmRunner(settings, Path("system").absolute()).run_parts([job], print)
     assert not queue()

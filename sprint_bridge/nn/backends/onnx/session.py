@@ -60,7 +60,13 @@ class Session:
             options.log_severity_level = _ONLY_FATAL
             # The search needs the cores between two segments.
             options.add_session_config_entry("session.force_spinning_stop", "1")
+            # ONNX Runtime would map these files, and so see whatever is copied over them.
+            data = self.file.external_data()
             try:
+                if data:
+                    options.add_external_initializers_from_files_in_memory(
+                        list(data), list(data.values()), list(map(len, data.values()))
+                    )
                 self._by_process[os.getpid()] = onnxruntime.InferenceSession(
                     str(self.file.path), options, providers=["CPUExecutionProvider"]
                 )
