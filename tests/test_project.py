@@ -2,16 +2,20 @@
 
 import ast
 import re
+import runpy
+import sys
 from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
+from matplotlib.image import imread
 
 from sprint_bridge import api
 from sprint_bridge.nn.graph.spec import LAYER_CLASSES
 from sprint_bridge.rasr.configs.templates import MODES
 from sprint_bridge.rasr.tools import find_tool
 from tests.support import ROOT, blocks, needs_rasr, page, python, run, shell, write_config
+from tests.synthetic_speech import spoken
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -99,7 +103,9 @@ def test_the_manual_lists_every_layer_option_mode_and_public_name():
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
 def test_links_lead_somewhere(path):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text()):
-        text = (path.parent / target if target else path).read_text()
+        linked = path.parent / target if target else path
+        assert linked.exists()
+        text = linked.read_text() if anchor else ""
         headings = [h.lower().replace(" ", "-") for h in re.findall(r"^#+ (.*)", text, re.M)]
         assert not anchor or anchor in headings
 
@@ -118,11 +124,20 @@ def test_the_readmes_commands():
     assert float(re.search(r"Word error rate: ([\d.]+) %", output)[1]) < 5
 
 
+def test_the_script_behind_the_readmes_picture(hybrid, monkeypatch, capsys):
+    text = spoken(hybrid)["dev-00"]
+    files = [str(hybrid / "system"), str(hybrid / "data/wav/dev-00.wav")]
+    monkeypatch.setattr(sys, "argv", ["", *files, text, "tiers.png"])
+    runpy.run_path(str(ROOT / "examples" / "plot_alignment.py"), run_name="__main__")
+    assert capsys.readouterr().out == f"{text}\n"
+    assert imread("tiers.png").shape == imread(ROOT / "docs" / "alignment.png").shape
+
+
 @needs_rasr
 def test_training_in_a_rasr_setup():
     output = shell("\n".join(blocks(page("rasr-setup.md"), "sh")))
-    spoken, recognised = re.findall(r'<orth source="\w+">\n(.*)', output)
-    assert spoken.split() == recognised.replace("[SILENCE]", "").split()
+    reference, recognised = re.findall(r'<orth source="\w+">\n(.*)', output)
+    assert reference.split() == recognised.replace("[SILENCE]", "").split()
     assert all(Path(name).exists() for name in ("am.onnx", "prior.xml", "confusions.png"))
 
 
