@@ -9,18 +9,18 @@ INPUTS, CLASSES = 40, 9001
 HEADS, CLIPPING, TAPS = 8, 16, 8  # of the Conformer's attention, and its depthwise convolution
 
 
-def blstm_config(levels: int, units: int, inputs: int, classes: int) -> dict[str, Any]:
+def blstm_config(num_layers: int, units: int, inputs: int, classes: int) -> dict[str, Any]:
     network: dict[str, Any] = {}
     sources = ["data"]
-    for level in range(levels):
-        for name, direction in ((f"fw{level}", 1), (f"bw{level}", -1)):
+    for depth in range(num_layers):
+        for name, direction in ((f"fw{depth}", 1), (f"bw{depth}", -1)):
             network[name] = {
                 "class": "rec",
                 "n_out": units,
                 "direction": direction,
                 "from": sources,
             }
-        sources = [f"fw{level}", f"bw{level}"]
+        sources = [f"fw{depth}", f"bw{depth}"]
     network["output"] = {"class": "softmax", "loss": "ce", "from": sources}
     return {"network": network, "num_inputs": inputs, "num_outputs": classes}
 
@@ -67,8 +67,8 @@ def conformer_config(blocks: int, width: int) -> dict[str, Any]:
     return {"network": network, "num_inputs": INPUTS, "num_outputs": CLASSES}
 
 
-def write_onnx_blstm(path: Path, levels: int, units: int, inputs: int, classes: int) -> None:
-    """Uses ONNX Runtime's best case: one bidirectional operator a level, time-major throughout."""
+def write_onnx_blstm(path: Path, num_layers: int, units: int, inputs: int, classes: int) -> None:
+    """Uses ONNX Runtime's best case: one bidirectional operator per layer, all time-major."""
     import onnx
     from onnx import TensorProto, helper, numpy_helper
 
@@ -81,7 +81,7 @@ def write_onnx_blstm(path: Path, levels: int, units: int, inputs: int, classes: 
 
     constants.append(numpy_helper.from_array(np.array([-1, 1, 2 * units]), "shape"))
     below, dim = "data", inputs
-    for n in range(levels):
+    for n in range(num_layers):
         given = [weights(f"W{n}", 2, 4 * units, dim), weights(f"R{n}", 2, 4 * units, units)]
         given = [below, *given, weights(f"B{n}", 2, 8 * units)]
         nodes += [

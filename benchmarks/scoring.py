@@ -14,7 +14,7 @@ from benchmarks.networks import CLASSES, INPUTS, blstm_config, conformer_config,
 from benchmarks.timing import Work, measure
 from sprint_bridge.util.arrays import Array
 
-BLSTM = (6, 512, INPUTS, CLASSES)  # levels, units a direction
+BLSTM = (6, 512, INPUTS, CLASSES)  # layers, units a direction
 CONFORMER = (12, 512)  # blocks, width
 PEERS = {"float32": "float32", "float16": "float32", "int8": "int8"}
 

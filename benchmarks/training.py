@@ -13,7 +13,7 @@ from benchmarks.timing import Work, measure
 from sprint_bridge.nn.backends.tensorflow.allocator import keep_freed_memory
 from sprint_bridge.util.arrays import Array
 
-BLSTM = (3, 128, 20, 58)  # levels, units a direction, inputs, classes
+BLSTM = (3, 128, 20, 58)  # layers, units a direction, inputs, classes
 CONFORMER = (4, 256)  # blocks, width
 
 
@@ -80,8 +80,11 @@ def torch_blstm() -> tuple[Any, Callable[[Any], Any]]:
     """Is time-major, which suits PyTorch's LSTM."""
     from torch import nn
 
-    levels, units, inputs, classes = BLSTM
-    lstm, top = nn.LSTM(inputs, units, levels, bidirectional=True), nn.Linear(2 * units, classes)
+    num_layers, units, inputs, classes = BLSTM
+    lstm, top = (
+        nn.LSTM(inputs, units, num_layers, bidirectional=True),
+        nn.Linear(2 * units, classes),
+    )
     return nn.ModuleList([lstm, top]), lambda data: top(lstm(data)[0]).log_softmax(-1)
 
 

@@ -108,8 +108,8 @@ int sb_lstm_segment(const sb_matrix *kernel, const sb_matrix *recurrent, const f
                                                                 frames, hidden, hidden_stride));
 }
 
-int64_t sb_tape_floats(const sb_stack *stack, int64_t level) {
-    return kernels[stack->isa]->tape_floats(stack->levels + level, stack->starts[stack->steps]);
+int64_t sb_tape_floats(const sb_stack *stack, int64_t layer) {
+    return kernels[stack->isa]->tape_floats(stack->layers + layer, stack->starts[stack->steps]);
 }
 
 int sb_stack_forward(const sb_stack *stack, const float *inputs, float *outputs) {

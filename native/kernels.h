@@ -140,14 +140,14 @@ typedef struct {
     float *d_kernel, *d_recurrent, *d_bias;
 } sb_lstm;
 
-/* `count` LSTMs that read the same inputs. Their outputs, side by side, are the next level's. */
+/* `count` LSTMs that read the same inputs. Their outputs, side by side, are the next layer's. */
 typedef struct {
     int64_t inputs, units, count;
     const sb_lstm *lstms;
     float *tape; /* sb_tape_floats() */
-} sb_level;
+} sb_layer;
 
-/* Levels of LSTMs over a batch. Its N real frames are numbered step by step, and within a step
+/* Layers of LSTMs over a batch. Its N real frames are numbered step by step, and within a step
  * from the longest row to the shortest, so that padding costs nothing. The callers' inputs,
  * outputs and their gradients have a row at each of `places`; other rows are not touched. */
 typedef struct {
@@ -155,10 +155,10 @@ typedef struct {
     int64_t steps, depth;
     const int64_t *starts; /* [steps + 1], each step's first frame, and N */
     const int64_t *places; /* [N] */
-    const sb_level *levels;
+    const sb_layer *layers;
 } sb_stack;
 
-int64_t sb_tape_floats(const sb_stack *stack, int64_t level);
+int64_t sb_tape_floats(const sb_stack *stack, int64_t layer);
 
 /* These run in this order, on the same tapes. The second gives the weights' gradients. */
 int sb_stack_forward(const sb_stack *stack, const float *inputs, float *outputs);

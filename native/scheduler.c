@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#define MOST_THREADS 256
+#define MAX_THREADS 256
 /* Most waits are shorter than waking a core takes, so a thread sleeps only in a long one. At first
  * it does not even yield, which on a busy machine would lose it the core for milliseconds. */
 #define SPINS_BEFORE_YIELD 20000
@@ -29,7 +29,7 @@ typedef struct {
 
 struct sb_pool {
     int threads, helpers, has_started;
-    pthread_t handles[MOST_THREADS];
+    pthread_t handles[MAX_THREADS];
     pthread_mutex_t lock;
     pthread_cond_t news;
     _Atomic(const loop *) open;   /* the loop that helpers may join, or NULL */
@@ -124,7 +124,7 @@ static void start_helpers(sb_pool *pool) {
 sb_pool *sb_open_pool(int32_t threads) {
     sb_pool *pool = threads > 1 ? calloc(1, sizeof *pool) : NULL;
     if (!pool) return NULL;
-    pool->threads = threads < MOST_THREADS ? threads : MOST_THREADS;
+    pool->threads = threads < MAX_THREADS ? threads : MAX_THREADS;
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->news, NULL);
     return pool;
@@ -185,7 +185,7 @@ static void work_on_phases(const void *context, int64_t first, int64_t end, void
         if (index >= 2) wait_for(phase - 2);
         if (index >= 1 && phase->start == SB_AFTER_LAST) wait_for(phase - 1);
         for (int64_t task; (task = phase->taken++) < phase->tasks; phase->done++)
-            if (*list->status == 0 && phase->run(list->context, phase->level, task))
+            if (*list->status == 0 && phase->run(list->context, phase->layer, task))
                 *list->status = -1;
     }
 }

@@ -22,8 +22,8 @@ int sb_parallel_for(sb_pool *pool, sb_task *task, const void *context, int64_t c
 enum sb_start { SB_AFTER_LAST, SB_BESIDE_LAST };
 
 typedef struct {
-    int (*run)(const void *context, int64_t level, int64_t task); /* returns 0, or -1 */
-    int64_t level, tasks;
+    int (*run)(const void *context, int64_t layer, int64_t task); /* returns 0, or -1 */
+    int64_t layer, tasks;
     enum sb_start start;
     atomic_int_fast64_t taken, done;
 } sb_phase;

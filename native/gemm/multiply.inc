@@ -6,11 +6,11 @@
 #include "ops/epilogue.inc"
 
 #define STRIP_PANELS (64 / PANEL)
-#define LEAST_CHUNK_BYTES (256 * 1024) /* of packed inputs, for each thread */
-#define MOST_CHUNK_BYTES (4 * 1024 * 1024)
-#define LEAST_CHUNK_TILES 10 /* so that very deep weights serve many rows when they are read */
-#define LEAST_BAND_TILES 24
-#define LEAST_TASK_RUNS 256 /* about ten microseconds */
+#define MIN_CHUNK_BYTES (256 * 1024) /* of packed inputs, for each thread */
+#define MAX_CHUNK_BYTES (4 * 1024 * 1024)
+#define MIN_CHUNK_TILES 10 /* so that very deep weights serve many rows when they are read */
+#define MIN_BAND_TILES 24
+#define MIN_TASK_RUNS 256 /* about ten microseconds */
 
 /* The input rows lie in `data`, or else `read` writes any one of them. */
 typedef struct {
@@ -35,7 +35,7 @@ static void pack_chunk(const void *context, int64_t first, int64_t end, void *sc
     const sb_matrix *matrix = c->p.matrix;
     float *read_rows = (float *)scratch + padded_depth(matrix);
     for (int64_t tile = first; tile < end; tile++) {
-        int64_t top = c->top + tile * TILE_ROWS, count = least(TILE_ROWS, c->bottom - top);
+        int64_t top = c->top + tile * TILE_ROWS, count = min(TILE_ROWS, c->bottom - top);
         sb_view rows = {read_rows, matrix->rows, 1};
         if (c->source.data) rows.data = c->source.data + top * matrix->rows;
         else
@@ -64,10 +64,10 @@ INLINE wanted_lines wanted_by(const chunk *c, int64_t top, int64_t panel, int64_
 static void multiply_strip(const chunk *c, int64_t strip, int64_t first_tile, int64_t end_tile) {
     const sb_matrix *matrix = c->p.matrix;
     const sb_epilogue *e = c->epilogue;
-    int64_t first = strip * STRIP_PANELS, end = least(first + STRIP_PANELS, panel_count(matrix));
-    block b = {.left = first * PANEL, .right = least(end * PANEL, matrix->columns)};
+    int64_t first = strip * STRIP_PANELS, end = min(first + STRIP_PANELS, panel_count(matrix));
+    block b = {.left = first * PANEL, .right = min(end * PANEL, matrix->columns)};
     for (int64_t tile = first_tile; tile < end_tile; tile++) {
-        b.top = c->top + tile * TILE_ROWS, b.bottom = least(b.top + TILE_ROWS, c->bottom);
+        b.top = c->top + tile * TILE_ROWS, b.bottom = min(b.top + TILE_ROWS, c->bottom);
         for (int64_t panel = first; panel < end; panel++)
             multiply_tile(&c->p, tile_at(matrix, c->tiles, tile), b.top, b.bottom - b.top, panel,
                           wanted_by(c, b.top, panel, tile - first_tile));
@@ -84,11 +84,11 @@ static __attribute__((noinline)) void multiply_rotated_strip(const chunk *given,
     c.p.matrix = &matrix;
     const sb_epilogue e = *c.epilogue;
     c.epilogue = &e;
-    const int64_t first = strip * STRIP_PANELS, end = least(first + STRIP_PANELS, panel_count(&matrix));
-    block b = {.left = first * PANEL, .right = least(end * PANEL, matrix.columns)};
+    const int64_t first = strip * STRIP_PANELS, end = min(first + STRIP_PANELS, panel_count(&matrix));
+    block b = {.left = first * PANEL, .right = min(end * PANEL, matrix.columns)};
     for (int64_t tile = first_tile; tile < end_tile; tile++) {
         const input_tile *input = tile_at(&matrix, c.tiles, tile);
-        b.top = c.top + tile * TILE_ROWS, b.bottom = least(b.top + TILE_ROWS, c.bottom);
+        b.top = c.top + tile * TILE_ROWS, b.bottom = min(b.top + TILE_ROWS, c.bottom);
         for (int64_t index = first; index < end; index++) {
             const char *panel = panel_at(&matrix, index);
             const wanted_lines wanted = wanted_by(&c, b.top, index, tile - first_tile);
@@ -123,9 +123,9 @@ static int run_chunk(sb_pool *pool, chunk *c) {
         return -1;
     /* A thread with rows of its own finds them in its cache, but has to read all the weights. So
      * the rows are divided if they are many, or else if the strips are too few. */
-    c->bands = least(threads, greatest(tiles / LEAST_BAND_TILES, 1));
-    if (c->strips * c->bands < 2 * threads - 1) c->bands = least(tiles, threads);
-    int64_t grain = LEAST_TASK_RUNS / (tiles / c->bands * run_count(matrix)) + 1;
+    c->bands = min(threads, max(tiles / MIN_BAND_TILES, 1));
+    if (c->strips * c->bands < 2 * threads - 1) c->bands = min(tiles, threads);
+    int64_t grain = MIN_TASK_RUNS / (tiles / c->bands * run_count(matrix)) + 1;
     return sb_parallel_for(pool, multiply_chunk, c, c->strips * c->bands, grain, 0);
 }
 
@@ -133,17 +133,17 @@ static int multiply_rows(sb_pool *pool, const sb_matrix *matrix, row_source sour
                          const sb_epilogue *epilogue, float *out) {
     if (count == 0) return 0;
     /* Small weights are cheap to read again, and a small chunk stays in the cache beside them. */
-    int64_t bytes = greatest(least(packed_bytes(matrix), MOST_CHUNK_BYTES),
-                             sb_thread_count(pool) * LEAST_CHUNK_BYTES);
-    int64_t most_tiles = greatest(bytes / input_tile_bytes(matrix), LEAST_CHUNK_TILES);
-    int64_t chunks = tile_count(count) / most_tiles + 1;
+    int64_t bytes = max(min(packed_bytes(matrix), MAX_CHUNK_BYTES),
+                        sb_thread_count(pool) * MIN_CHUNK_BYTES);
+    int64_t max_tiles = max(bytes / input_tile_bytes(matrix), MIN_CHUNK_TILES);
+    int64_t chunks = tile_count(count) / max_tiles + 1;
     int64_t rows = round_up((count + chunks - 1) / chunks, TILE_ROWS);
     chunk c = {{matrix, epilogue->bias, out, 0, matrix->columns}, source, epilogue,
                allocate_input_tiles(matrix, rows, TILE_ROWS),
                .strips = round_up(panel_count(matrix), STRIP_PANELS) / STRIP_PANELS};
     int status = c.tiles ? 0 : -1;
     for (; status == 0 && c.top < count; c.top += rows) {
-        c.bottom = least(c.top + rows, count);
+        c.bottom = min(c.top + rows, count);
         status = run_chunk(pool, &c);
     }
     free(c.tiles);

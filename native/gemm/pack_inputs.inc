@@ -36,7 +36,7 @@ INLINE void quantise_run(const float *values, int64_t count, float factor, float
     UNROLLED for (int k = 0; k < width; k += LANES) {
         floats x = k < count ? load_some(values + k, count - k, 0) * factor : splat(0);
         if (is_int8) {
-            floats level = at_most(x + (zero + 0.5f), splat(INT8_INPUT_MAX));
+            floats level = minimum(x + (zero + 0.5f), splat(INT8_INPUT_MAX));
             store_bytes(target + k, __builtin_convertvector(level, ints));
         } else {
             store_shorts(target + 2 * k, (ints)(x + ROUNDER) - (ints)splat(ROUNDER));
@@ -56,11 +56,11 @@ INLINE range range_of(const float *values, int64_t depth) {
         UNROLLED for (int way = 0; way < WAYS; way++) {
             int64_t at = k + way * LANES;
             floats x = at < depth ? load_some(values + at, depth - at, 0) : splat(0);
-            low[way] = at_most(low[way], x), high[way] = at_least(high[way], x);
+            low[way] = minimum(low[way], x), high[way] = maximum(high[way], x);
             nan_if_not_finite[way] += x * 0;
         }
     }
-    float below = lane_max(-at_most(low[0], low[1])), above = lane_max(at_least(high[0], high[1]));
+    float below = lane_max(-minimum(low[0], low[1])), above = lane_max(maximum(high[0], high[1]));
     return (range){below, below + above + lane_sum(nan_if_not_finite[0] + nan_if_not_finite[1])};
 }
 

@@ -101,14 +101,14 @@ static void pack_float32(const sb_matrix *given, const sb_view *given_weights) {
     /* A few rows at a time, so that the source is read about in order. */
     for (int64_t top = 0; top < matrix.rows; top += RUN_WORDS)
         for (int64_t panel = 0; panel < panel_count(&matrix); panel++) {
-            int64_t first = panel * PANEL, count = least(PANEL, matrix.columns - first);
+            int64_t first = panel * PANEL, count = min(PANEL, matrix.columns - first);
             float *run = (float *)panel_at(&matrix, panel) + top * PANEL;
             pack_float_run(&weights, top, matrix.rows - top, first, count, run);
         }
 }
 
 static void pack_scaled_panel(const sb_matrix *matrix, const sb_view *weights, int64_t panel) {
-    int64_t first = panel * PANEL, count = least(PANEL, matrix->columns - first);
+    int64_t first = panel * PANEL, count = min(PANEL, matrix->columns - first);
     char *target = panel_at(matrix, panel);
     memset(target, 0, panel_bytes(matrix));
     float *scales = (float *)(target + panel_weight_bytes(matrix));

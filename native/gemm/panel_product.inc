@@ -104,7 +104,7 @@ INLINE void sum_tile(const panel_tile *given, const int rows, const int is_trans
     const float *right = p.right, *wanted = p.wanted;
     tile_sums t = {0};
     for (int64_t done = 0, offset = 0; done < p.depth; offset += p.left_stride) {
-        int64_t words = is_transposed ? p.depth : least(p.depth - done, PANEL);
+        int64_t words = is_transposed ? p.depth : min(p.depth - done, PANEL);
         const float *left = p.left + offset, *later = p.later_left + offset;
         for (done += words; words >= WORDS_A_TURN; words -= WORDS_A_TURN) {
             if (prefetches) __builtin_prefetch(wanted), wanted += LINE;
@@ -134,7 +134,7 @@ static void add_column_sums(const panel_tile *p, float *sums, int opens) {
     for (int64_t row = 0; row < p->depth; row++)
         for (int v = 0; v < PANEL_VECTORS; v++)
             totals[v] += load(p->right + row * PANEL + v * LANES);
-    for (int64_t at = 0; at < least(PANEL, p->columns); at++)
+    for (int64_t at = 0; at < min(PANEL, p->columns); at++)
         sums[at] = (opens ? 0 : sums[at]) + totals[at / LANES][at % LANES];
 }
 
@@ -143,7 +143,7 @@ static void add_column_sums(const panel_tile *p, float *sums, int opens) {
 static void sum_tiles(const panel_product *p, block b, int64_t column, int64_t first, int opens) {
     panels addend = opens ? p->addend : p->out;
     panel_tile tile = {.right = element(p->right, first, column),
-                       .depth = least(DEPTH_BLOCK, p->depth - first),
+                       .depth = min(DEPTH_BLOCK, p->depth - first),
                        .columns = b.right - column,
                        .left_stride = p->left.panel_stride,
                        .addend_stride = addend.row_stride,
@@ -152,11 +152,11 @@ static void sum_tiles(const panel_product *p, block b, int64_t column, int64_t f
                                   ? element(p->right, first, column + PANEL)
                                   : element(p->right, first + DEPTH_BLOCK, b.left);
     for (int64_t row = b.top, rows, fetched = 0; row < b.bottom; row += rows) {
-        rows = least(TILE_ROWS, b.bottom - row);
+        rows = min(TILE_ROWS, b.bottom - row);
         tile.addend = addend.data ? element(addend, row, column) : NULL;
         tile.out = element(p->out, row, column);
         if (p->is_transposed) {
-            rows = least(rows, PANEL - row % PANEL);
+            rows = min(rows, PANEL - row % PANEL);
             tile.left = element(p->left, first, row);
             tile.later_left = element(p->left, first, row + LINE);
             tile.wanted = fetched < tile.depth * PANEL ? next_panel + fetched : tile.right;
@@ -174,7 +174,7 @@ static void sum_tiles(const panel_product *p, block b, int64_t column, int64_t f
 /* The block's left edge starts a panel. */
 static void multiply_block(const panel_product *p, block b) {
     int64_t width = round_up(b.right - b.left, PANEL);
-    int64_t depth = round_up(greatest(p->depth, 1), DEPTH_BLOCK);
+    int64_t depth = round_up(max(p->depth, 1), DEPTH_BLOCK);
     for (int64_t done = 0; done < depth; done += DEPTH_BLOCK)
         for (int64_t at = 0; at < width; at += PANEL)
             sum_tiles(p, b, b.left + (p->backwards ? width - PANEL - at : at),

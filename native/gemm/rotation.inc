@@ -5,14 +5,14 @@
 #include "gemm/pack_inputs.inc"
 
 #define RUN_VECTORS (RUN_BYTES / LANES)
-#define MOST_ROTATED_RUNS 4
+#define MAX_ROTATED_RUNS 4
 #define ROTATED_ZERO ((INT8_INPUT_MAX + 1) / 2)
 /* Without VNNI, these bound the Euclidean length of each half of a run. With sqrt(32) / 2 more for
  * rounding, their product fits a 16-bit sum. The sum starts at minus what ROTATED_ZERO adds to it,
  * and may wrap around on its way. */
 #define INPUT_HALF_RUN_LENGTH 145.f
 #define WEIGHT_HALF_RUN_LENGTH 218.f
-#define LEAST_DAMPING 1e-3f
+#define MIN_DAMPING 1e-3f
 
 INLINE int64_t padded_depth(const sb_matrix *matrix) { return round_up(matrix->rows, RUN_BYTES); }
 
@@ -22,7 +22,7 @@ INLINE float *input_factors(const sb_matrix *matrix) {
 
 /* The size of the transform that holds position `at`. */
 INLINE int64_t rotated_size(int64_t at, int64_t depth) {
-    int64_t size = MOST_ROTATED_RUNS * RUN_BYTES;
+    int64_t size = MAX_ROTATED_RUNS * RUN_BYTES;
     while (at / size * size + size > depth) size /= 2;
     return size;
 }
@@ -56,15 +56,15 @@ INLINE void rotate_run(const float *values, const float *factors, int64_t count,
 INLINE floats mix_runs(float *values, const int runs) {
     floats largest = {0};
     for (int at = 0; at < RUN_BYTES; at += LANES) {
-        floats x[MOST_ROTATED_RUNS];
+        floats x[MAX_ROTATED_RUNS];
         UNROLLED for (int i = 0; i < runs; i++) x[i] = load(values + i * RUN_BYTES + at);
         butterflies(x, runs);
         floats own = magnitude(x[0]);
         UNROLLED for (int i = 0; i < runs; i++) {
             store(values + i * RUN_BYTES + at, x[i]);
-            if (i) own = at_least(own, magnitude(x[i]));
+            if (i) own = maximum(own, magnitude(x[i]));
         }
-        largest = at_least(largest, own);
+        largest = maximum(largest, own);
     }
     return largest;
 }
@@ -82,15 +82,15 @@ static float rotate(const float *values, const float *later, const float *factor
     }
     floats largest = {0};
     int64_t at = 0;
-    UNROLLED for (int runs = MOST_ROTATED_RUNS; runs > 0; runs /= 2) {
+    UNROLLED for (int runs = MAX_ROTATED_RUNS; runs > 0; runs /= 2) {
         for (; at + runs * RUN_BYTES <= depth; at += runs * RUN_BYTES)
-            largest = at_least(largest, mix_runs(out + at, runs));
+            largest = maximum(largest, mix_runs(out + at, runs));
     }
     return lane_max(largest);
 }
 
 /* Returns the least step at which the values keep both limits; NaN unless all are finite. */
-static float level_step(const float *values, int64_t depth, float largest, float most_level,
+static float level_step(const float *values, int64_t depth, float largest, float max_level,
                         float half_run_length) {
     const float factor = 1 / (largest + 1e-30f); /* Large values' squares would overflow. */
     floats longest = {0}, nan_if_not_finite = {0};
@@ -104,11 +104,11 @@ static float level_step(const float *values, int64_t depth, float largest, float
         UNROLLED for (int distance = 1; distance < LANES; distance *= 2) {
             if (distance != 2) squares += swapped(squares, distance);
         }
-        longest = at_least(longest, squares);
+        longest = maximum(longest, squares);
         nan_if_not_finite += squares * 0;
     }
     float by_length = BYTES_SUM_IN_SHORTS ? sqrtf(lane_max(longest)) / half_run_length : 0;
-    return largest * fmaxf(1 / most_level, by_length) + lane_sum(nan_if_not_finite);
+    return largest * fmaxf(1 / max_level, by_length) + lane_sum(nan_if_not_finite);
 }
 
 INLINE float inverse_step(float step) { return step > 1e-30f && isfinite(step) ? 1 / step : 0; }
@@ -145,7 +145,7 @@ static void choose_factors(const sb_matrix *matrix, const sb_view *weights, floa
         floats squares = {0};
         for (int64_t first = 0; first < matrix->columns; first += PANEL) {
             float values[PANEL];
-            read_panel_row(weights, row, first, least(PANEL, matrix->columns - first), values);
+            read_panel_row(weights, row, first, min(PANEL, matrix->columns - first), values);
             for (int at = 0; at < PANEL; at += LANES) squares += load(values + at) * load(values + at);
         }
         of_inputs[row] = sqrtf(lane_sum(squares));
@@ -155,7 +155,7 @@ static void choose_factors(const sb_matrix *matrix, const sb_view *weights, floa
     for (int64_t row = 0; row < padded_depth(matrix); row++) {
         random = random * 1664525 + 1013904223;
         float unit = (random >> 31 ? -1 : 1) / sqrtf(rotated_size(row, padded_depth(matrix)));
-        float damping = of_inputs[row] < mean ? fmaxf(of_inputs[row] / mean, LEAST_DAMPING) : 1;
+        float damping = of_inputs[row] < mean ? fmaxf(of_inputs[row] / mean, MIN_DAMPING) : 1;
         of_inputs[row] = unit * damping;
         of_weights[row] = unit / damping;
     }
@@ -193,7 +193,7 @@ static int pack_rotated_weights(const sb_matrix *matrix, const sb_view *weights)
     float *factors = columns + PANEL * stride, *rotated = factors + stride;
     choose_factors(matrix, weights, factors);
     for (int64_t panel = 0; panel < panel_count(matrix); panel++) {
-        const int64_t first = panel * PANEL, count = least(PANEL, matrix->columns - first);
+        const int64_t first = panel * PANEL, count = min(PANEL, matrix->columns - first);
         for (int64_t row = 0; row < matrix->rows; row++) {
             float values[PANEL];
             read_panel_row(weights, row, first, count, values);

@@ -64,8 +64,8 @@ typedef struct {
 } wanted_lines;
 
 INLINE void fetch_with_word(const wanted_lines *w, int64_t run, int word) {
-    const int turn = word / 3, column = least(turn * LINE, PANEL - 1);
-    const int64_t row = least(run, TILE_ROWS - 1) * w->stride;
+    const int turn = word / 3, column = min(turn * LINE, PANEL - 1);
+    const int64_t row = min(run, TILE_ROWS - 1) * w->stride;
     if (word % 3 == 0 && turn * LINE <= PANEL) __builtin_prefetch(w->out + row + column, 1);
     if (word % 3 == 1 && turn * LINE <= PANEL) __builtin_prefetch(w->residual + row + column);
     if (word % 3 == 2 && turn * 64 < FETCHED_BYTES_A_RUN)

@@ -34,7 +34,7 @@ typedef struct {
     int (*lstm_steps)(const sb_matrix *, float *, int64_t, float *, float *, int64_t);
     int (*lstm_segment)(const sb_matrix *, const sb_matrix *, const float *, const sb_view *,
                         int64_t, float *, int64_t);
-    int64_t (*tape_floats)(const sb_level *, int64_t);
+    int64_t (*tape_floats)(const sb_layer *, int64_t);
     int (*stack_forward)(const sb_stack *, const float *, float *);
     int (*stack_backward)(const sb_stack *, const float *);
     int (*stack_input_gradient)(const sb_stack *, float *);

@@ -17,8 +17,8 @@ INLINE ints splat_word(const uint8_t *bytes) {
     return word + (ints){0};
 }
 
-INLINE floats at_least(floats x, floats low) { return choose(x < low, low, x); }
-INLINE floats at_most(floats x, floats high) { return choose(x > high, high, x); }
+INLINE floats maximum(floats x, floats low) { return choose(x < low, low, x); }
+INLINE floats minimum(floats x, floats high) { return choose(x > high, high, x); }
 
 INLINE floats square_root(floats x) {
     for (int lane = 0; lane < LANES; lane++) x[lane] = sqrtf(x[lane]);

@@ -25,8 +25,8 @@ INLINE ints splat_word(const uint8_t *bytes) {
 }
 
 #if LANES == 16
-INLINE floats at_least(floats x, floats low) { return _mm512_max_ps(low, x); }
-INLINE floats at_most(floats x, floats high) { return _mm512_min_ps(high, x); }
+INLINE floats maximum(floats x, floats low) { return _mm512_max_ps(low, x); }
+INLINE floats minimum(floats x, floats high) { return _mm512_min_ps(high, x); }
 INLINE floats square_root(floats x) { return _mm512_sqrt_ps(x); }
 INLINE float lane_sum(floats x) { return _mm512_reduce_add_ps(x); }
 INLINE float lane_max(floats x) { return _mm512_reduce_max_ps(x); }
@@ -51,8 +51,8 @@ INLINE void store_four_as_bytes(uint8_t *target, const ints *x) {
     UNROLLED for (int v = 0; v < 4; v++) store_bytes(target + v * LANES, x[v]);
 }
 #else
-INLINE floats at_least(floats x, floats low) { return _mm256_max_ps(low, x); }
-INLINE floats at_most(floats x, floats high) { return _mm256_min_ps(high, x); }
+INLINE floats maximum(floats x, floats low) { return _mm256_max_ps(low, x); }
+INLINE floats minimum(floats x, floats high) { return _mm256_min_ps(high, x); }
 INLINE floats square_root(floats x) { return _mm256_sqrt_ps(x); }
 INLINE ints first_lanes(int count) { return (ints){0, 1, 2, 3, 4, 5, 6, 7} < count; }
 

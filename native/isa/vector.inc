@@ -20,8 +20,8 @@ typedef struct {
 /* Adding this rounds a float to a whole number, which then stands in the low bits. */
 #define ROUNDER 0x1.8p23f
 
-INLINE int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
-INLINE int64_t greatest(int64_t a, int64_t b) { return a > b ? a : b; }
+INLINE int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
+INLINE int64_t max(int64_t a, int64_t b) { return a > b ? a : b; }
 INLINE int64_t round_up(int64_t value, int64_t unit) { return (value + unit - 1) / unit * unit; }
 INLINE floats splat(float value) { return value - (floats){0}; }
 INLINE floats load(const float *source) { return *(const loose_floats *)source; }
@@ -71,7 +71,7 @@ INLINE void store_some(float *target, int64_t count, floats value) {
 
 /* 2^x = 2^n * 2^r with |r| <= 1/2, by a minimax polynomial; relative error 2e-7. */
 INLINE floats power_of_two(floats x) {
-    x = at_most(at_least(x, splat(-115)), splat(115));
+    x = minimum(maximum(x, splat(-115)), splat(115));
     floats biased = x + (ROUNDER + 127), r = x - (biased - (ROUNDER + 127));
     floats series = (r * 1.32647272e-3f + 9.67151281e-3f) * r + 5.55073374e-2f;
     series = ((series * r + 0.240222421f) * r + 0.693146978f) * r + 1;
@@ -80,7 +80,7 @@ INLINE floats power_of_two(floats x) {
 
 /* The same for x below 115, with a relative error of 1e-4. */
 INLINE floats rough_power_of_two(floats x) {
-    x = at_least(x, splat(-115));
+    x = maximum(x, splat(-115));
     floats biased = x + (ROUNDER + 127), r = x - (biased - (ROUNDER + 127));
     floats series = ((r * 5.51716691e-2f + 0.242611122f) * r + 0.693260986f) * r + 0.999928074f;
     return series * (floats)((unsigneds)biased << 23);

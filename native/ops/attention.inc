@@ -81,7 +81,7 @@ static void load_queries(const attention *job, int64_t head, query_block *q) {
 INLINE void weigh_keys(const sb_attention *a, query_block *q, int64_t row, int64_t first_key,
                        int64_t keys) {
     const int64_t frame = q->top + row, distances = distance_count(a);
-    const int64_t visible = a->is_causal ? least(keys, frame + 1 - first_key) : keys;
+    const int64_t visible = a->is_causal ? min(keys, frame + 1 - first_key) : keys;
     const int64_t first_distance = first_key - frame + a->clipping;
     const float *by_distance = a->positions ? element(q->by_distance, row, 0) : NULL;
     const panels energies = from_row(q->energies, row);
@@ -89,9 +89,9 @@ INLINE void weigh_keys(const sb_attention *a, query_block *q, int64_t row, int64
     for (int64_t key = 0; key < visible; key += LANES) {
         floats x = load_some(element(energies, 0, key), visible - key, -INFINITY);
         if (by_distance)
-            x += load(by_distance + least(greatest(first_distance + key, -LANES), distances));
+            x += load(by_distance + min(max(first_distance + key, -LANES), distances));
         store(element(energies, 0, key), x);
-        high = at_least(high, x);
+        high = maximum(high, x);
     }
     const float highest = lane_max(high);
     for (int64_t key = 0; key < keys; key += LANES) {
@@ -111,7 +111,7 @@ static void attend_block(const attention *job, int64_t head, query_block *q) {
     const int64_t end = a->is_causal ? q->top + q->rows : a->frames;
     load_queries(job, head, q);
     for (int64_t first = 0; first < end; first += KEY_BLOCK) {
-        int64_t count = least(KEY_BLOCK, end - first);
+        int64_t count = min(KEY_BLOCK, end - first);
         panel_product energies = {q->queries, of_weights(&keys), .out = q->energies,
                                   .depth = a->key_dim};
         energies.right.data = element(energies.right, 0, first);
@@ -143,7 +143,7 @@ static void attend_blocks(const void *context, int64_t first, int64_t end, void 
     for (int64_t task = first; task < end; task++) {
         int64_t head = task / query_block_count(a), top = task % query_block_count(a) * QUERY_BLOCK;
         query_block q = {
-            top, least(QUERY_BLOCK, a->frames - top),
+            top, min(QUERY_BLOCK, a->frames - top),
             in_panels(queries, QUERY_BLOCK), in_panels(energies, QUERY_BLOCK),
             row_major(by_distance, distance_count(a) + 2 * LANES),
             row_major(a->out + (top * a->heads + head) * a->value_dim, a->heads * a->value_dim),

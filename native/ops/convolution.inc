@@ -90,7 +90,7 @@ static void pool_channels(const void *context, int64_t first, int64_t end, void 
             for (int64_t tap = 0; tap < taps; tap++) {
                 if (!pixels[tap]) continue;
                 floats x = load_some(pixels[tap] + at, left, 0);
-                sum += x, high = choose(x != x, x, at_least(high, x)), inside++;
+                sum += x, high = choose(x != x, x, maximum(high, x)), inside++;
             }
             floats result = s.pooling == SB_MAX ? high : sum / inside;
             store_some(s.out + position * channels + at, left, result);

@@ -10,7 +10,7 @@ INLINE int64_t rows_a_task(int64_t values_a_row) { return VALUES_A_TASK / (value
 
 /* x P(X < x), by formula 7.1.26 of Abramowitz and Stegun; the error of P is below 1e-7. */
 INLINE floats gelu(floats x) {
-    floats t = 1 / (1 + 0.231641888f * at_least(x, -x));
+    floats t = 1 / (1 + 0.231641888f * maximum(x, -x));
     floats series = (t * 0.530702714f - 0.726576013f) * t + 0.710706871f;
     series = ((series * t - 0.142248368f) * t + 0.127414796f) * t;
     floats tail = series * exponential(-0.5f * x * x);
@@ -19,7 +19,7 @@ INLINE floats gelu(floats x) {
 
 /* P(X < x) by a minimax polynomial, which reaches 0 and 1 at -4 and 4. */
 INLINE floats rough_gelu(floats x) {
-    floats above = at_least(x, splat(-4)), within = at_most(above, splat(4)), s = within * within;
+    floats above = maximum(x, splat(-4)), within = minimum(above, splat(4)), s = within * within;
     floats low = (s * 8.865528449e-3f - 6.484662104e-2f) * s + 3.981721404e-1f;
     floats high = (s * 2.368062021e-8f - 1.652626371e-6f) * s + 4.923722204e-5f;
     floats series = (high * s - 8.291998536e-4f) * (s * s * s) + low;
@@ -28,7 +28,7 @@ INLINE floats rough_gelu(floats x) {
 
 INLINE floats activated(floats x, const int activation) {
     switch (activation) {
-    case SB_RELU: return at_least(x, splat(0));
+    case SB_RELU: return maximum(x, splat(0));
     case SB_SIGMOID: return sigmoid(x);
     case SB_TANH: return hyperbolic_tangent(x);
     case SB_SWISH: return x / (1 + power_of_two(x * -LOG2_E));

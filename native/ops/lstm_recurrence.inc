@@ -30,7 +30,7 @@ INLINE frames frames_at(const recurrence *s, int64_t turn) {
     if (turn < 0 || turn == s->stack->steps) return (frames){0, 0};
     int64_t step = s->lstm->reverse ? s->stack->steps - 1 - turn : turn;
     const int64_t *start = s->stack->starts + step;
-    return (frames){start[0] + s->first_row, least(s->end_row, start[1] - start[0]) - s->first_row};
+    return (frames){start[0] + s->first_row, min(s->end_row, start[1] - start[0]) - s->first_row};
 }
 
 INLINE int64_t hidden_row(const recurrence *s, int64_t frame) {
@@ -118,7 +118,7 @@ static int recurrence_backward(const recurrence *s) {
         }
         panel_product p = {from_row(t.gates, now.top), of_weights(&transposed),
                            .out = row_major(d_h, units), .depth = width, .backwards = turn & 1};
-        multiply_block(&p, (block){0, least(now.rows, before.rows), 0, units});
+        multiply_block(&p, (block){0, min(now.rows, before.rows), 0, units});
     }
     free(transposed.data);
     free(gates);

@@ -90,7 +90,7 @@ static int lstm_segment(const sb_matrix *kernel, const sb_matrix *recurrent, con
                         const sb_view *input, int64_t frames, float *hidden,
                         int64_t hidden_stride) {
     if (frames == 0) return 0;
-    int64_t units = recurrent->rows, width = 4 * units, block = least(frames, BLOCK_FRAMES);
+    int64_t units = recurrent->rows, width = 4 * units, block = min(frames, BLOCK_FRAMES);
     void *input_tiles = allocate_input_tiles(kernel, block, WOVEN_ROWS);
     void *step_tile = allocate_input_tiles(recurrent, 1, TILE_ROWS);
     float *gates = aligned_alloc(64, round_up(2 * block * width * sizeof(float), 64)); /* a ring */
@@ -100,12 +100,12 @@ static int lstm_segment(const sb_matrix *kernel, const sb_matrix *recurrent, con
     /* The first round only multiplies, and the last only steps. */
     for (int64_t frame = 0, ahead = 0; status == 0 && frame < frames; ahead += block) {
         product p = {kernel, bias, gates + ahead % (2 * block) * width, 0, width};
-        pending_inputs inputs = {p, input_tiles, least(block, frames - ahead), 0, 0};
+        pending_inputs inputs = {p, input_tiles, min(block, frames - ahead), 0, 0};
         if (has_tiles(&inputs)) {
             sb_view rows = {input->data + ahead * input->row_stride, input->row_stride, 1};
             pack_inputs(kernel, &rows, inputs.count, WOVEN_ROWS, input_tiles);
         }
-        for (; frame < least(ahead, frames); frame++) {
+        for (; frame < min(ahead, frames); frame++) {
             float *own_gates = gates + frame % (2 * block) * width;
             float *h = hidden + frame * hidden_stride;
             woven_step(recurrent, earlier, step_tile, own_gates, frame & 1, &inputs);

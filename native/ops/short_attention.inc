@@ -7,7 +7,7 @@
 #define SHORT_ROWS 4 /* keys, or dimensions of the values, in a tile */
 #define SHORT_KEYS 128
 /* The largest weight in a block of keys is 2^14, so their length is at most 2^17.5. */
-#define MOST_WEIGHT 16384.f
+#define MAX_WEIGHT 16384.f
 #define VALUE_LENGTH 11500.f
 
 /* Rows of integers, with a scale each. Words are [rows / SHORT_ROWS][words][SHORT_ROWS]. */
@@ -65,7 +65,7 @@ static void pack_short_keys(const float *keys, int64_t stride, int64_t count, in
                             short_rows out) {
     const int64_t words = (dim + 1) / 2;
     for (int64_t key = 0; key < round_up(count, SHORT_ROWS); key++) {
-        const float *x = keys + least(key, count - 1) * stride;
+        const float *x = keys + min(key, count - 1) * stride;
         floats squares = {0};
         for (int64_t at = 0; at < dim; at += LANES) {
             floats some = load_some(x + at, dim - at, 0);
@@ -142,7 +142,7 @@ INLINE void multiply_shorts(short_rows left, int64_t rows, int64_t words, int64_
                 floats y = __builtin_convertvector(sums[i][v], floats) * left.scales[top + i];
                 y = kept ? y * scales[v] + load(target) * kept[v] : y * scales[v];
                 store(target, y);
-                if (highest) highest[v] = at_least(highest[v], y);
+                if (highest) highest[v] = maximum(highest[v], y);
             }
         }
     }
@@ -178,8 +178,8 @@ static void transpose(const float *from, int64_t from_stride, int64_t rows, int6
                     memcpy(target + i * to_stride, square + i * RUN_WORDS, RUN_BYTES);
                 continue;
             }
-            for (int64_t i = 0; i < least(RUN_WORDS, rows - top); i++)
-                for (int64_t j = 0; j < least(RUN_WORDS, columns - left); j++)
+            for (int64_t i = 0; i < min(RUN_WORDS, rows - top); i++)
+                for (int64_t j = 0; j < min(RUN_WORDS, columns - left); j++)
                     target[j * to_stride + i] = source[i * from_stride + j];
         }
 }
@@ -216,10 +216,10 @@ static void add_positions(const sb_attention *a, const query_panel *q, int64_t a
             floats term = load(distance <= 0 ? table : table + last * PANEL);
             if (distance > 0 && distance - LANES < last) {
                 UNROLLED for (int lane = 0; lane < LANES; lane++)
-                    term[lane] = table[least(greatest(distance - lane, 0), last) * PANEL + lane];
+                    term[lane] = table[min(max(distance - lane, 0), last) * PANEL + lane];
             }
             store(energies, load(energies) + term);
-            high = at_least(high, load(energies));
+            high = maximum(high, load(energies));
         }
         highest[v] = high;
     }
@@ -233,16 +233,16 @@ INLINE floats weigh_short_keys(const query_panel *q, int v, int64_t keys, floats
         floats even = rough_power_of_two(load(energies) - highest);
         floats odd = key + 1 < keys ? rough_power_of_two(load(energies + PANEL) - highest) : splat(0);
         ((loose_ints *)(q->weight_words + key / 2 * PANEL))[v] =
-            paired(even * MOST_WEIGHT, odd * MOST_WEIGHT);
+            paired(even * MAX_WEIGHT, odd * MAX_WEIGHT);
         sum += even + odd;
     }
-    return sum * MOST_WEIGHT;
+    return sum * MAX_WEIGHT;
 }
 
 static void attend_panel(const short_attention *job, int64_t head, int64_t top,
                          const query_panel *q) {
     const sb_attention *a = &job->given;
-    const int64_t count = least(PANEL, a->frames - top), words = job->key_words;
+    const int64_t count = min(PANEL, a->frames - top), words = job->key_words;
     const short_rows keys = short_keys(job, head);
     floats scales[PANEL_VECTORS], highest[PANEL_VECTORS], total[PANEL_VECTORS] = {0};
     floats own_highest[PANEL_VECTORS], share[PANEL_VECTORS], kept[PANEL_VECTORS];
@@ -251,13 +251,13 @@ static void attend_panel(const short_attention *job, int64_t head, int64_t top,
         find_energies(job->positions, distance_count(a), words, q, scales, q->by_distance, highest);
     memset(q->out, 0, job->value_rows * PANEL * sizeof(float));
     for (int64_t first = 0; first < a->frames; first += SHORT_KEYS) {
-        const int64_t size = least(SHORT_KEYS, a->frames - first);
+        const int64_t size = min(SHORT_KEYS, a->frames - first);
         const short_rows block = {keys.words + first * words, keys.scales + first};
         find_energies(block, size, words, q, scales, q->energies, own_highest);
         if (a->positions) add_positions(a, q, first - top, size, own_highest);
         for (int v = 0; v < PANEL_VECTORS; v++) {
             floats before = first ? highest[v] : own_highest[v];
-            highest[v] = at_least(before, own_highest[v]);
+            highest[v] = maximum(before, own_highest[v]);
             kept[v] = power_of_two(before - highest[v]);
             share[v] = power_of_two(own_highest[v] - highest[v]);
             total[v] = total[v] * kept[v] + weigh_short_keys(q, v, size, own_highest[v]) * share[v];

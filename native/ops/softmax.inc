@@ -15,7 +15,7 @@ INLINE int log_softmax_row(float *x, int64_t classes, float sign, const float *o
     floats high = splat(x[0]), sum = {0}, nan_if_not_finite = {0};
     for (int64_t j = 0; j < classes; j += LANES) {
         floats some = load_some(x + j, classes - j, x[0]);
-        high = at_least(high, some), nan_if_not_finite += some * 0;
+        high = maximum(high, some), nan_if_not_finite += some * 0;
     }
     if (isnan(lane_sum(nan_if_not_finite))) return 0;
     float largest = lane_max(high);

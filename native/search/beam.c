@@ -219,7 +219,7 @@ static void finish(sb_search *s, sb_search_result *result) {
     for (int64_t i = 1; i < s->active.count; i++)
         recombine(&s->lattice, &last, s->active.at[i].cost, s->active.at[i].trace);
     sb_best_paths(&s->lattice, last.trace, s->offset + last.cost, s->settings.n_best, result);
-    result->margins = sb_word_margins(&s->lattice, last.trace, s->settings.most_margin);
+    result->margins = sb_word_margins(&s->lattice, last.trace, s->settings.max_margin);
 }
 
 sb_search *sb_open_search(const sb_network *network, const sb_search_settings *settings,
@@ -233,7 +233,7 @@ sb_search *sb_open_search(const sb_network *network, const sb_search_settings *s
     s->frames = frames;
     s->space = (space){.escape = &s->escape, .header = header, .network = arrays_of(header),
                        .scale = settings->lm_scale};
-    float kept = settings->n_best > 1 ? s->width : settings->most_margin;
+    float kept = settings->n_best > 1 ? s->width : settings->max_margin;
     s->lattice = (lattice){.escape = &s->escape, .limit = FIRST_TRACE_LIMIT,
                            .threshold = kept > 0 ? kept : -1};
     return s;

@@ -269,12 +269,12 @@ static void fill_arcs(compiler *c, const network_arrays *a) {
 static void set_unigram_costs(const network_header *h, const network_arrays *a) {
     for (tree_node *node = a->nodes + h->nodes - 1; node > a->nodes; node--) {
         if (node->first_entry >= h->first_pause) continue;
-        float least = INFINITY;
+        float min_cost = INFINITY;
         for (int i = 0; i < node->endings; i++)
-            least = fminf(least, a->arc_costs[node->first_entry + i]);
+            min_cost = fminf(min_cost, a->arc_costs[node->first_entry + i]);
         for (int i = 0; i < node->children; i++)
-            least = fminf(least, a->nodes[node->first_child + i].unigram_cost);
-        node->unigram_cost = least;
+            min_cost = fminf(min_cost, a->nodes[node->first_child + i].unigram_cost);
+        node->unigram_cost = min_cost;
     }
 }
 

@@ -127,7 +127,7 @@ static void challenge(lattice *l, int32_t junction) {
     }
 }
 
-float *sb_word_margins(lattice *l, int32_t last, float most) {
+float *sb_word_margins(lattice *l, int32_t last, float max_margin) {
     l->marks.count = 0;
     RESERVE(*l->escape, l->marks, l->traces.count);
     for (int64_t t = 0; t < l->traces.count; t++) l->marks.at[t].words_after = -1;
@@ -136,11 +136,12 @@ float *sb_word_margins(lattice *l, int32_t last, float most) {
         if (l->traces.at[t].word < 0) continue;
         EXTEND(*l->escape, l->best_words, 1)->word = l->traces.at[t].word;
         l->best_words.at[l->best_words.count - 1].kept_by = 0;
-        *EXTEND(*l->escape, l->margins, 1) = most;
+        *EXTEND(*l->escape, l->margins, 1) = max_margin;
     }
     l->marks.at[0].words_after = l->best_words.count;
     for (int32_t t = last; t; t = l->traces.at[t].previous)
-        if (l->traces.at[t].word == JUNCTION && l->traces.at[t].extra_cost < most) challenge(l, t);
+        if (l->traces.at[t].word == JUNCTION && l->traces.at[t].extra_cost < max_margin)
+            challenge(l, t);
     return l->margins.at;
 }
 

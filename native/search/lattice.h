@@ -73,7 +73,7 @@ static inline void recombine(lattice *l, hypothesis *kept, float cost, int32_t f
 void sb_prune_lattice(lattice *l, hypothesis *active, int64_t count);
 void sb_best_paths(lattice *l, int32_t last, double cost, int64_t wanted, sb_search_result *result);
 /* Returns a value for each word on the best way to `last`, as search.h describes them. */
-float *sb_word_margins(lattice *l, int32_t last, float most);
+float *sb_word_margins(lattice *l, int32_t last, float max_margin);
 void sb_free_lattice(lattice *l);
 
 #endif

@@ -66,9 +66,9 @@ int sb_is_network(const sb_network *network, int64_t bytes);
 
 /* A path costs its classes' costs, lm_scale times its tokens' and the sentence end's costs, and
  * word_penalty for each entry that has tokens. A frame keeps at most `size` hypotheses, within
- * `threshold` of the best. Margins are measured up to `most_margin`; 0 saves that work. */
+ * `threshold` of the best. Margins are measured up to `max_margin`; 0 saves that work. */
 typedef struct {
-    double lm_scale, word_penalty, threshold, most_margin;
+    double lm_scale, word_penalty, threshold, max_margin;
     int64_t size, n_best;
 } sb_search_settings;
 

@@ -108,11 +108,11 @@ static void set_ngram_steps(space *s, const tree_node *node, int32_t number, ste
             steps[i] = paying(s, steps[i].label, arc++);
             continue;
         }
-        float least = INFINITY;
+        float min_cost = INFINITY;
         for (; arc < end && entries[arc] < end_entry; arc++)
-            least = s->network.arc_costs[arc] < least ? s->network.arc_costs[arc] : least;
-        least = s->scale * least < steps[i].cost ? s->scale * least : steps[i].cost;
-        steps[i] = (step){least, steps[i].label, .state = number, .look_ahead = least};
+            min_cost = s->network.arc_costs[arc] < min_cost ? s->network.arc_costs[arc] : min_cost;
+        min_cost = s->scale * min_cost < steps[i].cost ? s->scale * min_cost : steps[i].cost;
+        steps[i] = (step){min_cost, steps[i].label, .state = number, .look_ahead = min_cost};
     }
 }
 

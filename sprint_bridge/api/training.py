@@ -10,7 +10,7 @@ from sprint_bridge.nn.engine.training import train_on
 from sprint_bridge.nn.io.learning_rates import History
 from sprint_bridge.nn.scoring.naming import Overrides, as_overrides
 from sprint_bridge.rasr.children.datasets import open_dataset
-from sprint_bridge.rasr.children.pool import Pool
+from sprint_bridge.rasr.children.pool import ChildPool
 from sprint_bridge.util.errors import ConfigError
 from sprint_bridge.util.log import log_running_copy
 
@@ -48,4 +48,4 @@ def train(
         evaluation_sets={} if dev is None else {"dev": open_data(dev, "dev", settings)},
     )
     order = settings.order_of(data) if isinstance(data, Mapping) else settings.order
-    return train_on(dataset, settings, source, order, open_dataset, Pool)
+    return train_on(dataset, settings, source, order, open_dataset, ChildPool)

@@ -40,8 +40,8 @@ def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.7) -> str:
     return f" Did you mean `{nearest[0]}`?" if nearest else ""
 
 
-def some_of(names: Iterable[object], most: int = 5) -> str:
+def some_of(names: Iterable[object], max_shown: int = 5) -> str:
     """Lists the first few names, quoted."""
     listed = [repr(name) for name in dict.fromkeys(names)]
-    rest = f" and {len(listed) - most} more" if len(listed) > most else ""
-    return ", ".join(listed[:most]) + rest
+    rest = f" and {len(listed) - max_shown} more" if len(listed) > max_shown else ""
+    return ", ".join(listed[:max_shown]) + rest

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from sprint_bridge import api
-from sprint_bridge.rasr.tuning.jobs import Job, run_jobs
+from sprint_bridge.rasr.tuning.jobs import LoggedCommand, run_jobs
 from sprint_bridge.util.errors import ConfigError, TrainingError
 from sprint_bridge.util.processes import run, started
 from tests.support import write_config
@@ -77,7 +77,9 @@ def test_a_child_ends_with_its_block_and_leaves_no_descriptor():
 
 
 def test_jobs_take_turns_and_keep_their_logs():
-    jobs = [Job(["sh", "-c", f"echo {n}; echo two >&2"], Path(f"{n}.log")) for n in range(5)]
+    jobs = [
+        LoggedCommand(["sh", "-c", f"echo {n}; echo two >&2"], Path(f"{n}.log")) for n in range(5)
+    ]
     Path("0.log").write_text("of an earlier run")
     run_jobs(jobs, 2)
     assert [job.log.read_text() for job in jobs] == [f"{n}\ntwo\n" for n in range(5)]
@@ -89,7 +91,7 @@ def test_a_failing_job_ends_the_others_and_is_quoted():
         "until [ -e pid ]; do sleep 0.01; done\n"
         "echo '<critical-error a=\"b\">\n no lexicon </critical-error>'; exit 3",
     ]
-    jobs = [Job(["sh", "-c", line], Path(f"{n}.log")) for n, line in enumerate(commands)]
+    jobs = [LoggedCommand(["sh", "-c", line], Path(f"{n}.log")) for n, line in enumerate(commands)]
     with pytest.raises(TrainingError, match=r"sh ended with status 3: no lexicon \(see 1.log\)"):
         run_jobs(jobs, 2)
     assert not Path("/proc", Path("pid").read_text().strip()).exists()
@@ -98,12 +100,12 @@ def test_a_failing_job_ends_the_others_and_is_quoted():
 def test_a_silent_job_is_given_up(monkeypatch):
     monkeypatch.setattr("sprint_bridge.rasr.tuning.jobs._STALL_SECONDS", 0.1)
     with pytest.raises(TrainingError, match="was silent"):
-        run_jobs([Job(["sleep", "100"], Path("log"))])
+        run_jobs([LoggedCommand(["sleep", "100"], Path("log"))])
 
 
 def test_a_jobs_full_log_is_named():
     with pytest.raises(api.BridgeError, match="Cannot write /dev/full: No space"):
-        run_jobs([Job(["echo", "words"], Path("/dev/full"))])
+        run_jobs([LoggedCommand(["echo", "words"], Path("/dev/full"))])
 
 
 def wait_until_gone(pid):

@@ -10,7 +10,7 @@ from sprint_bridge.util.errors import ConfigError, did_you_mean
 
 _BINNED = ("laplace", "sort_bin_shuffle", "sort_bin_shuffle_x2")
 _ORDERS = ("default", "reverse", "random", "sorted", "sorted_reverse", *_BINNED)
-_MOST_REPEATS = 1000
+_MAX_REPEATS = 1000
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Order:
     kind: str = "default"
     bins: int = 2
     segments_per_bin: int = 0  # if set, it decides the number of bins
-    passes_per_seed: int = 1
+    full_epochs_per_seed: int = 1
     partitions: int = 1
     interleaves: bool = False  # a partition is every n-th segment, not a stretch of them
     seed_offset: int = 0
@@ -28,21 +28,21 @@ class Order:
     repeats: int = 1
 
     def __post_init__(self) -> None:
-        if self.repeats > (1 if self.partitions > 1 else _MOST_REPEATS):
+        if self.repeats > (1 if self.partitions > 1 else _MAX_REPEATS):
             raise ConfigError(
-                f"`repeat_epoch` is {self.repeats}, but must be at most {_MOST_REPEATS}, and 1 "
+                f"`repeat_epoch` is {self.repeats}, but must be at most {_MAX_REPEATS}, and 1 "
                 "beside `partition_epoch`."
             )
 
     def seed(self, epoch: int) -> int:
         if self.fixed_seed is not None:
             return self.fixed_seed % 2**32
-        full_pass = (epoch - 1) // self.partitions
-        return (full_pass // self.passes_per_seed + 1 + self.seed_offset) % 2**32
+        full_epoch = (epoch - 1) // self.partitions
+        return (full_epoch // self.full_epochs_per_seed + 1 + self.seed_offset) % 2**32
 
     def left_to_rasr(self) -> "Order":
         """Returns the order that keeps RASR's, and partitions it as `corpus.partition` does."""
-        return replace(self, kind="default", passes_per_seed=1, interleaves=True)
+        return replace(self, kind="default", full_epochs_per_seed=1, interleaves=True)
 
     @property
     def needs_lengths(self) -> bool:
@@ -52,14 +52,14 @@ class Order:
     def parse(cls, text: str, partitions: int = 1) -> "Order":
         kind, *arguments = (part.strip() for part in text.split(":"))
         bins = arguments.pop(0) if kind in _BINNED and arguments else "2"
-        passes = arguments.pop(0) if kind in ("random", *_BINNED) and arguments else "1"
-        is_valid = re.fullmatch(r"\.?[1-9][0-9]{0,5}:[1-9][0-9]{0,8}", f"{bins}:{passes}")
+        epochs = arguments.pop(0) if kind in ("random", *_BINNED) and arguments else "1"
+        is_valid = re.fullmatch(r"\.?[1-9][0-9]{0,5}:[1-9][0-9]{0,8}", f"{bins}:{epochs}")
         if kind not in _ORDERS or arguments or not is_valid:
             raise ConfigError(
                 f"The order {text!r} (`batching`, `seq_ordering`) is unknown. It is one of "
                 f"{', '.join(_ORDERS)}, as in `laplace:.100`.{did_you_mean(kind, _ORDERS)}"
             )
-        order = cls(kind, passes_per_seed=int(passes), partitions=partitions)
+        order = cls(kind, full_epochs_per_seed=int(epochs), partitions=partitions)
         if bins.startswith("."):
             return replace(order, segments_per_bin=int(bins[1:]))
         return replace(order, bins=int(bins))

@@ -176,18 +176,18 @@ NonNegative = Annotated[float, partial(Options.number, low=0)]
 
 
 def parse_option_string(text: str) -> dict[str, Text]:
-    """Splits `key:value,key:value`. A piece without a colon may lead, and names the config."""
+    """Splits `key:value,key:value`. An item without a colon may lead, and names the config."""
     if os.path.isfile(file_name(text)):
         return {"configfile": Text(text)}
     pairs: dict[str, Text] = {}
-    for piece in filter(None, map(str.strip, text.split(","))):
-        key, colon, value = map(str.strip, piece.partition(":"))
-        if not colon and not pairs and "=" not in piece:
+    for item in filter(None, map(str.strip, text.split(","))):
+        key, colon, value = map(str.strip, item.partition(":"))
+        if not colon and not pairs and "=" not in item:
             key = "configfile"
-            value = piece
+            value = item
         elif not colon or not key:
             raise ConfigError(
-                f"{piece!r} in the option string (`pymod-config`) is not `key:value`. "
+                f"{item!r} in the option string (`pymod-config`) is not `key:value`. "
                 "A value cannot hold a comma; separate list items with semicolons."
             )
         is_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""

@@ -8,8 +8,8 @@ from sprint_bridge.util.errors import ConfigError
 _FRAMES_TO_JUDGE = 600
 _SHORTEST_SEGMENT = 20
 # Speech features reach 0.5 to 0.99, even second derivatives 0.3; shuffled ones about 0.
-_LEAST_CORRELATION = 0.1
-_LEAST_LABEL_PERSISTENCE = 0.1
+_MIN_CORRELATION = 0.1
+_MIN_LABEL_PERSISTENCE = 0.1
 
 
 class FrameOrderCheck:
@@ -35,8 +35,8 @@ class FrameOrderCheck:
         correlation = self._correlation / self._frames
         if (
             self._frames >= _FRAMES_TO_JUDGE
-            and correlation < _LEAST_CORRELATION
-            and self._persistence / self._frames < _LEAST_LABEL_PERSISTENCE
+            and correlation < _MIN_CORRELATION
+            and self._persistence / self._frames < _MIN_LABEL_PERSISTENCE
         ):
             raise ConfigError(
                 f"{segment.title} and those before it look scrambled in time: neighbouring frames "

@@ -5,7 +5,7 @@ import numpy as np
 from sprint_bridge.util.arrays import Weights
 
 _FIRST = 256.0
-_LEAST = 2.0**-12
+_MIN_SCALE = 2.0**-12
 _STEPS_BETWEEN_DOUBLINGS = 2000
 
 
@@ -18,7 +18,7 @@ class LossScale:
 
     def lower(self) -> bool:
         """Answers an overflow. Returns whether the scale could be lowered."""
-        if not self.is_dynamic or self.value <= _LEAST:
+        if not self.is_dynamic or self.value <= _MIN_SCALE:
             return False
         self.value = np.float32(self.value / 2)
         return True

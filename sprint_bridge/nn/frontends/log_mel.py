@@ -27,7 +27,7 @@ class LogMel(FrontEnd):
 
     kind: ClassVar[str] = "log_mel"
 
-    bands: int = 40
+    bands: int = 40  # mel bins; configs and checkpoints have this key
     mean_of_speech: bool = True
     normalised: bool = False
 
@@ -44,7 +44,7 @@ class LogMel(FrontEnd):
         if is_mute.all():
             return np.zeros((len(is_mute), self.bands), np.float32)
         signal -= np.float32(0.97) * np.concatenate([signal[:1], signal[:-1]])
-        features = self._log_bands(self._frames(signal))
+        features = self._log_mel(self._frames(signal))
         sound = features[~is_mute]
         speech = sound[is_loud(sound.mean(axis=1))]
         features[is_mute] = _background(sound, speech.mean(), int(is_mute.sum()))
@@ -58,14 +58,14 @@ class LogMel(FrontEnd):
         windows = np.lib.stride_tricks.sliding_window_view(np.pad(signal, (0, padding)), length)
         return np.asarray(windows[:: self.frame_samples])
 
-    def _log_bands(self, frames: Array) -> Array:
+    def _log_mel(self, frames: Array) -> Array:
         window = np.hamming(frames.shape[1])
         size = 1 << (len(window) - 1).bit_length()
         filters = _filters(self.sample_rate, size, self.bands)
         blocks = np.split(frames, range(_FRAMES_AT_ONCE, len(frames), _FRAMES_AT_ONCE))
         spectra = (np.abs(np.fft.rfft(block * window, size)) for block in blocks)
-        bands = np.concatenate([spectrum @ filters for spectrum in spectra])
-        return np.asarray(np.log10(bands + 1))
+        energies = np.concatenate([spectrum @ filters for spectrum in spectra])
+        return np.asarray(np.log10(energies + 1))
 
 
 def _background(sound: Array, speech_level: float, count: int) -> Array:
@@ -84,14 +84,14 @@ def mel(hertz: ArrayLike) -> Array:
 
 
 @functools.cache
-def _filters(rate: int, size: int, bands: int) -> Array:
-    """Returns triangles [size / 2 + 1, bands] that are evenly spaced in mel."""
-    places = mel(np.fft.rfftfreq(size, 1 / rate)) / mel(rate / 2) * (bands + 1)
-    return np.asarray(np.maximum(1 - np.abs(places[:, None] - np.arange(1, bands + 1)), 0))
+def _filters(rate: int, size: int, mel_bins: int) -> Array:
+    """Returns triangles [size / 2 + 1, mel_bins] that are evenly spaced in mel."""
+    places = mel(np.fft.rfftfreq(size, 1 / rate)) / mel(rate / 2) * (mel_bins + 1)
+    return np.asarray(np.maximum(1 - np.abs(places[:, None] - np.arange(1, mel_bins + 1)), 0))
 
 
-def cepstra(bands: Array) -> Array:
+def cepstra(log_mel: Array) -> Array:
     """Maps [T, D] to [T, 13], which suit Gaussians better. The first is the level."""
-    count = bands.shape[1]
+    count = log_mel.shape[1]
     cosines = np.cos(np.outer(np.arange(count) + 0.5, np.arange(_CEPSTRA)) * np.pi / count)
-    return np.asarray(bands @ cosines)
+    return np.asarray(log_mel @ cosines)

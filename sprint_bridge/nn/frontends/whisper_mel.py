@@ -11,7 +11,7 @@ from sprint_bridge.nn.frontends.levels import at_standard_level
 from sprint_bridge.util.arrays import Array
 
 _FRAMES_AT_ONCE = 4096
-_DECADES = 8  # of power below the loudest band, where the floor lies
+_DECADES = 8  # of power below the loudest mel bin, where the floor lies
 # Slaney's mel scale is linear up to a knee, and logarithmic above it.
 _KNEE_HERTZ = 1000
 _KNEE_MEL = 15
@@ -27,7 +27,7 @@ class WhisperMel(FrontEnd):
 
     kind: ClassVar[str] = "whisper_mel"
 
-    bands: int = 80
+    bands: int = 80  # mel bins; configs and checkpoints have this key
     normalised: bool = False
 
     @property
@@ -56,9 +56,9 @@ class WhisperMel(FrontEnd):
 
 
 @functools.cache
-def _filters(rate: int, size: int, bands: int) -> Array:
-    """Returns triangles [size / 2 + 1, bands] of equal area."""
-    mels = np.linspace(0, _KNEE_MEL + np.log(rate / 2 / _KNEE_HERTZ) / _LOG_STEP, bands + 2)
+def _filters(rate: int, size: int, mel_bins: int) -> Array:
+    """Returns triangles [size / 2 + 1, mel_bins] of equal area."""
+    mels = np.linspace(0, _KNEE_MEL + np.log(rate / 2 / _KNEE_HERTZ) / _LOG_STEP, mel_bins + 2)
     edges = _KNEE_HERTZ * np.where(
         mels < _KNEE_MEL, mels / _KNEE_MEL, np.exp((mels - _KNEE_MEL) * _LOG_STEP)
     )

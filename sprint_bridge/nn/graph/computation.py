@@ -87,10 +87,10 @@ class Computation:
 
     def check_length(self, frames: int, title: str) -> None:
         timings = {n.shape.timing for n in self.nodes if isinstance(n.spec, SelfAttention)}
-        most = MAX_TRAINED_ATTENTION_FRAMES if self._training else MAX_SCORED_ATTENTION_FRAMES
-        if any(timing.frames(frames) > most for timing in timings):
+        limit = MAX_TRAINED_ATTENTION_FRAMES if self._training else MAX_SCORED_ATTENTION_FRAMES
+        if any(timing.frames(frames) > limit for timing in timings):
             raise SegmentError(
-                f"{title} has {frames} frames, but self-attention takes at most {most} after "
+                f"{title} has {frames} frames, but self-attention takes at most {limit} after "
                 f"subsampling. Split it{', or set `chunking`' if self._training else ''}.",
                 "too long",
             )

@@ -35,13 +35,13 @@ def _early_stages(network: Layers, algorithm: str | Callable[..., Any]) -> list[
     if "output" not in network:
         raise ConfigError("`pretrain` needs a layer named `output`.")
     layers = {name: layer for name, layer in network.items() if not name.startswith("#")}
-    find_levels = _levels_from_output if algorithm == "from_output" else _levels_from_input
+    find_groups = _groups_from_output if algorithm == "from_output" else _groups_from_input
     stages: list[Layers] = []
-    for level in find_levels(layers):
-        stage = _topped(layers, level)
+    for group in find_groups(layers):
+        stage = _topped(layers, group)
         before = stages[-1] if stages else {}
         added = [layer for name, layer in stage.items() if name not in before and name != "output"]
-        # A level that adds nothing to train is no stage of its own.
+        # A group that adds nothing to train is no stage of its own.
         if any(layer.get("trainable", True) and not layer.get("loss") for layer in added):
             stages.append(stage)
     return stages
@@ -57,33 +57,33 @@ def _custom_stages(network: Layers, construct: Callable[..., Any]) -> list[Layer
     return stages
 
 
-def _levels_from_output(network: Layers) -> list[list[str]]:
-    levels: list[list[str]] = []
-    level = sources_of(network["output"])
+def _groups_from_output(network: Layers) -> list[list[str]]:
+    groups: list[list[str]] = []
+    group = sources_of(network["output"])
     for _ in network:
-        below = sorted({s for name in level for s in sources_of(network.get(name, {}))})
+        below = sorted({s for name in group for s in sources_of(network.get(name, {}))})
         if "data" not in below:
-            levels.insert(0, below)
-        level = below
-    return levels
+            groups.insert(0, below)
+        group = below
+    return groups
 
 
-def _levels_from_input(network: Layers) -> list[list[str]]:
-    levels: list[list[str]] = []
+def _groups_from_input(network: Layers) -> list[list[str]]:
+    groups: list[list[str]] = []
     reached = {"data"}
     while not reached.issuperset(sources_of(network["output"])):
         ready = (name for name, layer in network.items() if reached.issuperset(sources_of(layer)))
-        if not (level := [name for name in ready if name not in reached]):
+        if not (group := [name for name in ready if name not in reached]):
             break
-        levels.append(level)
-        reached.update(level)
-    return levels[:-1]
+        groups.append(group)
+        reached.update(group)
+    return groups[:-1]
 
 
-def _topped(network: Layers, level: list[str]) -> Layers:
-    """Puts the output on `level`, and leaves out the layers that are above that."""
+def _topped(network: Layers, group: list[str]) -> Layers:
+    """Puts the output on `group`, and leaves out the layers that are above that."""
     kept = {"output"}
-    pending = list(level)
+    pending = list(group)
     while pending:
         if (name := pending.pop()) in network and name not in kept:
             kept.add(name)
@@ -96,4 +96,4 @@ def _topped(network: Layers, level: list[str]) -> Layers:
             and ("output" in needs or layer.get("loss"))
         }
     stage = {name: layer for name, layer in network.items() if name in kept}
-    return stage | {"output": {**network["output"], "from": level}}
+    return stage | {"output": {**network["output"], "from": group}}

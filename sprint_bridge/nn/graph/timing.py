@@ -10,22 +10,22 @@ import numpy as np
 
 @dataclass(frozen=True)
 class LengthRule:
-    """Maps n frames to (min(n, most) * factor + offset) // divisor, and at least to 0."""
+    """Maps n frames to (min(n, max_frames) * factor + offset) // divisor, and at least to 0."""
 
     factor: int = 1
     offset: int = 0
     divisor: int = 1
-    most: int | None = None
+    max_frames: int | None = None
 
     @classmethod
-    def strided(cls, stride: int, lost: int = 0, most: int | None = None) -> "LengthRule":
+    def strided(cls, stride: int, lost: int = 0, max_frames: int | None = None) -> "LengthRule":
         """Returns the rule for taking every `stride`-th frame, once `lost` frames are gone."""
-        return cls(1, stride - 1 - lost, stride, most)
+        return cls(1, stride - 1 - lost, stride, max_frames)
 
     def __call__(self, frames: Any, library: Any = np) -> Any:
         """`library` is NumPy or TensorFlow, whichever `frames` belongs to."""
-        if self.most is not None:
-            frames = library.minimum(frames, self.most)
+        if self.max_frames is not None:
+            frames = library.minimum(frames, self.max_frames)
         return library.maximum((frames * self.factor + self.offset) // self.divisor, 0)
 
 
@@ -60,9 +60,12 @@ def _simplified(rules: tuple[LengthRule, ...]) -> list[LengthRule]:
         while True:
             common = math.gcd(rule.factor, rule.divisor)
             rule = LengthRule(
-                rule.factor // common, rule.offset // common, rule.divisor // common, rule.most
+                rule.factor // common,
+                rule.offset // common,
+                rule.divisor // common,
+                rule.max_frames,
             )
-            if not result or rule.most is not None:
+            if not result or rule.max_frames is not None:
                 break
             last = result.pop()
             if last.divisor > 1 and rule.factor > 1:
@@ -73,7 +76,7 @@ def _simplified(rules: tuple[LengthRule, ...]) -> list[LengthRule]:
                 break
             offset = last.offset * rule.factor + rule.offset * last.divisor
             rule = LengthRule(
-                last.factor * rule.factor, offset, last.divisor * rule.divisor, last.most
+                last.factor * rule.factor, offset, last.divisor * rule.divisor, last.max_frames
             )
         if rule != LengthRule():
             result.append(rule)

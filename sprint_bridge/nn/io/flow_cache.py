@@ -61,7 +61,7 @@ def read_features(archive: Archive, name: str) -> tuple[Array, Array]:
     return np.concatenate(values), np.concatenate(times)
 
 
-def most_frames_in_entry(dimension: int) -> int:
+def max_frames_in_entry(dimension: int) -> int:
     header = len(pack_string(_FEATURES)) + 4
     return (MAX_ENTRY_BYTES - header) // _packet_type(dimension).itemsize
 

@@ -14,7 +14,7 @@ from sprint_bridge.util.arrays import Array, Weights
 from sprint_bridge.util.errors import DataError
 
 # Smaller arrays are simply kept.
-_LEAST_LAZY_BYTES = 2**16
+_MIN_LAZY_BYTES = 2**16
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class OpenFile:
 
     def lazy(self, array: Array, offset: int | None) -> LazyArray:
         """Takes an array that was read and verified, and where its bytes are, if in one piece."""
-        if offset is None or array.nbytes < _LEAST_LAZY_BYTES:
+        if offset is None or array.nbytes < _MIN_LAZY_BYTES:
             return in_memory(array)
         return LazyArray(
             array.shape, functools.partial(self._read, offset, array.shape, array.dtype)

@@ -1,4 +1,4 @@
-"""Levels of LSTMs over a batch, and their gradient. Gate blocks are in the order i, f, g, o."""
+"""Layers of LSTMs over a batch, and their gradient. Gate blocks are in the order i, f, g, o."""
 
 import ctypes
 import itertools
@@ -29,8 +29,8 @@ class _Lstm(ctypes.Structure):
     _fields_ = (("reverse", _I64), ("weights", _POINTER * 3), ("gradients", _POINTER * 3))
 
 
-class _Level(ctypes.Structure):
-    """`sb_level` of kernels.h."""
+class _Layer(ctypes.Structure):
+    """`sb_layer` of kernels.h."""
 
     _fields_ = (
         *((name, _I64) for name in ("inputs", "units", "count")),
@@ -46,12 +46,12 @@ class _Stack(ctypes.Structure):
         *((name, ctypes.c_int32) for name in ("isa", "threads")),
         *((name, _I64) for name in ("steps", "depth")),
         *((name, _POINTER) for name in ("starts", "places")),
-        ("levels", ctypes.POINTER(_Level)),
+        ("layers", ctypes.POINTER(_Layer)),
     )
 
 
 @dataclass(frozen=True)
-class Level:
+class StackLayer:
     """LSTMs of one size that read the same inputs. Their outputs stand side by side."""
 
     inputs: int
@@ -70,59 +70,59 @@ class Level:
 
 
 class Stack:
-    """Each level reads the one before. Rows have `lengths` [B] of `frames` T.
+    """Each layer reads the one before. Rows have `lengths` [B] of `frames` T.
 
-    `weights`, and their gradients, are flat lists in the order of the levels' `shapes`.
+    `weights`, and their gradients, are flat lists in the order of the layers' `shapes`.
     """
 
     def __init__(
         self,
-        levels: Sequence[Level],
+        layers: Sequence[StackLayer],
         weights: Sequence[Array],
         lengths: Array,
         frames: int,
         threads: int,
     ) -> None:
-        if any(below.outputs != above.inputs for below, above in itertools.pairwise(levels)):
-            raise ValueError(f"These levels do not fit each other: {levels}.")
-        self._levels = levels
+        if any(below.outputs != above.inputs for below, above in itertools.pairwise(layers)):
+            raise ValueError(f"These layers do not fit each other: {layers}.")
+        self._layers = layers
         self._weights = weights
         self._starts, self._places, self._padding = _real_frames(lengths, frames)
-        self._native_levels = (_Level * len(levels))()
+        self._native_layers = (_Layer * len(layers))()
         self._lstms: list[_Lstm] = []
-        for native, level in zip(self._native_levels, levels, strict=True):
-            lstms = (_Lstm * len(level.reverse))(*map(_Lstm, level.reverse))
-            native.inputs = level.inputs
-            native.units = level.units
+        for native, layer in zip(self._native_layers, layers, strict=True):
+            lstms = (_Lstm * len(layer.reverse))(*map(_Lstm, layer.reverse))
+            native.inputs = layer.inputs
+            native.units = layer.units
             native.count = len(lstms)
             native.lstms = lstms
             self._lstms += lstms
-        self._shapes = [shape for level in levels for shape in level.shapes]
+        self._shapes = [shape for layer in layers for shape in layer.shapes]
         self._point("weights", weights)
         order = self._starts.ctypes.data, self._places.ctypes.data
-        sizes = len(self._starts) - 1, len(levels)
+        sizes = len(self._starts) - 1, len(layers)
         self._handle = ctypes.byref(
-            _Stack(isa_number(), threads, *sizes, *order, self._native_levels)
+            _Stack(isa_number(), threads, *sizes, *order, self._native_layers)
         )
         self._tape_sizes = [
-            library().sb_tape_floats(self._handle, level) + 1 for level in range(len(levels))
+            library().sb_tape_floats(self._handle, layer) + 1 for layer in range(len(layers))
         ]
 
     def forward(self, inputs: Array) -> tuple[Array, list[Array]]:
-        """Maps inputs [B, T, D] to the last level's outputs, with a tape for each level."""
+        """Maps inputs [B, T, D] to the last layer's outputs, with a tape for each layer."""
         tapes = [aligned_empty([size]) for size in self._tape_sizes]
         for tape in tapes:
             tape[-1] = _GATES
         self._take(tapes, _GATES)
-        given = address(inputs, [*self._padding.shape, self._levels[0].inputs])
-        outputs = self._sequences(self._levels[-1].outputs)
+        given = address(inputs, [*self._padding.shape, self._layers[0].inputs])
+        outputs = self._sequences(self._layers[-1].outputs)
         check_status(library().sb_stack_forward(self._handle, given, outputs.ctypes.data))
         return outputs, tapes
 
     def backward(self, d_outputs: Array, tapes: Sequence[Array]) -> list[Array]:
         """Returns the weights' gradients. It writes over the tapes, so they serve only once."""
         self._take(tapes, _GATES)
-        given = address(d_outputs, [*self._padding.shape, self._levels[-1].outputs])
+        given = address(d_outputs, [*self._padding.shape, self._layers[-1].outputs])
         gradients = [aligned_empty(shape) for shape in self._shapes]
         self._point("gradients", gradients)
         for tape in tapes:
@@ -133,7 +133,7 @@ class Stack:
     def input_gradient(self, tapes: Sequence[Array]) -> Array:
         """Returns [B, T, D], from the tapes as `backward` left them."""
         self._take(tapes, _GRADIENTS)
-        result = self._sequences(self._levels[0].inputs)
+        result = self._sequences(self._layers[0].inputs)
         check_status(library().sb_stack_input_gradient(self._handle, result.ctypes.data))
         return result
 
@@ -143,8 +143,8 @@ class Stack:
             setattr(lstm, field, tuple(pointers[3 * index : 3 * index + 3]))
 
     def _take(self, tapes: Sequence[Array], content: float) -> None:
-        for level, tape, size in zip(self._native_levels, tapes, self._tape_sizes, strict=True):
-            level.tape = address(tape, [size])
+        for layer, tape, size in zip(self._native_layers, tapes, self._tape_sizes, strict=True):
+            layer.tape = address(tape, [size])
             if tape[-1] != content:
                 raise ValueError("An LSTM's gradient can be taken once for each forward pass.")
 

@@ -18,7 +18,7 @@ def activation(config: Options, key: str) -> str:
     return config.choice(key, ("gelu", "relu", "swish", "silu"), "gelu").replace("silu", "swish")
 
 
-def level_count(wanted: int | None, available: int, model: str) -> int:
+def layer_count(wanted: int | None, available: int, model: str) -> int:
     if wanted is not None and not 1 <= wanted <= available:
         raise ConfigError(f"`levels` is {wanted}, but must be 1 to {available} for {model}.")
     return wanted or available

@@ -41,7 +41,7 @@ class DownloadError(DataError):
     """A model is no folder, and could not be fetched from the hub either."""
 
 
-class ModelSource:
+class PretrainedFiles:
     """A folder, or the hub's `OWNER/NAME` or `OWNER/NAME@REVISION`. The converters read it.
 
     The hub's weights are fetched last, so that an unsupported model costs no large download.

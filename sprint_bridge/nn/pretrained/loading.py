@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from sprint_bridge.nn.pretrained import wav2vec2, whisper
-from sprint_bridge.nn.pretrained.files import ModelSource
+from sprint_bridge.nn.pretrained.files import PretrainedFiles
 from sprint_bridge.nn.pretrained.model import Pretrained, read_encoder
 from sprint_bridge.util.errors import ConfigError
 
@@ -17,14 +17,14 @@ def load_encoder(
     Args:
         name: a folder, or `OWNER/NAME` or `OWNER/NAME@REVISION` on huggingface.co; or the
             checkpoint that an encoder was saved to.
-        levels: keeps only so many transformer levels, from the first on.
+        levels: keeps only so many transformer layers, from the first on.
         language: picks the adapters of MMS, by a code such as `fra`.
     """
     if os.path.isfile(name):
         if levels is not None or language:
             raise ConfigError(f"{name} is converted already. Leave `levels` and `language` out.")
         return read_encoder(Path(name))
-    source = ModelSource(name)
+    source = PretrainedFiles(name)
     config = source.options("config.json")
     if config.choice("model_type", ("whisper", *wav2vec2.MODEL_TYPES), "") != "whisper":
         return wav2vec2.convert_encoder(source, config, levels, language)
@@ -35,7 +35,7 @@ def load_encoder(
 
 def load_ctc_model(name: str | os.PathLike[str], language: str | None = None) -> Pretrained:
     """Converts a model of the wav2vec 2.0 family with its CTC head; see `load_encoder`."""
-    source = ModelSource(name)
+    source = PretrainedFiles(name)
     config = source.options("config.json")
     if config.get("model_type") == "whisper":
         raise ConfigError(

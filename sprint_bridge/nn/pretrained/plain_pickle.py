@@ -13,7 +13,7 @@ _TUPLE_SIZES = {"TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
 
 
 @dataclass(frozen=True, eq=False)
-class Call:
+class PickledCall:
     """A call that the pickle asks for. `function` is a dotted name, or "" for a persistent ID."""
 
     function: str
@@ -21,7 +21,7 @@ class Call:
 
 
 def read_pickle(file: IO[bytes]) -> Any:
-    """Returns numbers, texts, tuples, lists, dictionaries and `Call`s, or raises ValueError.
+    """Returns numbers, texts, tuples, lists, dictionaries and `PickledCall`s, or raises ValueError.
 
     Python's own unpickler is not used, as even one with a list of allowed names lets a file set
     the attributes of what it names.
@@ -73,9 +73,9 @@ class _Reader:
             case "GLOBAL" | "STACK_GLOBAL":
                 stack.append(".".join(argument.split() if argument else self._pop(2)))
             case "BINPERSID":
-                stack.append(Call("", stack.pop()))
+                stack.append(PickledCall("", stack.pop()))
             case "REDUCE" | "NEWOBJ":
-                call = Call(*self._pop(2))
+                call = PickledCall(*self._pop(2))
                 stack.append({} if call.function == "collections.OrderedDict" else call)
             case "BUILD":  # An object's attributes, such as the versions in a state dictionary.
                 stack.pop()

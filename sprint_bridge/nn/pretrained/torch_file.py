@@ -17,7 +17,7 @@ import ml_dtypes
 import numpy as np
 
 from sprint_bridge.nn.io.lazy import LazyArray, LazyWeights
-from sprint_bridge.nn.pretrained.plain_pickle import Call, read_pickle
+from sprint_bridge.nn.pretrained.plain_pickle import PickledCall, read_pickle
 from sprint_bridge.util.arrays import Array
 from sprint_bridge.util.errors import DataError
 from sprint_bridge.util.limits import MAX_SMALL_TEXT_BYTES
@@ -123,13 +123,13 @@ def _tensors(state: Any) -> dict[str, _Tensor]:
 
 def _tensor(name: str, value: Any) -> _Tensor:
     match value:
-        case Call("torch._utils._rebuild_parameter", (data, *_)):
+        case PickledCall("torch._utils._rebuild_parameter", (data, *_)):
             value = data
     match value:
-        case Call(
+        case PickledCall(
             "torch._utils._rebuild_tensor_v2",
             (
-                Call("", ("storage", str(kind), str(storage), _, int(size), *_)),
+                PickledCall("", ("storage", str(kind), str(storage), _, int(size), *_)),
                 int(offset),
                 tuple(shape),
                 tuple(strides),

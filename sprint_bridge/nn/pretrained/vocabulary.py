@@ -7,7 +7,7 @@ from unicodedata import category
 from sprint_bridge.nn.config.options import Options
 from sprint_bridge.nn.data.markers import without_markers
 from sprint_bridge.nn.data.vocabulary import has_pieces
-from sprint_bridge.nn.pretrained.files import ModelSource
+from sprint_bridge.nn.pretrained.files import PretrainedFiles
 from sprint_bridge.util.errors import ConfigError, DataError, did_you_mean, some_of
 from sprint_bridge.util.typography import plain
 
@@ -48,7 +48,7 @@ class Vocabulary:
         )
 
 
-def read_vocabulary(source: ModelSource, config: Options, language: str | None) -> Vocabulary:
+def read_vocabulary(source: PretrainedFiles, config: Options, language: str | None) -> Vocabulary:
     if not source.has("vocab.json"):
         raise ConfigError(
             f"{source.name} has no vocab.json, so it is no CTC model. It can serve as an encoder."
@@ -84,11 +84,11 @@ def _unused(index: int) -> str:
     return f"<unused{index}>"
 
 
-def _optional(source: ModelSource, file: str) -> Options:
+def _optional(source: PretrainedFiles, file: str) -> Options:
     return source.options(file) if source.has(file) else Options({}, file)
 
 
-def _added_tokens(source: ModelSource, tokenizer: Options) -> dict[str, int]:
+def _added_tokens(source: PretrainedFiles, tokenizer: Options) -> dict[str, int]:
     """They have had two places. As in transformers, the newer one counts."""
     if tokenizer.has("added_tokens_decoder"):
         by_index = tokenizer.section("added_tokens_decoder")

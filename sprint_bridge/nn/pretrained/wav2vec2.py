@@ -12,9 +12,9 @@ from sprint_bridge.nn.pretrained.builder import (
     TORCH_EPSILON,
     NetworkBuilder,
     activation,
-    level_count,
+    layer_count,
 )
-from sprint_bridge.nn.pretrained.files import ModelSource
+from sprint_bridge.nn.pretrained.files import PretrainedFiles
 from sprint_bridge.nn.pretrained.model import Pretrained
 from sprint_bridge.nn.pretrained.vocabulary import read_vocabulary
 from sprint_bridge.util.arrays import Array
@@ -36,7 +36,7 @@ class Variant:
     conv_activation: str
     normalises_features: bool
     position_groups: int
-    levels: int
+    num_layers: int
     heads: int
     activation: str
     epsilon: float
@@ -62,7 +62,7 @@ class Variant:
             conv_activation=activation(config, "feat_extract_activation"),
             normalises_features=not is_hubert or config.flag("feat_proj_layer_norm", True),
             position_groups=config.integer("num_conv_pos_embedding_groups", 16, 1),
-            levels=config.integer("num_hidden_layers", 12, 1),
+            num_layers=config.integer("num_hidden_layers", 12, 1),
             heads=config.integer("num_attention_heads", 12, 1),
             activation=activation(config, "hidden_act"),
             epsilon=config.number("layer_norm_eps", TORCH_EPSILON, 0),
@@ -72,33 +72,33 @@ class Variant:
 
 
 def convert_encoder(
-    source: ModelSource, config: Options, levels: int | None, language: str | None
+    source: PretrainedFiles, config: Options, num_layers: int | None, language: str | None
 ) -> Pretrained:
     variant = Variant.read(config)
     front_end = _front_end(source)
-    levels = level_count(levels, variant.levels, source.name)
+    num_layers = layer_count(num_layers, variant.num_layers, source.name)
     net = _builder(source, config, language)
-    x = _encoder(net, variant, levels)
+    x = _encoder(net, variant, num_layers)
     return Pretrained(source.name, front_end, net.layers, net.weights, output=x)
 
 
-def convert_ctc_model(source: ModelSource, config: Options, language: str | None) -> Pretrained:
+def convert_ctc_model(source: PretrainedFiles, config: Options, language: str | None) -> Pretrained:
     variant = Variant.read(config)
     front_end = _front_end(source)
     vocabulary = read_vocabulary(source, config, language)
     net = _builder(source, config, language)
-    x = net.linear("ctc", _encoder(net, variant, variant.levels), "lm_head", "softmax")
+    x = net.linear("ctc", _encoder(net, variant, variant.num_layers), "lm_head", "softmax")
     vocabulary = vocabulary.with_size(net.layers[x]["n_out"])
     layers = net.layers | {"output": {"class": "copy", "from": [x]}}
     return Pretrained(source.name, front_end, layers, net.weights, "output", vocabulary)
 
 
-def _front_end(source: ModelSource) -> Waveform:
+def _front_end(source: PretrainedFiles) -> Waveform:
     audio = source.audio_options()
     return Waveform(audio.integer("sampling_rate", 16000, 100), audio.flag("do_normalize", True))
 
 
-def _builder(source: ModelSource, config: Options, language: str | None) -> NetworkBuilder:
+def _builder(source: PretrainedFiles, config: Options, language: str | None) -> NetworkBuilder:
     """A language's file replaces the adapters and the head."""
     adapters = {}
     if language and config.has("adapter_attn_dim"):
@@ -111,15 +111,15 @@ def _builder(source: ModelSource, config: Options, language: str | None) -> Netw
     return NetworkBuilder(tensors, source.name)
 
 
-def _encoder(net: NetworkBuilder, variant: Variant, levels: int) -> str:
+def _encoder(net: NetworkBuilder, variant: Variant, num_layers: int) -> str:
     x = _convolutions(net, variant)
     if variant.normalises_features:
         x = net.norm("projection_norm", x, "feature_projection.layer_norm", variant.epsilon)
     x = _with_positions(net, variant, net.linear("projection", x, "feature_projection.projection"))
     if not variant.normalises_first:
         x = net.norm("norm", x, "encoder.layer_norm", variant.epsilon)
-    for index in range(levels):
-        x = _level(net, variant, index, x)
+    for index in range(num_layers):
+        x = _transformer_layer(net, variant, index, x)
     if variant.normalises_first:
         x = net.norm("norm", x, "encoder.layer_norm", variant.epsilon)
     return x
@@ -166,8 +166,8 @@ def _with_positions(net: NetworkBuilder, variant: Variant, x: str) -> str:
     return net.add("positions_sum", y, x)
 
 
-def _level(net: NetworkBuilder, variant: Variant, index: int, x: str) -> str:
-    name = f"level{index + 1}"
+def _transformer_layer(net: NetworkBuilder, variant: Variant, index: int, x: str) -> str:
+    name = f"level{index + 1}"  # Checkpoints store these names.
     module = f"encoder.layers.{index}"
 
     def attention(y: str) -> str:

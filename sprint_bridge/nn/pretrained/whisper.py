@@ -7,15 +7,15 @@ from sprint_bridge.nn.pretrained.builder import (
     TORCH_EPSILON,
     NetworkBuilder,
     activation,
-    level_count,
+    layer_count,
 )
-from sprint_bridge.nn.pretrained.files import ModelSource
+from sprint_bridge.nn.pretrained.files import PretrainedFiles
 from sprint_bridge.nn.pretrained.model import Pretrained
 
 
-def convert_encoder(source: ModelSource, config: Options, levels: int | None) -> Pretrained:
+def convert_encoder(source: PretrainedFiles, config: Options, num_layers: int | None) -> Pretrained:
     front_end = _front_end(source, config)
-    levels = level_count(levels, config.integer("encoder_layers", 4, 1), source.name)
+    num_layers = layer_count(num_layers, config.integer("encoder_layers", 4, 1), source.name)
     heads = config.integer("encoder_attention_heads", 6, 1)
     function = activation(config, "activation_function")
     tensors = {name.removeprefix("model."): array for name, array in source.weights().items()}
@@ -28,8 +28,8 @@ def convert_encoder(source: ModelSource, config: Options, levels: int | None) ->
     x = net.layer(
         "positions", x, "position_embedding", {"W": table}, max_frames=max_frames, trainable=False
     )
-    for index in range(levels):
-        name = f"level{index + 1}"
+    for index in range(num_layers):
+        name = f"level{index + 1}"  # Checkpoints store these names.
         module = f"encoder.layers.{index}"
         y = net.norm(f"{name}/norm1", x, f"{module}.self_attn_layer_norm", TORCH_EPSILON)
         y = net.attention(f"{name}/attention", y, f"{module}.self_attn", heads, max_frames)
@@ -41,7 +41,7 @@ def convert_encoder(source: ModelSource, config: Options, levels: int | None) ->
     return Pretrained(source.name, front_end, net.layers, net.weights, output=x)
 
 
-def _front_end(source: ModelSource, config: Options) -> WhisperMel:
+def _front_end(source: PretrainedFiles, config: Options) -> WhisperMel:
     front_end = WhisperMel(sample_rate=16000, bands=config.integer("num_mel_bins", 80, 1))
     if source.has("preprocessor_config.json") or source.has("processor_config.json"):
         audio = source.audio_options()

@@ -18,7 +18,7 @@ from sprint_bridge.util.errors import ConfigError
 from sprint_bridge.util.log import printable
 from sprint_bridge.util.outputs import new_output, new_picture
 
-_MOST_PLOTTED = 64
+_MAX_PLOTTED_CLASSES = 64
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ def _picture(analysis: Analysis) -> bytes:
     totals = Counter[str]()
     for (reference, _), count in analysis.counts.items():
         totals[reference] += count
-    frequent = set(sorted(analysis.labels, key=lambda label: -totals[label])[:_MOST_PLOTTED])
+    frequent = set(sorted(analysis.labels, key=lambda label: -totals[label])[:_MAX_PLOTTED_CLASSES])
     labels = [label for label in analysis.labels if label in frequent]
     shares = np.array([[analysis.counts[r, b] / max(totals[r], 1) for b in labels] for r in labels])
     side = 4 + len(labels) / 8

@@ -11,7 +11,7 @@ from sprint_bridge.nn.data.dataset import Dataset
 from sprint_bridge.nn.data.frame_rate import at_input_rate
 from sprint_bridge.nn.data.segment import Segment
 from sprint_bridge.nn.io.archive import new_archive
-from sprint_bridge.nn.io.flow_cache import most_frames_in_entry, write_features
+from sprint_bridge.nn.io.flow_cache import max_frames_in_entry, write_features
 from sprint_bridge.nn.io.hdf import HdfWriter
 from sprint_bridge.nn.scoring.model import AcousticModel
 from sprint_bridge.nn.scoring.scored_data import ScoredData
@@ -27,10 +27,10 @@ def write_outputs(
     # RASR's parts are called NAME.cache.1, but NAME.cache.hdf is HDF.
     is_cache = ".cache" in path.suffixes and path.suffix not in (".hdf", ".hdf5", ".h5")
     as_log = is_cache and model.scorer.gives_posteriors
-    most_frames = most_frames_in_entry(model.classes) if is_cache else math.inf
+    max_frames = max_frames_in_entry(model.classes) if is_cache else math.inf
     if repeat is None:
         repeat = is_cache and model.needs_input_rate
-    outputs = scored.outputs(as_log, most_frames / model.frame_step if repeat else most_frames)
+    outputs = scored.outputs(as_log, max_frames / model.frame_step if repeat else max_frames)
     if repeat:
         outputs = ((segment, at_input_rate(values, segment.frames)) for segment, values in outputs)
     results = _timed(outputs)

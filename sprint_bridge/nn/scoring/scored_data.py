@@ -37,10 +37,10 @@ class ScoredData:
         self._count = 0
 
     def outputs(
-        self, as_log: bool, most_frames: float = math.inf
+        self, as_log: bool, max_frames: float = math.inf
     ) -> Iterator[tuple[Segment, Array]]:
-        """Yields each segment with the layer's outputs [T', C]. T' may be `most_frames` at most."""
-        yield from self._model.scorer.stream(self._segments(most_frames), as_log)
+        """Yields each segment with the layer's outputs [T', C]. T' may be `max_frames` at most."""
+        yield from self._model.scorer.stream(self._segments(max_frames), as_log)
         self._report()
 
     def with_references(self) -> Iterator[tuple[Segment, Array, Array]]:
@@ -84,7 +84,7 @@ class ScoredData:
             labels = labels + (labels >= blank)
         return np.full(frames, labels) if labels.ndim == 0 else labels
 
-    def _segments(self, most_frames: float = math.inf) -> Iterator[Segment]:
+    def _segments(self, max_frames: float = math.inf) -> Iterator[Segment]:
         """Finds what is wrong with a segment before it joins others in a batch."""
         computation = self._model.computation
         for segment in segments_of(self._dataset, self._title):
@@ -94,9 +94,9 @@ class ScoredData:
                     segment.check_not_missing(key)
                 checked = segment.checked()
                 frames = computation.output_frames(computation.graph.output, segment.frames)
-                if frames > most_frames:
+                if frames > max_frames:
                     raise SegmentError(
-                        f"{segment.title} gives more than the limit of {most_frames:.0f} frames "
+                        f"{segment.title} gives more than the limit of {max_frames:.0f} frames "
                         "that a cache entry holds of these outputs. Split it, or write HDF.",
                         "too long",
                     )

@@ -73,7 +73,7 @@ class _Slot:
             )
 
 
-class Pool:
+class ChildPool:
     """The engine's `CriterionPool`: shares a batch's segments out among the children."""
 
     def __init__(self, settings: PoolSettings) -> None:

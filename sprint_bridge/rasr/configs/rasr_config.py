@@ -114,7 +114,7 @@ def rasr_config(
             compare_export(template, exported, model, options)
     template.values |= {name.upper(): path for name, path in named.items()}
     template.values.setdefault("TYING_DUMP", target.with_name("state-tying.txt"))
-    # So many bands just fit, and RASR stretches them to cover the rest.
+    # So many mel filters just fit, and RASR stretches them to cover the rest.
     width = 2 * float(mel(sample_rate / 2)) / (LogMel.bands + 1)
     template.values["FILTER_WIDTH"] = math.floor(10 * width) / 10
     _set(template, "--lm-scale", lm_scale, SCALE_KEYS["lm"])

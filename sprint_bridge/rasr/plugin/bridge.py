@@ -20,7 +20,7 @@ from sprint_bridge.nn.engine.sprint_loss import ExternalGradient
 from sprint_bridge.nn.engine.start_point import find_start_point
 from sprint_bridge.nn.engine.worker_rank import find_worker_rank
 from sprint_bridge.rasr.children.datasets import open_dataset, segment_lengths
-from sprint_bridge.rasr.children.pool import Pool
+from sprint_bridge.rasr.children.pool import ChildPool
 from sprint_bridge.rasr.plugin.boundary import one_message, unnamed_frames_error
 from sprint_bridge.rasr.plugin.forwarding import Forwarding
 from sprint_bridge.rasr.plugin.order import SegmentOrder
@@ -101,7 +101,7 @@ class Bridge:
         is_lock_step = handler is Handler.LOCK_STEP
         source = replace(source, output_dim=self._output_dim, computes_criterion=is_lock_step)
         if handler in (Handler.TRAIN_THREAD, Handler.LOCK_STEP):
-            session = TrainingSession(settings, source, open_dataset, Pool)
+            session = TrainingSession(settings, source, open_dataset, ChildPool)
             self._session = session
             self._position = EpochPosition(session.schedule, session.put, is_lock_step)
             if self._order is not None:

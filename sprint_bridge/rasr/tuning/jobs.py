@@ -20,14 +20,14 @@ _CAUSE = r"error: (.*)|<(?:critical-)?error[^>]*>([^<]*)|PROGRAM DEFECTIVE.*\s+(
 
 
 @dataclass(frozen=True)
-class Job:
+class LoggedCommand:
     """A command, and the file that gets all it prints."""
 
     command: Sequence[str]
     log: Path
 
 
-def run_jobs(jobs: Sequence[Job], at_once: int = 1) -> None:
+def run_jobs(jobs: Sequence[LoggedCommand], at_once: int = 1) -> None:
     """Raises the first failure, after ending the other jobs."""
     waiting = list(jobs)
     environment = dict(os.environ)
@@ -64,7 +64,7 @@ def _append(log: Path, printed: bytes) -> None:
         raise DataError(f"Cannot write {log}: {error.strerror}.") from error
 
 
-def _failure(job: Job, how: str) -> TrainingError:
+def _failure(job: LoggedCommand, how: str) -> TrainingError:
     tail = log_tail(job.log)
     found = re.search(_CAUSE, tail)
     cause = " ".join((found[found.lastindex or 0] if found else tail[-300:]).split())

@@ -19,7 +19,7 @@ from sprint_bridge.nn.scoring.fed_frames import FedFrames
 from sprint_bridge.nn.scoring.model import AcousticModel
 from sprint_bridge.rasr.children.datasets import open_dataset
 from sprint_bridge.rasr.configs.templates import TEMPLATES
-from sprint_bridge.rasr.tuning.jobs import Job, run_jobs
+from sprint_bridge.rasr.tuning.jobs import LoggedCommand, run_jobs
 from sprint_bridge.rasr.tuning.recognition_config import RecognitionConfig
 from sprint_bridge.rasr.word_errors import errors_in_logs
 from sprint_bridge.speech.evaluation.word_errors import ErrorCounts
@@ -84,10 +84,10 @@ class StoredScores:
         run_jobs(jobs, at_once)
         return [errors_in_logs([str(job.log)], self._normaliser).total for job in jobs]
 
-    def _job(self, name: str, changes: dict[str, object]) -> Job:
+    def _job(self, name: str, changes: dict[str, object]) -> LoggedCommand:
         path = self._scratch / f"search-{name}.config"
         command = self._recognition.search_command(path, self._changes | changes)
-        return Job(command, path.with_suffix(".log"))
+        return LoggedCommand(command, path.with_suffix(".log"))
 
     def _write(self, scores: Iterable[tuple[str, Array]]) -> None:
         with new_archive(self._cache) as cache:

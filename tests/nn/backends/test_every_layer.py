@@ -105,6 +105,6 @@ def test_every_spec_is_covered():
     others = {spec.__name__ for spec in ARITHMETIC.keys() - specs_in(cases.NETWORKS)}
     ours = {"SpecAugment", "ConfigAugment", "KerasLayer", "PositionEmbedding"}
     assert others == ours | {"FreeEval", "FastBw"}
-    # The native back end runs an LSTM as part of its level.
+    # The native back end runs an LSTM as part of its group.
     lacking = {spec.__name__ for spec in ARITHMETIC.keys() - native.ARITHMETIC.keys()}
     assert lacking == {"KerasLayer", "FreeEval", "FastBw", "Lstm"}

@@ -19,7 +19,7 @@ DROPOUT, ELEMENTWISE = {"dropout": 0.3}, {"dropout": 0.3, "dropout_noise_shape":
 
 
 def blstm(changes):
-    """Two levels, `a` and `b` below `c` and `d`, with some options or layers changed."""
+    """Two groups, `a` and `b` below `c` and `d`, with some options or layers changed."""
     network = {
         "a": of("rec", n_out=13),
         "b": of("rec", n_out=13, direction=-1),
@@ -34,7 +34,7 @@ def each(names, options):
     return dict.fromkeys(names, options)
 
 
-# The changes, and the stacks that they leave; a slash separates levels.
+# The changes, and the stacks that they leave; a slash separates groups.
 CASES = {
     "plain": ({}, "ab/cd"),
     "dropout": (each([*"abcd", "output"], DROPOUT), "ab/cd"),
@@ -70,7 +70,7 @@ def test_native_gradients_equal_kerass(case):
     changes, stacks = CASES[case]
     native, keras = (learner_of({"lstm": k}, network=blstm(changes)) for k in ("native", "keras"))
     found = [
-        "/".join("".join(sorted(node.name for node in level)) for level in stack)
+        "/".join("".join(sorted(node.name for node in group)) for group in stack)
         for stack in lstm_stacks(native.network.graph, native.network.nodes)
     ]
     assert sorted(found) == stacks.split()

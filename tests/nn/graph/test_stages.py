@@ -54,7 +54,7 @@ def test_custom_pretraining_ends_with_the_whole_network(extra, repetitions, size
     assert [stages.graph(epoch).layers["l0"]["n_out"] for epoch in epochs] == sizes
 
 
-def test_a_frozen_level_is_no_stage_and_functions_of_the_epoch_stop_with_pretraining():
+def test_a_frozen_layer_is_no_stage_and_functions_of_the_epoch_stop_with_pretraining():
     dropout = WrapEpochValue(lambda epoch: epoch / 10)
     network = chain(of("copy", trainable=False), linear(), linear(dropout=dropout))
     stages = stages_of(network=network, pretrain="default")

@@ -12,7 +12,7 @@ from sprint_bridge.nn.kernels.full_sum import Automaton, full_sum
 from sprint_bridge.nn.kernels.lstm import PackedLstm
 from sprint_bridge.nn.kernels.matrix import PackedMatrix
 from sprint_bridge.nn.kernels.rows import log_softmax_in_place
-from sprint_bridge.nn.kernels.stack import Level, Stack
+from sprint_bridge.nn.kernels.stack import Stack, StackLayer
 from tests.nn.kernels.support import PRODUCT_TOLERANCES, TOLERANCES, noise
 
 
@@ -108,52 +108,56 @@ def test_lstm_saturates_on_very_large_inputs(isa):
 BOTH = (False, True)
 
 
-def stack_case(levels, rows, frames):
+def stack_case(layers, rows, frames):
     """Returns the inputs and weights, and a gradient of the outputs."""
     random = np.random.default_rng(rows)
-    shapes = [shape for level in levels for shape in level.shapes]
+    shapes = [shape for layer in layers for shape in layer.shapes]
     weights = [random.normal(0, shape[0] ** -0.5, shape).astype(np.float32) for shape in shapes]
-    inputs = noise(rows, frames, levels[0].inputs)
-    return [inputs, *weights], noise(rows, frames, levels[-1].outputs)
+    inputs = noise(rows, frames, layers[0].inputs)
+    return [inputs, *weights], noise(rows, frames, layers[-1].outputs)
 
 
-def trained(levels, lengths, given, d_outputs, threads):
+def trained(layers, lengths, given, d_outputs, threads):
     inputs, *weights = given
-    stack = Stack(levels, weights, np.array(lengths), inputs.shape[1], threads)
+    stack = Stack(layers, weights, np.array(lengths), inputs.shape[1], threads)
     outputs, tapes = stack.forward(inputs)
     gradients = stack.backward(d_outputs, tapes)
     return outputs, stack.input_gradient(tapes), *gradients
 
 
-def stacked(levels, lengths, inputs, *weights):
-    result = np.zeros((*inputs.shape[:2], levels[-1].outputs))
+def stacked(layers, lengths, inputs, *weights):
+    result = np.zeros((*inputs.shape[:2], layers[-1].outputs))
     for row, length in enumerate(lengths):
         values, rest = inputs[row, :length], iter(weights)
-        for level in levels:
-            parts = [reference.lstm(values, *itertools.islice(rest, 3), r) for r in level.reverse]
+        for layer in layers:
+            parts = [reference.lstm(values, *itertools.islice(rest, 3), r) for r in layer.reverse]
             values = np.concatenate(parts, axis=1)
         result[row, :length] = values
     return result
 
 
 @pytest.mark.parametrize(
-    ("levels", "lengths", "frames"),
+    ("layers", "lengths", "frames"),
     [
-        ([Level(7, 19, BOTH), Level(38, 16, (True,)), Level(16, 3, BOTH)], [5, 1, 0, 3, 5, 2], 5),
-        ([Level(1, 1, (False,))], [1], 1),
-        ([Level(13, 500, (True,))], [3, 2], 4),  # deep enough for two blocks, in either order
-        ([Level(1000, 13, BOTH)], [2], 2),
-        ([Level(70, 32, (True, False))], [*range(34)], 33),  # more frames than a block is deep
+        (
+            [StackLayer(7, 19, BOTH), StackLayer(38, 16, (True,)), StackLayer(16, 3, BOTH)],
+            [5, 1, 0, 3, 5, 2],
+            5,
+        ),
+        ([StackLayer(1, 1, (False,))], [1], 1),
+        ([StackLayer(13, 500, (True,))], [3, 2], 4),  # deep enough for two blocks, in either order
+        ([StackLayer(1000, 13, BOTH)], [2], 2),
+        ([StackLayer(70, 32, (True, False))], [*range(34)], 33),  # more frames than a block is deep
     ],
 )
-def test_lstm_gradient_by_finite_differences(isa, levels, lengths, frames):
-    given, d_outputs = stack_case(levels, len(lengths), frames)
-    outputs, *gradients = trained(levels, lengths, given, d_outputs, threads=2)
-    np.testing.assert_allclose(outputs, stacked(levels, lengths, *given), atol=1e-5)
+def test_lstm_gradient_by_finite_differences(isa, layers, lengths, frames):
+    given, d_outputs = stack_case(layers, len(lengths), frames)
+    outputs, *gradients = trained(layers, lengths, given, d_outputs, threads=2)
+    np.testing.assert_allclose(outputs, stacked(layers, lengths, *given), atol=1e-5)
     for index, (gradient, value) in enumerate(zip(gradients, given, strict=True)):
         step = 1e-6 * np.random.default_rng(index).normal(size=value.shape)
         up, down = (
-            stacked(levels, lengths, *given[:index], value + s, *given[index + 1 :])
+            stacked(layers, lengths, *given[:index], value + s, *given[index + 1 :])
             for s in (step, -step)
         )
         expected = np.sum((up - down) / 2 * d_outputs)
@@ -162,51 +166,51 @@ def test_lstm_gradient_by_finite_differences(isa, levels, lengths, frames):
 
 @pytest.mark.parametrize("threads", [2, 7])
 def test_threads_and_padding_do_not_change_training(isa, threads):
-    levels = [Level(70, 40, BOTH), Level(80, 35, (True,)), Level(35, 70, BOTH)]
+    layers = [StackLayer(70, 40, BOTH), StackLayer(80, 35, (True,)), StackLayer(35, 70, BOTH)]
     lengths = np.arange(25) * 7 % 20
-    given, d_outputs = stack_case(levels, 25, 21)
-    expected = trained(levels, lengths, given, d_outputs, threads=1)
+    given, d_outputs = stack_case(layers, 25, 21)
+    expected = trained(layers, lengths, given, d_outputs, threads=1)
     padding = np.arange(21) >= lengths[:, None]
     given[0][padding] = d_outputs[padding] = np.nan
-    results = trained(levels, lengths, given, d_outputs, threads)
+    results = trained(layers, lengths, given, d_outputs, threads)
     for result, alone in zip(results, expected, strict=True):
         np.testing.assert_allclose(result, alone, atol=2e-5)
 
 
 def test_training_leaves_the_caller_s_cores_alone():
     """Helpers are started away from the caller's core, which may be its only one."""
-    levels, cores = [Level(7, 19, BOTH)], os.sched_getaffinity(0)
-    given, d_outputs = stack_case(levels, 2, 3)
+    layers, cores = [StackLayer(7, 19, BOTH)], os.sched_getaffinity(0)
+    given, d_outputs = stack_case(layers, 2, 3)
     try:
         for allowed in (cores, {min(cores)}):
             os.sched_setaffinity(0, allowed)
-            outputs, *_ = trained(levels, [3, 2], given, d_outputs, threads=3)
-            np.testing.assert_allclose(outputs, stacked(levels, [3, 2], *given), atol=1e-5)
+            outputs, *_ = trained(layers, [3, 2], given, d_outputs, threads=3)
+            np.testing.assert_allclose(outputs, stacked(layers, [3, 2], *given), atol=1e-5)
             assert os.sched_getaffinity(0) == allowed
     finally:
         os.sched_setaffinity(0, cores)
 
 
 def test_a_row_that_is_not_finite_leaves_the_others_alone(isa):
-    levels, lengths = [Level(7, 19, BOTH), Level(38, 5, BOTH)], [3, 4, 2]
-    given, d_outputs = stack_case(levels, 3, 4)
+    layers, lengths = [StackLayer(7, 19, BOTH), StackLayer(38, 5, BOTH)], [3, 4, 2]
+    given, d_outputs = stack_case(layers, 3, 4)
     given[0][1, 2, 5] = np.nan
-    outputs, *_ = trained(levels, lengths, given, d_outputs, threads=2)
-    np.testing.assert_allclose(outputs, stacked(levels, lengths, *given), atol=1e-5)
+    outputs, *_ = trained(layers, lengths, given, d_outputs, threads=2)
+    np.testing.assert_allclose(outputs, stacked(layers, lengths, *given), atol=1e-5)
 
 
 def test_a_batch_without_frames_has_no_gradient(isa):
-    levels = [Level(7, 19, BOTH), Level(38, 5, BOTH)]
-    given, d_outputs = stack_case(levels, 2, 3)
-    results = trained(levels, [0, 0], given, d_outputs, threads=2)
+    layers = [StackLayer(7, 19, BOTH), StackLayer(38, 5, BOTH)]
+    given, d_outputs = stack_case(layers, 2, 3)
+    results = trained(layers, [0, 0], given, d_outputs, threads=2)
     for result, like in zip(results, [d_outputs, *given], strict=True):
         np.testing.assert_array_equal(result, np.zeros_like(like), strict=True)
 
 
 def test_a_tape_serves_one_gradient():
-    levels = [Level(3, 2, BOTH)]
-    (inputs, *weights), d_outputs = stack_case(levels, 1, 2)
-    stack = Stack(levels, weights, np.array([2]), 2, threads=1)
+    layers = [StackLayer(3, 2, BOTH)]
+    (inputs, *weights), d_outputs = stack_case(layers, 1, 2)
+    stack = Stack(layers, weights, np.array([2]), 2, threads=1)
     _, tapes = stack.forward(inputs)
     stack.backward(d_outputs, tapes)
     with pytest.raises(ValueError, match="once for each forward pass"):

@@ -37,7 +37,7 @@ def test_hidden_states(case, backend):
 @pytest.mark.parametrize(
     ("name", "count"), [("whisper", 4840), ("wav2vec2", 4800), ("xls-r", 4800)]
 )
-def test_the_first_levels_alone(name, count):
+def test_the_first_layers_alone(name, count):
     found = outputs(api.load_encoder(MODELS / name, levels=1), AUDIO[:count])
     np.testing.assert_allclose(found, EXPECTED[f"{name}|one level"], atol=1e-3)
 

@@ -15,7 +15,7 @@ from safetensors.numpy import save_file
 
 from sprint_bridge import api
 from sprint_bridge.nn.io.lazy import read_all
-from sprint_bridge.nn.pretrained.files import ModelSource
+from sprint_bridge.nn.pretrained.files import PretrainedFiles
 from sprint_bridge.nn.pretrained.torch_file import read_torch_file
 from tests.support import REFERENCE
 
@@ -97,7 +97,7 @@ def test_of_two_generations_of_files_those_count_that_transformers_takes():
     shutil.copy(SAVED / "views.bin", "model/pytorch_model.bin")
     assert_is_xls_r("model")
     save_file({"new": np.ones(1, np.float32)}, "model/model.safetensors")
-    assert list(ModelSource("model").weights()) == ["new"]
+    assert list(PretrainedFiles("model").weights()) == ["new"]
     for processor, normalises in (({}, True), ({"feature_extractor": {"do_normalize": 0}}, False)):
         Path("model/processor_config.json").write_text(json.dumps(processor))
-        assert ModelSource("model").audio_options().flag("do_normalize") == normalises
+        assert PretrainedFiles("model").audio_options().flag("do_normalize") == normalises

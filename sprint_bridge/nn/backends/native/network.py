@@ -22,7 +22,7 @@ from sprint_bridge.nn.kernels.threads import ThreadPool, kept_threads
 from sprint_bridge.util.arrays import TINY, Array
 
 # Shorter segments take less time than starting a thread does.
-_LEAST_FRAMES_FOR_THREADS = 16
+_MIN_FRAMES_FOR_THREADS = 16
 
 
 def obstacle(computation: Computation) -> str | None:
@@ -74,7 +74,7 @@ class NativeBackend:
             inputs[FEATURES], self.computation.graph.preprocessing.context_window
         )
         values[FEATURES] = values[f"data:{FEATURES}"] = features
-        with ThreadPool(self._threads if len(features) >= _LEAST_FRAMES_FOR_THREADS else 1) as pool:
+        with ThreadPool(self._threads if len(features) >= _MIN_FRAMES_FOR_THREADS else 1) as pool:
             for step, operation, spent in zip(
                 self._steps, self._operations, self._spent, strict=True
             ):

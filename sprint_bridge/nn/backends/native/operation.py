@@ -15,9 +15,9 @@ from sprint_bridge.nn.kernels.threads import ThreadPool
 from sprint_bridge.util.arrays import Array
 
 # The kernels take as long for this many floats as for any fewer integers.
-_MOST_ROWS_LEFT_EXACT = 16
+_MAX_ROWS_LEFT_EXACT = 16
 # With fewer, rotating the inputs would take about as long as the product.
-_LEAST_ROTATED_COLUMNS = 128
+_MIN_ROTATED_COLUMNS = 128
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,9 @@ class Loader:
         return contiguous(self.weights[self.step.node.path(name)].read())
 
     def packed(self, matrix: Array) -> PackedMatrix:
-        if len(matrix) <= _MOST_ROWS_LEFT_EXACT:
+        if len(matrix) <= _MAX_ROWS_LEFT_EXACT:
             return PackedMatrix(matrix, "float32")
-        rotates = self.precision == "int8" and matrix.shape[1] >= _LEAST_ROTATED_COLUMNS
+        rotates = self.precision == "int8" and matrix.shape[1] >= _MIN_ROTATED_COLUMNS
         return PackedMatrix(matrix, "int8_rotated" if rotates else self.precision)
 
     def input_norm(self) -> InputNorm | None:

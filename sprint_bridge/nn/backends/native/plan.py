@@ -52,7 +52,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class LstmLevel(LayerSpec):
+class LstmGroup(LayerSpec):
     """LSTMs that read the same input. They run at once, and write their outputs side by side."""
 
     lstms: tuple[Step, ...]
@@ -67,7 +67,7 @@ class SampleStack(LayerSpec):
 
 def plan(computation: Computation, precision: str = "float32") -> list[Step]:
     """Returns the steps in order. The last gives the output."""
-    steps = _with_lstm_levels([step for n in computation.nodes for step in _steps(n, computation)])
+    steps = _with_lstm_groups([step for n in computation.nodes for step in _steps(n, computation)])
     steps = _needed(steps)
     if precision == "int8":
         steps = [
@@ -117,35 +117,35 @@ def _steps(node: Node, computation: Computation) -> list[Step]:
     return [inner, Step(node.name, node, node.batch_norm, (inner.name,), (node.shape,), node.shape)]
 
 
-def _with_lstm_levels(steps: Sequence[Step]) -> list[Step]:
+def _with_lstm_groups(steps: Sequence[Step]) -> list[Step]:
     result: list[Step] = []
-    levels: dict[tuple[str, ...], Step] = {}
-    for (is_lstm, _), group in itertools.groupby(
+    groups: dict[tuple[str, ...], Step] = {}
+    for (is_lstm, _), neighbours in itertools.groupby(
         steps, lambda s: (type(s.spec) is Lstm, s.sources)
     ):
-        members = [_reading_level(step, levels.get(step.sources)) for step in group]
+        members = [_reading_group(step, groups.get(step.sources)) for step in neighbours]
         if not is_lstm:
             result += members
             continue
         names = tuple(step.name for step in members)
         edges = [0, *itertools.accumulate(step.shape.dim for step in members)]
-        level = levels[names] = replace(
+        group = groups[names] = replace(
             members[0],
-            name=f"the level of {', '.join(names)}",
-            spec=LstmLevel(tuple(members)),
+            name=f"the group of {', '.join(names)}",
+            spec=LstmGroup(tuple(members)),
             shape=members[0].shape.with_dim(edges[-1]),
         )
-        result.append(level)
+        result.append(group)
         for step, (start, end) in zip(members, itertools.pairwise(edges), strict=True):
-            result.append(_reading_level(replace(step, spec=Slice(2, start, end, 1)), level))
+            result.append(_reading_group(replace(step, spec=Slice(2, start, end, 1)), group))
     return result
 
 
-def _reading_level(step: Step, level: Step | None) -> Step:
-    """A level's output is its LSTMs' outputs joined, which spares the step a copy."""
-    if level is None or not step.spec.joins_sources:
+def _reading_group(step: Step, group: Step | None) -> Step:
+    """A group's output is its LSTMs' outputs joined, which spares the step a copy."""
+    if group is None or not step.spec.joins_sources:
         return step
-    return replace(step, sources=(level.name,), source_shapes=(level.shape,))
+    return replace(step, sources=(group.name,), source_shapes=(group.shape,))
 
 
 def _with_sample_stacks(steps: Sequence[Step], readers: Counter[str]) -> list[Step]:

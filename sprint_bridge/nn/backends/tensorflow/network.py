@@ -10,7 +10,7 @@ from sprint_bridge.nn.backends.tensorflow.framework import Tensor, keras, tf
 from sprint_bridge.nn.backends.tensorflow.layers import recurrent
 from sprint_bridge.nn.backends.tensorflow.layers.native_lstm import apply_stack
 from sprint_bridge.nn.backends.tensorflow.layers.registry import apply_layer
-from sprint_bridge.nn.backends.tensorflow.lstm_stacks import NodeStack, lstm_levels, lstm_stacks
+from sprint_bridge.nn.backends.tensorflow.lstm_stacks import NodeStack, lstm_groups, lstm_stacks
 from sprint_bridge.nn.backends.tensorflow.probe import probe
 from sprint_bridge.nn.backends.tensorflow.scope import LSTM_PARTS, ComputeOptions, Pass, Scope
 from sprint_bridge.nn.backends.tensorflow.value import Value, safe_log, with_frames
@@ -156,7 +156,7 @@ class Network:
         """Returns the stack that each LSTM layer runs in, if the native kernels run them."""
         if self.compute.lstm != "native":
             return {}
-        # A stack holds all its levels' tapes at once, which only a gradient is worth.
-        alone = [[level] for level in lstm_levels(self.nodes)]
+        # A stack holds all its groups' tapes at once, which only a gradient is worth.
+        alone = [[group] for group in lstm_groups(self.nodes)]
         stacks = lstm_stacks(self.graph, self.nodes) if training else alone
-        return {node.name: stack for stack in stacks for level in stack for node in level}
+        return {node.name: stack for stack in stacks for group in stack for node in group}

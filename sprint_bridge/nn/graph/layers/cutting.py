@@ -38,7 +38,7 @@ class Slice(LayerSpec):
         start = self.start or 0
         from_end = max(-(self.end or 0), 0)
         if start < 0:
-            rule = LengthRule.strided(self.step, from_end, most=-start)
+            rule = LengthRule.strided(self.step, from_end, max_frames=-start)
         else:
             rule = LengthRule.strided(self.step, start + from_end, None if from_end else self.end)
         return replace(x.resized(self.axis, rule), content=x.content)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sprint_bridge.nn.backends.native.operation import Call, Loader, Operation, computes
-from sprint_bridge.nn.backends.native.plan import LstmLevel
+from sprint_bridge.nn.backends.native.plan import LstmGroup
 from sprint_bridge.nn.graph.layers.recurrent import LSTM_WEIGHTS, Lstm
 from sprint_bridge.nn.kernels.library import contiguous
 from sprint_bridge.nn.kernels.lstm import PackedLstm
@@ -11,8 +11,8 @@ from sprint_bridge.nn.kernels.threads import run_all
 from sprint_bridge.util.arrays import Array
 
 
-@computes(LstmLevel)
-def lstm_level(spec: LstmLevel, loader: Loader) -> Operation:
+@computes(LstmGroup)
+def lstm_group(spec: LstmGroup, loader: Loader) -> Operation:
     lstms = [_packed(loader.of(step)) for step in spec.lstms]
     ends = np.cumsum([step.shape.dim for step in spec.lstms])
 

@@ -46,10 +46,10 @@ def specaugment(scope: Scope, spec: SpecAugment, x: Value) -> Value:
 
 
 def _masked(
-    scope: Scope, salt: str, size: Tensor, sizes: Tensor, most: Tensor, width: int
+    scope: Scope, salt: str, size: Tensor, sizes: Tensor, max_counts: Tensor, width: int
 ) -> Tensor:
-    """Returns [B, size]: up to `most` [B] stretches within each row's `sizes` [B]."""
-    shape = [tf.shape(sizes)[0], tf.reduce_max(most), 1]
+    """Returns [B, size]: up to `max_counts` [B] stretches within each row's `sizes` [B]."""
+    shape = [tf.shape(sizes)[0], tf.reduce_max(max_counts), 1]
 
     def below(limit: Tensor, draw_shape: Tensor, name: str) -> Tensor:
         share = scope.uniform(draw_shape, (scope.node.name, salt, name))
@@ -58,7 +58,7 @@ def _masked(
     starts = below(sizes[:, None, None], shape, "start")
     ends = starts + tf.minimum(1 + below(width, shape, "width"), width)
     is_used = tf.range(shape[1])[:, None] < below(
-        most[:, None, None] + 1, [shape[0], 1, 1], "count"
+        max_counts[:, None, None] + 1, [shape[0], 1, 1], "count"
     )
     places = tf.range(size)
     return tf.reduce_any(is_used & (starts <= places) & (places < ends), axis=1)

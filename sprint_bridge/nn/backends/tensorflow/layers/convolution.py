@@ -105,13 +105,13 @@ def _in_two_axes(slidings: Sequence[Sliding]) -> list[Sliding]:
 def _padded_in_time(x: Value, axis: int, sliding: Sliding, fill: float) -> Tensor:
     if not sliding.same:
         return pad_axis(x.tensor, axis, 0, tf.maximum(sliding.span - x.padded_frames, 0), fill)
-    most_before = (sliding.span - 1) // 2
-    tensor = pad_axis(x.tensor, axis, most_before, sliding.span // 2, fill)
-    if sliding.stride == 1 or not most_before:
+    max_before = (sliding.span - 1) // 2
+    tensor = pad_axis(x.tensor, axis, max_before, sliding.span // 2, fill)
+    if sliding.stride == 1 or not max_before:
         return tensor
     before, _ = sliding.padding(x.lengths, tf)  # which differs from row to row
     frames = tf.range((sliding.rule(x.padded_frames, tf) - 1) * sliding.stride + sliding.span)
-    return take_frames(tensor, axis, frames[None] + (most_before - before)[:, None])
+    return take_frames(tensor, axis, frames[None] + (max_before - before)[:, None])
 
 
 def _dilated(filters: Tensor, axis: int, sliding: Sliding) -> Tensor:

@@ -13,43 +13,43 @@ from sprint_bridge.nn.backends.tensorflow.lstm_stacks import runs_backwards
 from sprint_bridge.nn.backends.tensorflow.scope import Scope
 from sprint_bridge.nn.backends.tensorflow.value import Value
 from sprint_bridge.nn.graph.layers.recurrent import LSTM_WEIGHTS
-from sprint_bridge.nn.kernels.stack import Level, Stack
+from sprint_bridge.nn.kernels.stack import Stack, StackLayer
 from sprint_bridge.util.arrays import Array
 
 
 def apply_stack(scopes: Sequence[Sequence[Scope]]) -> dict[str, Value]:
-    """Takes each level's layers, and returns the last level's values. The others have none."""
+    """Takes the scopes of each group of LSTMs, and returns the last group's values."""
     x = joined_input(scopes[0][0])
-    levels: list[Level] = []
+    layers: list[StackLayer] = []
     weights: list[Tensor] = []
-    for level in scopes:
-        inputs = levels[-1].outputs if levels else x.dim
-        for scope in level:
+    for group in scopes:
+        inputs = layers[-1].outputs if layers else x.dim
+        for scope in group:
             kernel, *others = map(scope.state, LSTM_WEIGHTS)
-            if levels and scope.node.dropout:
+            if layers and scope.node.dropout:
                 # One mask serves all frames, so it can as well drop the kernel's rows.
                 kernel *= dropped(scope, tf.ones([inputs]))[:, None]
             weights += [kernel, *others]
-        reverse = tuple(runs_backwards(scope.node) for scope in level)
-        levels.append(Level(inputs, level[0].node.shape.dim, reverse))
+        reverse = tuple(runs_backwards(scope.node) for scope in group)
+        layers.append(StackLayer(inputs, group[0].node.shape.dim, reverse))
     top = scopes[-1]
-    outputs = _operation(levels, x, weights, top[0].compute.threads)
+    outputs = _operation(layers, x, weights, top[0].compute.threads)
     if all(scope.node.batch_norm is None for scope in top):
         top[0].run.joined[tuple(scope.node.name for scope in top)] = x.with_tensor(outputs)
     parts = zip(top, tf.split(outputs, len(top), -1), strict=True)
     return {scope.node.name: with_batch_norm(scope, x.with_tensor(part)) for scope, part in parts}
 
 
-def _operation(levels: list[Level], x: Value, weights: list[Tensor], threads: int) -> Tensor:
-    """Maps x [B, T, D] to the last level's outputs side by side."""
+def _operation(layers: list[StackLayer], x: Value, weights: list[Tensor], threads: int) -> Tensor:
+    """Maps x [B, T, D] to the last layer's outputs side by side."""
     shared = [x.lengths, x.padded_frames]
-    depth = len(levels)
+    depth = len(layers)
 
     def call(part: Callable[..., Any], weights: Any, given: list[Tensor], results: int) -> Any:
         count = len(weights)
 
         def function(lengths: Array, frames: int, *arrays: Array) -> Any:
-            return part(Stack(levels, arrays[:count], lengths, frames, threads), *arrays[count:])
+            return part(Stack(layers, arrays[:count], lengths, frames, threads), *arrays[count:])
 
         arguments = [*shared, *weights, *given]
         return tf.numpy_function(function, arguments, [tf.float32] * results, stateful=False)
@@ -66,7 +66,7 @@ def _operation(levels: list[Level], x: Value, weights: list[Tensor], threads: in
                 result.set_shape(argument.shape)
             return gradients
 
-        outputs.set_shape([None, None, levels[-1].outputs])
+        outputs.set_shape([None, None, layers[-1].outputs])
         return outputs, gradient
 
     return tf.custom_gradient(run)(x.tensor, *weights)
