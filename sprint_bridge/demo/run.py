@@ -99,7 +99,7 @@ def _in_rasr(tools: Mapping[str, Path]) -> WordErrors:
 
 
 def _in_replay_host(folder: Path) -> WordErrors:
-    print("Training and scoring through RASR's callbacks, made by the replay host.", flush=True)
+    print("Training and scoring with a stand-in for RASR that makes the same calls.", flush=True)
     ReplayHost(sprint_bridge, task.source(folder, "train"), task.CLASSES).train(_MODEL)
     spelt = folder / "search.lexicon.xml"
     spelt.write_bytes(HmmTopology(read_lexicon(folder / "lexicon.xml")).search_lexicon())
