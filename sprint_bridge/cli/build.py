@@ -52,6 +52,7 @@ class _Flags(TypedDict, total=False):
         Parameter(validator=validators.Number(gte=0, lt=2**31)),
     ]
     jobs: Jobs
+    keep_caches: Annotated[bool, about("keep features and other large caches", groups.OUTPUT)]
 
 
 @Parameter(name="*", group=groups.SLURM)

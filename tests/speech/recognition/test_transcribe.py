@@ -117,7 +117,7 @@ def test_threads_share_a_recogniser(hybrid):
         )
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_stored_recogniser_of_each_format_transcribes_and_aligns(hybrid, version):
     shutil.copytree(REFERENCE / f"recogniser-{version}", "stored")
     recogniser = api.Recogniser("stored")
