@@ -1,4 +1,4 @@
-"""Time, memory and word errors of `transcribe` and `align` on one recording of growing length."""
+"""Time, memory and WER of `transcribe` and `align` on one recording of growing length."""
 
 import argparse
 import json

@@ -186,15 +186,15 @@ def write_rasr_config(config: SearchConfig, classes: int, folder: Path) -> None:
 
 
 def curve(
-    search: Search, scores: Scores, threshold: float, most: float
+    search: Search, scores: Scores, threshold: float, max_seconds: float
 ) -> Iterator[tuple[float, float]]:
-    """Yields seconds and word errors, until a run takes `most` seconds."""
+    """Yields seconds and WER, until a run takes `max_seconds` seconds."""
     for share, size in BEAMS:
         seconds, heard = search(Beam(share * threshold, size))
         rate = scores.error_rate(heard)
         print(f"  {share * threshold:5.1f} {size:6}: {seconds:6.2f} s, {rate:.2f} %")
         yield seconds, rate
-        if seconds > most:
+        if seconds > max_seconds:
             return
 
 
@@ -205,7 +205,7 @@ def plot(curves: dict[str, list[tuple[float, float]]], path: Path) -> None:
     for name, points in curves.items():
         axes.semilogx(*zip(*points, strict=True), marker="o", label=name)
     best = min(rate for _, rate in itertools.chain(*curves.values()))
-    axes.set(xlabel="seconds", ylabel="word errors, %", ylim=(best - 1, best + 15))
+    axes.set(xlabel="seconds", ylabel="WER, %", ylim=(best - 1, best + 15))
     axes.legend()
     figure.savefig(path)
 
@@ -215,7 +215,7 @@ def main() -> None:
     parser.add_argument("system", type=Path)
     parser.add_argument("data", help="with transcripts")
     parser.add_argument("--plot", type=Path, default=Path("search.png"))
-    parser.add_argument("--most-seconds", type=float, default=30, help="ends a curve")
+    parser.add_argument("--max-seconds", type=float, default=30, help="ends a curve")
     given = parser.parse_args()
     config = SearchConfig.of(SystemFolder.open(given.system))
     scores = Scores.of(given.system, given.data, config)
@@ -225,7 +225,7 @@ def main() -> None:
         for name, make in {"ours": ours, "RASR": rasr, "flashlight-text": flashlight}.items():
             print(name)
             search = make(config, scores, Path(folder))
-            curves[name] = list(curve(search, scores, config.beam.threshold, given.most_seconds))
+            curves[name] = list(curve(search, scores, config.beam.threshold, given.max_seconds))
     plot(curves, given.plot)
     for name in list(curves)[1:]:
         for seconds, rate in curves[name]:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, get_args
 
 from sprint_bridge import api
 from sprint_bridge.cli import groups
-from sprint_bridge.cli.arguments import AudioDir, Force, System, TrustCode, about, command
+from sprint_bridge.cli.arguments import AudioDir, Force, SystemName, TrustCode, about, command
 from sprint_bridge.cli.endings import chosen_format
 
 Format = Literal["textgrid", "ctm", "json"]
@@ -12,7 +12,7 @@ Format = Literal["textgrid", "ctm", "json"]
 
 @command("align system interviews --output textgrids", groups.SPEECH)
 def align(
-    system: System,
+    system: SystemName,
     data: Annotated[
         list[str], about("audio with .lab or .txt files, Kaldi folders or Bliss corpora")
     ],

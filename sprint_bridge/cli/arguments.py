@@ -75,7 +75,7 @@ Repeat = Annotated[
     Parameter(negative="--no-repeat"),
 ]
 TextOutput = Annotated[str | None, about("a file to write (default: stdout)", groups.OUTPUT)]
-System = Annotated[str, about("the folder that `build` or `import` made")]
+SystemName = Annotated[str, about("the folder that `build` or `import` made")]
 TrustCode = Annotated[bool, about("run a system's own Python code, if its network has any")]
 TopConfusions = Annotated[Positive, about("the number of confusions to list", groups.OUTPUT)]
 

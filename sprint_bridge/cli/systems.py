@@ -4,7 +4,7 @@ from typing import Annotated
 
 from sprint_bridge import api
 from sprint_bridge.cli import groups
-from sprint_bridge.cli.arguments import Positive, System, about, command
+from sprint_bridge.cli.arguments import Positive, SystemName, about, command
 from sprint_bridge.cli.printing import print_next_step, print_table
 
 Lm = Annotated[str | None, about("an ARPA language model", groups.LANGUAGE)]
@@ -43,7 +43,7 @@ def import_model(
 
 @command("update system --words Zurich", groups.SPEECH)
 def update(
-    system: System,
+    system: SystemName,
     /,
     *,
     lexicon: Annotated[

@@ -4,7 +4,15 @@ from typing import Annotated, Literal, get_args
 
 from sprint_bridge import api
 from sprint_bridge.cli import groups
-from sprint_bridge.cli.arguments import AudioDir, Force, Positive, System, TrustCode, about, command
+from sprint_bridge.cli.arguments import (
+    AudioDir,
+    Force,
+    Positive,
+    SystemName,
+    TrustCode,
+    about,
+    command,
+)
 from sprint_bridge.cli.endings import chosen_format
 from sprint_bridge.util.errors import ConfigError
 
@@ -13,7 +21,7 @@ Format = Literal["text", "ctm", "json", "srt", "vtt", "textgrid"]
 
 @command("transcribe system hello.wav", groups.SPEECH)
 def transcribe(
-    system: System,
+    system: SystemName,
     audio_or_data: Annotated[
         list[str], about("audio files or folders, Kaldi folders or Bliss corpora")
     ],

@@ -13,7 +13,7 @@ from sprint_bridge.nn.frontends.front_end import FRAMES_PER_SECOND
 from sprint_bridge.server.limits import Refusal, ServerLimits
 from sprint_bridge.speech.annotations.subtitles import cues
 from sprint_bridge.speech.annotations.textgrid import Interval
-from sprint_bridge.speech.audio.decoding import Decoder
+from sprint_bridge.speech.audio.decoding import AudioDecoder
 from sprint_bridge.speech.recognition.recogniser import Recogniser
 from sprint_bridge.speech.recognition.results import Transcript, joined
 from sprint_bridge.speech.recognition.writing import subtitle_lines
@@ -97,7 +97,7 @@ def _samples(audio: bytes, max_seconds: float) -> tuple[Array, int]:
     blocks = []
     seconds = 0.0
     try:
-        decoder = Decoder(audio)
+        decoder = AudioDecoder(audio)
         rate = decoder.header.rate
         for block in decoder.blocks():
             seconds += max(len(block) / rate, block.size / _SAMPLES_PER_SECOND)

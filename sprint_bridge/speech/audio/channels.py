@@ -5,8 +5,8 @@ import numpy as np
 from sprint_bridge.util.arrays import Array
 
 # An offset or mains hum is alike in all channels, and would hide that the speech is not.
-_SPEECH_BAND_HZ = (200, 3400)
-_ANALYSIS_RATE_HZ = 8000
+_SPEECH_BAND_HERTZ = (200, 3400)
+_ANALYSIS_RATE_HERTZ = 8000
 _MIN_CORRELATION = -0.3
 
 
@@ -19,8 +19,8 @@ def mixed(samples: Array, rate: int) -> Array:
     if samples.shape[1] == 1:
         return samples[:, 0]
     channels = np.ascontiguousarray(samples.T)
-    low, high = (round(hz * len(samples) / rate) for hz in _SPEECH_BAND_HZ)
-    step = max(rate // _ANALYSIS_RATE_HZ, 1)  # Aliasing does not change how channels relate.
+    low, high = (round(hz * len(samples) / rate) for hz in _SPEECH_BAND_HERTZ)
+    step = max(rate // _ANALYSIS_RATE_HERTZ, 1)  # Aliasing does not change how channels relate.
     spectra = np.fft.rfft(channels[:, ::step])[:, low:high].astype(np.complex128)
     products = np.einsum("cf,df->cd", spectra, spectra.conj()).real
     levels = np.sqrt(products.diagonal())

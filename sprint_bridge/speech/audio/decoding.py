@@ -18,10 +18,10 @@ from sprint_bridge.speech.audio.clock import (
     format_of,
     on_the_clock,
 )
-from sprint_bridge.speech.audio.lengths import CUT_OFF, Part, parts_of
+from sprint_bridge.speech.audio.lengths import CUT_OFF, FilePart, parts_of
 from sprint_bridge.util.arrays import Array
 
-Content: TypeAlias = Path | bytes
+AudioContent: TypeAlias = Path | bytes
 
 # These are FFmpeg's names. Playlists are not among them, as those open further files.
 _FORMATS = (
@@ -48,10 +48,10 @@ class Header:
     is_as_stated: bool  # so that a reader who believes the header gets all of it
 
 
-class Decoder:
+class AudioDecoder:
     """One file's sound as float32 blocks [N, tracks]. An unusable file raises ValueError."""
 
-    def __init__(self, content: Content) -> None:
+    def __init__(self, content: AudioContent) -> None:
         self._content = content
         with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as file:
             if not file.read(1):
@@ -110,7 +110,7 @@ class Decoder:
         )
 
     @contextlib.contextmanager
-    def _opened(self, part: Part) -> Iterator[av.AudioStream]:
+    def _opened(self, part: FilePart) -> Iterator[av.AudioStream]:
         """Yields the sound track that a player would choose."""
         options = {"format_whitelist": _FORMATS, "protocol_whitelist": "file,subfile"}
         form = None
@@ -144,7 +144,7 @@ class Decoder:
             reason = CUT_OFF if is_open else "it is no audio, or damaged"
             raise ValueError(f"{reason} ({error.strerror})") from error
 
-    def _source(self, part: Part) -> str | io.BytesIO:
+    def _source(self, part: FilePart) -> str | io.BytesIO:
         """FFmpeg must not read through Python code, where it would swallow a KeyboardInterrupt."""
         if isinstance(self._content, Path):
             return f"subfile,,start,{part.start},end,{part.end},,:file:{self._content}"

@@ -18,7 +18,7 @@ import soxr
 from typing_extensions import override
 
 from sprint_bridge.speech.audio.channels import mixed
-from sprint_bridge.speech.audio.decoding import Content, Decoder, as_floats
+from sprint_bridge.speech.audio.decoding import AudioContent, AudioDecoder, as_floats
 from sprint_bridge.speech.audio.lengths import CUT_OFF
 from sprint_bridge.util.arrays import FULL_SCALE, Array
 from sprint_bridge.util.errors import DataError
@@ -26,7 +26,7 @@ from sprint_bridge.util.log import log
 
 BLOCK_SECONDS = 2
 # A mix may overshoot by this factor. Floats beyond it are on the scale of some integer type.
-_HEADROOM = 16
+_HEADROOM_FACTOR = 16
 _MAX_KNOWN_FILES = 2**15
 
 # Each thread keeps the samples of the compressed file whose segments it read last.
@@ -84,7 +84,7 @@ class Audio(ABC):
         if not frames:
             raise ValueError("it is empty")
         self.size = AudioSize(frames, rate, tracks)
-        scales = (2**bits for bits in (0, 15, 23) if peak <= _HEADROOM * 2**bits)
+        scales = (2**bits for bits in (0, 15, 23) if peak <= _HEADROOM_FACTOR * 2**bits)
         self._full_scale = next(scales, 2**31)
 
 
@@ -107,10 +107,12 @@ class AudioArray(Audio):
 class AudioFile(Audio):
     """A file, or its bytes. Unless its header can be trusted, it is decoded once to measure it."""
 
-    def __init__(self, content: Content) -> None:
+    def __init__(self, content: AudioContent) -> None:
         self._name = name = str(content) if isinstance(content, Path) else "file"
         with _reading(name):
-            self._decoder = Decoder(content.absolute() if isinstance(content, Path) else content)
+            self._decoder = AudioDecoder(
+                content.absolute() if isinstance(content, Path) else content
+            )
             self.header = header = self._decoder.header
             if header.frames:
                 self.size = AudioSize(header.frames, header.rate, header.tracks)

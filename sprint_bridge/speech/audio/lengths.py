@@ -44,7 +44,7 @@ class RawSamples:
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
+class FilePart:
     """The bytes of a file, or of one of several that were joined, with its header."""
 
     start: int
@@ -60,7 +60,7 @@ def check_length(found_seconds: float, stated_seconds: float) -> None:
         raise ValueError(TOO_SHORT)
 
 
-def parts_of(file: IO[bytes]) -> list[Part]:
+def parts_of(file: IO[bytes]) -> list[FilePart]:
     """Finds the files that `cat` or a streamed download has joined. A cut one raises ValueError."""
     size = file.seek(0, io.SEEK_END)
     head = _read(file, 0, 16)
@@ -78,10 +78,10 @@ def parts_of(file: IO[bytes]) -> list[Part]:
     pattern = next((pattern for pattern in _OTHER_STARTS if re.match(pattern, head, re.S)), None)
     found = itertools.pairwise(_found(file, pattern, 0) if pattern else [])
     seams = [start for before, start in found if start - before >= _MIN_PART_BYTES]
-    return [Part(start, end) for start, end in itertools.pairwise([0, *seams, size])]
+    return [FilePart(start, end) for start, end in itertools.pairwise([0, *seams, size])]
 
 
-def _wav_part(file: IO[bytes], start: int, size: int) -> Part:
+def _wav_part(file: IO[bytes], start: int, size: int) -> FilePart:
     kind = _read(file, start, 4)
     # Wave64 has longer names and sizes, which count the chunk's header.
     name_bytes, size_bytes, counted, padding = (16, 8, 24, 8) if kind == b"riff" else (4, 4, 0, 2)
@@ -113,7 +113,7 @@ def _wav_part(file: IO[bytes], start: int, size: int) -> Part:
     frame_bytes = (tracks * bits // 8 if raw else frame_bytes) or 1
     frames = (end - place) // frame_bytes
     end = place + frames * frame_bytes if tag in (1, 3, 0xFFFE) else end  # Whole samples only.
-    return Part(place if raw else start, end, frames, end > place + stated, raw)
+    return FilePart(place if raw else start, end, frames, end > place + stated, raw)
 
 
 def _is_end_of_samples(following: bytes, bytes_left: int, order: Literal["big", "little"]) -> bool:

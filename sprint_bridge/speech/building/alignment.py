@@ -62,13 +62,13 @@ class AlignmentStage(Stage[AlignmentCache]):
         symbols = {state: state.symbol for state in hmm.states()}
         labels = allophone_state_labels(symbols.values())
         names = {label: symbol for symbol, label in labels.items()}
-        bands = Archive(self.speech.features.cache)
+        log_mels = Archive(self.speech.features.cache)
         inputs = Archive(self.speech.inputs.cache)
         segments = self.speech.segments()
         report = AlignmentReport()
         with new_archive(part) as cache:
             for done, (name, words) in enumerate(segments.items(), 1):
-                features = read_features(bands, name)[0]
+                features = read_features(log_mels, name)[0]
                 scores = model.log_posteriors(read_features(inputs, name)[0])
                 costs = at_rate(hmm.aligning_prior_scale * model.log_prior - scores, len(features))
                 graph = hmm.graph(words)

@@ -11,11 +11,11 @@ from sprint_bridge.nn.io.cart import PhoneState
 from sprint_bridge.util.arrays import Array
 from sprint_bridge.util.errors import some_of
 
-_SHORTEST_PHONE_FRAMES = 3
+_MIN_PHONE_FRAMES = 3
 # Where a frame counts as quiet or loud, between a segment's low and high levels.
-_QUIET = 0.1
-_LOUD = 0.7
-_WORST = 10
+_QUIET_SHARE = 0.1
+_LOUD_SHARE = 0.7
+_WORST_UTTERANCES = 10
 
 
 class AlignmentReport:
@@ -53,8 +53,8 @@ class AlignmentReport:
         silent = np.array([state == silence for state in states])
         self._misfits[name] = float(excess.sum()) / max(int((~silent).sum()), 1)
         low, high = np.quantile(energies, [0.05, 0.95])
-        quiet = energies <= low + _QUIET * (high - low)
-        loud = energies > low + _LOUD * (high - low)
+        quiet = energies <= low + _QUIET_SHARE * (high - low)
+        loud = energies > low + _LOUD_SHARE * (high - low)
         masks = {"silent": silent, "quiet": quiet, "loud": loud}
         masks |= {"quiet and silent": quiet & silent, "loud and silent": loud & silent}
         self._frames.update({kind: int(mask.sum()) for kind, mask in masks.items()})
@@ -84,7 +84,7 @@ class AlignmentReport:
 
     def warnings(self) -> list[str]:
         phones = sum(self.durations.values(), Counter[int]())
-        shortest = sum(n for frames, n in phones.items() if frames <= _SHORTEST_PHONE_FRAMES)
+        shortest = sum(n for frames, n in phones.items() if frames <= _MIN_PHONE_FRAMES)
         signs = (
             (1 - self._share("quiet and silent", "quiet"), 0.6, "quietest frames are in phones"),
             (self._share("loud and silent", "loud"), 0.1, "loudest frames are in silence"),
@@ -104,7 +104,7 @@ class AlignmentReport:
 
     def worst(self) -> list[tuple[str, float]]:
         """Returns the utterances that fit their transcripts worst, with their misfits."""
-        return sorted(self._misfits.items(), key=lambda item: -item[1])[:_WORST]
+        return sorted(self._misfits.items(), key=lambda item: -item[1])[:_WORST_UTTERANCES]
 
     def table(self) -> str:
         rows = [

@@ -1,4 +1,4 @@
-"""The copies of a training utterance: at other speeds, with noise, and its noise alone.
+"""The copies of a training utterance: speed perturbation, added noise, and its noise alone.
 
 Recognition gives the model all audio, so it has to learn that rooms and hum have no words, and
 that speech under them has.
@@ -23,7 +23,7 @@ _MAX_PAUSE_SECONDS = 12
 
 
 @dataclass(frozen=True)
-class Copy:
+class AugmentedCopy:
     """One segment to train on. `name` is its key in a cache, and seeds its noise."""
 
     name: str
@@ -52,13 +52,13 @@ class Augmentation:
         """About how many times as much audio the copies have."""
         return len(self.speeds) + self.has_noise * (_NOISY_SHARE + _PAUSE_SHARE)
 
-    def copies(self, name: str) -> list[Copy]:
-        copies = [Copy(name if s == 1 else f"{name}#{s}", speed=s) for s in self.speeds]
+    def copies(self, name: str) -> list[AugmentedCopy]:
+        copies = [AugmentedCopy(name if s == 1 else f"{name}#{s}", speed=s) for s in self.speeds]
         lot = zlib.crc32(name.encode()) / 2**32
         if self.has_noise and lot < _NOISY_SHARE:
-            copies.append(Copy(f"{name}#noisy", "noisy"))
+            copies.append(AugmentedCopy(f"{name}#noisy", "noisy"))
         if self.has_noise and lot >= 1 - _PAUSE_SHARE:
-            copies.append(Copy(f"{name}#pause", "pause"))
+            copies.append(AugmentedCopy(f"{name}#pause", "pause"))
         return copies
 
 

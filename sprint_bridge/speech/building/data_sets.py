@@ -17,7 +17,7 @@ from sprint_bridge.speech.corpus.utterances import Utterance
 from sprint_bridge.speech.language.lexicon import Lexicon
 from sprint_bridge.util.limits import MAX_FULL_SUM_PAIRS
 
-_SHORTEST_SECONDS = 0.05
+_MIN_SEGMENT_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def checked_set(
         if found:
             words = transcripts[given]
             utterance = replace(given, end=found.end, rate=found.rate, text=" ".join(words))
-            if utterance.seconds < _SHORTEST_SECONDS or (words and not found.has_sound):
+            if utterance.seconds < _MIN_SEGMENT_SECONDS or (words and not found.has_sound):
                 problems.add("Empty audio", f"{utterance.name} ({utterance.audio})")
             digest.update(repr((utterance.name, found.rate, found.digest)).encode())
             pairs.append((utterance, words))

@@ -15,12 +15,14 @@ from sprint_bridge.util.log import log
 DEFAULT_ENCODER = "openai/whisper-small"
 NO_ENCODER = "none"
 # Less is a trial of the commands, which should not wait for a download.
-_LEAST_MINUTES = 2
+_MIN_TRAINING_MINUTES = 2
 
 
 def chosen_encoder(name: str | None, has_own_network: bool, hours: float) -> Pretrained | None:
-    if name is None and not has_own_network and 60 * hours < _LEAST_MINUTES:
-        log.info("With under %d minutes of audio, no pretrained encoder is used.", _LEAST_MINUTES)
+    if name is None and not has_own_network and 60 * hours < _MIN_TRAINING_MINUTES:
+        log.info(
+            "With under %d minutes of audio, no pretrained encoder is used.", _MIN_TRAINING_MINUTES
+        )
         return None
     if name == NO_ENCODER or (name is None and has_own_network):
         return None

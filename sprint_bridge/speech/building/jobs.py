@@ -1,4 +1,4 @@
-"""Pieces of a stage's work that can run anywhere, and the pool that runs them here."""
+"""Parts of a stage's work that can run anywhere, and the pool that runs them here."""
 
 import math
 import threading
@@ -16,9 +16,9 @@ Item = TypeVar("Item")
 Show: TypeAlias = Callable[[float], None]
 
 PARTS = "parts"
-_PARTS_AN_HOUR = 6
-_FEWEST_PARTS = 2
-_MOST_PARTS = 500  # Clusters limit the size of an array, mostly to 1,000.
+_PARTS_PER_HOUR = 6
+_MIN_PARTS = 2
+_MAX_PARTS = 500  # Clusters limit the size of an array, mostly to 1,000.
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def in_parts(
     items: Sequence[Item], hours: float, folder: Path
 ) -> Iterator[tuple[Sequence[Item], Path]]:
     """Yields each part's items and file. They depend on the data alone, so any run can resume."""
-    count = min(max(math.ceil(hours * _PARTS_AN_HOUR), _FEWEST_PARTS), _MOST_PARTS, len(items))
+    count = min(max(math.ceil(hours * _PARTS_PER_HOUR), _MIN_PARTS), _MAX_PARTS, len(items))
     for index in range(count):
         own = items[index * len(items) // count : (index + 1) * len(items) // count]
         yield own, folder / PARTS / f"{index + 1}.cache"

@@ -7,13 +7,13 @@ from sprint_bridge.nn.config.files import read_config
 from sprint_bridge.nn.config.network import Preprocessing
 from sprint_bridge.nn.models.config_check import check
 from sprint_bridge.nn.scoring.model import AcousticModel
-from sprint_bridge.speech.building.networks import Network, Regimen
+from sprint_bridge.speech.building.networks import NetworkDict, Regimen
 from sprint_bridge.util.atomic import write_file
 from sprint_bridge.util.errors import BridgeError, ConfigError
 from sprint_bridge.util.text import read_text
 
 # One of ours, or the Python config of --model.
-NetworkSource: TypeAlias = Network | Path
+NetworkSource: TypeAlias = NetworkDict | Path
 
 
 def training_config(
@@ -39,14 +39,14 @@ def training_config(
         output = source["output"]
     output = {key: value for key, value in output.items() if key != "n_out"}
     # The rate holds for a third of the epochs, and then falls evenly.
-    shares = [min(1.5 * (1 - epoch / regimen.epochs), 1) for epoch in range(regimen.epochs)]
+    shares = [min(1.5 * (1 - epoch / regimen.sub_epochs), 1) for epoch in range(regimen.sub_epochs)]
     return config | {
         **dict.fromkeys(("train", "dev", "eval", "extern_data", "load", "pretrain")),
         "network": config["network"] | {"output": output | {"target": "classes", "loss": loss}},
         "num_inputs": inputs * config["window"],
         "num_outputs": classes,
-        "partition_epoch": regimen.parts,
-        "num_epochs": regimen.epochs,
+        "partition_epoch": regimen.partition_epoch,
+        "num_epochs": regimen.sub_epochs,
         "learning_rates": [config["learning_rate"] * share for share in shares],
         "learning_rate_control": "constant",
         "cleanup_old_models": {"keep_last_n": 1, "keep_best_n": 0, "keep": []},

@@ -4,12 +4,12 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
-Network: TypeAlias = dict[str, dict[str, Any]]
+NetworkDict: TypeAlias = dict[str, dict[str, Any]]
 
 _REFERENCE_HOURS = 0.6  # the amount of data at which the sizes were tuned
 
 
-def flat_start_network() -> Network:
+def flat_start_network() -> NetworkDict:
     """One that sees 70 ms cannot move a phone away from its sound, as a recurrent one does."""
     # A low acoustic scale keeps many alignments in play until the model knows something. With less
     # of the prior, silence takes frames from speech; with all of it, pauses go to rare phones.
@@ -24,47 +24,47 @@ def flat_start_network() -> Network:
     }
 
 
-def blstm_network(levels: int, units: int) -> Network:
-    network: Network = {
+def blstm_network(layers: int, units: int) -> NetworkDict:
+    network: NetworkDict = {
         "masked": {"class": "specaugment", "time_masks": 2, "time_width": 10, "feature_masks": 3},
         "picture": {"class": "split_dims", "axis": "F", "dims": (-1, 1), "from": "masked"},
         # The stride in time makes the LSTMs take a step every 30 ms.
         "patterns": {"class": "conv", "filter_size": (5, 7), "strides": (3, 1), "padding": "same"}
         | {"n_out": units * 3 // 16, "from": "picture"},
-        # Pooling over bands hides how speakers shift their formants.
+        # Pooling over mel bins hides how speakers shift their formants.
         "pooled": {"class": "pool", "mode": "max", "pool_size": (1, 4), "from": "patterns"},
         "active": {"class": "activation", "activation": "relu", "from": "pooled"},
         "joined": {"class": "merge_dims", "axes": "except_time", "from": "active"},
     }
-    return network | _blstm("joined", levels, units)
+    return network | _blstm("joined", layers, units)
 
 
-def head_network(units: int) -> Network:
-    """What an encoder's outputs need to become states: a projection, and one level of context."""
+def head_network(units: int) -> NetworkDict:
+    """What an encoder's outputs need to become states: a projection, and one layer of context."""
     projected = {"class": "linear", "activation": "relu", "n_out": 8 * units // 5, "dropout": 0.2}
     return {"projected": projected | {"from": "data"}} | _blstm("projected", 1, units)
 
 
-def _blstm(source: str, levels: int, units: int) -> Network:
-    network: Network = {}
+def _blstm(source: str, layers: int, units: int) -> NetworkDict:
+    network: NetworkDict = {}
     below = [source]
-    for level in range(levels):
-        layer = {"class": "rec", "n_out": units, "dropout": 0.25 if level else 0.1, "from": below}
-        network[f"fw{level}"] = layer | {"direction": 1}
-        network[f"bw{level}"] = layer | {"direction": -1}
-        below = [f"fw{level}", f"bw{level}"]
+    for depth in range(layers):
+        layer = {"class": "rec", "n_out": units, "dropout": 0.25 if depth else 0.1, "from": below}
+        network[f"fw{depth}"] = layer | {"direction": 1}
+        network[f"bw{depth}"] = layer | {"direction": -1}
+        below = [f"fw{depth}", f"bw{depth}"]
     return network | {"output": {"class": "softmax", "from": below, "dropout": 0.25}}
 
 
 @dataclass(frozen=True)
 class Regimen:
-    """How a stage trains. An epoch is one of `parts` parts of a pass over the corpus."""
+    """How a stage trains. An epoch over the corpus has `partition_epoch` sub-epochs."""
 
-    epochs: int
-    parts: int
+    sub_epochs: int
+    partition_epoch: int
     batch_frames: int
     learning_rate: float
-    cost: float = field(compare=False)  # about the seconds for a pass over an hour of audio
+    cost: float = field(compare=False)  # about the seconds for an epoch of an hour of audio
     chunking: str = "0"
 
 
@@ -76,7 +76,7 @@ class Sizes:
     has_encoder: bool = False
 
     @property
-    def levels(self) -> int:
+    def layers(self) -> int:
         return self._scaled(2, 0.17, 2, 6)
 
     @property
@@ -92,18 +92,18 @@ class Sizes:
         """With more audio, the encoder's time and disk space outweigh what they bring."""
         return (0.9, 1.0, 1.1) if not self.has_encoder or self.hours < 3 else (1.0,)
 
-    def network(self) -> Network:
+    def network(self) -> NetworkDict:
         if self.has_encoder:
             return head_network(32 * self._scaled(4.5, 0.2, 3, 16))
-        return blstm_network(self.levels, self.units)
+        return blstm_network(self.layers, self.units)
 
     def flat_start(self) -> Regimen:
-        """Six epochs of at most two hours each."""
+        """Six sub-epochs of at most two hours each."""
         batch_frames = self._scaled(1500, 0.5, 300, 2500)
         return Regimen(6, math.ceil(self.hours / 2), batch_frames, learning_rate=0.003, cost=25)
 
     def cross_entropy(self, share: float) -> Regimen:
-        """`share` is the stage's part of the passes. As chunks overlap, a pass counts twice.
+        """`share` is the stage's part of the epochs. As chunks overlap, an epoch counts twice.
 
         Chunks keep the network from learning whole transcripts by heart.
         """
@@ -124,17 +124,17 @@ class Sizes:
         return replace(whole, batch_frames=round(whole.batch_frames / 2), learning_rate=rate)
 
     def _whole_segments(self, share: float) -> Regimen:
-        """A pass has all speeds. An encoder's frames last twice as long, and it learns sooner."""
-        passes = share * self._scaled(21, -0.1, 10, 24) * (0.4 if self.has_encoder else 1)
-        # The rate falls by epochs, so a head's few passes need short ones.
+        """An epoch has all speeds. An encoder's frames last twice as long; it learns sooner."""
+        epochs = share * self._scaled(21, -0.1, 10, 24) * (0.4 if self.has_encoder else 1)
+        # The rate falls by sub-epochs, so a head's few epochs need short ones.
         parts = max(math.ceil(self.hours * len(self.speeds) / 5), 4 if self.has_encoder else 1)
         return Regimen(
-            epochs=max(round(passes * parts), 1),
-            parts=parts,
+            sub_epochs=max(round(epochs * parts), 1),
+            partition_epoch=parts,
             batch_frames=self._scaled(1200 if self.has_encoder else 2400, 0.3, 600, 15000),
             learning_rate=round((0.25 if self.has_encoder else 0.5) / self.units, 4),
-            cost=20 if self.has_encoder else 5 * self.levels * (self.units / 128) ** 2,
+            cost=20 if self.has_encoder else 5 * self.layers * (self.units / 128) ** 2,
         )
 
-    def _scaled(self, value: float, power: float, least: int, most: int) -> int:
-        return min(max(round(value * (self.hours / _REFERENCE_HOURS) ** power), least), most)
+    def _scaled(self, value: float, power: float, low: int, high: int) -> int:
+        return min(max(round(value * (self.hours / _REFERENCE_HOURS) ** power), low), high)

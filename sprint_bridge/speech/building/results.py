@@ -57,7 +57,7 @@ class Features:
 class Speech:
     """Features with the words of each utterance, by its name in the corpus.
 
-    A network reads `inputs`. `features` are log-mel bands, whose frames alignments count.
+    A network reads `inputs`. `features` are log-mel features, whose frames alignments count.
     """
 
     features: Features

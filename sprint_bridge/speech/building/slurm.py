@@ -21,7 +21,7 @@ from sprint_bridge.util.extras import require_extra
 from sprint_bridge.util.log import ensure_logging
 from sprint_bridge.util.signals import terminated_by_signals
 
-_TRIES = 3  # of a job that gets no further
+_MAX_TRIES = 3  # of a job that gets no further
 _FIRST_POLL_SECONDS = 1.0
 _SECONDS_BETWEEN_NOTES = 10
 _SECONDS_TO_APPEAR = 90  # By default, NFS may hide a new file for a minute.
@@ -235,9 +235,9 @@ class _Watched:
             return False
         self._failures = 1 if self.share > self._furthest else self._failures + 1
         self._furthest = max(self.share, self._furthest)
-        if self._failures >= _TRIES:
+        if self._failures >= _MAX_TRIES:
             raise TrainingError(
-                f"SLURM's job {self.id} has ended {_TRIES} times without getting further. See "
+                f"SLURM's job {self.id} has ended {_MAX_TRIES} times without getting further. See "
                 f"{self._log}; it may need more --slurm-memory or --slurm-minutes."
             )
         build_log.warning("SLURM's job %s was lost, and is submitted again.", self.id)

@@ -118,7 +118,9 @@ class TrainingStage(Stage[TrainedModel]):
 
     def cost(self) -> float:
         hours = self.speech.features.hours * self.speech.features.augmentation.growth
-        return 5 + self.regimen.cost * hours * self.regimen.epochs / self.regimen.parts
+        return (
+            5 + self.regimen.cost * hours * self.regimen.sub_epochs / self.regimen.partition_epoch
+        )
 
     @property
     def _may_have_code(self) -> bool:
@@ -130,7 +132,7 @@ class TrainingStage(Stage[TrainedModel]):
         if self.network is None and self.start:
             self.start.save_whole(models.with_name(_START))
         config = self._config(self.labelling.topology(), models)
-        last = ModelFiles(models).epoch_path(self.regimen.epochs)
+        last = ModelFiles(models).epoch_path(self.regimen.sub_epochs)
         work = partial(self.train, space.folder, space.runner.workers > 1)
         space.runner.run_training(Job(work, last), space.show)
         model = AcousticModel(config)
@@ -155,7 +157,7 @@ class TrainingStage(Stage[TrainedModel]):
             self.speech,
             topology,
             self.alignment,
-            lambda done: show((trained + done) / self.regimen.epochs),
+            lambda done: show((trained + done) / self.regimen.sub_epochs),
         )
         settings = Settings(config)
         train_on(dataset, settings, DataSource(is_rasr=False), settings.order)

@@ -15,7 +15,7 @@ from sprint_bridge.speech.search.state_tying import grow_tree
 from sprint_bridge.util.arrays import Array
 from sprint_bridge.util.atomic import write_file
 
-_LEAST_FRAMES = 400  # of a state that depends on its context, counted over the three speeds
+_MIN_STATE_FRAMES = 400  # of a state that depends on its context, counted with speed perturbation
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,8 @@ class TyingStage(Stage[Tying]):
         hmm = self.labelling.hmm()
         sums = self._sums()
         sums.pop(hmm.silence, None)
-        most = max(self.most_states, 4 * len(hmm.phones))
-        tree = grow_tree(hmm.tree, sums, most, _LEAST_FRAMES)
+        max_states = max(self.most_states, 4 * len(hmm.phones))
+        tree = grow_tree(hmm.tree, sums, max_states, _MIN_STATE_FRAMES)
         write_cart(result.cart, tree, hmm.phones)
         lines = [f"{state.symbol} {tree.classify(state)}\n" for state in hmm.states()]
         write_file(result.table, "".join(lines).encode())

@@ -16,7 +16,7 @@ _ITERATIONS = 8
 _COVERED_SHARE = 0.99  # The rest, mostly abbreviations, have more phonemes than letters can take.
 _MAX_PHONEMES_PER_LETTER = 6
 _MAX_WORD_LETTERS = 60  # Beyond it the products of probabilities could underflow.
-_FLOOR = 1e-9
+_MIN_PROBABILITY = 1e-9
 
 
 @dataclass
@@ -94,7 +94,7 @@ def align_letters(entries: Sequence[Entry]) -> tuple[list[Entry], dict[int, list
     probabilities = np.full(len(codes), 1 / len(codes))
     for _ in range(_ITERATIONS):
         counts = np.sum([group.expected_counts(probabilities) for group in groups], axis=0)
-        probabilities = np.maximum(counts / counts.sum(), _FLOOR)
+        probabilities = np.maximum(counts / counts.sum(), _MIN_PROBABILITY)
     paths = [group.best_paths(probabilities) for group in groups]
     used = np.unique(np.concatenate([path.ravel() for path in paths]))
     sequences: dict[int, list[int]] = {}

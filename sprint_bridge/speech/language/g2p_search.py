@@ -10,7 +10,7 @@ from sprint_bridge.util.arrays import Array
 
 _ORDER = 8
 _BEAM_SIZE = 16
-_BEAM_WIDTH = 4.0  # in log10
+_BEAM_WIDTH_LOG10 = 4.0
 _WORDS_AT_ONCE = 500
 
 
@@ -72,7 +72,7 @@ def _pruned(owners: Array, states: Array, scores: Array) -> Array:
     """Returns the hypotheses to keep, by word: the best few, and only one for each state."""
     best = np.full(owners[-1] + 1, -np.inf, np.float32)
     np.maximum.at(best, owners, scores)
-    near = np.flatnonzero(scores >= best[owners] - _BEAM_WIDTH)
+    near = np.flatnonzero(scores >= best[owners] - _BEAM_WIDTH_LOG10)
     near = near[np.lexsort((-scores[near], owners[near]))]
     _, firsts = np.unique(states[near] * len(best) + owners[near], return_index=True)
     near = near[np.sort(firsts)]

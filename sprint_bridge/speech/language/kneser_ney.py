@@ -18,7 +18,7 @@ from sprint_bridge.util.errors import ConfigError, DataError
 
 _BOUNDARIES = (SENTENCE_BEGIN, SENTENCE_END)
 _TRIED_ORDERS = (1, 2, 3, 4)
-_LEAST_GAIN = 0.01  # of perplexity, for which a higher order is worth its size
+_MIN_GAIN_SHARE = 0.01  # of perplexity, for which a higher order is worth its size
 
 
 def kneser_ney(
@@ -70,7 +70,7 @@ def best_order(
             states = states[known[positions] != END]
             positions = positions[known[positions] != END]
         perplexities[order] = 10 ** (-total / np.count_nonzero(known != BEGIN))
-    enough = min(perplexities.values()) * (1 + _LEAST_GAIN)
+    enough = min(perplexities.values()) * (1 + _MIN_GAIN_SHARE)
     return next(order for order, perplexity in perplexities.items() if perplexity <= enough)
 
 

@@ -56,7 +56,7 @@ class SearchSettings(ctypes.Structure):
     """`sb_search_settings`."""
 
     _fields_ = (
-        *_fields(c_double, "lm_scale word_penalty threshold most_margin"),
+        *_fields(c_double, "lm_scale word_penalty threshold max_margin"),
         *_fields(c_int64, "size n_best"),
     )
 

@@ -14,7 +14,7 @@ from sprint_bridge.speech.search.boundaries import spectral_change
 from sprint_bridge.speech.system.system import System
 from sprint_bridge.util.arrays import Array
 
-_MAIN_SHARE = 0.5  # in telling what is said
+_MAIN_SHARE = 0.5  # of the recognition costs
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,8 @@ class FrameScorer:
     def costs(self, chunk: Chunk) -> FrameCosts | None:
         """Returns None if there is no sound."""
         features = _features(self._main, chunk)
-        bands = _features(self._aligning, chunk) if self._aligning else features
-        if not (features.any() and bands.any()):
+        log_mels = _features(self._aligning, chunk) if self._aligning else features
+        if not (features.any() and log_mels.any()):
             return None
         main = self._costs(self._main, features)
         if self._separator is not None:  # It is no sound, and so counts as a blank.
@@ -52,11 +52,11 @@ class FrameScorer:
             main[:, blank] = np.minimum(main[:, blank], main[:, self._separator])
         if not self._topology.has_tied_states:
             return FrameCosts(main, main, np.zeros(len(main)))
-        boundary_costs = main = at_rate(main, len(bands))
+        boundary_costs = main = at_rate(main, len(log_mels))
         if self._aligning:
-            boundary_costs = self._costs(self._aligning, bands)[:, self._monophones]
+            boundary_costs = self._costs(self._aligning, log_mels)[:, self._monophones]
         recognition_costs = _MAIN_SHARE * main + (1 - _MAIN_SHARE) * boundary_costs
-        return FrameCosts(recognition_costs, boundary_costs, spectral_change(bands))
+        return FrameCosts(recognition_costs, boundary_costs, spectral_change(log_mels))
 
     def _costs(self, model: AcousticModel, features: Array) -> Array:
         assert model.log_prior is not None

@@ -1,1 +1,1 @@
-"""From costs to words: the aligner, the beam search, their scales, and word errors."""
+"""From costs to words: the topologies, forced alignment, the beam search and its scales."""

@@ -55,12 +55,12 @@ class BeamSearch:
         return cls(stored_network(lexicon_path, lm_path, cache_folder))
 
     def search(
-        self, costs: Array, scales: Scales, beam: Beam, n_best: int = 1, most_margin: float = 0
+        self, costs: Array, scales: Scales, beam: Beam, n_best: int = 1, max_margin: float = 0
     ) -> list[Hypothesis]:
         """Returns at least one and at most `n_best` different word sequences, the best first.
 
         `costs` [T, C] are negative logarithms that already hold the prior. Margins are measured
-        up to `most_margin`, which takes time.
+        up to `max_margin`, which takes time.
         """
         costs = contiguous(costs)
         if len(costs) and costs.shape[1:] != (self._network.classes,):
@@ -76,7 +76,7 @@ class BeamSearch:
             lm_scale=scales.lm,
             word_penalty=scales.word_penalty,
             threshold=beam.threshold_at(scales.word_penalty),
-            most_margin=most_margin,
+            max_margin=max_margin,
             size=beam.size,
             n_best=min(n_best, 2**31 - 1),
         )

@@ -16,24 +16,24 @@ from sprint_bridge.nn.kernels.full_sum import Automaton, full_sum
 from sprint_bridge.speech.search.tolerant_alignment import Stretch
 from sprint_bridge.util.arrays import Array
 
-_SCALE = 0.25  # of the costs, as neighbouring frames say much the same
+_ACOUSTIC_SCALE = 0.25  # of the costs, as neighbouring frames say much the same
 _WORD_CHANGE_WEIGHT = 4.0
 _PHONE_CHANGE_WEIGHT = 2.0
 _CHANGE_FRAMES = 2  # on either side
 _PAUSE_COST = 0.5
-_SHORTEST_PAUSE_FRAMES = 3
+_MIN_PAUSE_FRAMES = 3
 _MARGIN_FRAMES = 15
-_LONGEST_GROUP_FRAMES = 800
+_MAX_GROUP_FRAMES = 800
 _SPILL_FRAMES = 1  # A frame beside a word still has its sound within the window.
 # A window of 25 ms that starts at frame t has its middle 12.5 ms later.
 _DELAY_FRAMES = 0.75
 
 
-def spectral_change(bands: Array) -> Array:
-    """Maps log-mel bands [T, D] to how much they change at the start of each frame, [T]."""
-    padded = np.pad(bands, [(_CHANGE_FRAMES, _CHANGE_FRAMES), (0, 0)], "edge")
+def spectral_change(log_mels: Array) -> Array:
+    """Maps log-mel features [T, D] to how much they change at the start of each frame, [T]."""
+    padded = np.pad(log_mels, [(_CHANGE_FRAMES, _CHANGE_FRAMES), (0, 0)], "edge")
     means = np.lib.stride_tricks.sliding_window_view(padded, _CHANGE_FRAMES, axis=0).mean(axis=2)
-    steps = means[_CHANGE_FRAMES:-1] - means[: len(bands)]
+    steps = means[_CHANGE_FRAMES:-1] - means[: len(log_mels)]
     return np.asarray(np.sqrt((steps**2).mean(axis=1)))
 
 
@@ -63,7 +63,7 @@ class Refiner:
                 continue
             group.append(stretch)
             gap = following.start - stretch.end if following else 2 * _MARGIN_FRAMES
-            is_short = stretch.end - group[0].start < _LONGEST_GROUP_FRAMES
+            is_short = stretch.end - group[0].start < _MAX_GROUP_FRAMES
             if (
                 following
                 and following.place.pronunciation >= 0
@@ -109,7 +109,7 @@ def _refined(
     starts = np.concatenate([[0], np.cumsum(lengths)])
     for at in np.flatnonzero(np.array(labels) == pause).tolist():
         is_inner = 0 < at < len(labels) - 1
-        if lengths[at] >= _SHORTEST_PAUSE_FRAMES:
+        if lengths[at] >= _MIN_PAUSE_FRAMES:
             starts[at] -= _SPILL_FRAMES * (at > 0) * (lengths[at - 1] > 2)
             starts[at + 1] += _SPILL_FRAMES * (at < len(labels) - 1 and lengths[at + 1] > 2)
         elif is_inner:  # Words without a real pause between them meet.
@@ -152,7 +152,7 @@ def _expected_lengths(
             np.stack([sources[last], np.full(last.sum(), count + 1), classes[last]]),
         ]
     )
-    staying = -_SCALE * costs[:, labels]
+    staying = -_ACOUSTIC_SCALE * costs[:, labels]
     scores = np.hstack([staying, staying + np.outer(change, weights)])
     loss, occupancies = full_sum(Automaton(edges, np.concatenate([prices, prices[last]])), scores)
     return (

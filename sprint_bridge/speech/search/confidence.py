@@ -12,8 +12,8 @@ Evidence: TypeAlias = tuple[float, ...]
 
 # For a system without a dev set: a rough choice, by which all three signs count.
 USUAL_WEIGHTS = (0.5, 5.0, 1.0, 0.5)
-_PULL = 0.3  # towards those, so that a dev set with few errors gives finite weights
-_STEPS = 500
+_L2_WEIGHT = 0.3  # towards those, so that a dev set with few errors gives finite weights
+_ITERATIONS = 500
 
 
 def word_evidence(margin: float, log_posteriors: Array, seconds: float) -> Evidence:
@@ -36,10 +36,10 @@ def fitted_weights(evidence: Sequence[Evidence], right: Sequence[bool]) -> tuple
     usual = np.array(USUAL_WEIGHTS)
     x = np.reshape(evidence, (-1, len(usual)))
     # A bound on the curvature makes each step a gain, which the curvature itself does not.
-    curvature = x.T @ x / 4 + _PULL * np.eye(len(usual))
+    curvature = x.T @ x / 4 + _L2_WEIGHT * np.eye(len(usual))
     weights = usual.copy()
-    for _ in range(_STEPS):
-        slope = x.T @ (np.array(right) - _sigmoid(x @ weights)) - _PULL * (weights - usual)
+    for _ in range(_ITERATIONS):
+        slope = x.T @ (np.array(right) - _sigmoid(x @ weights)) - _L2_WEIGHT * (weights - usual)
         weights += np.linalg.solve(curvature, slope)
     return tuple(weights.round(3).tolist())
 

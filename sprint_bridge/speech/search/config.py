@@ -35,9 +35,9 @@ class SearchConfig:
     def _checked(
         cls, config: RasrConfig, path: Path, locate: Callable[[str], Path]
     ) -> "SearchConfig":
-        def number(key: str, least: float, default: float = -1) -> float:
-            if not least <= (value := config.number(key, default)) < float("inf"):
-                raise ConfigError(f"In {path}, {key} must be a number of at least {least:g}.")
+        def number(key: str, minimum: float, default: float = -1) -> float:
+            if not minimum <= (value := config.number(key, default)) < float("inf"):
+                raise ConfigError(f"In {path}, {key} must be a number of at least {minimum:g}.")
             return value
 
         files = {name: locate(config.get(key) or name) for name, key in _FILE_KEYS.items()}

@@ -39,7 +39,7 @@ class Decoder:
     """Joins a model and a search. Tuning and `Recogniser` both decode through it.
 
     Args:
-        separator: the class that a ready CTC model puts between words.
+        separator: the class that a pretrained CTC model puts between words.
         columns: for each class of the search, the model's, if they differ.
     """
 
@@ -77,11 +77,13 @@ class Decoder:
             last = np.full(costs.shape[1], np.inf, costs.dtype)
             last[self._blank] = last[self._separator] = 0
             costs = np.vstack([costs, last])
-        most = _MARGIN_SHARE * beam.threshold
+        max_margin = _MARGIN_SHARE * beam.threshold
         sentences = []
-        for found in self._search.search(costs, scales, beam, n_best, most * with_margins):
+        for found in self._search.search(costs, scales, beam, n_best, max_margin * with_margins):
             pairs = zip(found.words, found.margins or itertools.repeat(0.0), strict=False)
-            words = [self._word(span, margin / most, log_posteriors) for span, margin in pairs]
+            words = [
+                self._word(span, margin / max_margin, log_posteriors) for span, margin in pairs
+            ]
             sentences.append(Sentence(words, found.cost))
         return sentences
 

@@ -44,7 +44,7 @@ class Beam:
         )
 
 
-# For a ready CTC model that is given words, and has no dev set.
+# For a pretrained CTC model that is given words, and has no dev set.
 IMPORTED_SCALES = Scales(lm=0.5, word_penalty=0.0)
 # For one that spells freely.
 FREE_BEAM = Beam(threshold=10, size=100)

@@ -9,7 +9,7 @@ import numpy as np
 from sprint_bridge.nn.io.cart import EDGE, STATES_PER_PHONE, Node, PhoneState, Question
 from sprint_bridge.util.arrays import Array
 
-_LEAST_VARIANCE = 0.001
+_MIN_VARIANCE = 0.001
 
 
 def phone_states(phones: Sequence[str]) -> list[PhoneState]:
@@ -38,7 +38,7 @@ def monophone_tree(phones: Sequence[str], silence: str) -> Node:
 
 
 def grow_tree(
-    tree: Node, sums: Mapping[PhoneState, Array], most_classes: int, least_frames: int
+    tree: Node, sums: Mapping[PhoneState, Array], max_classes: int, min_frames: int
 ) -> Node:
     """Splits leaves by their neighbours, always the one whose Gaussians gain most by it.
 
@@ -54,7 +54,7 @@ def grow_tree(
         whole = rows[members].sum(axis=0)
         yes = answers[:, members] @ rows[members]
         gains = _misfit(whole) - _misfit(yes) - _misfit(whole - yes)
-        gains[np.minimum(yes[:, 0], whole[0] - yes[:, 0]) < least_frames] = 0
+        gains[np.minimum(yes[:, 0], whole[0] - yes[:, 0]) < min_frames] = 0
         if gains[best := int(gains.argmax())] > 0:
             heapq.heappush(splits, (-gains[best], members[0], leaf, best, members))
 
@@ -62,7 +62,7 @@ def grow_tree(
     leaves = tree.leaves()
     for leaf in leaves:
         find_split(leaf, np.flatnonzero(labels == leaf.label))
-    for _ in range(most_classes - len(leaves)):
+    for _ in range(max_classes - len(leaves)):
         if not splits:
             break
         _, _, leaf, best, members = heapq.heappop(splits)
@@ -110,7 +110,7 @@ def _misfit(sums: Array) -> Array:
     """Maps [..., 1 + 2 D] to twice -log likelihood under one diagonal Gaussian, less a constant."""
     frames = sums[..., :1]
     means, squares = np.split(sums[..., 1:] / np.maximum(frames, 1), 2, axis=-1)
-    return np.asarray((frames * np.log(np.maximum(squares - means**2, _LEAST_VARIANCE))).sum(-1))
+    return np.asarray((frames * np.log(np.maximum(squares - means**2, _MIN_VARIANCE))).sum(-1))
 
 
 def _numbered(tree: Node) -> Node:

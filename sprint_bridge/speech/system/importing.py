@@ -1,4 +1,4 @@
-"""Makes a system of a ready CTC model, without training."""
+"""Makes a system of a pretrained CTC model, without training."""
 
 import os
 from collections.abc import Mapping
@@ -43,7 +43,7 @@ from sprint_bridge.util.errors import ConfigError, some_of
 from sprint_bridge.util.log import ensure_logging
 
 _PRECISION = "int8"
-_CONFIDENCE = (-3.2, 5.5, 3.0, -0.6)  # fitted for wav2vec2-base-960h with a trigram
+_CONFIDENCE_WEIGHTS = (-3.2, 5.5, 3.0, -0.6)  # fitted for wav2vec2-base-960h with a trigram
 
 
 def import_model(
@@ -121,7 +121,7 @@ def _spelling_freely(model: OnnxImport | Pretrained, vocabulary: Vocabulary) -> 
             precision=_PRECISION if isinstance(model, Pretrained) else "float32",
             separator=vocabulary.word_separator,
             spells_freely=True,
-            confidence=_CONFIDENCE,
+            confidence=_CONFIDENCE_WEIGHTS,
             knows_noise=True,
         ),
         models=SystemModels(writers),

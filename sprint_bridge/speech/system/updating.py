@@ -31,7 +31,7 @@ def update(
         lexicon: its words are added, and replace the pronunciations of known ones.
         lm: an ARPA model, which replaces the system's.
         lm_text, lm_order: a file of sentences to estimate one from; by default a trigram.
-        words: to be recognised from now on. G2P pronounces those that are unknown.
+        words: to be recognised from now on. G2P pronounces the OOV words among them.
     """
     ensure_logging()
     words = [words] if isinstance(words, str) else list(words)

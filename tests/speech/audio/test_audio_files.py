@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from sprint_bridge.speech.audio.decoding import Decoder
+from sprint_bridge.speech.audio.decoding import AudioDecoder
 from sprint_bridge.speech.audio.files import (
     AudioArray,
     AudioFile,
@@ -204,7 +204,7 @@ def test_an_overshoot_is_not_clipped_and_a_nan_is_refused():
 def test_the_segments_of_a_compressed_file_cost_one_decoding(kind, subtype, monkeypatch):
     whole = heard(encoded(kind, subtype))[: len(SOUND)]
     read("audio", 2, 3)
-    monkeypatch.setattr(Decoder, "blocks", None)
+    monkeypatch.setattr(AudioDecoder, "blocks", None)
     for start in (4, 1, 3):
         assert np.array_equal(read("audio", start, start + 1), whole[start * RATE :][:RATE])
 

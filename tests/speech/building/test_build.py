@@ -194,9 +194,9 @@ def test_a_users_network_is_tried_before_any_training():
 
 def test_sizes_grow_with_the_data_within_bounds():
     sizes = [Sizes(hours) for hours in (0.01, 0.6, 100, 10000)]
-    found = [(size.levels, size.units, size.most_states) for size in sizes[1::2]]
+    found = [(size.layers, size.units, size.most_states) for size in sizes[1::2]]
     assert found == [(2, 128, 400), (6, 512, 9001)]
     for size in sizes:
         for regimen in (size.flat_start(), size.cross_entropy(0.25)):
-            assert regimen.epochs >= 2
-            assert size.hours / regimen.parts <= 2
+            assert regimen.sub_epochs >= 2
+            assert size.hours / regimen.partition_epoch <= 2

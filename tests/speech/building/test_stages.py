@@ -233,7 +233,9 @@ def test_a_training_costs_by_the_speeds_that_it_reads():
     def cost(read, stored):
         bands = Features(Path(), LogMel(16000), Augmentation(stored), hours=2)
         speech = Speech(replace(bands, augmentation=Augmentation(read)), bands, {"a": ["word"]})
-        regimen = Regimen(epochs=6, parts=2, batch_frames=1, learning_rate=1, cost=100)
+        regimen = Regimen(
+            sub_epochs=6, partition_epoch=2, batch_frames=1, learning_rate=1, cost=100
+        )
         stage = TrainingStage({}, regimen, speech, Labelling(HmmTopology, Path()), seed=1)
         return stage.cost() / len(speech.segments())
 

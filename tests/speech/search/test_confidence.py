@@ -17,7 +17,7 @@ def test_a_margin_is_the_cost_of_a_real_rival_and_mostly_of_the_best_without_the
         task = random_task(seed, is_ctc, 2)
         costs = np.random.default_rng(seed).uniform(-2, 6, (4, CLASSES)).astype(np.float32)
         solved = task.solve(costs, Scales())
-        [best] = task.open().search(costs, Scales(), Beam(math.inf, 10**6), most_margin=50)
+        [best] = task.open().search(costs, Scales(), Beam(math.inf, 10**6), max_margin=50)
         words = tuple(span.word for span in best.words)
         rivals = {said: cost - best.cost for said, cost in solved.items() if said != words}
         for word, margin in zip(words, best.margins, strict=True):

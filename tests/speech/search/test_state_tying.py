@@ -23,11 +23,11 @@ PHONES = [*SOUNDS, "si"]
 WORDS = {"".join(phones): [phones] for phones in itertools.product(SOUNDS, repeat=3)}
 
 
-def grown(mean_of, most_classes, least_frames=1):
+def grown(mean_of, max_classes, min_frames=1):
     """Each state has ten frames of variance one around `mean_of` it."""
     states = {state: None for (phones,) in WORDS.values() for state in phone_states(phones)}
     sums = {s: 10 * np.array([1, mean_of(s), mean_of(s) ** 2 + 1]) for s in states}
-    return grow_tree(monophone_tree(PHONES, "si"), sums, most_classes, least_frames)
+    return grow_tree(monophone_tree(PHONES, "si"), sums, max_classes, min_frames)
 
 
 def nasalised(state):
@@ -36,11 +36,11 @@ def nasalised(state):
 
 
 def test_the_first_split_finds_the_class_of_neighbours_that_changes_a_sound():
-    tree = grown(nasalised, most_classes=17)
+    tree = grown(nasalised, max_classes=17)
     labels = {left: tree.classify(PhoneState(left, "a", "s", 0)) for left in "mnsz#"}
     assert len(tree.leaves()) == 17
     assert labels["m"] == labels["n"] != labels["s"] == labels["z"] == labels["#"]
-    assert len(grown(nasalised, most_classes=17, least_frames=200).leaves()) == 16
+    assert len(grown(nasalised, max_classes=17, min_frames=200).leaves()) == 16
 
 
 def test_phone_classes_follow_the_sound():
@@ -52,7 +52,7 @@ def test_phone_classes_follow_the_sound():
 def test_rasr_reads_the_tree_as_we_do():
     random = np.random.default_rng(0)
     means = {}
-    tree = grown(lambda state: means.setdefault(state, random.normal()), most_classes=90)
+    tree = grown(lambda state: means.setdefault(state, random.normal()), max_classes=90)
     write_cart(Path("cart.xml"), tree, PHONES)
     Path("lexicon.xml").write_bytes(bliss_lexicon(PHONES, WORDS, {}, (SILENCE, "si"), True))
     api.rasr_config("state-tying", "dump.config", lexicon="lexicon.xml", state_tying="cart.xml")
