@@ -27,7 +27,6 @@ class _AverageFlags(TypedDict, total=False):
 @command("info am.config deeper.config --plot curves.png", groups.MODELS)
 def info(
     model: Model,
-    /,
     *others: Annotated[str, about("further models to compare it with", groups.MODEL)],
     plot: Annotated[str | None, about("draw the learning curves as PNG", groups.OUTPUT)] = None,
     force: Force = False,
