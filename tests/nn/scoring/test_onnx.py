@@ -181,6 +181,9 @@ def test_a_system_holds_the_external_data_and_sets_no_other_options():
     model = api.AcousticModel("system")
     assert (model.blank, model.labels[2]) == (0, "a")
     assert_close(model.outputs(FEATURES), logits())
+    data = Path("system/recogniser/onnx/w")
+    data.write_bytes(bytes(data.stat().st_size))
+    assert_close(model.outputs(FEATURES), logits())
     Path("system/recogniser/onnx.json").write_text(json.dumps({"log": "file"}))
     with pytest.raises(api.BridgeError, match="sets `log`"):
         api.AcousticModel("system")
