@@ -11,6 +11,7 @@ test: $(VENV)/installed-dev
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+	$(VENV)/bin/python -m compileall -q sprint_bridge  # once, for all the tests' processes
 	$(VENV)/bin/pytest -q -n 2
 
 $(VENV)/bin/pip:

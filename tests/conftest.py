@@ -1,5 +1,8 @@
 import contextlib
+import fcntl
+import gc
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -28,6 +31,23 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_configure():
+    # Idle threads spin, at the other workers' cost. Tests of threads ask for them.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Modules never become garbage, and TensorFlow's take long to search for it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(20_000)
+        gc.enable()
+
+
 @pytest.fixture(autouse=True)
 def own_folder_and_bridge(tmp_path, monkeypatch):
     """Each test starts as a RASR process does, in a folder with a blank and an umlaut."""
@@ -41,10 +61,28 @@ def own_folder_and_bridge(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def task_folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("task")
-    task.write_task(folder, train_segments=30, dev_segments=6)
-    return folder
+def built_once(tmp_path_factory, worker_id):
+    """Gives a folder that the first worker to need it has had `fill` write. Tests only read it."""
+    own = tmp_path_factory.getbasetemp()
+    common = own if worker_id == "master" else own.parent
+
+    def folder_of(name, fill):
+        folder, done = common / name, common / f"{name}.done"
+        with open(common / f"{name}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not done.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                fill(folder)
+                done.touch()
+        return folder
+
+    return folder_of
+
+
+@pytest.fixture(scope="session")
+def task_folder(built_once):
+    return built_once("task", lambda to: task.write_task(to, train_segments=30, dev_segments=6))
 
 
 @pytest.fixture(scope="session")
@@ -68,25 +106,28 @@ def dev_host(task_folder):
 
 
 @pytest.fixture(scope="session")
-def trained(tmp_path_factory, task_folder):
-    """The config of a small BLSTM with twelve epochs on the synthetic task. Tests only read it."""
-    folder = tmp_path_factory.mktemp("trained")
-    paths = {"model": str(folder / "am"), "learning_rate_file": str(folder / "rates")}
-    config = write_config(folder / "am.config", num_epochs=12, **paths)
-    Host(sprint_bridge, task.source(task_folder, "train"), task.CLASSES).train(config)
-    assert os.path.exists(folder / "am.012.h5")
-    return config
+def trained(built_once, task_folder):
+    """The config of a small BLSTM with twelve epochs on the synthetic task."""
+
+    def train(folder):
+        paths = {"model": str(folder / "am"), "learning_rate_file": str(folder / "rates")}
+        config = write_config(folder / "am.config", num_epochs=12, **paths)
+        Host(sprint_bridge, task.source(task_folder, "train"), task.CLASSES).train(config)
+        assert os.path.exists(folder / "am.012.h5")
+
+    return str(built_once("trained", train) / "am.config")
 
 
 @pytest.fixture(scope="session")
-def hybrid(tmp_path_factory):
+def hybrid(built_once):
     """The folder in which First steps was followed, with what it printed in `stdout`."""
-    folder = tmp_path_factory.mktemp("steps") / "a $(b) #'c"
-    folder.mkdir()
-    with working_without_rasr(folder):
-        script = "\n".join(blocks(page("first-steps.md"), "sh"))
-        Path("stdout").write_text(run("bash", "-euc", script).stdout)
-    return folder
+
+    def follow_first_steps(folder):
+        with working_without_rasr(folder):
+            script = "\n".join(blocks(page("first-steps.md"), "sh"))
+            Path("stdout").write_text(run("bash", "-euc", script).stdout)
+
+    return built_once("a $(b) #'c", follow_first_steps)
 
 
 @pytest.fixture(scope="session")

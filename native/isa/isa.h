@@ -43,7 +43,9 @@ typedef struct {
 
 extern const sb_kernels sb_portable, sb_avx2, sb_avx512, sb_avx512_vnni;
 
+#ifndef INLINE
 #define INLINE static inline __attribute__((always_inline))
+#endif
 #define PRAGMA(text) _Pragma(#text)
 #ifndef UNROLLED
 #define UNROLLED PRAGMA(GCC unroll 16)

@@ -6,7 +6,6 @@
 #include <simde/x86/avx512/maddubs.h>
 #include <simde/x86/avx512/set1.h>
 
-#define SB_EMULATED
 #define __m512i simde__m512i
 #define _mm512_dpbusd_epi32 simde_mm512_dpbusd_epi32
 #define _mm512_dpwssd_epi32 simde_mm512_dpwssd_epi32

@@ -1,4 +1,7 @@
-"""Runs the C code's tests under AddressSanitizer, with AVX-512 emulated so that all of it runs."""
+"""Runs the C code's tests under AddressSanitizer and UndefinedBehaviorSanitizer.
+
+AVX-512 is emulated, so that all of the code runs.
+"""
 
 import shutil
 from pathlib import Path
@@ -9,6 +12,24 @@ from sprint_bridge.nn.kernels.library import supported_instruction_sets
 from tests.support import ROOT, python, run
 
 HERE = Path(__file__).parent
+TESTS = [
+    "nn/kernels/test_kernels.py",
+    "nn/kernels/test_conformer_kernels.py",
+    "speech/language/test_arpa.py",
+    "speech/search/test_beam_search.py",
+    "speech/search/test_confidence.py",
+    "speech/search/test_tolerant_alignment.py",
+]
+
+
+def build_sanitized(library):
+    flags = "-fsanitize=address,undefined -fno-sanitize-recover=all -fPIC".split()
+    flags += "-mavx2 -mfma -Wno-psabi -DSB_EMULATED".split()
+    flags += "-Og -DUNROLLED= -DINLINE=static".split()  # Checks in inlined code compile slowly.
+    for source in (ROOT / "native").rglob("*.c"):
+        emulation = ["-include", HERE / "emulated_intrinsics.h"] if "512" in source.name else []
+        run("gcc", *flags, "-I", ROOT / "native", *emulation, "-c", source)
+    run("gcc", *flags, "-shared", *Path().glob("*.o"), "-lm", "-o", library)
 
 
 @pytest.mark.skipif(
@@ -16,25 +37,19 @@ HERE = Path(__file__).parent
     or not Path("/usr/include/simde/x86/avx512/dpbusd.h").exists(),
     reason="needs gcc, AVX2 and SIMDe's headers",
 )
-def test_all_instruction_sets_are_right_and_touch_only_their_own_memory():
-    library = Path("checked.so").absolute()
-    flags = "-O1 -fsanitize=address -fwrapv -mavx2 -mfma -Wno-psabi -shared -fPIC".split()
-    flags += ["-DUNROLLED=", "-D_GNU_SOURCE"]  # The included header comes before any `#define`.
-    sources = sorted((ROOT / "native").rglob("*.c"))
-    flags += ["-I", ROOT / "native"]
-    run("gcc", *flags, "-include", HERE / "emulated_intrinsics.h", *sources, "-lm", "-o", library)
-    tests = [str(path) for path in HERE.glob("test_*kernels.py")]
-    searching = ["search/test_beam_search.py", "search/test_confidence.py", "language/test_arpa.py"]
-    tests += [str(HERE.parent / name) for name in [*searching, "search/test_tolerant_alignment.py"]]
+def test_all_instruction_sets_are_right_without_memory_errors_or_undefined_behaviour():
+    library = Path("sanitized.so").absolute()
+    build_sanitized(library)
+    # Capturing the process's own stderr would lose a sanitizer's last words.
+    arguments = ["-qx", "--capture=sys", "-pno:cacheprovider"]
+    arguments += [str(ROOT / "tests" / name) for name in TESTS]
     code = f"""
 import pytest, sprint_bridge.nn.kernels.library as library
 library.library_path = lambda: {str(library)!r}
-arguments = ["-qx", "-pno:cacheprovider", *{tests!r}]
-raise SystemExit(pytest.main(arguments))
+raise SystemExit(pytest.main({arguments!r}))
 """
     runtime = run("gcc", "-print-file-name=libasan.so").stdout.strip()
-    result = python(
-        code, env={"LD_PRELOAD": runtime, "ASAN_OPTIONS": "detect_leaks=0"}, status=None
-    )
-    assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
+    options = "detect_leaks=0:malloc_context_size=0"
+    result = python(code, env={"LD_PRELOAD": runtime, "ASAN_OPTIONS": options}, status=None)
+    assert result.returncode == 0, result.stdout[-3000:] + result.stderr[:3000]
     assert "skipped" not in result.stdout

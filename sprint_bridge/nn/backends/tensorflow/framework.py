@@ -3,13 +3,17 @@
 import os
 from typing import Any, TypeAlias
 
-from sprint_bridge.nn.backends.tensorflow.importing import matching_the_host, without_notices
+from sprint_bridge.nn.backends.tensorflow.importing import (
+    matching_the_host,
+    quickly,
+    without_notices,
+)
 
 # Only errors. cuDNN's reasons are among them, and are missing from the exceptions that follow.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ["KERAS_BACKEND"] = "tensorflow"
 
-with matching_the_host(), without_notices():
+with matching_the_host(), without_notices(), quickly():
     import keras
     import tensorflow as tf
     from tensorflow.python.distribute.cluster_resolver.slurm_cluster_resolver import expand_hostlist

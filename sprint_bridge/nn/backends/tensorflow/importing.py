@@ -1,9 +1,11 @@
-"""What surrounds the import of TensorFlow: its notices, and a host that has one of its own."""
+"""What surrounds the import of TensorFlow: its cost, its notices, and a host that has its own."""
 
 import contextlib
 import ctypes
+import gc
 import os
 import re
+import sys
 import tempfile
 from collections.abc import Iterator
 
@@ -15,6 +17,25 @@ _NOTICE = re.compile(
     rb"|=== Source Location Trace|\S+\.(cc|h):\d+$|$"  # and the further lines of an error
 )
 _ERROR = re.compile(rb"(?:E\d{4} |\d{4}-[-\d :.]+ E )[^\]]*\] (.*)")
+_PYPLOT = "matplotlib.pyplot"
+
+
+@contextlib.contextmanager
+def quickly() -> Iterator[None]:
+    """Spares the import two costs: searches for garbage, and pyplot, for Keras's image gallery."""
+    collects = gc.isenabled()
+    gc.disable()
+    modules: dict[str, object] = sys.modules  # type: ignore[assignment]
+    modules.setdefault(_PYPLOT, None)  # Keras takes it for absent.
+    try:
+        yield
+    finally:
+        if modules[_PYPLOT] is None:
+            del modules[_PYPLOT]
+        if collects:
+            gc.freeze()  # With the next line, this moves the new objects to the oldest generation.
+            gc.unfreeze()
+            gc.enable()
 
 
 @contextlib.contextmanager
