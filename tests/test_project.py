@@ -11,12 +11,14 @@ import pytest
 from matplotlib.image import imread
 
 from sprint_bridge import api
+from sprint_bridge.cli.main import app
 from sprint_bridge.nn.graph.spec import LAYER_CLASSES
 from sprint_bridge.rasr.configs.templates import MODES
 from sprint_bridge.rasr.tools import find_tool
 from tests.support import ROOT, blocks, needs_rasr, page, python, run, shell, write_config
 from tests.synthetic_speech import spoken
 
+PACKAGE = ROOT / "sprint_bridge"
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -56,9 +58,8 @@ def test_every_form_of_import_is_seen(source):
 def test_folders_import_only_from_those_above_them():
     rows = re.findall(r"^\| (`[\w/]+/`.*?) \|", page("architecture.md").split("## Rules")[0], re.M)
     order = [folder.replace("/", ".") for folder in re.findall(r"`([\w/]+)/`", " ".join(rows))]
-    package = ROOT / "sprint_bridge"
-    folders = [*package.glob("*/__init__.py"), *package.glob("[nrs]*/*/__init__.py")]
-    names = {".".join(path.parent.relative_to(package).parts) for path in folders}
+    folders = [*PACKAGE.glob("*/__init__.py"), *PACKAGE.glob("[nrs]*/*/__init__.py")]
+    names = {".".join(path.parent.relative_to(PACKAGE).parts) for path in folders}
     assert set(order) == names - {"nn", "speech", "rasr"}
     order.insert(order.index("rasr.configs"), "rasr")
     order.insert(order.index("cli"), "")  # RASR's callbacks, which `__init__` gathers
@@ -69,11 +70,21 @@ def test_folders_import_only_from_those_above_them():
         return order.index(next(n for n in (".".join(parts[:2]), parts[0], "") if n in order))
 
     wrong = []
-    for path in package.rglob("*.py"):
-        own = ".".join(path.relative_to(package).with_suffix("").parts)
+    for path in PACKAGE.rglob("*.py"):
+        own = ".".join(path.relative_to(PACKAGE).with_suffix("").parts)
         used = imported_modules(path.read_text(), ".".join(path.parent.relative_to(ROOT).parts))
         wrong += [f"{own} imports {name}" for name in used if rank(name) > rank(own)]
     assert not wrong, "\n".join(wrong)
+
+
+def test_the_paths_and_names_in_the_architecture_exist():
+    quoted = set(re.findall(r"`([\w./]+)`", page("architecture.md"))) - {"../shared", ".inc"}
+    paths = {text for text in quoted if "/" in text}
+    assert not {p for p in paths if not (ROOT / p).exists() and not (PACKAGE / p).exists()}
+    code = "".join(path.read_text() for path in PACKAGE.rglob("*.py"))
+    defined = set(re.findall(r"^ *(?:class |def )?(\w+)(?:[(:]| = )", code, re.M))
+    defined |= {*re.findall(r'"(\w+)"', code), *app}  # layer classes, losses and commands
+    assert {name for text in quoted - paths for name in text.split(".")} - defined == set()
 
 
 def test_every_folder_is_in_the_wheel():
