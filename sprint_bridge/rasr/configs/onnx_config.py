@@ -11,7 +11,6 @@ def set_io_map(template: Template, model: AcousticModel) -> None:
     assert model.source.onnx
     network = model.source.onnx.network
     session = network.session
-    is_ctc = "ctc" in template.name
     lengths = session.lengths
     obstacles = {
         "axes other than batch, time, features": not network.is_batch_major,
@@ -22,9 +21,9 @@ def set_io_map(template: Template, model: AcousticModel) -> None:
         f"{network.kind} as its output": network.kind in ("probabilities", "costs"),
     }
     for obstacle in filter(obstacles.__getitem__, obstacles):
-        mode = "recognize-ctc-cache" if is_ctc else "recognize"
+        mode = "recognize-ctc-cache" if template.has_blank else "recognize"
         raise ConfigError(f"RASR cannot run {model}, which has {obstacle}. Use the mode {mode}.")
-    if not is_ctc and model.frame_step > 1:
+    if not template.has_blank and model.frame_step > 1:
         log.warning(
             "%s gives one output in %d frames, and RASR's HMM then runs at that rate. Unless it is "
             "made for that, use the mode recognize.",

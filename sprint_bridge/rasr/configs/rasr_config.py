@@ -125,7 +125,7 @@ def rasr_config(
         remedy = "if only its rate differs, give that as --sample-rate"
         reader = audio_reader(named["corpus"], str(named["audio_dir"]), sample_rate, remedy)
         template.config.set("*.AUDIO_TYPE", reader)
-    if "ctc" in mode:
+    if template.has_blank:
         network = AcousticModel(model, options=options) if model else None
         if lexicon := ctc_lexicon(network, named.get("lexicon"), named.get("lm")):
             template.add_file("LEXICON", target.with_suffix(".lexicon.xml"), lexicon)
@@ -159,10 +159,9 @@ def _pymod_config(model: str | os.PathLike[str], options: str) -> str:
 
 def _refuse_idle(template: Template, named: Mapping[str, Path], has_own_prior: bool) -> None:
     """Of the files that a mode does not read, these would have changed its result."""
-    is_ctc = "ctc" in template.name
     used = {name.lower() for name in template.variables}
-    used |= {"prior"} if has_own_prior or is_ctc else set()
-    used |= {"state_tying"} if "lexicon" in used and not is_ctc else set()
+    used |= {"prior"} if has_own_prior or template.has_blank else set()
+    used |= {"state_tying"} if "lexicon" in used and not template.has_blank else set()
     if idle := named.keys() & set(_DECISIVE_PATHS) - used:
         raise _no_use(template, f"--{min(idle).replace('_', '-')}")
 

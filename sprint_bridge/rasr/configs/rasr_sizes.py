@@ -89,7 +89,7 @@ def compare_export(
     template: Template, exported: AcousticModel, model: str | os.PathLike[str] | None, options: str
 ) -> None:
     """The labels and the tying are checked against `model`, but RASR runs the export."""
-    if "ctc" not in template.name:
+    if not template.has_blank:
         expected = template.values.setdefault("CLASSES", exported.classes)
     else:
         expected = AcousticModel(model, options=options).classes if model else exported.classes

@@ -58,6 +58,11 @@ class Template:
         return MODES.get(self.name) == "nn-trainer" or self.name in ("mmi", "smbr")
 
     @property
+    def has_blank(self) -> bool:
+        """Whether it is one of the modes for CTC."""
+        return "ctc" in self.name
+
+    @property
     def feeds_plugin(self) -> bool:
         """Whether the features go to a network that the plugin runs."""
         return "MODEL" in self.variables or self.name == "dataset"
