@@ -1,1 +1,1 @@
-"""Files of timed words: CTM, subtitles and TextGrids."""
+"""Files of timed words: CTM, ELAN, subtitles and TextGrids."""

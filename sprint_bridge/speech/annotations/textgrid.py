@@ -1,27 +1,49 @@
-"""Praat's TextGrid files, in the long text form."""
+"""Praat's TextGrid files. Both text forms are read, and the long one is written."""
 
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from pathlib import Path
+
+from sprint_bridge.speech.annotations.tiers import Interval as Interval
+from sprint_bridge.speech.annotations.tiers import Tier
+from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.text import read_text
 
 _MIN_INTERVAL_SECONDS = 0.001
+_TIME = re.compile(r"^[ \t]*(xmin|xmax|number|time) ?= ?([-+\d.e]+)[ \t]*$", re.MULTILINE)
+# The long form's counts, and the short form's, which follow a tier's class, name and two times.
+_COUNT = re.compile(
+    r"^[ \t]*(?:(?:intervals|points): size ?= ?|"
+    r'"(?:Interval|Text)Tier"\s+".*"(?:\s+\S+){2}\s+)(\d+)',
+    re.MULTILINE,
+)
 
 
-class Interval(NamedTuple):
-    """Times are in seconds."""
+def read_textgrid(path: Path) -> list[Tier]:
+    """Returns the tiers without their empty intervals."""
+    from praatio.utilities.errors import PraatioException
+    from praatio.utilities.textgrid_io import parseTextgridStr
 
-    start: float
-    end: float
-    text: str
+    text = read_text(path, "TextGrid").strip() + "\n"
+    try:
+        parsed = parseTextgridStr(_TIME.sub(_plain_time, text), includeEmptyIntervals=True)["tiers"]
+        tiers = [_tier(one["name"], one["entries"], one["class"] == "TextTier") for one in parsed]
+    except (PraatioException, LookupError, ValueError, TypeError, AttributeError) as error:
+        raise DataError(f"{path} is no TextGrid as Praat saves it as a text file.") from error
+    if [len(one["entries"]) for one in parsed] < [int(count) for count in _COUNT.findall(text)]:
+        raise DataError(f"The TextGrid {path} has fewer intervals than it says. Is it cut off?")
+    return tiers
 
 
-@dataclass(frozen=True)
-class Tier:
-    """Intervals in order, or for `is_points` their starts alone."""
+def _plain_time(found: re.Match[str]) -> str:
+    """praatio knows no exponents, nor the old name of a point's time, and drops a minus sign."""
+    key = "number" if found[1] == "time" else found[1]
+    return f"{key} = {max(float(found[2]), 0.0):.17f}"
 
-    name: str
-    intervals: Sequence[Interval]
-    is_points: bool = False
+
+def _tier(name: str, entries: Sequence[Sequence[str]], is_points: bool) -> Tier:
+    found = (Interval(max(float(e[0]), 0.0), max(float(e[-2]), 0.0), e[-1]) for e in entries)
+    return Tier(name, [one for one in found if one.text or is_points], is_points)
 
 
 def textgrid_lines(tiers: Sequence[Tier], seconds: float) -> Iterator[str]:

@@ -27,7 +27,9 @@ def measured(utterances: Iterable[Utterance], problems: Problems) -> Iterator[Ut
             continue
         stated_end = size.seconds if utterance.end == math.inf else utterance.end
         end = min(stated_end, size.seconds)
-        if stated_end > size.seconds + _OVERSHOOT_SECONDS or not 0 <= utterance.start <= end:
+        # A cue's margin may pass the end, and so may the last cue, which stays to be read.
+        needed_end = utterance.cues[-1].start if utterance.cues else stated_end
+        if needed_end > size.seconds + _OVERSHOOT_SECONDS or not 0 <= utterance.start <= end:
             times = f"{utterance.start:g} to {stated_end:g} s of {size.seconds:g}"
             problems.add("Segments beyond their recording", f"{utterance.name} ({times})")
         elif not 0 <= (utterance.track or 0) < size.tracks:

@@ -5,10 +5,17 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sprint_bridge.speech.corpus.problems import Problems
-from sprint_bridge.util.errors import some_of
+from sprint_bridge.util.errors import DataError, some_of
 from sprint_bridge.util.log import log
 
-TEXT_SUFFIXES = (".lab", ".txt", ".LAB", ".TXT")
+TEXT_SUFFIXES = (".lab", ".txt")
+ANNOTATION_SUFFIXES = (".eaf", ".textgrid", ".srt", ".vtt")
+# The first that is beside a recording is taken.
+_TRANSCRIPT_SUFFIXES = [
+    spelt
+    for suffix in (".eaf", ".TextGrid", ".Textgrid", *TEXT_SUFFIXES, ".srt", ".vtt")
+    for spelt in dict.fromkeys([suffix, suffix.lower(), suffix.upper()])
+]
 AUDIO_SUFFIXES = (
     ".3g2 .3ga .3gp .aac .ac3 .aif .aifc .aiff .amr .ape .asf .au .avi .awb .bwf .caf .dss .dts "
     ".dv .eac3 .f4v .flac .flv .m2t .m2ts .m4a .m4b .m4r .m4v .mka .mkv .mov .mp2 .mp3 .mp4 .mpeg "
@@ -22,7 +29,7 @@ def audio_in(folder: Path, problems: Problems) -> list[Path]:
     """Returns them sorted. A transcript beside its audio belongs to that, and needs no mention."""
     files = sorted(_files_in(folder, problems))
     audio = [f for f in files if f.suffix.lower() in AUDIO_SUFFIXES and not f.name.startswith(".")]
-    used = {file.with_suffix(end) for file in audio for end in (file.suffix, *TEXT_SUFFIXES)}
+    used = {file.with_suffix(end) for file in audio for end in (file.suffix, *_TRANSCRIPT_SUFFIXES)}
     left_out: dict[str, list[str]] = {}
     for file in files:
         if file not in used:
@@ -31,6 +38,26 @@ def audio_in(folder: Path, problems: Problems) -> list[Path]:
             left_out.setdefault(reason, []).append(str(file))
     for reason, names in left_out.items():
         log.warning("Not taken as audio, with %s: %s.", reason, some_of(names, _MAX_NAMED))
+    return audio
+
+
+def transcripts_beside(audio: str) -> list[Path]:
+    """Returns the files of the same name, with the preferred one first."""
+    stem = os.path.splitext(audio)[0]
+    found: dict[str, Path] = {}
+    for suffix in _TRANSCRIPT_SUFFIXES:
+        if os.path.exists(stem + suffix):
+            found.setdefault(suffix.lower(), Path(stem + suffix))
+    return list(found.values())
+
+
+def audio_beside(transcript: Path) -> Path:
+    """Returns the recording of the same name, which is a WAV file if there is one."""
+    if not os.path.exists(transcript):
+        raise DataError(f"There is no file {transcript}.")
+    suffixes = (spelt for one in (".wav", *AUDIO_SUFFIXES) for spelt in (one, one.upper()))
+    if not (audio := next(filter(os.path.exists, map(transcript.with_suffix, suffixes)), None)):
+        raise DataError(f"{transcript} has no audio or video file of the same name beside it.")
     return audio
 
 

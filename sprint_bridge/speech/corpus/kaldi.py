@@ -36,7 +36,7 @@ class KaldiFolder:
         if has_segments:
             spans = self._table("segments", lambda _, rest: rest and rest.split()[0] in entries)
         texts = self._table("text", lambda name, _: name in spans) if with_text else {}
-        speakers = self._optional_table("utt2spk", spans) if with_text else {}
+        speakers = self._optional_table("utt2spk", spans)
         for name in sorted(texts.keys() - spans.keys()):
             self._problems.add(f"Transcripts without audio in {self._folder}", name)
         for name, span in spans.items():

@@ -22,6 +22,9 @@ class Problems:
     def __init__(self) -> None:
         self._examples: dict[tuple[str, str], dict[str, None]] = {}
 
+    def __len__(self) -> int:
+        return sum(map(len, self._examples.values()))
+
     def add(self, kind: str, example: str, remedy: str = "") -> None:
         self._examples.setdefault((kind, remedy), {})[example] = None
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from sprint_bridge.speech.annotations.ctm import CtmWord
+from sprint_bridge.speech.annotations.cues import Cue
 from sprint_bridge.speech.audio.files import Audio, open_audio
 from sprint_bridge.util.arrays import Array
 
@@ -35,6 +36,9 @@ class Utterance:
     # What a CTM calls the recording and its track, where that is not `recording` and 1.
     ctm_file: str = ""
     ctm_channel: str = "1"
+    # The ELAN, TextGrid or subtitle file that it is from, and the cues that it joins.
+    annotation_file: Path | None = field(default=None, compare=False, repr=False)
+    cues: tuple[Cue, ...] = field(default=(), compare=False, repr=False)
     borrowed: Borrowed | None = field(default=None, compare=False, repr=False)
 
     @property

@@ -1,0 +1,65 @@
+"""Reads the cues of SubRip and WebVTT files."""
+
+import html
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from sprint_bridge.util.errors import DataError
+from sprint_bridge.util.text import read_text
+
+# The ends of the subtitles that `transcribe` writes. SubRip has no comments.
+RECOGNISED_ENDS = {".srt": ["", "", ""], ".vtt": ["NOTE Recognised by sprint-bridge", ""]}
+_TIMING_LINE = re.compile(r"^([^\S\n]*\d[\d:.,]*[^\S\n]*-->[^\S\n]*[\d:.,]*)", re.MULTILINE)
+_OTHER_KIND = re.compile(r"^kind: *(descriptions|chapters|metadata)", re.MULTILINE | re.IGNORECASE)
+_VOICE = re.compile(r"<v(?:\.[^\s>]*)?\s+([^>]+)>")
+# The times of single words, and readings above Chinese characters.
+_UNSPOKEN_MARKUP = re.compile(r"<[\d:.]+>|<rt>.*?</rt>")
+
+
+class Cue(NamedTuple):
+    """Times are in seconds. The text keeps its lines, but no markup."""
+
+    start: float
+    end: float
+    text: str
+    voice: str | None
+
+
+class SubtitleFile:
+    """Its `cues` are in the file's order. A voice holds until the next one is named."""
+
+    def __init__(self, path: Path) -> None:
+        text = read_text(path, "subtitle file")
+        self._format = "vtt" if text.lstrip().startswith("WEBVTT") else "srt"
+        ending = "\n\n" + "".join(f"{line}\n" for line in RECOGNISED_ENDS[f".{self._format}"])
+        self.is_recognised = text.endswith(ending)
+        # The header, and then by turns a cue's times and all that follows them.
+        self._parts = _TIMING_LINE.split(text)
+        if len(self._parts) == 1 and self._format == "srt" and text.strip():
+            raise DataError(f"{path} has no cue with times such as `00:00:01,000 --> ...`.")
+        if kind := _OTHER_KIND.search(self._parts[0]):
+            raise DataError(f"{path} says that it holds {kind[1]}, which are not what is said.")
+        self.cues: list[Cue] = []
+        for times, rest in zip(self._parts[1::2], self._parts[2::2], strict=True):
+            if not (cue := self._cue(times, rest)) or cue.end < cue.start:
+                raise DataError(f"A cue of {path} has the bad times {times.strip()!r}.")
+            self.cues.append(cue)
+
+    def _cue(self, times: str, rest: str) -> Cue | None:
+        """pysubs2 gets one cue at a time, as it would take WebVTT's notes and names for text."""
+        import pysubs2
+
+        payload = rest[rest.find("\n") :] if "\n" in rest else ""
+        if self._format == "vtt":
+            payload = payload.split("\n\n")[0]
+        if self._format == "vtt" or len(self.cues) + 1 == len(self._parts) // 2:
+            payload += "\n\n0"  # pysubs2 drops a last line of digits, as the next cue's number.
+        form = "srt" if "," in times else "vtt"
+        events = pysubs2.SSAFile.from_string(times + _UNSPOKEN_MARKUP.sub("", payload), form)
+        if len(events) != 1:
+            return None
+        voices = dict.fromkeys(html.unescape(name).strip() for name in _VOICE.findall(payload))
+        voice = " + ".join(voices) or (self.cues[-1].voice if self.cues else None)
+        text = html.unescape(events[0].plaintext).strip()
+        return Cue(events[0].start / 1000, events[0].end / 1000, text, voice)
