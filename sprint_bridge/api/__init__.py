@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from sprint_bridge.speech.language.pronunciations import pronounce as pronounce
     from sprint_bridge.speech.recognition.recogniser import Recogniser as Recogniser
     from sprint_bridge.speech.system.importing import import_model as import_model
+    from sprint_bridge.speech.system.shipping import ship as ship
     from sprint_bridge.speech.system.updating import update as update
     from sprint_bridge.util.errors import BridgeError as BridgeError
 
@@ -61,6 +62,7 @@ _MODULES = {
     "pronounce": "speech.language.pronunciations",
     "rasr_config": "rasr.configs.rasr_config",
     "serve": "server.serving",
+    "ship": "speech.system.shipping",
     "train": "api.training",
     "tune": "rasr.tuning.tune",
     "update": "speech.system.updating",

@@ -12,6 +12,7 @@ from sprint_bridge.nn.scoring.naming import Overrides, as_overrides
 from sprint_bridge.rasr.children.datasets import open_dataset
 from sprint_bridge.rasr.children.pool import ChildPool
 from sprint_bridge.util.errors import ConfigError
+from sprint_bridge.util.extras import require_tensorflow
 from sprint_bridge.util.log import log_running_copy
 
 
@@ -31,6 +32,7 @@ def train(
         data, dev: replace the config's `train` and `dev`.
         options: overrides, as a dictionary or as `key:value,key:value`.
     """
+    require_tensorflow("Training")
     settings = Settings(config, as_overrides(options))
     settings.start_logging()
     log_running_copy()

@@ -1,4 +1,4 @@
-"""The commands `import` and `update`."""
+"""The commands `import`, `update` and `ship`."""
 
 from typing import Annotated
 
@@ -77,3 +77,10 @@ def update(
         print(
             f"The system has {done.words:,} words, and a language model of order {done.lm_order}."
         )
+
+
+@command("ship system --output shipped", groups.SPEECH)
+def ship(system: SystemName, /, *, output: Annotated[str, about("a new folder")]) -> None:
+    """Save a small copy of a system, with its pretrained encoder in int8."""
+    print(f"The copy has {api.ship(system, output) / 1e6:,.1f} MB.")
+    print_next_step(output)

@@ -20,6 +20,7 @@ from sprint_bridge.speech.search.beam import BeamSearch
 from sprint_bridge.speech.search.scales import Scales
 from sprint_bridge.speech.search.topology import HmmTopology
 from sprint_bridge.util.errors import ConfigError, TrainingError
+from sprint_bridge.util.extras import require_tensorflow
 from sprint_bridge.util.log import printable
 from sprint_bridge.util.processes import started
 
@@ -49,6 +50,7 @@ def run_demo(output: str | None, rasr: str | None, use_rasr: bool = True) -> Non
     tools = {mode: tool for mode, tool in found.items() if tool}
     if rasr and len(tools) < 2:
         raise ConfigError(f"{rasr} lacks nn-trainer or speech-recognizer. Change --rasr.")
+    require_tensorflow("The demo")
     folder = _new_folder(output)
     start = os.getcwd()
     print("Writing a synthetic spoken-word task; no real speech is involved.", flush=True)

@@ -13,6 +13,7 @@ from typing import Literal
 
 from sprint_bridge.diagnostics.probe import SUCCESS, TENSORFLOW, WORKS
 from sprint_bridge.rasr.tools import find_tool
+from sprint_bridge.util.extras import INSTALL_TENSORFLOW, has_tensorflow
 from sprint_bridge.util.processes import how_it_ended, run
 
 _TIMEOUT_SECONDS = 900
@@ -73,7 +74,7 @@ def doctor(
     for title, module in (("NumPy", "numpy"), ("h5py", "h5py"), ("PyAV", "av")):
         yield from _try(title, f"import {module}; print({module}.__version__)", _REINSTALL)
     yield from _tensorflow()
-    remedy = "Install a C compiler and reinstall this package. `build` and `transcribe` need it."
+    remedy = "Install a wheel, or a C compiler and this package. `build` and `transcribe` need it."
     yield from _try("Kernels", _KERNELS, remedy)
     yield _rasr(rasr)
     if device is not None:
@@ -108,6 +109,10 @@ def _try(subject: str, code: str, remedy: str, *arguments: str) -> list[Finding]
 
 
 def _tensorflow() -> Iterator[Finding]:
+    if not has_tensorflow():
+        detail = "not installed; recognition and alignment work, but training needs it"
+        yield Finding("note", "TensorFlow", detail, INSTALL_TENSORFLOW)
+        return
     result = _run([sys.executable, "-c", _TENSORFLOW])
     if result.returncode:
         remedy = f"{_REINSTALL} Until then, only native scoring works."

@@ -6,6 +6,7 @@ from typing import Any
 
 from sprint_bridge.util.errors import ConfigError
 
+INSTALL_TENSORFLOW = "Run: pip install tensorflow"
 _MODULES = {
     "plot": ["matplotlib"],
     "onnx": ["onnx", "onnxruntime", "tf2onnx"],
@@ -17,9 +18,21 @@ _MODULES = {
 def require_extra(extra: str, user: str) -> None:
     for module in _MODULES[extra]:
         if importlib.util.find_spec(module) is None:
+            packages = " ".join(_MODULES[extra]).replace("_", "-")
             raise ConfigError(
-                f"{user} needs {module}. In the checkout, run: pip install '.[{extra}]'"
+                f"{user} needs {module}, of the extra `{extra}`. Run: pip install {packages}"
             )
+
+
+def has_tensorflow() -> bool:
+    return importlib.util.find_spec("tensorflow") is not None
+
+
+def require_tensorflow(user: str) -> None:
+    if not has_tensorflow():
+        raise ConfigError(
+            f"{user} needs TensorFlow, which the small install leaves out. {INSTALL_TENSORFLOW}"
+        )
 
 
 def opt_out_of_telemetry() -> None:

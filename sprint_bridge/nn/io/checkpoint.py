@@ -12,13 +12,15 @@ import h5py
 import numpy as np
 
 from sprint_bridge.nn.io.hdf_image import checksum, hdf_image
-from sprint_bridge.nn.io.lazy import LazyWeights, OpenFile, as_lazy
+from sprint_bridge.nn.io.lazy import LazyArray, LazyWeights, OpenFile, as_lazy, in_memory, read_all
 from sprint_bridge.nn.io.learning_rates import EpochRecord, History
+from sprint_bridge.nn.io.quantised import is_worth_quantising, quantised, restored
 from sprint_bridge.util.arrays import Array, Weights
 from sprint_bridge.util.atomic import write_file
 from sprint_bridge.util.errors import ConfigError, DataError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_VERSION_WITHOUT_SCALES = 1  # so that older releases open all that they can read
 _FORMAT_NAME = "sprint_bridge"
 
 
@@ -55,7 +57,15 @@ class Checkpoint:
         return as_lazy(self.weights) | self.unread
 
 
-def write_checkpoint(path: Path, checkpoint: Checkpoint, retry_seconds: float = 0.0) -> None:
+def write_checkpoint(
+    path: Path, checkpoint: Checkpoint, retry_seconds: float = 0.0, *, in_int8: bool = False
+) -> None:
+    """`in_int8` rounds the large matrices to a quarter of their size."""
+    weights = dict(checkpoint.weights)
+    scales = {}
+    for name, array in checkpoint.weights.items():
+        if in_int8 and is_worth_quantising(array):
+            weights[name], scales[name] = quantised(array)
     header = {
         "description": checkpoint.description,
         "position": vars(checkpoint.position),
@@ -63,14 +73,16 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint, retry_seconds: float = 
     }
     arrays = {
         "header": np.frombuffer(json.dumps(header).encode(), np.uint8),
-        **{f"weights/{quote(name, safe='')}": a for name, a in checkpoint.weights.items()},
+        **{f"weights/{quote(name, safe='')}": a for name, a in weights.items()},
+        **{f"scales/{quote(name, safe='')}": a for name, a in scales.items()},
         **{f"optimizer/{quote(name, safe='')}": a for name, a in checkpoint.optimizer.items()},
         **{f"workers/{i}": np.frombuffer(b, np.uint8) for i, b in enumerate(checkpoint.workers)},
     }
     if checkpoint.log_prior is not None:
         arrays["log_prior"] = checkpoint.log_prior
+    version = FORMAT_VERSION if scales else _VERSION_WITHOUT_SCALES
     # Built in memory, because the HDF5 library does not recover from a full disk.
-    image = hdf_image({"format": _FORMAT_NAME, "format_version": FORMAT_VERSION}, arrays)
+    image = hdf_image({"format": _FORMAT_NAME, "format_version": version}, arrays)
     write_file(path, image, retry_seconds)
 
 
@@ -82,18 +94,15 @@ def read_checkpoint(path: Path, training_state: bool = True, lazily: bool = Fals
         with h5py.File(source.content, "r") as file:
             _check_format(file, path)
             header = json.loads(_verified(file["header"]).tobytes())
+            weights = _weights(file, source if lazily else None)
             checkpoint = Checkpoint(
                 description=header["description"],
-                weights={} if lazily else _group(file, "weights"),
+                weights={} if lazily else read_all(weights),
                 position=Position(**header["position"]),
                 log_prior=_verified(file["log_prior"]) if "log_prior" in file else None,
                 history={int(e): EpochRecord(**record) for e, record in header["history"].items()},
+                unread=weights if lazily else {},
             )
-            if lazily:
-                checkpoint.unread = {
-                    name: source.lazy(_verified(dataset), dataset.id.get_offset())
-                    for name, dataset in _datasets(file, "weights")
-                }
             if training_state:
                 checkpoint.optimizer = _group(file, "optimizer")
                 workers = _group(file, "workers")
@@ -143,6 +152,18 @@ def _verified(dataset: Any) -> Array:
     if checksum(array) != dataset.attrs["crc32"]:
         raise ValueError(f"the checksum of {unquote(dataset.name)} is wrong")
     return array
+
+
+def _weights(file: Any, source: OpenFile | None) -> LazyWeights:
+    """With a `source`, the large ones stay in it."""
+
+    def checked(name: str, dataset: Any) -> LazyArray:
+        array = _verified(dataset)
+        stored = source.lazy(array, dataset.id.get_offset()) if source else in_memory(array)
+        return restored(stored, scales[name]) if array.dtype == np.int8 else stored
+
+    scales = _group(file, "scales")
+    return {name: checked(name, dataset) for name, dataset in _datasets(file, "weights")}
 
 
 def _datasets(file: Any, name: str) -> Iterator[tuple[str, Any]]:

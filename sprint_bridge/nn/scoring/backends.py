@@ -1,7 +1,6 @@
 """Chooses what runs the network, importing TensorFlow only if it is needed."""
 
 import glob
-import importlib.util
 import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -16,6 +15,7 @@ from sprint_bridge.nn.kernels.library import WHY_MISSING, instruction_set
 from sprint_bridge.nn.scoring.loading import ModelSource
 from sprint_bridge.util.arrays import Array, Weights
 from sprint_bridge.util.errors import ConfigError
+from sprint_bridge.util.extras import has_tensorflow, require_tensorflow
 
 
 class Backend(Protocol):
@@ -74,7 +74,8 @@ def open_backend(model: ModelSource, rasr_gpu: int = -1) -> Backend:
         setting = "scorer_backend" if scorer.backend == "native" else "scorer_precision"
         raise ConfigError(f"`{setting}` asks for the native back end, but {problem}. Change it.")
     prefers_gpu = not insists and device.kind != "cpu" and may_have_gpu()
-    if problem or (prefers_gpu and not is_in_fork() and importlib.util.find_spec("tensorflow")):
+    if problem or (prefers_gpu and not is_in_fork() and has_tensorflow()):
+        require_tensorflow(f"As {problem}, scoring")
         from sprint_bridge.nn.backends.tensorflow.devices import set_up
         from sprint_bridge.nn.backends.tensorflow.scoring import TensorFlowBackend
 

@@ -15,6 +15,7 @@ from sprint_bridge.speech.building.slurm import Slurm, SlurmRunner
 from sprint_bridge.speech.building.task import Sources, read_task
 from sprint_bridge.speech.search.topology import TOPOLOGIES
 from sprint_bridge.util.errors import ConfigError
+from sprint_bridge.util.extras import require_tensorflow
 from sprint_bridge.util.log import ensure_logging
 
 
@@ -63,6 +64,7 @@ def build(
     _check_choices(topology, labels, lexicon is not None)
     if lm and (lm_text or lm_order):
         raise ConfigError("--lm is a finished model. Leave it out, or --lm-text and --lm-order.")
+    require_tensorflow("`build`")
     isa_number()  # The aligner and the search need the native library.
     sources = Sources(
         train=Path(train),

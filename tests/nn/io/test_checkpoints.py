@@ -10,7 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sprint_bridge import api
-from sprint_bridge.nn.io.checkpoint import FORMAT_VERSION, read_checkpoint
+from sprint_bridge.nn.io.checkpoint import (
+    FORMAT_VERSION,
+    Checkpoint,
+    Position,
+    read_checkpoint,
+    write_checkpoint,
+)
 from sprint_bridge.nn.io.hdf import HdfReader
 from sprint_bridge.nn.io.lazy import read_all
 from sprint_bridge.nn.io.tf_checkpoint import open_tf_checkpoint
@@ -21,10 +27,45 @@ from tests.support import REFERENCE, assert_same_weights
 FIRST = REFERENCE / "format-1" / "tiny.001.h5"
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_every_format_version_scores_and_resumes(version):
+def test_every_format_version_has_a_reference():
+    assert all((REFERENCE / f"format-{v}").is_dir() for v in range(1, FORMAT_VERSION + 1))
+
+
+def test_format_2_scores_as_the_model_did_before_it_was_quantised():
+    data = np.load(REFERENCE / "format-2" / "data.npz")
+    scored = api.AcousticModel(REFERENCE / "format-2" / "tiny.h5").log_posteriors(data["features"])
+    np.testing.assert_allclose(scored, data["log_posteriors"], atol=0.02)
+
+
+@pytest.mark.parametrize("lazily", [False, True])
+def test_quantised_weights_are_within_half_a_step_of_their_own_block(lazily):
+    random = np.random.default_rng(0)
+    sizes = 10.0 ** random.integers(-6, 6, (3, 200, 1)) * np.repeat([1, 1e-3, 0], [64, 64, 22])
+    large = (random.uniform(-1, 1, (3, 200, 150)) * sizes).astype(np.float32)
+    exact = {"bias": large.ravel(), "small": large[0, :5], "broken": large + np.float32("inf")}
+    checkpoint = Checkpoint(None, {"a/W": large, **exact}, Position(1))
+    for name, in_int8, version in (("exact.h5", False, 1), ("small.h5", True, 2)):
+        write_checkpoint(Path(name), checkpoint, in_int8=in_int8)
+        with h5py.File(name) as file:
+            assert file.attrs["format_version"] == version
+            assert file["weights/a%2FW"].dtype == ("int8" if in_int8 else "float32")
+    read = read_all(read_checkpoint(Path("small.h5"), lazily=lazily).lazy_weights)
+    assert read["a/W"].dtype == np.float32
+    assert (np.abs(read.pop("a/W") - large) <= sizes / 253).all()
+    np.testing.assert_equal(read, exact)
+
+
+def test_quantised_weights_without_their_scales_are_damage():
+    shutil.copy(REFERENCE / "format-2" / "tiny.h5", "bad.h5")
+    with h5py.File("bad.h5", "r+") as file:
+        del file["scales"]
+    with pytest.raises(DataError, match="damaged"):
+        read_checkpoint(Path("bad.h5"))
+
+
+def test_format_1_scores_and_resumes():
     """The folder holds epoch 1, a stop within epoch 2, and what the unbroken run made of it."""
-    shutil.copytree(REFERENCE / f"format-{version}", ".", dirs_exist_ok=True)
+    shutil.copytree(REFERENCE / "format-1", ".", dirs_exist_ok=True)
     data = np.load("data.npz")
     scored = api.AcousticModel("tiny.001.h5").log_posteriors(data["features"][0])
     np.testing.assert_allclose(scored, data["log_posteriors"], atol=1e-5)

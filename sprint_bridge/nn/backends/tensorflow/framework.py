@@ -8,7 +8,9 @@ from sprint_bridge.nn.backends.tensorflow.importing import (
     quickly,
     without_notices,
 )
+from sprint_bridge.util.extras import require_tensorflow
 
+require_tensorflow("This")
 # Only errors. cuDNN's reasons are among them, and are missing from the exceptions that follow.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ["KERAS_BACKEND"] = "tensorflow"
