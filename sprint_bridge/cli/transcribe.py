@@ -14,6 +14,7 @@ from sprint_bridge.cli.arguments import (
     command,
 )
 from sprint_bridge.cli.endings import chosen_format
+from sprint_bridge.cli.live import StdinReader, check_live_flags, write_live
 from sprint_bridge.util.errors import ConfigError
 
 Format = Literal["text", "ctm", "json", "srt", "vtt", "textgrid"]
@@ -23,11 +24,16 @@ Format = Literal["text", "ctm", "json", "srt", "vtt", "textgrid"]
 def transcribe(
     system: SystemName,
     audio_or_data: Annotated[
-        list[str], about("audio files or folders, Kaldi folders or Bliss corpora")
+        list[str],
+        about("audio files or folders, Kaldi folders or Bliss corpora; with --live, - for stdin"),
     ],
     /,
     *,
     audio_dir: AudioDir = "",
+    live: Annotated[bool, about("recognise WAV or 16-bit samples while they arrive")] = False,
+    rate: Annotated[
+        Positive | None, about("of --live samples without a WAV header (default: 16000)")
+    ] = None,
     format: Annotated[
         Format | None, about("(default: by --output's extension, or text)", groups.OUTPUT)
     ] = None,
@@ -47,9 +53,14 @@ def transcribe(
     kind = chosen_format(format, ctm, output, get_args(Format))
     if n_best > 1 and kind not in ("text", "json"):
         raise ConfigError(f"The format {kind} holds only one hypothesis. Leave --n-best out.")
+    check_live_flags(audio_or_data, live, rate, kind, n_best)
+    stdin = StdinReader() if live else None  # It must not wait for the system to load.
+    recogniser = api.Recogniser(system, trust_code=trust_code)
+    if stdin:
+        session = recogniser.listen(rate=rate or 16000, n_best=n_best)
+        return write_live(session, stdin, kind=kind, output=output, force=force)
     from sprint_bridge.cli.batch.transcribing import write_transcripts
 
-    recogniser = api.Recogniser(system, trust_code=trust_code)
     write_transcripts(
         recogniser, audio_or_data, audio_dir, kind=kind, n_best=n_best, output=output, force=force
     )

@@ -66,7 +66,9 @@ def is_loud(levels: Array, margin: int = _MARGIN_FRAMES) -> Array:
         is_above = levels >= threshold
         if is_above.all() or not is_above.any():
             return np.ones(len(levels), bool)
-        threshold = (levels[is_above].mean() + levels[~is_above].mean()) / 2
+        before, threshold = threshold, (levels[is_above].mean() + levels[~is_above].mean()) / 2
+        if threshold == before:
+            break
     near = np.convolve(is_above, np.ones(2 * margin + 1))
     return np.asarray(near[margin:-margin] > 0)
 

@@ -98,7 +98,7 @@ def chunks(blocks: Iterable[Array], rate: int, min_seconds: float) -> Iterator[C
         is_mute = _is_mute(waiting[:window], size)
         first = frames = int(np.logical_and.accumulate(is_mute).sum())
         if not first:
-            levels = band_levels(waiting[:window], rate, _SPEECH_BAND_HERTZ)[:, 0]
+            levels = speech_levels(waiting[:window], rate)
             # Digital silence would pull any threshold below the background.
             levels = np.maximum(levels, levels[~is_mute].min())
             frames = _first_cut(levels, min_frames if is_long else _MAX_CHUNK_FRAMES)
@@ -106,6 +106,11 @@ def chunks(blocks: Iterable[Array], rate: int, min_seconds: float) -> Iterator[C
             yield Chunk(waiting[: (last + 1) * size], rate, done / rate)
         waiting = waiting[frames * size :]
         done += frames * size
+
+
+def speech_levels(samples: Array, rate: int) -> Array:
+    """Maps samples [N] to decibels [T] in the band of speech, for each 100 ms."""
+    return band_levels(samples, rate, _SPEECH_BAND_HERTZ)[:, 0]
 
 
 def _is_mute(samples: Array, size: int) -> Array:

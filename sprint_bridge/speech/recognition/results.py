@@ -32,6 +32,7 @@ class Transcript:
     timed_words: list[Word]
     n_best: list[str]  # the best texts, starting with `text`
     n_best_scores: list[float]  # scaled log probabilities, so the highest is the best
+    final: bool = True  # if not, the next result of its live session replaces it
 
     @property
     def name(self) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sprint_bridge.speech.audio.files import Audio, AudioArray, AudioFile
+from sprint_bridge.speech.audio.streams import as_tracks, checked_rate
 from sprint_bridge.speech.corpus.checks import UNREADABLE, measured
 from sprint_bridge.speech.corpus.problems import Problems
 from sprint_bridge.speech.corpus.sources import read_all_utterances
@@ -16,9 +17,6 @@ from sprint_bridge.speech.corpus.utterances import Borrowed, Utterance
 from sprint_bridge.util.errors import ConfigError
 
 Sound: TypeAlias = str | os.PathLike[str] | IO[bytes] | ArrayLike
-
-_MAX_TRACKS = 32
-_RATES = range(1000, 768_001)
 
 
 @contextlib.contextmanager
@@ -55,12 +53,5 @@ def _of_file(file: IO[bytes]) -> Audio:
 def _of_array(samples: np.ndarray, rate: int | None) -> Audio:
     if samples.dtype.kind in "SU" or samples.ndim == 0:
         raise ConfigError("Audio is a file's name, an open file such as `io.BytesIO`, or an array.")
-    if rate is None or rate not in _RATES:
-        raise ConfigError(f"`rate` is {rate}, but an array needs its samples a second, as 16000.")
-    tracks = samples.shape[1] if samples.ndim == 2 else 1
-    if samples.dtype.kind not in "fi" or samples.ndim > 2 or not 0 < tracks <= _MAX_TRACKS:
-        raise ConfigError(
-            "Samples must be floats or signed integers, as [samples] or [samples, tracks], but "
-            f"are {samples.dtype} of the shape {samples.shape}."
-        )
-    return AudioArray(samples.reshape(len(samples), tracks), int(rate))
+    rate = checked_rate(rate)
+    return AudioArray(as_tracks(samples), rate)

@@ -15,7 +15,7 @@ from sprint_bridge.speech.recognition.results import AlignedTranscript, Transcri
 Result = TypeVar("Result", Transcript, AlignedTranscript)
 
 
-def json_line(result: Transcript | AlignedTranscript) -> str:
+def json_line(result: Transcript | AlignedTranscript, **more: object) -> str:
     utterance = result.utterance
     fields: dict[str, Any] = {"name": utterance.name, "recording": utterance.recording}
     fields |= {"start": round(utterance.start, 3), "end": round(utterance.end, 3)}
@@ -25,7 +25,7 @@ def json_line(result: Transcript | AlignedTranscript) -> str:
         ranked = zip(result.n_best, result.n_best_scores, strict=True)
         fields |= {"text": result.text, "words": result.timed_words}
         fields |= {"n_best": [{"text": text, "score": score} for text, score in ranked]}
-    return json.dumps(fields, default=asdict)  # One word at a time is a dictionary.
+    return json.dumps(fields | more, default=asdict)  # One word at a time is a dictionary.
 
 
 def subtitle_lines(

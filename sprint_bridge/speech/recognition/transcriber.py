@@ -1,0 +1,93 @@
+"""Samples to timed words. Files and live audio both take this path."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+
+from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.io.system_files import SPACE
+from sprint_bridge.speech.audio.chunks import Chunk, chunks
+from sprint_bridge.speech.audio.files import resampled
+from sprint_bridge.speech.corpus.utterances import Utterance
+from sprint_bridge.speech.recognition.results import Transcript, Word
+from sprint_bridge.speech.search.confidence import USUAL_WEIGHTS, confidence
+from sprint_bridge.speech.search.decoder import Decoder, Sentence
+from sprint_bridge.speech.system.system import System
+from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import ConfigError
+
+# The encoder and the language model both gain by context.
+_MIN_CHUNK_SECONDS = 8
+
+
+class Transcriber:
+    """A system's model with the decoder of one call. It is cheap to make, and keeps no state."""
+
+    def __init__(self, system: System, decoder: Decoder, n_best: int = 1) -> None:
+        if n_best < 1:
+            raise ConfigError(f"`n_best` is {n_best}, but must be at least 1.")
+        assert system.model.front_end
+        self._system = system
+        self._front_end = system.model.front_end
+        self._scorer = system.model.scorer
+        self._decoder = decoder
+        self.n_best = n_best
+
+    def pieces(self, utterance: Utterance, blocks: Iterable[Array]) -> Iterator[Transcript]:
+        """Takes its samples in blocks [N]. The last piece reaches its end, even without words."""
+        start = utterance.start
+        for chunk in chunks(blocks, utterance.rate, _MIN_CHUNK_SECONDS):
+            sentences = self._recognise(chunk)
+            end = _in_recording(utterance, chunk, 0, chunk.end - chunk.start)[1]
+            texts = [" ".join(w.text for w in self._words(utterance, chunk, s)) for s in sentences]
+            scores = [round(-sentence.cost, 3) for sentence in sentences]
+            words = self._words(utterance, chunk, sentences[0])
+            yield Transcript(utterance, start, end, words, texts, scores)
+            start = end
+        if start == utterance.start or start < utterance.end - 0.001:
+            yield Transcript(utterance, start, utterance.end, [], [""], [0.0])
+
+    def _recognise(self, chunk: Chunk) -> list[Sentence]:
+        system = self._system
+        if not system.description.knows_noise and chunk.is_steady:
+            return [Sentence([], 0.0)]
+        samples = resampled(chunk.samples, chunk.rate, self._front_end.sample_rate)
+        features = self._front_end.features(samples)
+        if not features.any():  # There is no sound, or less than two frames of it.
+            return [Sentence([], 0.0)]
+        scores = self._scorer.log_posteriors(Segment(None, features))
+        return self._decoder.decode(scores, len(features), system.scales, system.beam, self.n_best)
+
+    def _words(self, utterance: Utterance, chunk: Chunk, sentence: Sentence) -> list[Word]:
+        description = self._system.description
+        weights = description.confidence or USUAL_WEIGHTS
+        words = [
+            Word(
+                word.text,
+                *_in_recording(utterance, chunk, word.start, word.end),
+                round(confidence(word.evidence, weights), 3),
+            )
+            for word in sentence.words
+        ]
+        return _of_letters(words) if description.spells_freely else words
+
+
+def _in_recording(
+    utterance: Utterance, chunk: Chunk, start: float, end: float
+) -> tuple[float, float]:
+    start, end = (min(utterance.start + chunk.start + t, utterance.end) for t in (start, end))
+    return round(start, 3), round(end, 3)
+
+
+def _of_letters(letters: Sequence[Word]) -> list[Word]:
+    runs = (
+        list(run) for is_space, run in groupby(letters, lambda w: w.text == SPACE) if not is_space
+    )
+    return [
+        Word(
+            text="".join(letter.text for letter in run),
+            start=run[0].start,
+            end=run[-1].end,
+            confidence=min(letter.confidence for letter in run),
+        )
+        for run in runs
+    ]
