@@ -62,9 +62,14 @@ def serve(
     *,
     host: Annotated[str, about("any but loopback needs SPRINT_BRIDGE_TOKEN")] = "127.0.0.1",
     port: Annotated[int, about("0 picks a free one")] = 8000,
-    max_body_bytes: Annotated[Positive | None, about("of one request", groups.LIMITS)] = None,
+    max_audio_bytes: Annotated[Positive | None, about("of a transcription", groups.LIMITS)] = None,
+    max_audio_seconds: Annotated[
+        Positive | None, about("of a transcription", groups.LIMITS)
+    ] = None,
+    max_live_sessions: Annotated[Positive | None, about("open at once", groups.LIMITS)] = None,
+    max_body_bytes: Annotated[Positive | None, about("of any other request", groups.LIMITS)] = None,
     max_frames: Annotated[
-        Positive | None, about("of one request; audio has 100 per second", groups.LIMITS)
+        Positive | None, about("of the features in one request", groups.LIMITS)
     ] = None,
     max_queue: Annotated[
         Positive | None, about("the number of jobs that may wait", groups.LIMITS)
@@ -73,11 +78,13 @@ def serve(
         Positive | None, about("until a result expires", groups.LIMITS)
     ] = None,
 ) -> None:
-    """Serve transcriptions (OpenAI's API) and network outputs over HTTP."""
+    """Serve transcriptions (OpenAI's API), live speech (Vosk's) and network outputs."""
     from sprint_bridge.server.serving import TOKEN_VARIABLE
 
     chosen = {"body_bytes": max_body_bytes, "frames": max_frames}
     chosen |= {"queue": max_queue, "result_seconds": result_seconds}
+    chosen |= {"audio_bytes": max_audio_bytes, "audio_seconds": max_audio_seconds}
+    chosen |= {"live_sessions": max_live_sessions}
     limits = api.ServerLimits(**{name: value for name, value in chosen.items() if value})
     token = os.environ.get(TOKEN_VARIABLE)
     api.serve(model.open(), host=host, port=port, token=token, limits=limits)

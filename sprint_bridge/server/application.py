@@ -13,7 +13,8 @@ from sprint_bridge.nn.scoring.model import AcousticModel
 from sprint_bridge.server.clients import Connections
 from sprint_bridge.server.jobs import Jobs
 from sprint_bridge.server.limits import Refusal, ServerLimits, is_loopback
-from sprint_bridge.server.routes import Routes
+from sprint_bridge.server.live_sockets import LiveSockets
+from sprint_bridge.server.routes import LIVE_PATH, Routes
 
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 
@@ -25,6 +26,7 @@ async def answering_on(
     """Serves while the block runs."""
     connections = Connections(limits)
     jobs = Jobs(model.scorer, limits)
+    sockets = LiveSockets(limits)
 
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -41,13 +43,15 @@ async def answering_on(
             return web.Response(status=408)  # Nobody is left to read it.
 
     application = web.Application(middlewares=[guard])
-    application.add_routes(Routes(model, jobs, limits).table())
+    application.add_routes(Routes(model, jobs, sockets, limits).table())
+    application.on_shutdown.append(sockets.close)
     # Without cancellation, a request would go on waiting after its client has left.
     runner = web.AppRunner(
         application, access_log=None, handler_cancellation=True, shutdown_timeout=5
     )
     async with contextlib.AsyncExitStack() as stack:
         stack.callback(jobs.close)
+        stack.callback(sockets.end_threads)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
         assert runner.server is not None
@@ -60,12 +64,21 @@ async def answering_on(
 
 
 def _authorise(request: web.Request, token: str | None) -> None:
+    is_live = request.path == LIVE_PATH
+    origin = request.headers.get("Origin")
+    if is_live and origin is not None:
+        # Any page may open a WebSocket. Libraries such as websocket-client name the server itself.
+        if origin.lower() not in (f"{kind}://{request.host.lower()}" for kind in ("http", "https")):
+            raise Refusal(403, "A web page of another origin is not served.")
+        origin = None
     if token is None:
         # A web page could otherwise reach a loopback server through the user's browser.
         host = request.host.rpartition(":")[0] or request.host
-        if not is_loopback(host) or "Origin" in request.headers:
+        if not is_loopback(host) or origin is not None:
             raise Refusal(403, "Without a token, only programs on this machine are served.")
     elif request.path != "/health":
-        given = request.headers.get("Authorization", "").encode(errors="replace")
-        if not hmac.compare_digest(given, f"Bearer {token}".encode()):
+        given = request.headers.get("Authorization", "")
+        if is_live and "token" in request.query:  # Vosk's clients let users set only the URL.
+            given = f"Bearer {request.query['token']}"
+        if not hmac.compare_digest(given.encode(errors="replace"), f"Bearer {token}".encode()):
             raise Refusal(401, "Send the token as `Authorization: Bearer TOKEN`.")

@@ -3,12 +3,13 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator
 from typing import TypeVar
 
 from aiohttp import web
 from typing_extensions import override
 
+from sprint_bridge.server.forms import AudioForm
 from sprint_bridge.server.limits import MAX_BODIES_AT_ONCE, Refusal, ServerLimits
 
 Value = TypeVar("Value")
@@ -78,31 +79,61 @@ class Uploads:
     def __init__(self, limits: ServerLimits) -> None:
         self._limits = limits
         self._bytes = 0
+        self._audio_bytes = 0
 
     async def receive(self, request: web.Request) -> bytearray:
-        limits = self._limits
+        max_bytes = self._limits.body_bytes
         body = bytearray()
-        patience = _Patience(limits.client_seconds)
         try:
-            self._check_size(request.content_length or 0)
-            while not request.content.at_eof():
-                block = await patience.wait(request.content.readany())
-                self._check_size(len(body) + len(block))
-                if self._bytes + len(block) > MAX_BODIES_AT_ONCE * limits.body_bytes:
+            async for block in self._blocks(request, max_bytes):
+                if self._bytes + len(block) > MAX_BODIES_AT_ONCE * max_bytes:
                     raise Refusal(429, "Too many requests are being received. Try again.")
                 body += block
                 self._bytes += len(block)
             return body
-        except asyncio.TimeoutError:
-            raise Refusal(408, f"The body took over {limits.client_seconds:g} s.") from None
-        except web.RequestPayloadError as error:
-            raise Refusal(400, f"The body cannot be read: {error}") from None
         finally:
             self._bytes -= len(body)
 
-    def _check_size(self, size: int) -> None:
-        if size > self._limits.body_bytes:
-            raise Refusal(413, f"The body is over the limit of {self._limits.body_bytes} bytes.")
+    @contextlib.asynccontextmanager
+    async def audio_form(self, request: web.Request) -> AsyncIterator[AudioForm]:
+        """The form counts against the limits until the block ends."""
+        limits = self._limits
+        form = AudioForm(request.headers.get("Content-Type", ""))
+        try:
+            async for block in self._blocks(request, limits.audio_bytes):
+                held = self._audio_bytes + len(block)
+                if held > MAX_BODIES_AT_ONCE * limits.audio_bytes:
+                    raise Refusal(429, "Too much audio is waiting. Try again.")
+                self._audio_bytes = held
+                form.write(block, max(held, request.content_length or 0) > limits.body_bytes)
+            form.finish()
+            yield form
+        finally:
+            self._audio_bytes -= form.size
+            form.close()
+
+    async def _blocks(self, request: web.Request, max_bytes: int) -> AsyncIterator[bytes]:
+        """A client gets its time anew for each `body_bytes` of a larger upload."""
+        seconds, step = self._limits.client_seconds, self._limits.body_bytes
+        patience = _Patience(seconds)
+        size = 0
+        try:
+            _check_size(request.content_length or 0, max_bytes)
+            while not request.content.at_eof():
+                block = await patience.wait(request.content.readany())
+                if (size + len(block)) // step > size // step:
+                    patience = _Patience(seconds)
+                _check_size(size := size + len(block), max_bytes)
+                yield block
+        except asyncio.TimeoutError:
+            raise Refusal(408, f"The body kept the server waiting for {seconds:g} s.") from None
+        except web.RequestPayloadError as error:
+            raise Refusal(400, f"The body cannot be read: {error}") from None
+
+
+def _check_size(size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        raise Refusal(413, f"The body is over the limit of {max_bytes} bytes.")
 
 
 class Download:

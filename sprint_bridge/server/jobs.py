@@ -40,12 +40,14 @@ class _Job:
 
 
 class Jobs:
-    """Used from the event loop alone; one other thread scores."""
+    """Used from the event loop alone. One other thread scores, and a few more transcribe."""
 
     def __init__(self, scorer: Scorer, limits: ServerLimits) -> None:
         self._scorer = scorer
         self._limits = limits
         self._executor = ThreadPoolExecutor(1)
+        # An hour of audio takes minutes, for which short requests should not wait.
+        self._transcribers = ThreadPoolExecutor(limits.transcriptions)
         self._jobs: dict[str, _Job] = {}
         self._expiries: dict[str, asyncio.TimerHandle] = {}
         self._delivered: list[str] = []
@@ -72,28 +74,26 @@ class Jobs:
         outcome.add_done_callback(lambda _: self._note_finished(key))
         return key
 
-    async def run(self, work: Callable[[threading.Event], Value], size: int) -> Value:
-        """Waits its turn for work that holds `size` bytes.
+    async def run(self, work: Callable[[threading.Event], Value]) -> Value:
+        """Waits its turn for a transcription.
 
         If its client leaves, work that waits is dropped, and work that runs finds its event set.
         """
-        self._make_room(size)
-        self._bytes += size
+        self._make_room(0)
         self.waiting += 1
-        # The executor keeps a cancelled call until its turn, so that must not hold the bytes.
+        # The executor keeps a cancelled call until its turn, so that must not hold the upload.
         held = [work]
         del work
         is_unwanted = threading.Event()
         try:
             return await asyncio.get_running_loop().run_in_executor(
-                self._executor, lambda: held.pop()(is_unwanted)
+                self._transcribers, lambda: held.pop()(is_unwanted)
             )
         except BridgeError as error:
             raise Refusal(400, str(error)) from None
         finally:
             is_unwanted.set()
             held.clear()
-            self._bytes -= size
             self.waiting -= 1
 
     @contextlib.asynccontextmanager
@@ -116,6 +116,7 @@ class Jobs:
 
     def close(self) -> None:
         self._executor.shutdown(cancel_futures=True)
+        self._transcribers.shutdown(cancel_futures=True)
 
     def _make_room(self, size: int) -> None:
         limits = self._limits

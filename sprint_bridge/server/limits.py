@@ -7,11 +7,22 @@ MAX_BODIES_AT_ONCE = 4
 MAX_WAIT_SECONDS = 60.0
 MAX_NAME_LENGTH = 4096
 MAX_RPC_BATCH = 32
+MAX_FORM_FIELDS = 64
+MAX_FORM_TEXT_BYTES = 2**18
+MAX_AUDIO_RATE = 384_000
+MAX_AUDIO_SAMPLE_RATE = 8 * 192_000  # of all channels together
+MAX_LIVE_SAMPLE_RATE = 2 * 96_000  # likewise
+MAX_MESSAGE_BYTES = 2**22
+MAX_ALTERNATIVES = 100
 
 
 @dataclass(frozen=True)
 class ServerLimits:
-    """`client_seconds` is how long one upload, download or idle connection may keep us waiting."""
+    """`client_seconds` is how long one upload, download or idle connection may keep us waiting.
+
+    A transcription has `audio_bytes` and `audio_seconds` in place of `body_bytes` and `frames`, and
+    so many `transcriptions` run at once.
+    """
 
     body_bytes: int = 2**25
     frames: int = 20_000
@@ -20,6 +31,10 @@ class ServerLimits:
     result_seconds: float = 300.0
     connections: int = 512
     client_seconds: float = 120.0
+    audio_bytes: int = 2**30
+    audio_seconds: float = 4 * 3600
+    transcriptions: int = 4
+    live_sessions: int = 64
 
 
 class Refusal(Exception):  # noqa: N818 - an answer, not a fault of the server

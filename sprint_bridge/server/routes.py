@@ -12,9 +12,12 @@ from sprint_bridge.server import bodies, rpc
 from sprint_bridge.server.clients import Download, Uploads
 from sprint_bridge.server.jobs import Jobs, Result
 from sprint_bridge.server.limits import MAX_RPC_BATCH, Refusal, ServerLimits
+from sprint_bridge.server.live_sockets import LiveSockets
 from sprint_bridge.server.transcriptions import transcription
+from sprint_bridge.server.vosk import Conversation
 from sprint_bridge.speech.recognition.recogniser import Recogniser
 
+LIVE_PATH = "/"
 _NPY = "application/x-npy"
 _JSON = "application/json; charset=utf-8"
 
@@ -22,9 +25,12 @@ _JSON = "application/json; charset=utf-8"
 class Routes:
     """Answers the requests that the application has let through."""
 
-    def __init__(self, model: AcousticModel, jobs: Jobs, limits: ServerLimits) -> None:
+    def __init__(
+        self, model: AcousticModel, jobs: Jobs, sockets: LiveSockets, limits: ServerLimits
+    ) -> None:
         self._model = model
         self._jobs = jobs
+        self._sockets = sockets
         self._limits = limits
         self._uploads = Uploads(limits)
         is_system = model.source.system and model.scorer.gives_posteriors
@@ -32,6 +38,7 @@ class Routes:
 
     def table(self) -> list[web.RouteDef]:
         return [
+            web.get(LIVE_PATH, self._listen),
             web.get("/health", self._health),
             web.post("/classify", self._classify),
             web.get("/result/{id}", self._result),
@@ -53,18 +60,21 @@ class Routes:
             raise Refusal(400, 'The body must be {"data": [[...], ...]} or a .npy file.')
         return web.json_response({"id": self._jobs.submit(segment)}, status=202)
 
-    async def _transcribe(self, request: web.Request) -> web.StreamResponse:
+    async def _listen(self, request: web.Request) -> web.StreamResponse:
+        return await self._sockets.serve(request, Conversation(self._system_recogniser()))
+
+    def _system_recogniser(self) -> Recogniser:
         if self._recogniser is None:
             raise Refusal(
                 404, "Transcription needs a system, but this server was started with a model."
             )
-        body = await self._uploads.receive(request)
-        form = request.headers.get("Content-Type", "")
-        work = functools.partial(transcription, self._recogniser, form, body, self._limits)
-        try:
-            done = await self._jobs.run(work, len(body))
-        finally:
-            del body, work  # Neither a slow reader nor a traceback may keep them.
+        return self._recogniser
+
+    async def _transcribe(self, request: web.Request) -> web.StreamResponse:
+        recogniser = self._system_recogniser()
+        async with self._uploads.audio_form(request) as form:
+            work = functools.partial(transcription, recogniser, form, self._limits)
+            done = await self._jobs.run(work)
         download = Download(request, f"{done.content_type}; charset=utf-8", self._limits)
         await download.send([done.text.encode()])
         return download.response

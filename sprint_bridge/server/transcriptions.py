@@ -1,27 +1,28 @@
 """`POST /v1/audio/transcriptions`, in the form of OpenAI's API. It knows no sockets."""
 
+import bisect
+import contextlib
+import functools
 import json
 import math
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-import python_multipart
-
-from sprint_bridge.nn.frontends.front_end import FRAMES_PER_SECOND
-from sprint_bridge.server.limits import Refusal, ServerLimits
+from sprint_bridge.server.forms import AudioForm
+from sprint_bridge.server.limits import MAX_AUDIO_RATE, MAX_AUDIO_SAMPLE_RATE, Refusal, ServerLimits
 from sprint_bridge.speech.annotations.subtitles import cues
 from sprint_bridge.speech.annotations.textgrid import Interval
-from sprint_bridge.speech.audio.decoding import AudioDecoder
+from sprint_bridge.speech.audio.files import AudioFile, AudioSize
+from sprint_bridge.speech.audio.streams import MIN_RATE
+from sprint_bridge.speech.corpus.utterances import Borrowed, Utterance
 from sprint_bridge.speech.recognition.recogniser import Recogniser
 from sprint_bridge.speech.recognition.results import Transcript, joined
 from sprint_bridge.speech.recognition.writing import subtitle_lines
-from sprint_bridge.util.arrays import Array
+from sprint_bridge.util.errors import DataError
 
 _FORMATS = ("json", "text", "srt", "vtt", "verbose_json")
-_MAX_FIELDS = 64
-_SAMPLES_PER_SECOND = 2 * 48_000  # Audio with more reaches the limit sooner.
 
 
 @dataclass(frozen=True)
@@ -33,22 +34,20 @@ class Answer:
 
 
 def transcription(
-    recogniser: Recogniser,
-    content_type: str,
-    body: bytearray,
-    limits: ServerLimits,
-    is_unwanted: threading.Event,
+    recogniser: Recogniser, form: AudioForm, limits: ServerLimits, is_unwanted: threading.Event
 ) -> Answer:
-    fields, audio = _form(content_type, body)
+    fields = form.fields
     kind = fields.get("response_format", ["json"])[-1]
     if kind not in _FORMATS:
         raise Refusal(400, f"`response_format` must be one of {', '.join(_FORMATS)}.")
-    samples, rate = _samples(audio, limits.frames / FRAMES_PER_SECOND)
     pieces = []
-    for piece in recogniser.stream(samples, rate=rate):
-        if is_unwanted.is_set():
-            raise Refusal(408, "The client has left.")
-        pieces.append(piece)
+    with form.audio() as content, _reading():
+        audio = AudioFile(content, functools.partial(_check_size, limits, is_unwanted))
+        end, rate = audio.size.seconds, audio.size.rate
+        utterance = Utterance("file", "file", "file", end=end, rate=rate, borrowed=Borrowed(audio))
+        for piece in recogniser.pieces(utterance):
+            _check_wanted(is_unwanted)
+            pieces.append(piece)
     transcript = joined(pieces, 1)
     if fields.get("stream", [""])[-1].lower() == "true":
         events = (("delta", "delta"), ("done", "text"))
@@ -61,62 +60,46 @@ def transcription(
     return Answer("text/plain", "".join(f"{line}\n" for line in lines))
 
 
-def _form(content_type: str, body: bytearray) -> tuple[dict[str, list[str]], bytes]:
-    """Returns the text fields, and the content of `file`."""
-    fields: dict[str, list[str]] = {}
-    files: dict[bytes, bytes] = {}
-    count = 0
+def _check_size(limits: ServerLimits, is_unwanted: threading.Event, size: AudioSize) -> None:
+    """Stops decoding at the limit, as a small file can unpack to days."""
+    _check_wanted(is_unwanted)
+    if round(size.seconds, 6) > limits.audio_seconds:
+        raise Refusal(413, f"The audio is over the limit of {limits.audio_seconds:g} s.")
+    if (
+        not MIN_RATE <= size.rate <= MAX_AUDIO_RATE
+        or size.rate * size.tracks > MAX_AUDIO_SAMPLE_RATE
+    ):
+        raise Refusal(
+            400,
+            f"The audio has {size.tracks} channels at {size.rate} Hz. The limits are {MIN_RATE} to "
+            f"{MAX_AUDIO_RATE} Hz, and {MAX_AUDIO_SAMPLE_RATE} samples a second in all.",
+        )
 
-    def add(part: Any) -> None:
-        nonlocal count
-        if (count := count + 1) > _MAX_FIELDS:
-            raise Refusal(413, f"The form has more than the limit of {_MAX_FIELDS} fields.")
-        if isinstance(part, python_multipart.multipart.File):
-            part.file_object.seek(0)
-            files[part.field_name or b""] = part.file_object.read()
-        else:
-            name = part.field_name.decode(errors="replace").removesuffix("[]")
-            fields.setdefault(name, []).append((part.value or b"").decode(errors="replace"))
 
+def _check_wanted(is_unwanted: threading.Event) -> None:
+    if is_unwanted.is_set():
+        raise Refusal(408, "The client has left.")
+
+
+@contextlib.contextmanager
+def _reading() -> Iterator[None]:
+    """Leaves out the name that the upload has on the server."""
     try:
-        if content_type.lower().startswith("multipart/form-data"):
-            headers = {"Content-Type": content_type.encode(errors="replace")}
-            in_memory = {"MAX_MEMORY_FILE_SIZE": len(body)}
-            parser = python_multipart.create_form_parser(headers, add, add, in_memory)
-            parser.write(bytes(body))
-            parser.finalize()
-    except ValueError as error:
-        raise Refusal(400, f"The form cannot be read: {error}.") from None
-    if b"file" not in files:
-        raise Refusal(400, "The body must be multipart/form-data, with the audio as `file`.")
-    return fields, files[b"file"]
-
-
-def _samples(audio: bytes, max_seconds: float) -> tuple[Array, int]:
-    """Returns [N, tracks]. It stops decoding at the limit, as a small file can unpack to hours."""
-    blocks = []
-    seconds = 0.0
-    try:
-        decoder = AudioDecoder(audio)
-        rate = decoder.header.rate
-        for block in decoder.blocks():
-            seconds += max(len(block) / rate, block.size / _SAMPLES_PER_SECOND)
-            if round(seconds, 6) > max_seconds:
-                raise Refusal(413, f"The audio is over the limit of {max_seconds:g} s.")
-            blocks.append(block)
-    except ValueError as error:
-        raise Refusal(400, f"The audio cannot be read: {error}.") from None
-    if not blocks:
-        raise Refusal(400, "The audio cannot be read: it is empty.")
-    return np.concatenate(blocks), rate
+        yield
+    except DataError as error:
+        if isinstance(error.__cause__, ValueError):
+            raise Refusal(400, f"The audio cannot be read: {error.__cause__}.") from None
+        raise
 
 
 def _details(transcript: Transcript, fields: dict[str, list[str]]) -> dict[str, Any]:
     """A segment is a cue. What only Whisper's decoder knows is given as zero or empty."""
     words = transcript.timed_words
+    starts = [word.start for word in words]
     segments = []
     for number, cue in enumerate(cues(Interval(w.start, w.end, w.text) for w in words)):
-        logs = [math.log(max(w.confidence, 0.001)) for w in words if cue.start <= w.start < cue.end]
+        own = words[bisect.bisect_left(starts, cue.start) : bisect.bisect_left(starts, cue.end)]
+        logs = [math.log(max(word.confidence, 0.001)) for word in own]
         segments.append(
             {"id": number, "start": cue.start, "end": cue.end, "text": cue.text.replace("\n", " ")}
             | {"avg_logprob": sum(logs) / max(len(logs), 1), "seek": 0, "tokens": []}

@@ -2,8 +2,11 @@
 
 import asyncio
 import io
+import os
 import shutil
 import socket
+import threading
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +17,9 @@ import soundfile
 
 from sprint_bridge import api
 from sprint_bridge.server.application import answering_on
+from sprint_bridge.speech.recognition.transcriber import Transcriber
 from tests.support import run
-from tests.synthetic_speech import spoken
+from tests.synthetic_speech import RATE, spoken
 
 
 @pytest.fixture
@@ -70,7 +74,7 @@ def test_the_token_and_bad_requests(ask):
     with pytest.raises(openai.BadRequestError, match="response_format"):
         ask(response_format="diarized_json")
     with pytest.raises(openai.APIStatusError, match="limit of 1000 bytes"):
-        ask(limits=api.ServerLimits(body_bytes=1000))
+        ask(limits=api.ServerLimits(audio_bytes=1000))
 
 
 @pytest.mark.parametrize("name", ["hours.flac", "hours.mka"])
@@ -82,5 +86,101 @@ def test_a_small_file_that_unpacks_to_hours_is_refused(ask, name):
         run("ffmpeg", "-i", "hours.flac", "-c", "copy", name)
     assert Path(name).stat().st_size < 10**6
     with pytest.raises(openai.APIStatusError, match="over the limit of 200 s") as refusal:
-        ask(file=Path(name))
+        ask(file=Path(name), limits=api.ServerLimits(audio_seconds=200))
     assert refusal.value.status_code == 413
+
+
+def open_files():
+    return {os.path.realpath(path) for path in Path("/dev/fd").iterdir() if path.is_file()}
+
+
+def test_an_hour_of_wav_is_transcribed_in_little_memory(hybrid, ask):
+    speech = soundfile.read(hybrid / "data/wav/dev-00.wav")[0]
+    with soundfile.SoundFile("hour.wav", "w", RATE, 1) as file:
+        for _ in range(6):
+            file.write(np.pad(speech, (600 * RATE - len(speech), 0)))
+    ask()  # It imports what it needs.
+    before = open_files()
+    tracemalloc.start()
+    with open("hour.wav", "rb") as file:
+        found = ask(file=file, response_format="verbose_json")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert [segment.text for segment in found.segments] == [spoken(hybrid)["dev-00"]] * 6
+    assert (found.duration, round(found.segments[-1].start / 10)) == (3600, 360)
+    assert peak < Path("hour.wav").stat().st_size / 3
+    assert open_files() == before
+
+
+def test_an_upload_on_disk_is_checked_and_named_like_any_other(hybrid, ask, monkeypatch):
+    limits = api.ServerLimits(body_bytes=100, frames=1)
+    samples = soundfile.read(hybrid / "data/wav/dev-00.wav")[0]
+    soundfile.write("a.ogg", samples, RATE)
+    assert ask(file=Path("a.ogg"), limits=limits).text == spoken(hybrid)["dev-00"]
+    with pytest.raises(openai.BadRequestError, match="The audio cannot be read: it is no audio"):
+        ask(file=("a.wav", bytes(999)), limits=limits)
+    soundfile.write("fast.wav", samples, 10**8)
+    with pytest.raises(openai.BadRequestError, match="at 100000000 Hz"):
+        ask(file=Path("fast.wav"), limits=limits)
+    monkeypatch.setattr("tempfile.tempdir", "missing")
+    with pytest.raises(openai.InternalServerError, match="TMPDIR"):
+        ask(limits=limits)
+
+
+def form(*parts, end=b"--edge--\r\n"):
+    head = b'--edge\r\nContent-Disposition: form-data; name="%b"; filename="a"\r\n\r\n%b\r\n'
+    headers = {"Content-Type": "multipart/form-data; boundary=edge"}
+    return {"data": b"".join(head % part for part in parts) + end, "headers": headers}
+
+
+def test_bad_forms(hybrid, against_server):
+    audio = (b"file", (hybrid / "data/wav/dev-00.wav").read_bytes())
+
+    async def scenario(client):
+        for request, status, message in [
+            ({"data": audio[1]}, 400, "multipart/form-data"),
+            (form((b"other", b"1")), 400, "as `file`"),
+            (form(audio, end=b""), 400, "as `file`"),
+            (form(audio, audio), 400, "more than one"),
+            (form((b"file", b"")), 400, "it is empty"),
+            (form(end=b"--edge\r\n\0: \r\n"), 400, "form cannot be read"),
+            (form(audio, (b"prompt", bytes(2**18))), 413, "All but"),
+            (form(audio, *[(b"a", b"1")] * 64), 413, "64 fields"),
+            (form(audio, (b"response_format", b"text")), 200, spoken(hybrid)["dev-00"]),
+        ]:
+            response = await client.post("/v1/audio/transcriptions", **request)
+            assert (response.status, message in await response.text()) == (status, True), message
+
+    against_server(scenario, served=api.AcousticModel(hybrid / "system"))
+
+
+def test_a_long_transcription_holds_up_no_other(hybrid, against_server, monkeypatch):
+    request = form((b"file", (hybrid / "data/wav/dev-00.wav").read_bytes()))
+    began, may_end = threading.Semaphore(0), threading.Event()
+    waits = iter([True, False, True, True, True])
+
+    def pieces(*arguments, original=Transcriber.pieces):
+        if next(waits, False):
+            began.release()
+            assert may_end.wait(20)
+        return original(*arguments)
+
+    async def scenario(client):
+        async def post():
+            return (await client.post("/v1/audio/transcriptions", **request)).status
+
+        async def held_up():
+            task = asyncio.create_task(post())
+            await asyncio.to_thread(began.acquire)
+            return task
+
+        long = [await held_up()]
+        assert await post() == 200
+        long += [await held_up() for _ in range(3)]
+        assert await post() == 429  # The server holds four times the limit for one.
+        may_end.set()
+        assert [*await asyncio.gather(*long), await post()] == [200] * 5
+
+    monkeypatch.setattr(Transcriber, "pieces", pieces)
+    model = api.AcousticModel(hybrid / "system")
+    against_server(scenario, served=model, audio_bytes=len(request["data"]))

@@ -6,10 +6,8 @@ import weakref
 
 import numpy as np
 import pytest
-from aiohttp import ClientSession
 
 from sprint_bridge import api
-from sprint_bridge.server.application import answering_on
 from sprint_bridge.server.jobs import Jobs
 
 FEATURES = np.random.default_rng(0).normal(size=(9, 16))
@@ -24,23 +22,6 @@ def npy(array, **options):
 @pytest.fixture
 def model(trained):
     return api.AcousticModel(trained)
-
-
-@pytest.fixture
-def against_server(model):
-    """Runs a coroutine that gets a client of a server on loopback."""
-
-    def run(scenario, token=None, served=model, **limits):
-        async def serving():
-            server = answering_on(listener, served, api.ServerLimits(**limits), token)
-            async with server, ClientSession(f"http://127.0.0.1:{port}") as client:
-                await scenario(client)
-
-        asyncio.run(serving())
-
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        run.port = port = listener.getsockname()[1]
-        yield run
 
 
 async def raw_request(port, start, headers=""):
@@ -197,11 +178,11 @@ def test_work_whose_client_has_left_is_let_go_or_stopped(model):
         ended.append(is_unwanted.wait(20))
 
     async def scenario():
-        jobs = Jobs(model.scorer, api.ServerLimits())
+        jobs = Jobs(model.scorer, api.ServerLimits(transcriptions=1))
         upload = np.zeros(9)
         kept = weakref.ref(upload)
-        first = asyncio.create_task(jobs.run(running, 0))
-        second = asyncio.create_task(jobs.run(lambda _, upload=upload: ended.append(upload), 72))
+        first = asyncio.create_task(jobs.run(running))
+        second = asyncio.create_task(jobs.run(lambda _, upload=upload: ended.append(upload)))
         del upload
         await asyncio.to_thread(began.wait)
         second.cancel()

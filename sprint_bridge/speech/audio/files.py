@@ -9,7 +9,7 @@ import threading
 import wave
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,6 +46,9 @@ class AudioSize:
         return self.frames / self.rate
 
 
+SizeCheck = Callable[[AudioSize], None]
+
+
 class Audio(ABC):
     """A recording that has been checked and measured. Its faults raise DataError."""
 
@@ -75,12 +78,15 @@ class Audio(ABC):
     def _parts(self, first: int, last: int) -> Iterable[Array]:
         """Returns arrays [N, tracks] of any length. They start at `first`, and may pass `last`."""
 
-    def _measure(self, parts: Iterable[Array], rate: int, tracks: int) -> None:
+    def _measure(
+        self, parts: Iterable[Array], rate: int, tracks: int, check: SizeCheck = lambda _: None
+    ) -> None:
         frames, peak = 0, 0.0
         for part in parts:
             if not math.isfinite(highest := float(np.abs(part).max(initial=0))):
                 raise ValueError("it has samples that are not numbers")
             frames, peak = frames + len(part), max(peak, highest)
+            check(AudioSize(frames, rate, tracks))
         if not frames:
             raise ValueError("it is empty")
         self.size = AudioSize(frames, rate, tracks)
@@ -105,9 +111,13 @@ class AudioArray(Audio):
 
 
 class AudioFile(Audio):
-    """A file, or its bytes. Unless its header can be trusted, it is decoded once to measure it."""
+    """A file, or its bytes. Unless its header can be trusted, it is decoded once to measure it.
 
-    def __init__(self, content: AudioContent) -> None:
+    Args:
+        check: gets the size found so far, and may raise an error to stop.
+    """
+
+    def __init__(self, content: AudioContent, check: SizeCheck = lambda _: None) -> None:
         self._name = name = str(content) if isinstance(content, Path) else "file"
         with _reading(name):
             self._decoder = AudioDecoder(
@@ -116,9 +126,10 @@ class AudioFile(Audio):
             self.header = header = self._decoder.header
             if header.frames:
                 self.size = AudioSize(header.frames, header.rate, header.tracks)
+                check(self.size)
             else:
                 parts = self._decoder.blocks(lambda text: log.warning("Audio %s %s.", name, text))
-                self._measure(parts, header.rate, header.tracks)
+                self._measure(parts, header.rate, header.tracks, check)
 
     @override
     def _parts(self, first: int, last: int) -> Iterable[Array]:

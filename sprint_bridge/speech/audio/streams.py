@@ -9,8 +9,9 @@ from sprint_bridge.speech.audio.decoding import as_floats
 from sprint_bridge.util.arrays import Array
 from sprint_bridge.util.errors import ConfigError, DataError
 
+MIN_RATE = 1000
 _MAX_TRACKS = 32
-_RATES = range(1000, 768_001)
+_RATES = range(MIN_RATE, 768_001)
 _MAGIC_BYTES = 12
 _MAX_HEADER_BYTES = 2**20
 _EXTENSIBLE = 0xFFFE
