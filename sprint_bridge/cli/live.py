@@ -7,6 +7,7 @@ import shutil
 import signal
 import sys
 import threading
+import time
 import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 _BLOCK_BYTES = 2**12
 _MAX_WAITING_BLOCKS = 2**13  # 17 minutes at 16 kHz
+_REPEAT_SECONDS = 0.2  # `timeout` sends its signal twice.
 _CLEAR_LINE = "\r\x1b[K"
 
 
@@ -33,7 +35,7 @@ class StdinReader:
             raise ConfigError("--live reads audio from a pipe, as in `arecord -f S16_LE | ...`.")
         self._blocks: queue.SimpleQueue[bytes | OSError] = queue.SimpleQueue()
         self._room = threading.Semaphore(_MAX_WAITING_BLOCKS)
-        self._is_stopped = False
+        self._stopped_at: float | None = None
         threading.Thread(target=self._read, args=[sys.stdin.fileno()], daemon=True).start()
 
     def __iter__(self) -> Iterator[bytes]:
@@ -48,10 +50,11 @@ class StdinReader:
         """Ctrl-C is how a recording ends, so what was read still counts. A second one aborts."""
 
         def stop(*_: object) -> None:
-            if self._is_stopped:
+            if self._stopped_at is None:
+                self._stopped_at = time.monotonic()
+                self._blocks.put(b"")
+            elif time.monotonic() > self._stopped_at + _REPEAT_SECONDS:
                 raise KeyboardInterrupt
-            self._is_stopped = True
-            self._blocks.put(b"")
 
         earlier = signal.signal(signal.SIGINT, stop)
         try:

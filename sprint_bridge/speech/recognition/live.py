@@ -19,6 +19,9 @@ from sprint_bridge.util.errors import ConfigError
 
 _NAME = "live"
 _PARTIAL_SECONDS = 1
+# Live utterances are shorter than a file's chunks. Without context, that costs up to 2 points.
+_CONTEXT_SECONDS = 4
+_LEAD_SECONDS = 0.3  # of the pause before an utterance that counts as context
 
 
 class LiveSession:
@@ -36,6 +39,7 @@ class LiveSession:
         self._open: list[Array] = []  # [N, tracks] from `_start` to `_end`
         self._start = self._end = 0
         self._heard = 0  # how far the newest result reaches
+        self._context = np.zeros(0, np.float32)  # the latest speech of final results, in mono
         self._finals: list[Transcript] = []  # kept here, so that an interrupted call loses none
         self._partial: Transcript | None = None
         self._shows_words = False  # whether the caller holds a partial result with words
@@ -76,8 +80,9 @@ class LiveSession:
     def flush(self) -> list[Transcript]:
         """Ends the open utterance now. The last result is final, if only without words."""
         self._end_utterances()
-        self._finals.append(self._recognised(self._end - self._start))
-        self._drop(self._end - self._start)
+        count = self._end - self._start
+        self._finals.append(final := self._recognised(count, self._context))
+        self._drop(count, final)
         return self._results(partial=False)
 
     def finish(self) -> list[Transcript]:
@@ -99,7 +104,7 @@ class LiveSession:
 
     def _look_for_pause(self, count: int) -> None:
         size = frame_samples(self.rate)
-        heard = self._recognised(count)
+        heard = self._recognised(count, self._context)
         spans = (np.reshape(heard.times, (-1, 2)) * self.rate - self._start) / size
         cut = self._endpointer.cut(spans.tolist(), self._is_steady(count - self.rate, count))
         self._heard = self._start + count
@@ -108,17 +113,17 @@ class LiveSession:
             return
         taken = round(cut * size)
         if len(spans) and spans[-1, 0] >= cut - 0.01:  # The next utterance has begun.
-            heard = self._recognised(taken)
+            heard = self._recognised(taken, self._context)
         if heard.words or self._shows_words or not self._is_steady(0, count):
             utterance = self._utterance(taken)
             self._finals.append(replace(heard, utterance=utterance, end=utterance.end))
-        self._drop(taken)
+        self._drop(taken, heard)
 
     def _renew_partial(self) -> None:
         count = self._end - self._start
         if count >= self.rate:  # Any less is too little to tell speech from noise.
             if not self._is_steady(min(self._heard - self._start, count - self.rate), count):
-                self._partial = self._recognised(count)
+                self._partial = self._recognised(count, context=None)  # It would double the work.
             self._heard = self._end
 
     def _results(self, partial: bool) -> list[Transcript]:
@@ -129,12 +134,14 @@ class LiveSession:
         self._partial = None
         return results
 
-    def _recognised(self, count: int) -> Transcript:
+    def _recognised(self, count: int, context: Array | None) -> Transcript:
         """Takes so many of the open samples as a file of their own."""
-        blocks = AudioArray(self._samples()[:count], self.rate).blocks() if count else []
         utterance = self._utterance(count)
-        pieces = list(self._transcriber.pieces(utterance, blocks))
+        pieces = list(self._transcriber.pieces(utterance, self._blocks(count), context))
         return replace(joined(pieces, self._transcriber.n_best), end=utterance.end)
+
+    def _blocks(self, count: int) -> list[Array]:
+        return list(AudioArray(self._samples()[:count], self.rate).blocks()) if count else []
 
     def _utterance(self, count: int) -> Utterance:
         start, end = (round((self._start + place) / self.rate, 3) for place in (0, count))
@@ -149,7 +156,11 @@ class LiveSession:
             self._open = [np.concatenate(self._open)]
         return self._open[0]
 
-    def _drop(self, count: int) -> None:
+    def _drop(self, count: int, final: Transcript) -> None:
+        if final.words:
+            first = round(max(final.times[0][0] - _LEAD_SECONDS - final.start, 0) * self.rate)
+            speech = np.concatenate(self._blocks(count))[first:]
+            self._context = np.concatenate([self._context, speech])[-_CONTEXT_SECONDS * self.rate :]
         self._open = [self._samples()[count:]] if self._start + count < self._end else []
         self._start += count
         self._heard = max(self._heard, self._start)

@@ -3,9 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
+import numpy as np
+
 from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.frontends.front_end import FRAMES_PER_SECOND
 from sprint_bridge.nn.io.system_files import SPACE
-from sprint_bridge.speech.audio.chunks import Chunk, chunks
+from sprint_bridge.speech.audio.chunks import Chunk, chunks, speech_levels
 from sprint_bridge.speech.audio.files import resampled
 from sprint_bridge.speech.corpus.utterances import Utterance
 from sprint_bridge.speech.recognition.results import Transcript, Word
@@ -17,6 +20,9 @@ from sprint_bridge.util.errors import ConfigError
 
 # The encoder and the language model both gain by context.
 _MIN_CHUNK_SECONDS = 8
+# Front ends adapt to the loudest talker, so context of another level would hide the softer one.
+_MAX_CONTEXT_DECIBELS = 12
+_MIN_SECONDS_FOR_CONTEXT = 0.2
 
 
 class Transcriber:
@@ -32,11 +38,16 @@ class Transcriber:
         self._decoder = decoder
         self.n_best = n_best
 
-    def pieces(self, utterance: Utterance, blocks: Iterable[Array]) -> Iterator[Transcript]:
-        """Takes its samples in blocks [N]. The last piece reaches its end, even without words."""
+    def pieces(
+        self, utterance: Utterance, blocks: Iterable[Array], context: Array | None = None
+    ) -> Iterator[Transcript]:
+        """Takes its samples in blocks [N]. The last piece reaches its end, even without words.
+
+        `context` [N] is earlier speech, which the model hears before a short chunk.
+        """
         start = utterance.start
         for chunk in chunks(blocks, utterance.rate, _MIN_CHUNK_SECONDS):
-            sentences = self._recognise(chunk)
+            sentences = self._recognise(chunk, context)
             end = _in_recording(utterance, chunk, 0, chunk.end - chunk.start)[1]
             texts = [" ".join(w.text for w in self._words(utterance, chunk, s)) for s in sentences]
             scores = [round(-sentence.cost, 3) for sentence in sentences]
@@ -46,16 +57,21 @@ class Transcriber:
         if start == utterance.start or start < utterance.end - 0.001:
             yield Transcript(utterance, start, utterance.end, [], [""], [0.0])
 
-    def _recognise(self, chunk: Chunk) -> list[Sentence]:
+    def _recognise(self, chunk: Chunk, context: Array | None) -> list[Sentence]:
         system = self._system
         if not system.description.knows_noise and chunk.is_steady:
             return [Sentence([], 0.0)]
-        samples = resampled(chunk.samples, chunk.rate, self._front_end.sample_rate)
+        step = system.model.frame_step
+        before = _fitting(context, chunk, step)
+        samples = np.concatenate([before, chunk.samples])
+        samples = resampled(samples, chunk.rate, self._front_end.sample_rate)
         features = self._front_end.features(samples)
         if not features.any():  # There is no sound, or less than two frames of it.
             return [Sentence([], 0.0)]
-        scores = self._scorer.log_posteriors(Segment(None, features))
-        return self._decoder.decode(scores, len(features), system.scales, system.beam, self.n_best)
+        skipped = round(len(before) / chunk.rate * FRAMES_PER_SECOND)
+        scores = self._scorer.log_posteriors(Segment(None, features))[skipped // step :]
+        frames = len(features) - skipped
+        return self._decoder.decode(scores, frames, system.scales, system.beam, self.n_best)
 
     def _words(self, utterance: Utterance, chunk: Chunk, sentence: Sentence) -> list[Word]:
         description = self._system.description
@@ -76,6 +92,21 @@ def _in_recording(
 ) -> tuple[float, float]:
     start, end = (min(utterance.start + chunk.start + t, utterance.end) for t in (start, end))
     return round(start, 3), round(end, 3)
+
+
+def _fitting(context: Array | None, chunk: Chunk, frame_step: int) -> Array:
+    """Returns as much of the end of `context` [N] as helps, in whole steps of the model."""
+    none = chunk.samples[:0]
+    own_seconds = chunk.end - chunk.start
+    if context is None or own_seconds < _MIN_SECONDS_FOR_CONTEXT:
+        return none
+    seconds = min(len(context) / chunk.rate, _MIN_CHUNK_SECONDS - own_seconds)
+    frames = int(seconds * FRAMES_PER_SECOND) // frame_step * frame_step
+    if frames <= 0:
+        return none
+    before = context[-round(frames * chunk.rate / FRAMES_PER_SECOND) :]
+    earlier, own = (speech_levels(part, chunk.rate).max() for part in (before, chunk.samples))
+    return before if abs(earlier - own) <= _MAX_CONTEXT_DECIBELS else none
 
 
 def _of_letters(letters: Sequence[Word]) -> list[Word]:

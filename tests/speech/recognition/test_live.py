@@ -172,6 +172,19 @@ def test_long_pauses_give_no_results_and_keep_the_clock(hybrid, recogniser, sent
     assert " ".join(texts(heard(recogniser, samples, 10**9))).split() == words
 
 
+@pytest.mark.parametrize("gain", [1, 0.05])
+def test_the_model_hears_earlier_speech_if_it_is_as_loud(recogniser, sentences, steady_clock, gain):
+    (first, _), (second, text) = sentences[1:3]
+    session = recogniser.listen(rate=RATE)
+    session.accept(first, partial=False), session.flush()
+    steady_clock.cost = 1
+    [final] = session.accept(gain * second, partial=False) + session.finish()
+    assert final.text == text
+    np.testing.assert_allclose(final.times, loud_spans(second) + len(first) / RATE, atol=0.08)
+    context = len(first) * (gain == 1)
+    assert steady_clock.now == pytest.approx((context + len(second)) / RATE, abs=0.1)
+
+
 def test_flush_finish_and_n_best(recogniser, sentences):
     samples, text = sentences[0]
     session = recogniser.listen(rate=RATE, n_best=2)
