@@ -5,7 +5,6 @@ import sys
 from glob import glob
 
 from setuptools import Extension, setup
-from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 
 ZIG_TARGETS = {
@@ -31,13 +30,6 @@ class CrossCompile(build_ext):
         self.spawn([*compiler, *flags, "-shared", "-s", *extension.sources, *libraries, "-o", path])
 
 
-class WheelForAnyPython(bdist_wheel):
-    """ctypes loads the library, so it does not depend on Python's version."""
-
-    def get_tag(self):
-        return "py3", "none", PLATFORM
-
-
 kernels = Extension(
     "sprint_bridge.nn.kernels._native",
     sources=sorted(glob("native/**/*.c", recursive=True)),
@@ -49,6 +41,14 @@ kernels = Extension(
     optional=not PLATFORM,
 )
 if PLATFORM:
+    from setuptools.command.bdist_wheel import bdist_wheel  # An old setuptools lacks it.
+
+    class WheelForAnyPython(bdist_wheel):
+        """ctypes loads the library, so it does not depend on Python's version."""
+
+        def get_tag(self):
+            return "py3", "none", PLATFORM
+
     setup(
         ext_modules=[kernels],
         cmdclass={"build_ext": CrossCompile, "bdist_wheel": WheelForAnyPython},
