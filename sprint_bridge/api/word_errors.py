@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from sprint_bridge.rasr.word_errors import errors_in_logs
+from sprint_bridge.speech.corpus.sources import Patterns
 from sprint_bridge.speech.evaluation.file_results import of_files, text_of
 from sprint_bridge.speech.evaluation.results import (
     by_lexicon,
@@ -30,6 +31,7 @@ def wer(
     *more: _Path,
     lexicon: _Path | None = None,
     audio_dir: _Path = "",
+    tier: Patterns = (),
     trust_code: bool = False,
 ) -> WordErrors:
     """Counts word errors. Punctuation, and markers such as [noise] and <UNK>, are no words.
@@ -37,9 +39,11 @@ def wer(
     >>> wer("recognize.log")  # or the logs of a run's parts
     >>> wer("system", "dev")
     >>> wer("reference.ctm", "recognised.ctm")  # or two text files
+    >>> wer("system", "dev").compare(wer("other", "dev"))
 
     Args:
         lexicon: for logs and files, the one that says how words are spelt and which do not count.
+        tier: patterns for the names of the ELAN or Praat tiers that hold the references.
     """
     ensure_logging()
     given = [logs] if isinstance(logs, str | os.PathLike) else logs
@@ -47,9 +51,13 @@ def wer(
     if paths and os.path.isdir(paths[0]):
         if lexicon:
             raise ConfigError("A system has its own lexicon. Leave --lexicon out.")
-        return counted(of_system(paths[0], paths[1:], os.fspath(audio_dir), trust_code))
+        return counted(of_system(paths[0], paths[1:], os.fspath(audio_dir), tier, trust_code))
     normaliser = read_lexicon(Path(lexicon)).normaliser() if lexicon else None
-    if len(paths) == 2 and not any(_LOG.search(text_of(path)) for path in paths):
+    if len(paths) == 2 and not any(map(is_log, paths)):
         results = list(of_files(*paths))
         return counted(by_lexicon(results, normaliser) if normaliser else without_lexicon(results))
     return errors_in_logs(paths, normaliser)
+
+
+def is_log(path: str) -> bool:
+    return _LOG.search(text_of(path)) is not None

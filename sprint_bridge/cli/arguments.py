@@ -62,6 +62,11 @@ Positive = Annotated[int, Parameter(converter=_positive)]
 Scale = Annotated[float, Parameter(converter=_scale)]
 AudioDir = Annotated[str, about("the folder in which relative audio paths start")]
 Force = Annotated[bool, about("replace existing output", groups.OUTPUT)]
+TIERS = about("the ELAN or Praat tiers that hold the speech, such as 'tx@*'; may be repeated")
+Tiers = Annotated[list[str] | None, TIERS]
+Language = Annotated[
+    str | None, about("a code such as en, by whose rules numbers are read", groups.LANGUAGE)
+]
 Jobs = Annotated[Positive | None, about("parallel jobs (default: one per core)", groups.COMPUTING)]
 Options = Annotated[str, about("overrides for the config, as KEY:VALUE,...")]
 RasrDir = Annotated[str | None, about("the folder of RASR's programs (default: RASR_BIN, PATH)")]

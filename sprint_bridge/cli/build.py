@@ -1,12 +1,13 @@
 """The command `build`."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal, TypedDict
 
 from cyclopts import Parameter, validators
 
 from sprint_bridge import api
 from sprint_bridge.cli import groups
-from sprint_bridge.cli.arguments import AudioDir, Jobs, Positive, about, command
+from sprint_bridge.cli.arguments import TIERS, AudioDir, Jobs, Language, Positive, about, command
 from sprint_bridge.cli.printing import print_next_step, print_table, problems_by_line
 from sprint_bridge.cli.word_errors import percent, rate_with_counts
 from sprint_bridge.util.errors import ConfigError
@@ -16,9 +17,21 @@ from sprint_bridge.util.errors import ConfigError
 class _Flags(TypedDict, total=False):
     """The keywords of `api.build`, which has their defaults."""
 
-    lexicon: Annotated[
-        str, about("a pronunciation dictionary: CMU, Kaldi or Bliss", groups.LANGUAGE)
+    tier: Annotated[list[str], TIERS]
+    cut_with: Annotated[
+        str, about("a system that cuts long recordings (default: an English wav2vec 2.0)")
     ]
+    lexicon: Annotated[
+        str,
+        about(
+            "a pronunciation dictionary: CMU, Kaldi or Bliss (default: phones from the spelling)",
+            groups.LANGUAGE,
+        ),
+    ]
+    letter_to_sound: Annotated[
+        str, about("a table of spellings and their sounds, such as `ng ŋ`", groups.LANGUAGE)
+    ]
+    language: Language
     lm: Annotated[
         str, about("an ARPA model (default: estimated from the transcripts)", groups.LANGUAGE)
     ]
@@ -71,17 +84,19 @@ class _SlurmFlags(TypedDict, total=False):
     slurm_gpus: Annotated[int, about("GPUs per worker (default: 0)")]
 
 
-@command("build --train train --dev dev --lexicon words.dic --output system", groups.SPEECH)
+@command("build --train sessions --tier 'tx@*' --output system", groups.SPEECH)
 def build(
     *,
     train: Annotated[
-        str,
+        list[str],
         about(
-            "the training set: a Kaldi data folder, a Bliss corpus, "
-            "or a folder of audio with .lab or .txt files"
+            "audio with ELAN files, TextGrids, subtitles or plain transcripts; a Kaldi data "
+            "folder; a Bliss corpus; a Common Voice table; may be repeated"
         ),
     ],
-    dev: Annotated[str, about("the dev set, for tuning and the WER")],
+    dev: Annotated[
+        str | None, about("the dev set, for tuning and the WER (default: a held-out part)")
+    ] = None,
     output: Annotated[str, about("the system's folder")],
     flags: _Flags | None = None,
     slurm: Annotated[
@@ -89,7 +104,10 @@ def build(
     ] = None,
     slurm_flags: _SlurmFlags | None = None,
 ) -> None:
-    """Train a system on audio, transcripts and a lexicon."""
+    """Train a system on audio and its transcripts."""
+    from sprint_bridge.nn.io.system_files import read_whole
+    from sprint_bridge.speech.building.report import REPORT
+
     given: dict[str, Any] = {k.removeprefix("slurm_"): v for k, v in (slurm_flags or {}).items()}
     if given and not slurm:
         raise ConfigError("The --slurm-... flags need --slurm with a partition.")
@@ -101,6 +119,12 @@ def build(
         rate = percent(stage.dev.rate) if stage.dev else ""
         rows.append((stage.name, f"{stage.seconds:.0f}", rate, stage.summary))
     print_table(rows)
-    final = [stage.dev for stage in stages if stage.dev][-1]
-    print(f"\nDev word error rate: {rate_with_counts(final)}")
+    print(f"\n{Path(output, REPORT).read_text('utf-8')}")
+    words, characters = [(s.dev, s.dev_characters) for s in stages if s.dev and s.dev_characters][
+        -1
+    ]
+    lines = [f"Dev word error rate: {rate_with_counts(words)}"]
+    lines += [f"Dev character error rate: {rate_with_counts(characters, 'characters')}"]
+    is_unspaced = read_whole(output, lambda folder: folder.description.is_unspaced)
+    print(*(reversed(lines) if is_unspaced else lines), sep="\n")
     print_next_step(output)

@@ -19,7 +19,8 @@ _FORMAT_ENDINGS = frozenset(
     ).split()
 )
 TABLE_ENDINGS = (".txt", ".tsv")
-# Subtitles and TextGrids go into a folder unless the name has their own ending.
+FILE_SUFFIXES = {"srt": ".srt", "vtt": ".vtt", "textgrid": ".TextGrid", "eaf": ".eaf"}
+# Subtitles, TextGrids and ELAN files go into a folder unless the name has their own ending.
 _ENDINGS_OF_FORMATS = {
     "text": TABLE_ENDINGS,
     "ctm": (".ctm", ".txt"),
@@ -27,6 +28,7 @@ _ENDINGS_OF_FORMATS = {
     "srt": (".srt",),
     "vtt": (".vtt",),
     "textgrid": (".textgrid",),
+    "eaf": (".eaf",),
 }
 
 

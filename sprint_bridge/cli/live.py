@@ -79,8 +79,8 @@ def check_live_flags(
         raise ConfigError("Live audio comes from stdin alone: `transcribe SYSTEM - --live`.")
     if rate and not is_live:
         raise ConfigError("A file has its own rate. Give --rate only with --live.")
-    if is_live and kind == "textgrid":
-        raise ConfigError("A textgrid needs a finished recording. Choose another --format.")
+    if is_live and kind in ("textgrid", "eaf"):
+        raise ConfigError(f"The format {kind} needs a finished recording. Choose another --format.")
     if is_live and n_best > 1 and kind != "json":
         raise ConfigError("With --live, --n-best needs --format json.")
 

@@ -9,6 +9,7 @@ from sprint_bridge.cli.arguments import (
     Force,
     Positive,
     SystemName,
+    Tiers,
     TrustCode,
     about,
     command,
@@ -17,7 +18,7 @@ from sprint_bridge.cli.endings import chosen_format
 from sprint_bridge.cli.live import StdinReader, check_live_flags, write_live
 from sprint_bridge.util.errors import ConfigError
 
-Format = Literal["text", "ctm", "json", "srt", "vtt", "textgrid"]
+Format = Literal["text", "ctm", "json", "srt", "vtt", "textgrid", "eaf"]
 
 
 @command("transcribe system hello.wav", groups.SPEECH)
@@ -30,6 +31,7 @@ def transcribe(
     /,
     *,
     audio_dir: AudioDir = "",
+    tier: Tiers = None,
     live: Annotated[bool, about("recognise WAV or 16-bit samples while they arrive")] = False,
     rate: Annotated[
         Positive | None, about("of --live samples without a WAV header (default: 16000)")
@@ -45,7 +47,7 @@ def transcribe(
     ] = 1,
     trust_code: TrustCode = False,
     output: Annotated[
-        str | None, about("a file, or a folder for subtitles and TextGrids", groups.OUTPUT)
+        str | None, about("a file, or a folder for several recordings", groups.OUTPUT)
     ] = None,
     force: Force = False,
 ) -> None:
@@ -59,8 +61,8 @@ def transcribe(
     if stdin:
         session = recogniser.listen(rate=rate or 16000, n_best=n_best)
         return write_live(session, stdin, kind=kind, output=output, force=force)
+    from sprint_bridge.cli.batch.recordings import Batch
     from sprint_bridge.cli.batch.transcribing import write_transcripts
 
-    write_transcripts(
-        recogniser, audio_or_data, audio_dir, kind=kind, n_best=n_best, output=output, force=force
-    )
+    batch = Batch(audio_or_data, audio_dir, with_text=False, tiers=tier or ())
+    write_transcripts(recogniser, batch, kind=kind, n_best=n_best, output=output, force=force)

@@ -8,7 +8,7 @@ from pathlib import Path
 import sprint_bridge
 from sprint_bridge.api.word_errors import wer
 from sprint_bridge.demo import task
-from sprint_bridge.demo.speech import write_speech
+from sprint_bridge.demo.speech import write_sessions, write_speech
 from sprint_bridge.nn.io.system_files import COMPILED
 from sprint_bridge.rasr.configs.rasr_config import rasr_config
 from sprint_bridge.rasr.configs.templates import MODES
@@ -75,6 +75,7 @@ def run_demo(output: str | None, rasr: str | None, use_rasr: bool = True) -> Non
 def write_demo_audio(output: str | None) -> None:
     folder = _new_folder(output)
     write_speech(folder)
+    write_sessions(folder)
     print(f"Wrote synthetic audio, its transcripts and words.dic to {printable(str(folder))}")
 
 

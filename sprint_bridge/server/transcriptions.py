@@ -13,13 +13,12 @@ from typing import Any
 from sprint_bridge.server.forms import AudioForm
 from sprint_bridge.server.limits import MAX_AUDIO_RATE, MAX_AUDIO_SAMPLE_RATE, Refusal, ServerLimits
 from sprint_bridge.speech.annotations.subtitles import cues
-from sprint_bridge.speech.annotations.textgrid import Interval
 from sprint_bridge.speech.audio.files import AudioFile, AudioSize
 from sprint_bridge.speech.audio.streams import MIN_RATE
 from sprint_bridge.speech.corpus.utterances import Borrowed, Utterance
 from sprint_bridge.speech.recognition.recogniser import Recogniser
 from sprint_bridge.speech.recognition.results import Transcript, joined
-from sprint_bridge.speech.recognition.writing import subtitle_lines
+from sprint_bridge.speech.recognition.writing import subtitle_lines, timed_words
 from sprint_bridge.util.errors import DataError
 
 _FORMATS = ("json", "text", "srt", "vtt", "verbose_json")
@@ -97,7 +96,7 @@ def _details(transcript: Transcript, fields: dict[str, list[str]]) -> dict[str, 
     words = transcript.timed_words
     starts = [word.start for word in words]
     segments = []
-    for number, cue in enumerate(cues(Interval(w.start, w.end, w.text) for w in words)):
+    for number, cue in enumerate(cues(timed_words(transcript))):
         own = words[bisect.bisect_left(starts, cue.start) : bisect.bisect_left(starts, cue.end)]
         logs = [math.log(max(word.confidence, 0.001)) for word in own]
         segments.append(

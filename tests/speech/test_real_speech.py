@@ -10,6 +10,8 @@ from benchmarks.far_talker import wer, with_a_far_talker, without_speech
 from sprint_bridge import api
 from sprint_bridge.nn.io.bliss import read_corpus
 from sprint_bridge.nn.pretrained.files import DownloadError
+from sprint_bridge.speech.building.plan import Plan
+from sprint_bridge.speech.building.task import Sources, read_task
 from tests.support import SHARED, needs_shared
 
 pytestmark = [needs_shared]
@@ -54,6 +56,21 @@ def test_an_imported_model_aligns_timit(wav2vec2):
     true = np.cumsum([(float(row[2]), float(row[3])) for row in rows], axis=1)
     errors_ms = 1000 * abs(true - [(word.start, word.end) for _, word in found])
     assert errors_ms.mean() < 52
+
+
+def test_an_interview_is_cut_by_the_default_model(wav2vec2):
+    """The second of its six turns is not transcribed."""
+    parts, texts = zip(*utterances(LIBRISPEECH)[:6], strict=True)
+    Path("train").mkdir()
+    soundfile.write("train/talk.wav", np.concatenate([*parts, np.zeros(16000 * 30)]), 16000)
+    turns = {n: f"{'QA'[n % 2]}: {text}\n" for n, text in enumerate(texts) if n != 1}
+    Path("train/talk.txt").write_text("".join(turns.values()))
+    task = read_task(Sources([Path("train")], LIBRISPEECH), False, False, Plan(Path("system"), 1))
+    ends = np.cumsum([len(part) for part in parts]) / 16000
+    found = {n: [] for n in turns}
+    for one, words in task.train.pairs:
+        found[np.searchsorted(ends, (one.start + one.end) / 2)] += words
+    assert found == {n: texts[n].split() for n in turns}
 
 
 def test_a_build_from_spoken_digits_recognises_them_and_nothing_in_noise():

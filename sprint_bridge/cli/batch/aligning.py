@@ -1,14 +1,16 @@
 """Writes alignments in each format, and says which fit worst."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from sprint_bridge.cli.batch.recordings import Batch, Recording
+from sprint_bridge.cli.endings import FILE_SUFFIXES
 from sprint_bridge.cli.printing import output_lines
 from sprint_bridge.speech.corpus.utterances import Utterance
-from sprint_bridge.speech.recognition.recogniser import Recogniser
+from sprint_bridge.speech.recognition.aligner import Aligner
 from sprint_bridge.speech.recognition.results import AlignedTranscript
-from sprint_bridge.speech.recognition.writing import json_line, textgrid_of
+from sprint_bridge.speech.recognition.tier_files import tier_file_lines
+from sprint_bridge.speech.recognition.writing import aligned_subtitle_lines, json_line
 from sprint_bridge.util.errors import some_of
 from sprint_bridge.util.log import log
 
@@ -16,16 +18,13 @@ _WORST = 10
 
 
 def write_alignments(
-    recogniser: Recogniser,
-    names: Sequence[str],
-    audio_dir: str,
+    aligner: Aligner,
+    batch: Batch,
     *,
     kind: str,
     output: str | None,
     force: bool,
 ) -> None:
-    batch = Batch(names, audio_dir, with_text=True)
-    aligner = recogniser.aligner()
     report = _Report()
 
     def aligned(utterance: Utterance) -> list[AlignedTranscript]:
@@ -33,14 +32,18 @@ def write_alignments(
         report.add(result)
         return [result]
 
-    def lines_of(recording: Recording) -> Iterable[str]:
-        return textgrid_of(recording[0].audio, list(batch.each(recording, aligned)))
+    def lines_of(recording: Recording, target: str | None) -> Iterable[str]:
+        if not (results := list(batch.each(recording, aligned))):
+            return []
+        if kind in ("srt", "vtt"):
+            return aligned_subtitle_lines(results, kind)
+        return tier_file_lines(results, kind, target)
 
     with batch.running("Aligning", output):
         if kind == "ctm":
             batch.write_ctm(lambda one: [aligned(one)[0].ctm], output, force)
-        elif kind == "textgrid":
-            batch.write_each_recording(lines_of, ".TextGrid", output, force)
+        elif kind in FILE_SUFFIXES:
+            batch.write_each_recording(lines_of, FILE_SUFFIXES[kind], output, force)
         else:
             with output_lines(output, force) as write:
                 for result in batch.each(batch.utterances, aligned):
@@ -71,8 +74,8 @@ class _Report:
             log.info("OOV words that G2P has pronounced: %s.", some_of(guessed, 20))
         if lost := [word for word, _ in self._oov_words["unpronounceable"].most_common()]:
             log.warning(
-                "Without a pronunciation, so with rough times and no phones: %s. Write numbers "
-                "out, or add the words by `update --lexicon`.",
+                "Without a pronunciation, so with rough times and no phones: %s. For numbers, "
+                "give --language. Add other words by `update --lexicon`.",
                 some_of(lost, 20),
             )
         if self._fits:

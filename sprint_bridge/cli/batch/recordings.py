@@ -10,9 +10,12 @@ from typing import TypeAlias, TypeVar
 
 from sprint_bridge.cli.printing import output_lines, problems_by_line
 from sprint_bridge.speech.annotations.ctm import CtmWord, ctm_lines
+from sprint_bridge.speech.corpus.annotated import with_cues_joined
 from sprint_bridge.speech.corpus.checks import UNREADABLE, file_by_file, measured
+from sprint_bridge.speech.corpus.folders import transcripts_beside
 from sprint_bridge.speech.corpus.problems import Problems
-from sprint_bridge.speech.corpus.sources import read_all_utterances
+from sprint_bridge.speech.corpus.sources import Patterns, read_all_utterances
+from sprint_bridge.speech.corpus.transcript_files import has_own_tiers
 from sprint_bridge.speech.corpus.utterances import Utterance
 from sprint_bridge.speech.recognition.progress import AudioProgress
 from sprint_bridge.util.atomic import shortened
@@ -28,16 +31,26 @@ _MAX_NAME_BYTES = 255
 class Batch:
     """The readable utterances of some data. A fault costs only its own, and is raised last."""
 
-    def __init__(self, names: Sequence[str], audio_dir: str, with_text: bool) -> None:
+    def __init__(
+        self, names: Sequence[str], audio_dir: str, with_text: bool, tiers: Patterns
+    ) -> None:
         self._problems = Problems()
-        listed = read_all_utterances(names, audio_dir, self._problems, with_text)
-        self.utterances = list(measured(listed, self._problems))
+        listed = read_all_utterances(names, audio_dir, self._problems, with_text, tiers)
+        self._sources = {one.annotation_file for one in listed if one.annotation_file}
+        self.utterances = list(
+            measured(with_cues_joined(listed) if with_text else listed, self._problems)
+        )
         self._faults = 0
         self._progress: AudioProgress | None = None
+
+    @property
+    def is_from_elan(self) -> bool:
+        return {source.suffix.lower() for source in self._sources} == {".eaf"}
 
     @contextlib.contextmanager
     def running(self, title: str, output: str | None) -> Iterator[None]:
         """On a terminal the results themselves show the progress, and a bar would cover them."""
+        self._protect([output])
         with contextlib.ExitStack() as stack:
             if output or not sys.stdout.isatty():
                 self._progress = stack.enter_context(AudioProgress(title, self.utterances))
@@ -83,7 +96,7 @@ class Batch:
 
     def write_each_recording(
         self,
-        lines_of: Callable[[Recording], Iterable[str]],
+        lines_of: Callable[[Recording, str | None], Iterable[str]],
         suffix: str,
         output: str | None,
         force: bool,
@@ -95,15 +108,29 @@ class Batch:
             targets = [_target(output, name, suffix) for name in _file_names(recordings)]
         elif len(recordings) > 1:
             raise ConfigError(f"There are {len(recordings)} recordings. Give --output a folder.")
+        self._protect(targets)
         if not force and (taken := [path for path in targets if path and os.path.exists(path)]):
             raise ConfigError(f"There is {some_of(taken)} already. Give --force to replace it.")
         for recording, target in zip(recordings, targets, strict=True):
             faults = self._faults
-            lines = list(lines_of(recording)) if target else lines_of(recording)
+            lines = list(lines_of(recording, target)) if target else lines_of(recording, target)
             if self._faults == faults:  # A file must not pass for whole if it is not.
                 with output_lines(target, force) as write:
                     for line in lines:
-                        write(line)
+                        write(*line.split("\t"))
+
+    def _protect(self, targets: Iterable[str | None]) -> None:
+        """Not even --force replaces what is read, or somebody's own tiers beside a recording."""
+        present = {os.path.realpath(path) for path in targets if path and os.path.isfile(path)}
+        audio = {one.audio for one in self.utterances} if present else ()
+        beside = ((file, one) for one in audio for file in transcripts_beside(one))
+        own = [file for file in self._sources if present and os.path.realpath(file) in present]
+        own += [f for f, one in beside if os.path.realpath(f) in present and has_own_tiers(f, one)]
+        if own:
+            raise ConfigError(
+                f"Your transcript {some_of(map(str, own))} is never overwritten. Give --output "
+                "another name or folder."
+            )
 
 
 def _target(folder: str, name: str, suffix: str) -> str:

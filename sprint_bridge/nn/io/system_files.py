@@ -53,6 +53,7 @@ class Description:
     spells_freely: bool = False  # whether the search's words are only letters
     confidence: Sequence[float] = ()  # the weights that the dev set gave
     knows_noise: bool = False  # Builds before 0.4.0 trained on no stretch without speech.
+    is_unspaced: bool = False  # whether its language is written without spaces between words
 
     def __post_init__(self) -> None:
         if self.topology not in ("hmm", "ctc"):

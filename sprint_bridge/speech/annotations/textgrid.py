@@ -1,15 +1,14 @@
 """Praat's TextGrid files. Both text forms are read, and the long one is written."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from sprint_bridge.speech.annotations.tiers import Interval as Interval
-from sprint_bridge.speech.annotations.tiers import Tier
+from sprint_bridge.speech.annotations.tiers import MIN_INTERVAL_SECONDS, Interval, Tier, in_a_row
 from sprint_bridge.util.errors import DataError
 from sprint_bridge.util.text import read_text
 
-_MIN_INTERVAL_SECONDS = 0.001
 _TIME = re.compile(r"^[ \t]*(xmin|xmax|number|time) ?= ?([-+\d.e]+)[ \t]*$", re.MULTILINE)
 # The long form's counts, and the short form's, which follow a tier's class, name and two times.
 _COUNT = re.compile(
@@ -19,15 +18,15 @@ _COUNT = re.compile(
 )
 
 
-def read_textgrid(path: Path) -> list[Tier]:
-    """Returns the tiers without their empty intervals."""
+def read_textgrid(path: Path, with_empty: bool = False) -> list[Tier]:
+    """An empty interval is only what lies between two others, but a copy must keep it."""
     from praatio.utilities.errors import PraatioException
     from praatio.utilities.textgrid_io import parseTextgridStr
 
     text = read_text(path, "TextGrid").strip() + "\n"
     try:
         parsed = parseTextgridStr(_TIME.sub(_plain_time, text), includeEmptyIntervals=True)["tiers"]
-        tiers = [_tier(one["name"], one["entries"], one["class"] == "TextTier") for one in parsed]
+        tiers = [_tier(one, with_empty) for one in parsed]
     except (PraatioException, LookupError, ValueError, TypeError, AttributeError) as error:
         raise DataError(f"{path} is no TextGrid as Praat saves it as a text file.") from error
     if [len(one["entries"]) for one in parsed] < [int(count) for count in _COUNT.findall(text)]:
@@ -41,17 +40,18 @@ def _plain_time(found: re.Match[str]) -> str:
     return f"{key} = {max(float(found[2]), 0.0):.17f}"
 
 
-def _tier(name: str, entries: Sequence[Sequence[str]], is_points: bool) -> Tier:
+def _tier(parsed: Mapping[str, Any], with_empty: bool) -> Tier:
+    name, entries, is_points = parsed["name"], parsed["entries"], parsed["class"] == "TextTier"
     found = (Interval(max(float(e[0]), 0.0), max(float(e[-2]), 0.0), e[-1]) for e in entries)
-    return Tier(name, [one for one in found if one.text or is_points], is_points)
+    return Tier(name, [one for one in found if one.text or is_points or with_empty], is_points)
 
 
 def textgrid_lines(tiers: Sequence[Tier], seconds: float) -> Iterator[str]:
     tiers = [
-        tier if tier.is_points else Tier(tier.name, _in_a_row(tier.intervals)) for tier in tiers
+        tier if tier.is_points else Tier(tier.name, in_a_row(tier.intervals)) for tier in tiers
     ]
     ends = (one.end for tier in tiers for one in tier.intervals)
-    end = max([seconds, _MIN_INTERVAL_SECONDS, *ends])
+    end = max([seconds, MIN_INTERVAL_SECONDS, *ends])
     extent = ["xmin = 0", f"xmax = {end}"]
     yield from ['File type = "ooTextFile"', 'Object class = "TextGrid"', "", *extent]
     yield from ["tiers? <exists>", f"size = {len(tiers)}", "item []:"]
@@ -60,26 +60,18 @@ def textgrid_lines(tiers: Sequence[Tier], seconds: float) -> Iterator[str]:
         head = [f'class = "{kind}"', f"name = {_quoted(tier.name)}", *extent]
         body = _points(tier.intervals) if tier.is_points else _intervals(tier.intervals, end)
         yield f"    item [{number}]:"
-        yield from (f"        {line}" for lines in (head, body) for line in lines)
-
-
-def _in_a_row(given: Sequence[Interval]) -> list[Interval]:
-    """Praat needs them without gaps, overlaps or empty spans. No label is lost for that."""
-    filled = []
-    time = 0.0
-    for one in given:
-        if one.start > time:
-            filled.append(Interval(time, one.start, ""))
-            time = one.start
-        end = one.end if one.end > time else round(time + _MIN_INTERVAL_SECONDS, 6)
-        filled.append(Interval(time, end, one.text))
-        time = end
-    return filled
+        for entry in (*head, *body):
+            yield from f"        {entry}".split("\n")
 
 
 def _intervals(given: Sequence[Interval], end: float) -> Iterator[str]:
-    time = given[-1].end if given else 0.0
-    filled = [*given, Interval(time, end, "")] if end > time else given
+    filled = []
+    time = 0.0
+    for one in (*given, Interval(end, end, "")):  # Praat allows no gaps.
+        filled += [Interval(time, one.start, "")] * (one.start > time) + [one] * (
+            one.end > one.start
+        )
+        time = one.end
     yield f"intervals: size = {len(filled)}"
     for number, one in enumerate(filled, 1):
         yield from [f"intervals [{number}]:", f"    xmin = {one.start}", f"    xmax = {one.end}"]
@@ -98,4 +90,4 @@ def _points(given: Sequence[Interval]) -> Iterator[str]:
 
 
 def _quoted(text: str) -> str:
-    return '"' + " ".join(text.split()).replace('"', '""') + '"'
+    return '"' + text.replace('"', '""') + '"'

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 # What `transcribe` calls its tiers, after a speaker's name and ` - ` if it knows one.
 RECOGNISED = "recognised"
+MIN_INTERVAL_SECONDS = 0.001
 _GENERATED = re.compile(rf"(?:(.+) - )?(words|phones|not said|{RECOGNISED})(?: \d+)?")
 
 
@@ -16,6 +17,17 @@ class Interval(NamedTuple):
     start: float
     end: float
     text: str
+
+
+def in_a_row(given: Sequence[Interval]) -> list[Interval]:
+    """A tier may have no overlaps or empty spans. No label is lost for that."""
+    found = []
+    time = 0.0
+    for one in given:
+        start = max(one.start, time)
+        time = one.end if one.end > start else round(start + MIN_INTERVAL_SECONDS, 6)
+        found.append(Interval(start, time, one.text))
+    return found
 
 
 @dataclass(frozen=True)

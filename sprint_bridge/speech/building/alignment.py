@@ -10,7 +10,7 @@ from sprint_bridge.nn.data.frame_rate import at_rate
 from sprint_bridge.nn.io.archive import Archive, new_archive
 from sprint_bridge.nn.io.flow_cache import read_features, write_alignment
 from sprint_bridge.nn.io.state_tying import allophone_state_labels
-from sprint_bridge.speech.building.alignment_report import AlignmentReport
+from sprint_bridge.speech.building.alignment_report import ALIGNMENT_REPORT, AlignmentReport
 from sprint_bridge.speech.building.data_sets import utterance_name
 from sprint_bridge.speech.building.jobs import Job, Show, entries_of, in_parts
 from sprint_bridge.speech.building.results import AlignmentCache, Labelling, Speech, TrainedModel
@@ -49,7 +49,7 @@ class AlignmentStage(Stage[AlignmentCache]):
                     report.join(content)
                 else:
                     cache.add(name, content)
-        write_file(space.folder / "report.txt", report.table().encode())
+        write_file(space.folder / ALIGNMENT_REPORT, report.table().encode())
         if not report.durations:
             raise TrainingError("No segment could be aligned: each is too short for its words.")
         worst = ", ".join(utterance_name(name) for name, _ in report.worst()[:3])

@@ -4,13 +4,16 @@ import itertools
 import json
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
 from sprint_bridge.nn.io.cart import PhoneState
 from sprint_bridge.util.arrays import Array
 from sprint_bridge.util.errors import some_of
+from sprint_bridge.util.text import read_text
 
+ALIGNMENT_REPORT = "report.txt"
 _MIN_PHONE_FRAMES = 3
 # Where a frame counts as quiet or loud, between a segment's low and high levels.
 _QUIET_SHARE = 0.1
@@ -118,6 +121,12 @@ class AlignmentReport:
 
     def _share(self, part: str, whole: str) -> float:
         return self._frames[part] / max(self._frames[whole], 1)
+
+
+def worst_utterances(folder: Path) -> list[str]:
+    """Reads from a stage's table those that failed, and then those that fit worst."""
+    rows = (line.split("\t") for line in read_text(folder / ALIGNMENT_REPORT, "report").split("\n"))
+    return [row[1] for row in rows if row[0] in ("failed", "fits worst")][:_WORST_UTTERANCES]
 
 
 def _quantile(counts: Counter[int], share: float) -> int:

@@ -1,7 +1,7 @@
 """The stage that puts the recogniser together."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sprint_bridge.nn.io import system_files as files
@@ -37,6 +37,7 @@ class AssemblyStage(Stage[Path]):
     data: DataFiles
     labelling: Labelling
     aligner: TrainedModel | None
+    is_unspaced: bool
 
     @property
     def is_in_use(self) -> bool:
@@ -57,6 +58,7 @@ class AssemblyStage(Stage[Path]):
                 precision=self.model.precision,
                 confidence=json.loads(search.confidence.read_bytes()),
                 knows_noise=True,
+                is_unspaced=self.is_unspaced,
             ),
             models=self._models(),
             lexicon=SystemLexicon(
@@ -64,17 +66,24 @@ class AssemblyStage(Stage[Path]):
                 g2p=Part.held(data.g2p, read_g2p) if data.g2p.exists() else None,
                 tree=Part.held(cart, read_cart) if cart else None,
             ),
-            language_model=LanguageModel(
-                ngrams=Part.on_disk(search.lm, read_arpa),
-                search_lexicon=Part.held(search.lexicon, read_lexicon),
-                compiled=stored_network(search.lexicon, search.lm, space.compiled),
-            ),
+            language_model=self._language_model(space),
             scales=tuned.scales,
             beam=_with_users_beam(tuned.beam, space.previous),
         )
         system.save(space.folder)
         remove(space.folder / files.PREVIOUS)  # It would hold what a killed run has left.
         return Outcome()
+
+    def _language_model(self, space: Workspace) -> LanguageModel:
+        search, data = self.search, self.data
+        if data.lm != search.lm:  # The system knows the held-out words too.
+            topology = replace(self.labelling, lexicon=data.lexicon).topology()
+            return LanguageModel.of(read_arpa(data.lm), topology.search_lexicon())
+        return LanguageModel(
+            ngrams=Part.on_disk(search.lm, read_arpa),
+            search_lexicon=Part.held(search.lexicon, read_lexicon),
+            compiled=stored_network(search.lexicon, search.lm, space.compiled),
+        )
 
     def _models(self) -> SystemModels:
         model = self.model

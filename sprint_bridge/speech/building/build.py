@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from sprint_bridge.nn.config.runtime import cpu_threads
+from sprint_bridge.nn.io.system_files import system_folder
 from sprint_bridge.nn.kernels.library import isa_number
 from sprint_bridge.speech.building.audio_index import AUDIO_INDEX, AudioIndex
 from sprint_bridge.speech.building.data_files import DataStage
@@ -11,8 +12,11 @@ from sprint_bridge.speech.building.encoder import chosen_encoder
 from sprint_bridge.speech.building.oov_words import OOV_DICTIONARY
 from sprint_bridge.speech.building.plan import Plan, StageReport
 from sprint_bridge.speech.building.recipe import Recipe
+from sprint_bridge.speech.building.report import write_report
 from sprint_bridge.speech.building.slurm import Slurm, SlurmRunner
 from sprint_bridge.speech.building.task import Sources, read_task
+from sprint_bridge.speech.corpus.sources import Paths, Patterns, as_paths
+from sprint_bridge.speech.language.numbers import checked_language
 from sprint_bridge.speech.search.topology import TOPOLOGIES
 from sprint_bridge.util.errors import ConfigError
 from sprint_bridge.util.extras import require_tensorflow
@@ -20,11 +24,15 @@ from sprint_bridge.util.log import ensure_logging
 
 
 def build(
-    train: str | os.PathLike[str],
-    dev: str | os.PathLike[str],
+    train: Paths,
+    dev: str | os.PathLike[str] | None = None,
     lexicon: str | os.PathLike[str] | None = None,
     output: str | os.PathLike[str] = "system",
     *,
+    tier: Patterns = (),
+    letter_to_sound: str | os.PathLike[str] | None = None,
+    language: str | None = None,
+    cut_with: str | os.PathLike[str] | None = None,
     lm: str | os.PathLike[str] | None = None,
     lm_text: str | os.PathLike[str] | None = None,
     lm_order: int | None = None,
@@ -42,11 +50,18 @@ def build(
 ) -> list[StageReport]:
     """Builds a system for `Recogniser` in the folder `output`, or brings that up to date.
 
+    >>> build("sessions", output="system", tier="tx@*")
     >>> build("data/train", "data/dev", "words.dic", "system")
 
     Args:
-        train, dev: Kaldi data folders, or Bliss corpora whose audio is in `audio_dir`.
-        lexicon: a CMU, Kaldi or Bliss lexicon. Characters as `labels` need none.
+        train: one or several folders of audio with transcripts, Kaldi data folders, Bliss
+            corpora or Common Voice tables. Relative audio paths start in `audio_dir`.
+        dev: the like. By default, a part of `train` is held out.
+        lexicon: a CMU, Kaldi or Bliss lexicon. Without one, the phones come from the spelling.
+        tier: patterns for the names of the ELAN or Praat tiers that hold the speech.
+        letter_to_sound: a table of spellings and their sounds, for words that no lexicon has.
+        language: a code such as `en`, by whose rules numbers are read.
+        cut_with: a system that cuts long recordings, in place of the English wav2vec 2.0.
         lm: an ARPA language model. Without one, it is estimated from the sentences in the
             file `lm_text`, or else from the training transcripts.
         lm_order: of an estimated model; by default the one that predicts dev's words best.
@@ -61,20 +76,29 @@ def build(
         keep_caches: whether to keep the features and other large files that can be made again.
     """
     ensure_logging()
-    _check_choices(topology, labels, lexicon is not None)
+    _check_choices(topology, labels, letter_to_sound is not None)
+    if skip_unknown and (letter_to_sound or not lexicon) and labels == "phonemes":
+        raise ConfigError(
+            "--skip-unknown trains only on the words of a --lexicon. Give one and no "
+            "--letter-to-sound, or leave it out."
+        )
     if lm and (lm_text or lm_order):
         raise ConfigError("--lm is a finished model. Leave it out, or --lm-text and --lm-order.")
     require_tensorflow("`build`")
     isa_number()  # The aligner and the search need the native library.
     sources = Sources(
-        train=Path(train),
-        dev=Path(dev),
+        train=list(map(Path, as_paths(train))),
+        dev=Path(dev) if dev else None,
         lexicon=Path(lexicon) if lexicon else None,
         lm=Path(lm) if lm else None,
         lm_text=Path(lm_text) if lm_text else None,
         lm_order=lm_order,
         audio_dir=os.fspath(audio_dir or ""),
         oov_dictionary=Path(output, "data", OOV_DICTIONARY),
+        tiers=tier,
+        letter_to_sound=Path(letter_to_sound) if letter_to_sound else None,
+        language=checked_language(language),
+        cut_with=system_folder(cut_with) if cut_with else None,
     )
     system = Path(output).absolute()
     threads = max(jobs or cpu_threads(), 1)
@@ -93,13 +117,15 @@ def build(
     recipe.add_stages(fine_tune)
     with plan.claimed():
         index.write()
-    return plan.run(keep_caches)
+    stages = plan.run(keep_caches)
+    write_report(system, task, stages)
+    return stages
 
 
-def _check_choices(topology: str, labels: str, has_lexicon: bool) -> None:
+def _check_choices(topology: str, labels: str, has_table: bool) -> None:
     if topology not in TOPOLOGIES or labels not in ("phonemes", "characters"):
         raise ConfigError("The topology must be hmm or ctc, and the labels phonemes or characters.")
     if labels == "characters" and TOPOLOGIES[topology].has_tied_states:
         raise ConfigError("--labels characters needs --topology ctc.")
-    if labels == "phonemes" and not has_lexicon:
-        raise ConfigError("Give --lexicon, or do without by --topology ctc --labels characters.")
+    if labels == "characters" and has_table:
+        raise ConfigError("--letter-to-sound gives phonemes. Leave --labels characters out.")

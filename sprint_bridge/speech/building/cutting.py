@@ -1,172 +1,198 @@
 """The stage that cuts long recordings and their transcripts into segments, at pauses."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+import shutil
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
-from sprint_bridge.nn.frontends.log_mel import LogMel, cepstra
-from sprint_bridge.speech.audio.chunks import ChunkClock, chunks
-from sprint_bridge.speech.audio.files import resampled
+from sprint_bridge.nn.io.system_files import SystemFolder
+from sprint_bridge.nn.pretrained.files import DownloadError
 from sprint_bridge.speech.building.data_sets import DataSet
 from sprint_bridge.speech.building.plan import Plan
 from sprint_bridge.speech.building.stage import Outcome, Stage, Workspace
 from sprint_bridge.speech.corpus.utterances import Utterance
-from sprint_bridge.speech.language.lexicon import Lexicon
-from sprint_bridge.speech.search.bootstrap import (
-    FRAME_SECONDS,
-    LEARNT_SECONDS,
-    Recording,
-    bootstrap,
-    contrast,
-)
-from sprint_bridge.speech.search.tolerant_alignment import Stretch
+from sprint_bridge.speech.language.normaliser import TextNormaliser
+from sprint_bridge.speech.language.punctuation import PUNCTUATION
+from sprint_bridge.speech.recognition.word_finder import Span, WordFinder
+from sprint_bridge.speech.system.importing import import_model
+from sprint_bridge.speech.system.system import System
 from sprint_bridge.util.atomic import write_file
+from sprint_bridge.util.errors import DataError, some_of
 
 # Start and end in seconds, the first word, and the one after the last.
 Cut: TypeAlias = tuple[float, float, int, int]
 
+CUTTING_MODEL = "facebook/wav2vec2-base-960h"
 _LONG_SECONDS = 60
-_FRONT_END = LogMel(8000, normalised=True)
-_FRAMES_JOINED = 3
-_MIN_CHUNK_SECONDS = 8
-# A segment ends at the first gap that is long enough for its length so far.
-_GAP_AFTER_SECONDS = ((1.0, 0), (0.2, 6), (0.05, 15), (0.0, 25))
-_MARGIN_SECONDS = 0.3
+# A segment ends at the first pause that is long enough for its length so far.
+_PAUSE_AFTER_SECONDS = ((1.0, 0), (0.4, 6), (0.15, 15), (0.0, 25))
+_MARGIN_SECONDS = 0.4
+_GAP_MARGIN_SECONDS = 0.2  # beside speech that is left out
+_MIN_SEGMENT_SECONDS = 0.2
 _MIN_FOUND_SHARE = 0.5  # of a recording's words
-_MIN_RECORDING_CONTRAST = 1.15  # The transcript of another recording gets about 1.
+_USUAL_FOUND_SHARE = 0.95
 
 
-def cut_long(sets: Sequence[DataSet], lexicon: Lexicon, plan: Plan) -> list[DataSet]:
-    """Runs at once, since all other stages need the segments. What cannot be cut stays whole."""
-    if not any(_is_long(*pair) for data_set in sets for pair in data_set.pairs):
+class ScriptWord(NamedTuple):
+    """A word of a long transcript, with all that decides where to cut."""
+
+    word: str
+    speaker: str | None
+    ends_phrase: bool
+    is_known: bool
+
+
+def cut_long(
+    sets: Sequence[DataSet],
+    normaliser: TextNormaliser,
+    plan: Plan,
+    system: Path | None,
+    language: str | None,
+) -> list[DataSet]:
+    """Runs at once, since all other stages need the segments. `system` is the one to cut with."""
+    long = {
+        f"{data_set.name}/{whole.name}": whole
+        for data_set in sets
+        for whole, words in data_set.pairs
+        if whole.seconds > _LONG_SECONDS and words
+    }
+    if not long:
         return list(sets)
-    spoken = dict.fromkeys(word for data_set in sets for word in chain(*data_set.transcripts))
-    contents = [(data_set.audio_digest, data_set.transcripts) for data_set in sets]
-    stage = CuttingStage(sets, contents, {word: lexicon.words.get(word, []) for word in spoken})
+    scripts = {name: _script(whole, normaliser) for name, whole in long.items()}
+    stage = CuttingStage(
+        recordings=long,
+        audio_digests=[data_set.audio_digest for data_set in sets],
+        scripts=scripts,
+        system=system,
+        model=system and SystemFolder.open(system).model,
+        language=language,
+    )
     result = plan.add("cutting", stage)
     plan.run()
     cuts = json.loads(result.read_bytes())
 
     def segments(data_set: DataSet) -> Iterator[tuple[Utterance, list[str]]]:
         for whole, words in data_set.pairs:
-            if whole.name not in cuts[data_set.name]:
+            if (key := f"{data_set.name}/{whole.name}") not in cuts:
                 yield whole, words
-            for start, end, first, last in cuts[data_set.name].get(whole.name, ()):
-                name = f"{whole.name}@{start:.2f}"
-                yield replace(whole, name=name, start=start, end=end), words[first:last]
+            for start, end, first, last in cuts.get(key, ()):
+                script = scripts[key][first:last]
+                part = replace(whole, name=f"{whole.name}@{start:.2f}", start=start, end=end)
+                yield replace(part, speaker=script[0].speaker, turns=()), [w.word for w in script]
 
-    return [data_set.narrowed(list(segments(data_set))) for data_set in sets]
+    found = [data_set.narrowed(list(segments(data_set))) for data_set in sets]
+    for before, after in zip(sets, found, strict=True):
+        if not after.utterances:
+            raise DataError(
+                f"The transcripts' words were not found in "
+                f"{some_of(one.audio for one in before.utterances)}. Check that each belongs to "
+                "its recording, or give --cut-with a system for this language."
+            )
+    return found
 
 
-def _is_long(utterance: Utterance, words: Sequence[str]) -> bool:
-    return utterance.seconds > _LONG_SECONDS and bool(words)
+def _script(whole: Utterance, normaliser: TextNormaliser) -> list[ScriptWord]:
+    script = []
+    for speaker, text in whole.spoken_turns:
+        for words in map(normaliser.read, text.split("\n")):
+            for place, word in enumerate(words, 1):
+                ends_phrase = place == len(words) or word.written[-1] in PUNCTUATION
+                script.append(ScriptWord(word.word, speaker, ends_phrase, bool(word.candidates)))
+    return script
 
 
 @dataclass(frozen=True)
 class CuttingStage(Stage[Path]):
     """Writes cuts.json. It leaves out speech without its words, and words without their speech."""
 
-    sets: Sequence[DataSet] = field(compare=False)  # so that a corpus can be moved
-    contents: Sequence[tuple[str, list[list[str]]]]
-    pronunciations: Mapping[str, Sequence[tuple[str, ...]]]
+    recordings: dict[str, Utterance] = field(compare=False)  # so that a corpus can be moved
+    audio_digests: Sequence[str]
+    scripts: dict[str, list[ScriptWord]]
+    system: Path | None = field(compare=False)
+    model: Path | None  # of that system
+    language: str | None
 
-    version = 2
+    version = 3
 
     def result(self, folder: Path) -> Path:
         return folder / "cuts.json"
 
     def cost(self) -> float:
-        return 20 + 20 * sum(data_set.hours for data_set in self.sets)
+        return 15 + sum(one.seconds for one in self.recordings.values()) / 20
 
     def make(self, space: Workspace) -> Outcome:
-        phonemes = sorted({p for spoken in self.pronunciations.values() for p in chain(*spoken)})
-        numbers = {phoneme: number for number, phoneme in enumerate(phonemes, 1)}
-        classes = {
-            word: [[numbers[phoneme] for phoneme in one] for one in spoken]
-            for word, spoken in self.pronunciations.items()
-        }
-        model = bootstrap(self._to_learn_from(classes), len(phonemes) + 1)
-        cuts: dict[str, dict[str, list[Cut]]] = {data_set.name: {} for data_set in self.sets}
-        long = [
-            (data_set, *pair)
-            for data_set in self.sets
-            for pair in data_set.pairs
-            if _is_long(*pair)
-        ]
+        system = System.open(self.system) if self.system else _english(space.folder / "model")
+        finder = WordFinder(system, self.language)
+        cuts: dict[str, list[Cut]] = {}
         warnings = []
-        for done, (data_set, utterance, words) in enumerate(long if model else (), 1):
-            assert model
-            recording, clock = _recording(utterance, words, classes)
-            stretches = list(model.align(recording))
-            belongs = contrast(model, recording, stretches) > _MIN_RECORDING_CONTRAST
-            found = list(_cuts(stretches, clock, utterance)) if belongs else []
-            share = sum(last - first for _, _, first, last in found) / len(words)
-            if share >= _MIN_FOUND_SHARE:
-                cuts[data_set.name][utterance.name] = found
-            if share < 0.95:
-                warnings.append(f"Only {100 * share:.0f} % of {utterance.name}'s words were found.")
-            space.show(done / len(long))
+        for name, whole in self.recordings.items():
+            script = self.scripts[name]
+            spans = finder.spans(whole, [w.word for w in script], [w.ends_phrase for w in script])
+            cuts[name] = list(_cuts(spans, script, whole))
+            share = _words_in(cuts[name]) / len(script)
+            if share < _MIN_FOUND_SHARE:
+                cuts[name] = []
+                warnings.append(f"{whole.name} is left out, as its transcript does not fit it.")
+            elif share < _USUAL_FOUND_SHARE:
+                warnings.append(f"Only {100 * share:.0f} % of {whole.name}'s words were found.")
+            space.show(len(cuts) / len(self.recordings))
         write_file(self.result(space.folder), json.dumps(cuts).encode())
-        count = sum(len(found) for of_set in cuts.values() for found in of_set.values())
-        return Outcome(f"{count} segments from {len(long)} long recordings", warnings)
-
-    def _to_learn_from(self, classes: Mapping[str, list[list[int]]]) -> list[Recording]:
-        """Short utterances come first, as their ends are the surest."""
-        pairs = [pair for data_set in self.sets for pair in data_set.pairs if pair[1]]
-        recordings = []
-        seconds = 0.0
-        for utterance, words in sorted(pairs, key=lambda pair: _is_long(*pair)):
-            if seconds < LEARNT_SECONDS:
-                recordings.append(_recording(utterance, words, classes)[0])
-            seconds += utterance.seconds
-        return recordings
+        share = sum(map(_words_in, cuts.values())) / sum(map(len, self.scripts.values()))
+        summary = f"{sum(map(len, cuts.values()))} segments from {len(cuts)} long recordings"
+        return Outcome(f"{summary}, with {100 * share:.1f} % of their words", warnings)
 
 
-def _recording(
-    utterance: Utterance, words: Sequence[str], classes: Mapping[str, list[list[int]]]
-) -> tuple[Recording, ChunkClock]:
-    clock = ChunkClock(utterance.start, utterance.end, FRAME_SECONDS)
-    blocks = [cepstra(np.zeros((0, _FRONT_END.bands), np.float32))]
-    for chunk in chunks(utterance.blocks(), utterance.rate, _MIN_CHUNK_SECONDS):
-        if chunk.is_steady:  # The Gaussians have never heard noise alone.
-            continue
-        rows = cepstra(_FRONT_END.features(resampled(chunk.samples, chunk.rate, 8000)))
-        count = len(rows) // _FRAMES_JOINED
-        joined = rows[: count * _FRAMES_JOINED].reshape(count, _FRAMES_JOINED, rows.shape[1])
-        blocks.append(joined.mean(axis=1))
-        clock.add(chunk, count)
-    return Recording(np.concatenate(blocks), [classes[word] for word in words]), clock
+def _english(folder: Path) -> System:
+    shutil.rmtree(folder, ignore_errors=True)  # of a killed run
+    try:
+        import_model(CUTTING_MODEL, folder)
+        return System.open(folder)
+    except DownloadError as error:
+        raise DataError(
+            f"{error} It is needed to cut long recordings. Give --cut-with a system, such as "
+            "one that `import` has made of a copy of that model."
+        ) from error
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
-def _cuts(stretches: Sequence[Stretch], clock: ChunkClock, whole: Utterance) -> Iterator[Cut]:
+def _words_in(cuts: Sequence[Cut]) -> int:
+    return sum(last - first for _, _, first, last in cuts)
+
+
+def _cuts(spans: Sequence[Span], script: Sequence[ScriptWord], whole: Utterance) -> Iterator[Cut]:
     """A word without a pronunciation gets a segment of its own, so that it costs no others."""
-    spans = [clock.span(stretch.start, stretch.end) for stretch in stretches]
-    edges = [(whole.start, whole.start), *spans, (whole.end, whole.end)]
-    first = 0
-    for index, stretch in enumerate(stretches):
-        gap = edges[index + 2][0] - spans[index][1]
-        seconds = spans[index][1] - spans[first][0]
-        is_pause = any(gap >= least and seconds >= after for least, after in _GAP_AFTER_SECONDS)
-        if not is_pause and _goes_on(stretches[index : index + 2]):
+    edges = [Span(-1, whole.start, whole.start, follows_gap=False), *spans]
+    edges.append(Span(len(script), whole.end, whole.end, follows_gap=True))
+    first = 1
+    for index in range(1, len(edges) - 1):
+        span, following = edges[index : index + 2]
+        pause = following.start - span.end
+        seconds = span.end - edges[first].start
+        is_pause = any(pause >= least and seconds >= after for least, after in _PAUSE_AFTER_SECONDS)
+        if not is_pause and _goes_on(span, following, script):
             continue
-        if stretch.place.word >= 0:
-            start = spans[first][0] - min((spans[first][0] - edges[first][1]) / 2, _MARGIN_SECONDS)
-            end = spans[index][1] + min(gap / 2, _MARGIN_SECONDS)
-            yield (
-                round(start, 3),
-                round(end, 3),
-                stretches[first].place.word,
-                stretch.place.word + 1,
-            )
+        start = edges[first].start - _margin(edges[first - 1], edges[first])
+        end = span.end + _margin(span, following)
+        if end - start >= _MIN_SEGMENT_SECONDS:
+            yield round(start, 3), round(end, 3), edges[first].word, span.word + 1
         first = index + 1
 
 
-def _goes_on(pair: Sequence[Stretch]) -> bool:
-    """Whether these are two words that follow each other in the transcript, and have sounds."""
-    words = [stretch.place.word for stretch in pair if stretch.place.pronunciation >= 0]
-    return len(words) == 2 and words[1] == words[0] + 1
+def _goes_on(span: Span, following: Span, script: Sequence[ScriptWord]) -> bool:
+    """Whether one speaker says two words in a row, which both have sounds."""
+    pair = script[span.word : span.word + 2]
+    return (
+        len(pair) == 2
+        and not following.follows_gap
+        and following.word == span.word + 1
+        and pair[0].speaker == pair[1].speaker
+        and all(word.is_known for word in pair)
+    )
+
+
+def _margin(before: Span, after: Span) -> float:
+    most = _GAP_MARGIN_SECONDS if after.follows_gap else _MARGIN_SECONDS
+    return min((after.start - before.end) / 2, most)

@@ -19,6 +19,8 @@ from sprint_bridge.speech.search.topology import Topology
 from sprint_bridge.util.atomic import write_file
 from sprint_bridge.util.errors import some_of
 
+_DEV_LM = f"dev.{LM}"
+
 
 @dataclass(frozen=True)
 class DataStage(Stage[DataFiles]):
@@ -33,12 +35,18 @@ class DataStage(Stage[DataFiles]):
             train_lexicon=folder / "train.lexicon.xml",
             lexicon=folder / LEXICON,
             lm=folder / LM,
+            dev_lexicon=folder / (f"dev.{LEXICON}" if self._has_dev_language else LEXICON),
+            dev_lm=folder / (_DEV_LM if self._has_dev_language else LM),
             words=folder / WORDS,
             g2p=folder / G2P_MODEL,
         )
 
+    @property
+    def _has_dev_language(self) -> bool:
+        return self.task.dev_language is not self.task.language
+
     def caches(self) -> list[str]:
-        return [LM]
+        return [LM, _DEV_LM]
 
     def cost(self) -> float:
         return 1
@@ -49,31 +57,42 @@ class DataStage(Stage[DataFiles]):
         for data_set in (task.train, task.dev):
             segments = list(map(_segment, data_set.segment_names, data_set.utterances))
             write_corpus(space.folder / f"{data_set.name}.corpus.xml", segments)
-        write_arpa(result.lm, task.lm)
-        warnings = task.oov_words.write(space.folder) if task.oov_words else []
+        for path, language in {result.dev_lm: task.dev_language, result.lm: task.language}.items():
+            write_arpa(path, language.lm)
+        vocabulary = task.vocabulary
+        warnings = vocabulary.oov_words.write(space.folder) if vocabulary.oov_words else []
 
         # Training gets only its own words, so that a new word repeats no training.
         trained = sorted(set(chain(*task.train.transcripts)))
-        by_letters = task.oov_words is None
-        words = SystemWords(task.lexicon, [], by_letters, self.topology.marks_word_ends)
+        words = SystemWords(
+            lexicon=task.lexicon,
+            inventory=[],
+            by_letters=vocabulary.by_letters,
+            marks_ends=self.topology.marks_word_ends,
+            spelling=vocabulary.spelling,
+            language=vocabulary.language,
+        )
         spoken = (words.symbols(one) for word in trained for one in task.lexicon.words[word])
         pause = self.topology.pause_lemma
         in_context = self.topology.has_tied_states
         words = replace(words, inventory=[*sorted(set(chain(*spoken))), pause[1]])
         words.write(result.words)
-        searched = words.in_symbols(task.tokens, task.tokens)
+        tokens, dev_tokens = task.language.tokens, task.dev_language.tokens
+        searched = words.in_symbols(tokens, tokens)
         lexicons = {result.train_lexicon: words.in_symbols(trained), result.lexicon: searched}
+        if self._has_dev_language:
+            lexicons[result.dev_lexicon] = words.in_symbols(dev_tokens, dev_tokens)
         for path, one in lexicons.items():
             content = bliss_lexicon(
                 one.inventory, one.words, one.tokens, pause, in_context, one.evaluation
             )
             write_file(path, content)
 
-        if unheard := without_markers(word for word in task.tokens if word not in searched.words):
+        if unheard := without_markers(word for word in tokens if word not in searched.words):
             warnings.append(
                 f"Never recognised, as training lacks one of their sounds: {some_of(unheard)}."
             )
-        summary = f"{len(searched.words):,} words, a language model of order {task.lm.order}"
+        summary = f"{len(searched.words):,} words, a language model of order {task.language.order}"
         return Outcome(summary, warnings)
 
 

@@ -76,6 +76,7 @@ def checked_set(
         if found:
             words = transcripts[given]
             utterance = replace(given, end=found.end, rate=found.rate, text=" ".join(words))
+            utterance = replace(utterance, turns=given.spoken_turns)  # as they were written
             if utterance.seconds < _MIN_SEGMENT_SECONDS or (words and not found.has_sound):
                 problems.add("Empty audio", f"{utterance.name} ({utterance.audio})")
             digest.update(repr((utterance.name, found.rate, found.digest)).encode())
@@ -90,8 +91,7 @@ def check_lengths(data_set: DataSet, lexicon: Lexicon, problems: Problems) -> No
         states = STATES_PER_PHONE * phonemes + len(words) + 1
         if utterance.seconds * FRAMES_PER_SECOND * states > MAX_FULL_SUM_PAIRS:
             problems.add(
-                "Long recordings in which the transcript's words were not found",
+                "Segments with too many words to train on",
                 f"{utterance.name} ({utterance.seconds:.0f} s, {len(words)} words)",
-                "Check that they belong together, or cut them with a `segments` file into parts "
-                "of at most a minute.",
+                "Check that each transcript belongs to its audio.",
             )

@@ -1,7 +1,7 @@
 """The stages that recognise the dev set: once, or at many settings to find the best."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -34,19 +34,21 @@ class DevScoring:
     """Counts a dev set's errors as `wer` does. The words that cutting left out are deletions."""
 
     normaliser: TextNormaliser
-    left_out: ErrorCounts
+    left_out: tuple[str, ...]
 
     @classmethod
     def of(cls, dev: DataSet, lexicon: Lexicon) -> "DevScoring":
         # Both sides are spelt as in the lexicon already, so it needs no vocabulary.
         normaliser = TextNormaliser((), evaluation=lexicon.evaluation)
-        count = len(normaliser.scored(dev.left_out))
-        return cls(normaliser, ErrorCounts(words=count, deletions=count))
+        return cls(normaliser, tuple(normaliser.scored(dev.left_out)))
 
-    def errors(self, spoken: Sequence[str], recognised: Sequence[str]) -> ErrorCounts:
+    def errors(self, pairs: Iterable[tuple[Sequence[str], Sequence[str]]]) -> WordErrors:
+        """Takes the spoken and the recognised words of each segment."""
         errors = WordErrors()
-        errors.add(self.normaliser.scored(spoken), self.normaliser.scored(recognised), speaker=None)
-        return errors.total
+        for spoken, recognised in pairs:
+            errors.add(self.normaliser.scored(spoken), self.normaliser.scored(recognised), None)
+        errors.add(self.left_out, (), None)
+        return errors
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ class DevStage(Stage[TunedSearch]):
     tunes: bool = False
     has_monophones: bool = False
 
-    version = 2
+    version = 3
 
     @property
     def kind(self) -> str:
@@ -113,13 +115,14 @@ class DevStage(Stage[TunedSearch]):
             f"LM scale {best.lm:g}, prior scale {best.prior:g}, word penalty "
             f"{best.word_penalty:g}; {100 * tuning.trials[0].counts.rate:.2f} % before"
         )
-        if count := self.scoring.left_out.words:
+        if count := len(self.scoring.left_out):
             summary += f"; {count} of the errors are words that cutting did not find"
-        return Outcome(summary if self.tunes else "", dev=tuning.best.counts)
+        errors = dev.errors[best]
+        return Outcome(summary if self.tunes else "", (), errors.total, errors.characters)
 
 
 class _ScoredSet:
-    """The dev set's log posteriors in a cache, with their transcripts."""
+    """The dev set's log posteriors in a cache, and the `errors` at each setting that was tried."""
 
     def __init__(
         self, stage: DevStage, model: AcousticModel, decoder: Decoder, space: Workspace, trials: int
@@ -132,6 +135,7 @@ class _ScoredSet:
         self._space = space
         self._decodings = 0
         self._expected = trials * len(speech.transcripts)
+        self.errors: dict[Scales, WordErrors] = {}
         self._frames = {}
         bands = Archive(speech.features.cache)
         inputs = Archive(speech.inputs.cache)
@@ -143,15 +147,17 @@ class _ScoredSet:
         self._scores = Archive(space.folder / _POSTERIORS)
 
     def count_errors(self, settings: Sequence[Mapping[str, float]]) -> list[ErrorCounts]:
-        totals = []
+        tried = [Scales(**scales) for scales in settings]
         with ThreadPoolExecutor(self._space.jobs) as pool:
-            for scales in settings:
-                totals.append(self._scoring.left_out)
-                for counts in pool.map(partial(self._errors_in, Scales(**scales)), self._frames):
-                    totals[-1] += counts
+            for scales in tried:
+                pairs = []
+                found = pool.map(partial(self._decode, scales, False), self._frames)
+                for name, words in zip(self._frames, found, strict=True):
+                    pairs.append((self._transcripts[name], [word.text for word in words]))
                     self._decodings += 1
                     self._space.show(min(self._decodings / self._expected, 0.99))
-        return totals
+                self.errors[scales] = self._scoring.errors(pairs)
+        return [self.errors[scales].total for scales in tried]
 
     def confidence_weights(self, scales: Scales) -> tuple[float, ...]:
         with ThreadPoolExecutor(self._space.jobs) as pool:
@@ -160,10 +166,6 @@ class _ScoredSet:
         for name, words in zip(self._frames, found, strict=True):
             right += are_right(self._transcripts[name], [word.text for word in words])
         return fitted_weights([word.evidence for words in found for word in words], right)
-
-    def _errors_in(self, scales: Scales, name: str) -> ErrorCounts:
-        recognised = [word.text for word in self._decode(scales, False, name)]
-        return self._scoring.errors(self._transcripts[name], recognised)
 
     def _decode(self, scales: Scales, with_margins: bool, name: str) -> list[FoundWord]:
         frames = self._frames[name]

@@ -26,7 +26,8 @@ class OovWords:
 
     words: dict[str, list[tuple[str, ...]]]
     lexicon: Lexicon = field(compare=False)
-    g2p: G2pModel | None = field(compare=False)
+    g2p: G2pModel | None = field(default=None, compare=False)
+    failure: str = field(default="", compare=False)  # why there is no G2P
 
     def write(self, folder: Path) -> list[str]:
         """Writes the dictionary, and G2P for words that are added later. Returns warnings."""
@@ -39,18 +40,15 @@ class OovWords:
 
 
 def pronounce_oov_words(
-    needed: list[str], wanted: list[str], lexicon: Lexicon, earlier: Path | None, problems: Problems
+    spellings: list[str], lexicon: Lexicon, earlier: Path | None, problems: Problems
 ) -> OovWords:
-    """Keeps the dictionary `earlier`, and adds the new words to it, the most frequent first.
-
-    Training cannot do without the `needed` spellings. The `wanted` ones are the language model's.
-    """
+    """Keeps the dictionary `earlier`, and adds the new words to it, the most frequent first."""
     words: dict[str, list[tuple[str, ...]]] = {}
     if earlier:
         with problems.caught("Unusable OOV dictionary"):
             words = read_oov_dictionary(earlier, lexicon)
     listed = Spellings(words)
-    counts = Counter(without_markers(needed + wanted))
+    counts = Counter(without_markers(spellings))
     g2p = None
     if new := [spelling for spelling, _ in counts.most_common() if not listed.candidates(spelling)]:
         try:
@@ -58,6 +56,5 @@ def pronounce_oov_words(
             predicted = g2p.predict(as_entries(new, lexicon))
             words |= {word: [phonemes] for word, phonemes in predicted.items()}
         except G2pTrainingError as error:
-            if not set(needed).isdisjoint(new):
-                problems.add("No G2P for the OOV words", str(error).rstrip("."))
+            return OovWords(words, lexicon, failure=str(error))
     return OovWords(words, lexicon, g2p)

@@ -34,12 +34,17 @@ _MIN_REMOVED_BYTES = 2**20
 
 @dataclass(frozen=True)
 class StageReport:
-    """A row of the table that `build` ends with. `dev` is set if the stage recognises that set."""
+    """A row of the table that `build` ends with.
+
+    If the stage recognises the dev set, `dev` has the word errors and `dev_characters` those of
+    characters.
+    """
 
     name: str
     seconds: float
     summary: str
     dev: ErrorCounts | None
+    dev_characters: ErrorCounts | None
 
 
 class Plan:
@@ -70,7 +75,8 @@ class Plan:
                 for warning in record.outcome.warnings:
                     build_log.warning("%s: %s", name, warning)
                 outcome = record.outcome
-                reports.append(StageReport(name, record.seconds, outcome.summary, outcome.dev))
+                errors = (outcome.dev, outcome.dev_characters)
+                reports.append(StageReport(name, record.seconds, outcome.summary, *errors))
             for name in self._stages:
                 if keep_caches:
                     self._restore(name, progress)

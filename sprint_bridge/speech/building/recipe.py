@@ -82,7 +82,9 @@ class Recipe:
             regimen = self._sizes.fine_tuning(pretrained.parameters)
             model = self._add_training("fine-tuning", None, regimen, model)
         search = self._plan.add("tuning", replace(self._dev_stage(model), tunes=True))
-        self._plan.add(FOLDER, AssemblyStage(model, search, self._data, self._labelling, aligner))
+        is_unspaced = self._task.is_unspaced
+        assembly = AssemblyStage(model, search, self._data, self._labelling, aligner, is_unspaced)
+        self._plan.add(FOLDER, assembly)
 
     def _add_flat_start(self) -> TrainedModel:
         """Ends with an alignment and the decision tree, and returns the model that aligns best."""
@@ -128,9 +130,9 @@ class Recipe:
         return self._plan.add(name, stage)
 
     def _dev_stage(self, model: TrainedModel) -> DevStage:
-        labelling = replace(self._labelling, lexicon=self._data.lexicon)
+        labelling = replace(self._labelling, lexicon=self._data.dev_lexicon)
         scoring = DevScoring.of(self._task.dev, self._task.lexicon)
-        return DevStage(model, labelling, self._data.lm, self._dev, scoring)
+        return DevStage(model, labelling, self._data.dev_lm, self._dev, scoring)
 
     def _add_speech(self, data_set: DataSet, bands: LogMel) -> Speech:
         features = self._add_features(data_set, "features", bands, None)

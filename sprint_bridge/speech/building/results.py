@@ -20,11 +20,16 @@ ENCODER_PRECISION = "int8"
 
 @dataclass(frozen=True)
 class DataFiles:
-    """The lexicons of the training words and of all that can be recognised, and their model."""
+    """The lexicons of the training words and of all that can be recognised, and their model.
+
+    The dev set is recognised with files of its own only if it was held out.
+    """
 
     train_lexicon: Path
     lexicon: Path
     lm: Path
+    dev_lexicon: Path
+    dev_lm: Path
     words: Path
     g2p: Path  # It is absent if the lexicon is too small to train it on.
 

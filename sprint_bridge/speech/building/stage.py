@@ -38,11 +38,12 @@ class Workspace:
 
 @dataclass(frozen=True)
 class Outcome:
-    """What a stage has to tell. `dev` is set if it recognises that set."""
+    """What a stage has to tell. The errors are set if it recognises the dev set."""
 
     summary: str = ""
     warnings: Sequence[str] = ()
     dev: ErrorCounts | None = None
+    dev_characters: ErrorCounts | None = None
 
 
 class Stage(ABC, Generic[Result]):
@@ -134,8 +135,9 @@ class Record:
             stored = json.loads((folder / RECORD).read_bytes())
             files = {name: FileState(**state) for name, state in stored["files"].items()}
             if outcome := stored["outcome"]:
-                dev = outcome["dev"] and ErrorCounts(**outcome["dev"])
-                outcome = Outcome(outcome["summary"], outcome["warnings"], dev)
+                errors = (outcome.get(name) for name in ("dev", "dev_characters"))
+                counts = (one and ErrorCounts(**one) for one in errors)
+                outcome = Outcome(outcome["summary"], outcome["warnings"], *counts)
             removed = list(stored.get("removed", ()))
             return cls(stored["fingerprint"], files, stored["seconds"], outcome, removed)
         except (OSError, ValueError, LookupError, TypeError, AttributeError):

@@ -1,28 +1,34 @@
 """A user's data, lexicon and language model, checked together before any work starts."""
 
-import itertools
+import os
 import re
 import statistics
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 
 from sprint_bridge.nn.data.markers import is_marker
+from sprint_bridge.speech.building import vocabulary as vocabularies
 from sprint_bridge.speech.building.audio_index import AudioIndex
 from sprint_bridge.speech.building.cutting import cut_long
 from sprint_bridge.speech.building.data_sets import DataSet, check_lengths, checked_set
-from sprint_bridge.speech.building.oov_words import OovWords, pronounce_oov_words
+from sprint_bridge.speech.building.held_out import held_out
+from sprint_bridge.speech.building.oov_words import pronounce_oov_words
 from sprint_bridge.speech.building.plan import Plan
+from sprint_bridge.speech.building.vocabulary import Texts, Vocabulary
 from sprint_bridge.speech.corpus.checks import by_audio_file
 from sprint_bridge.speech.corpus.problems import Problems
-from sprint_bridge.speech.corpus.sources import read_utterances
+from sprint_bridge.speech.corpus.sources import Patterns, read_utterances
 from sprint_bridge.speech.corpus.utterances import Utterance
 from sprint_bridge.speech.language.arpa import NgramModel, read_arpa
 from sprint_bridge.speech.language.estimation import model_of_text, model_of_transcripts, read_lines
+from sprint_bridge.speech.language.letter_to_sound import read_letter_to_sound
 from sprint_bridge.speech.language.lexicon import Lexicon, read_lexicon
-from sprint_bridge.speech.language.normaliser import NO_WORDS, TextNormaliser
-from sprint_bridge.speech.language.punctuation import words_without_lexicon
-from sprint_bridge.speech.language.spelling import letters
+from sprint_bridge.speech.language.normaliser import TextNormaliser
+from sprint_bridge.speech.language.numbers import has_digits
+from sprint_bridge.speech.language.scripts import is_mostly_unspaced, lacks_spaces
 from sprint_bridge.speech.language.tokens import (
     own_tokens,
     tokens_in_model,
@@ -33,36 +39,58 @@ from sprint_bridge.util.errors import some_of
 from sprint_bridge.util.log import log
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f]")
-_OOV_REMEDY = "Add them to the lexicon, or give --skip-unknown to leave their segments out."
 _AMBIGUITY_REMEDY = "Spell each in the transcripts as the lexicon does."
+_NUMBER_REMEDY = "With --language, numbers are trained on as they are spoken."
 
 
 @dataclass(frozen=True)
 class Sources:
     """The files as the user names them."""
 
-    train: Path
-    dev: Path
-    lexicon: Path | None
-    lm: Path | None
-    audio_dir: str
+    train: Sequence[Path]
+    dev: Path | None = None
+    lexicon: Path | None = None
+    lm: Path | None = None
+    audio_dir: str = ""
     oov_dictionary: Path | None = None  # of an earlier run, which the user may have corrected
     lm_text: Path | None = None
     lm_order: int | None = None
+    tiers: Patterns = ()
+    letter_to_sound: Path | None = None
+    language: str | None = None
+    cut_with: Path | None = None
+
+
+@dataclass(frozen=True)
+class Language:
+    """A language model, and what it sees of each word that can be recognised: any tokens."""
+
+    lm: NgramModel = field(compare=False)
+    order: int
+    tokens: dict[str, tuple[str, ...]]
 
 
 @dataclass(frozen=True)
 class Task:
-    """All that a system is built from."""
+    """All that a system is built from.
+
+    Args:
+        dev_language: lacks what only a held-out dev set has, so that its errors are honest.
+        held_out: which part of the training data the dev set is, if the user gave none.
+        is_unspaced: whether the transcripts have no spaces between words.
+    """
 
     train: DataSet
     dev: DataSet
-    lexicon: Lexicon
-    lm: NgramModel = field(compare=False)
-    lm_order: int
-    # What the language model sees of each word that can be recognised: no, one or several tokens.
-    tokens: dict[str, tuple[str, ...]]
-    oov_words: OovWords | None  # None if words are spelt by their characters
+    vocabulary: Vocabulary
+    language: Language
+    dev_language: Language
+    held_out: str
+    is_unspaced: bool
+
+    @property
+    def lexicon(self) -> Lexicon:
+        return self.vocabulary.lexicon
 
     @property
     def sample_rate(self) -> int:
@@ -79,13 +107,13 @@ def read_task(
 ) -> Task:
     """`cutting` is an empty plan, in which long recordings are cut."""
     problems = Problems()
-    train = _read_set(sources.train, sources.audio_dir, problems)
-    dev = _read_set(sources.dev, sources.audio_dir, problems)
-    lexicon = Lexicon()
-    lm = None
+    listed = {"train": _read_set(sources.train, sources, problems)}
+    listed |= {"dev": _read_set([sources.dev], sources, problems)} if sources.dev else {}
+    given = Lexicon()
     if sources.lexicon:
         with problems.caught("Unreadable lexicon"):
-            lexicon = read_lexicon(sources.lexicon, may_be_word_list=by_characters)
+            given = read_lexicon(sources.lexicon, may_be_word_list=by_characters)
+    lm = None
     if sources.lm:
         with problems.caught("Unreadable language model"):
             lm = read_arpa(sources.lm)
@@ -93,98 +121,94 @@ def read_task(
     if sources.lm_text:
         with problems.caught("Unreadable text"):
             lines = read_lines(sources.lm_text)
-    lm_words = lm.words if lm else []
-    if by_characters:
-        texts = [utterance.text for utterance in train]
-        lexicon = _spelled(lexicon, texts, lm_words or words_without_lexicon(lines))
-    for word, pronunciations in lexicon.words.items():
-        if _CONTROL_CHARACTER.search("".join(itertools.chain([word], *pronunciations))):
-            problems.add("Words or phonemes with control characters", repr(word))
+    texts = Texts([one.text for one in listed["train"]], lines, lm.words if lm else [])
+    vocabulary = _vocabulary(sources, given, texts, by_characters, skip_unknown, problems)
+    lexicon = vocabulary.lexicon
     normaliser = lexicon.normaliser()
-    oov_words = None
-    if lexicon.words and not by_characters:
-        texts = [] if skip_unknown else [utterance.text for utterance in train]
-        needed = normaliser.oov_words(texts)
-        wanted = [] if skip_unknown else normaliser.oov_words(lines)
-        oov_words = pronounce_oov_words(needed, wanted, lexicon, sources.oov_dictionary, problems)
-        if needed or wanted:
-            lexicon = replace(lexicon, words=lexicon.words | oov_words.words)
-            normaliser = lexicon.normaliser()
-    train_words = _with_words(_transcripts(train, normaliser, lexicon, problems))
-    dev_words = _transcripts(dev, normaliser, lexicon, problems)
-    if lexicon.words and not skip_unknown:  # Else the lexicon's own fault has been reported.
-        oov = Counter(w for w in itertools.chain(*train_words.values()) if w not in lexicon.words)
-        for word, count in oov.most_common():
-            problems.add("Words that the lexicon lacks", f"{word} ({count} times)", _OOV_REMEDY)
-    if dev_words and all(is_marker(word) for words in dev_words.values() for word in words):
+    words = {name: _transcripts(own, normaliser, lexicon, problems) for name, own in listed.items()}
+    words["train"] = _with_words(words["train"])
+    if words.get("dev") and all(map(is_marker, chain(*words["dev"].values()))):
         problems.add("A dev set without any word", str(sources.dev))
     if lines and lexicon.words:
         with problems.caught("Unusable text"):
-            lm = model_of_text(lines, lexicon, sources.lm_order, list(dev_words.values()))
+            samples = list(words.get("dev", words["train"]).values())
+            lm = model_of_text(lines, lexicon, sources.lm_order, samples)
     tokens = tokens_in_model(lexicon, lm.words) if lm else own_tokens(lexicon)
     if lexicon.words and lm and not any(tokens.values()):
         source = sources.lm or sources.lm_text
         problems.add("A language model without any word of the lexicon", str(source))
     elif lexicon.words:
-        warn_of_unsayable(unused_tokens(lm_words, tokens.values()))
+        warn_of_unsayable(unused_tokens(texts.lm_words, tokens.values()))
     index = index or AudioIndex()
-    listed = {"train": train_words, "dev": dev_words}
-    sets = [checked_set(name, words, index, problems) for name, words in listed.items()]
+    sets = [checked_set(name, own, index, problems) for name, own in words.items()]
     problems.raise_any()
 
-    train_set, dev_set = cut_long(sets, lexicon, cutting) if cutting else sets
-    train_set = _without_oov_words(train_set, lexicon)
-    if not train_set.utterances:
-        problems.add("No training segment is left", "each has no word, or an OOV word")
-    check_lengths(train_set, lexicon, problems)
-    check_lengths(dev_set, lexicon, problems)
+    if cutting:
+        sets = cut_long(sets, normaliser, cutting, sources.cut_with, sources.language)
+    sets[0] = _without_oov_words(sets[0], lexicon, sources.language, problems)
+    for data_set in sets:
+        check_lengths(data_set, lexicon, problems)
     problems.raise_any()
-    dev_counts = Counter(itertools.chain(*dev_set.transcripts)).most_common()
-    if lost := [f"{w} ({n})" for w, n in dev_counts if w not in tokens and not is_marker(w)]:
-        message = "Dev words that the lexicon or the language model lacks count as errors: %s."
-        log.warning(message, some_of(lost, 20))
-    lm = lm or model_of_transcripts(
-        train_set.transcripts, tokens, sources.lm_order, dev_set.transcripts
-    )
-    return Task(
-        train=train_set,
-        dev=dev_set,
-        lexicon=lexicon,
-        lm=lm,
-        lm_order=lm.order,
-        tokens=tokens,
-        oov_words=oov_words,
-    )
+    train, dev, which = (sets[0], sets[1], "") if sources.dev else held_out(sets[0])
+    if which:
+        log.info("Held out as the dev set, with %.1f minutes: %s.", 60 * dev.hours, which)
+    if lm:
+        language = dev_language = Language(lm, lm.order, tokens)
+    else:
+        seen = {*given.words, *chain(*train.transcripts)}
+        dev_tokens = {word: own for word, own in tokens.items() if word in seen or not which}
+        language = dev_language = _estimated(train.transcripts, dev_tokens, sources.lm_order, dev)
+        if which:
+            language = _estimated(sets[0].transcripts, tokens, dev_language.order, dev)
+    _warn_of_dev_words(dev, dev_language)
+    is_unspaced = is_mostly_unspaced(texts.transcripts) and lacks_spaces(texts.transcripts)
+    return Task(train, dev, vocabulary, language, dev_language, which, is_unspaced)
 
 
-def _read_set(path: Path, audio_dir: str, problems: Problems) -> list[Utterance]:
+def _read_set(paths: Sequence[Path], sources: Sources, problems: Problems) -> list[Utterance]:
     """Names audio files by their place in the corpus, so that moving it repeats no training."""
-    root = path if path.is_dir() else path.parent
-    return [
-        replace(one, name=str(Path(one.name).relative_to(root)))
-        if one.name == one.audio and Path(one.name).is_relative_to(root)
-        else one
-        for one in read_utterances(str(path), audio_dir, problems, with_text=True)
-    ]
+    found: dict[str, Utterance] = {}
+    places: dict[tuple[str, float, float, int | None, str], int] = {}
+    for number, path in enumerate(paths, 1):
+        root = os.path.join(path if path.is_dir() else path.parent, "")
+        for one in read_utterances(str(path), sources.audio_dir, problems, True, sources.tiers):
+            place = (os.path.abspath(one.audio), one.start, one.end, one.track, one.text)
+            if places.setdefault(place, number) != number:
+                problems.add("Segments that --train names twice", one.name)
+            name = one.name.removeprefix(root) if one.name.startswith(one.audio) else one.name
+            while name in found:
+                name = f"{number}/{name}"
+            found[name] = replace(one, name=name)
+    return list(found.values())
 
 
-def _spelled(given: Lexicon, texts: list[str], lm_words: list[str]) -> Lexicon:
-    """Returns words by their letters. Those of letters that training lacks are left out."""
-    known = given.normaliser()
-    new = [word for word in words_without_lexicon(texts) if known.oov_words([word])]
-    normaliser = replace(known, vocabulary=(*given.words, *new))
-    heard = dict.fromkeys(word for text in texts for word in normaliser.words(text))
-    alphabet = {letter for word in heard for letter in letters(word)}
-    lexicon = Lexicon(aliases=given.aliases, tokens=given.tokens, evaluation=given.evaluation)
-    # A further word with the same letters could never be told from the first.
-    taken = set(map(letters, NO_WORDS))
-    for word in (*given.words, *heard, *lm_words):
-        sounds = letters(word)
-        if sounds and alphabet.issuperset(sounds) and (word in given.words or sounds not in taken):
-            lexicon.add(word, sounds)
-            taken.add(sounds)
-    warn_of_unsayable(w for w in given.words if w not in lexicon.words and not is_marker(w))
-    return lexicon
+def _vocabulary(
+    sources: Sources,
+    given: Lexicon,
+    texts: Texts,
+    by_characters: bool,
+    skip_unknown: bool,
+    problems: Problems,
+) -> Vocabulary:
+    table = {}
+    if sources.letter_to_sound:
+        with problems.caught("Unreadable letter-to-sound table"):
+            table = read_letter_to_sound(sources.letter_to_sound)
+    language = sources.language
+    if by_characters:
+        found = vocabularies.of_characters(given, texts, language)
+    elif not sources.lexicon:
+        found = vocabularies.of_spelling(texts, table, language)
+    elif skip_unknown or not given.words:  # In the latter case, its fault has been reported.
+        corrected = pronounce_oov_words([], given, sources.oov_dictionary, problems)
+        found = Vocabulary(given, oov_words=corrected, language=language)
+    else:
+        earlier = sources.oov_dictionary
+        found = vocabularies.of_dictionary(given, texts, table, language, earlier, problems)
+    for word, pronunciations in found.lexicon.words.items():
+        if _CONTROL_CHARACTER.search("".join(chain([word], *pronunciations))):
+            problems.add("Words or phonemes with control characters", repr(word))
+    return found
 
 
 def _transcripts(
@@ -192,14 +216,15 @@ def _transcripts(
 ) -> dict[Utterance, list[str]]:
     transcripts = {}
     for utterance in by_audio_file(utterances):
-        words = normaliser.read(utterance.text)
+        words = [word for turn in utterance.spoken_turns for word in normaliser.read(turn.text)]
         for word in words:
             if len({frozenset(lexicon.words.get(one, ())) for one in word.candidates}) > 1:
                 example = f"{word.spelling} ({' or '.join(word.candidates)})"
                 fault = "Spellings that fit words of different sound"
                 problems.add(fault, example, _AMBIGUITY_REMEDY)
         transcripts[utterance] = [word.word for word in words]
-        if _CONTROL_CHARACTER.search("".join([*transcripts[utterance], utterance.speaker or ""])):
+        speakers = (turn.speaker or "" for turn in utterance.spoken_turns)
+        if _CONTROL_CHARACTER.search("".join([*transcripts[utterance], *speakers])):
             problems.add("Transcripts or speakers with control characters", utterance.name)
     return transcripts
 
@@ -211,8 +236,33 @@ def _with_words(transcripts: dict[Utterance, list[str]]) -> dict[Utterance, list
     return {utterance: words for utterance, words in transcripts.items() if words}
 
 
-def _without_oov_words(train: DataSet, lexicon: Lexicon) -> DataSet:
-    kept = [pair for pair in train.pairs if all(word in lexicon.words for word in pair[1])]
-    if count := len(train.utterances) - len(kept):
-        log.warning("Leaving out %d segments with OOV words.", count)
-    return train.narrowed(kept) if count else train
+def _without_oov_words(
+    train: DataSet, lexicon: Lexicon, language: str | None, problems: Problems
+) -> DataSet:
+    oov = Counter(word for word in chain(*train.transcripts) if word not in lexicon.words)
+    remedy = _NUMBER_REMEDY if not language and any(map(has_digits, oov)) else ""
+    kept = [pair for pair in train.pairs if oov.keys().isdisjoint(pair[1])]
+    if not kept:
+        problems.add("No training segment is left", "each has no word, or an OOV word", remedy)
+    elif oov:
+        message = "Leaving out %d segments with OOV words that have no pronunciation: %s. %s"
+        named = some_of((word for word, _ in oov.most_common()), 20)
+        log.warning(message.rstrip(), len(train.utterances) - len(kept), named, remedy)
+    return train.narrowed(kept) if oov else train
+
+
+def _estimated(
+    transcripts: Sequence[Sequence[str]],
+    tokens: dict[str, tuple[str, ...]],
+    order: int | None,
+    dev: DataSet,
+) -> Language:
+    lm = model_of_transcripts(transcripts, tokens, order, dev.transcripts)
+    return Language(lm, lm.order, tokens)
+
+
+def _warn_of_dev_words(dev: DataSet, language: Language) -> None:
+    counts = Counter(chain(*dev.transcripts)).most_common()
+    if lost := [f"{w} ({n})" for w, n in counts if w not in language.tokens and not is_marker(w)]:
+        message = "Dev words that the lexicon or the language model lacks count as errors: %s."
+        log.warning(message, some_of(lost, 20))

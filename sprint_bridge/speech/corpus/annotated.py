@@ -1,12 +1,14 @@
 """Makes utterances of a recording's tiers or cues. What lies between them is left alone."""
 
+import itertools
 import math
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from sprint_bridge.speech.annotations.cues import Cue
+from sprint_bridge.speech.annotations.cues import Cue, in_order
 from sprint_bridge.speech.annotations.tiers import Tier
+from sprint_bridge.speech.corpus.typed_text import Turn, labelled_lines, without_remarks
 from sprint_bridge.speech.corpus.utterances import Utterance
 
 _CUE_MARGIN_SECONDS = 0.5
@@ -27,8 +29,9 @@ def of_tier(whole: Utterance, tier: Tier, with_text: bool) -> Iterator[Utterance
 
 def of_cues(whole: Utterance, cues: Sequence[Cue], with_text: bool) -> Iterator[Utterance]:
     """Their times are rough. So they get a margin, and those too close for that are joined."""
-    spoken = sorted((cue for cue in cues if cue.text), key=lambda cue: cue.start)
-    runs = list(_runs(spoken, 2 * _CUE_MARGIN_SECONDS))
+    runs = list(
+        _runs(_without_labels([cues[at] for at in in_order(cues)]), 2 * _CUE_MARGIN_SECONDS)
+    )
     tight = [_utterance(whole, run[0].voice or "cue", run, with_text) for run in runs]
     for place, one in enumerate(tight):
         before = (one.start - tight[place - 1].end) / 2 if place else one.start
@@ -36,6 +39,27 @@ def of_cues(whole: Utterance, cues: Sequence[Cue], with_text: bool) -> Iterator[
         early, late = (min(max(room, 0), _CUE_MARGIN_SECONDS) for room in (before, after))
         start, end = round(one.start - early, 3), round(one.end + late, 3)
         yield replace(one, start=start, end=end, cues=tuple(runs[place]))
+
+
+def with_cues_joined(utterances: Iterable[Utterance]) -> Iterator[Utterance]:
+    """Makes one of all that come from a file of subtitles, so that their times do not count."""
+    for _, group in itertools.groupby(utterances, lambda one: one.annotation_file):
+        own = list(group)
+        if not own[0].cues:
+            yield from own
+            continue
+        whole = replace(own[0], name=own[0].audio, start=0.0, end=math.inf, speaker=None, cues=())
+        yield whole.saying([turn for one in own for turn in one.turns])
+
+
+def _without_labels(cues: Sequence[Cue]) -> list[Cue]:
+    """Subtitles name a speaker only where that is not plain, so a label counts for one cue."""
+    lines = iter(labelled_lines([line for cue in cues for line in cue.text.split("\n")]))
+    found = []
+    for cue in cues:
+        labels, texts = zip(*itertools.islice(lines, cue.text.count("\n") + 1), strict=True)
+        found.append(cue._replace(text=" ".join(texts), voice=cue.voice or labels[0]))
+    return found
 
 
 def _holds_single_words(tier: Tier) -> bool:
@@ -64,11 +88,12 @@ def _runs(cues: Sequence[Cue], max_gap_seconds: float) -> Iterator[list[Cue]]:
 
 
 def _utterance(whole: Utterance, label: str, run: Sequence[Cue], with_text: bool) -> Utterance:
-    return replace(
+    timed = replace(
         whole,
         name=f"{whole.name}:{label}:{run[0].start:.3f}",
         start=run[0].start,
         end=max(cue.end for cue in run),
         speaker=run[0].voice,
-        text=" ".join(word for cue in run for word in cue.text.split()) if with_text else "",
     )
+    turns = [Turn(cue.voice, without_remarks(cue.text)) for cue in run]
+    return timed.saying(turns) if with_text else timed

@@ -13,7 +13,16 @@ ANNOTATION_SUFFIXES = (".eaf", ".textgrid", ".srt", ".vtt")
 # The first that is beside a recording is taken.
 _TRANSCRIPT_SUFFIXES = [
     spelt
-    for suffix in (".eaf", ".TextGrid", ".Textgrid", *TEXT_SUFFIXES, ".srt", ".vtt")
+    for suffix in (
+        ".eaf",
+        ".TextGrid",
+        ".Textgrid",
+        *TEXT_SUFFIXES,
+        ".srt",
+        ".vtt",
+        ".json",
+        ".tsv",
+    )
     for spelt in dict.fromkeys([suffix, suffix.lower(), suffix.upper()])
 ]
 AUDIO_SUFFIXES = (

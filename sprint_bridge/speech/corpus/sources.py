@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import TypeAlias
 
 from sprint_bridge.nn.io.bliss import read_corpus
+from sprint_bridge.speech.annotations.whisper import WHISPER_SUFFIXES, read_whisper
 from sprint_bridge.speech.corpus.common_voice import read_common_voice
 from sprint_bridge.speech.corpus.folders import (
     ANNOTATION_SUFFIXES,
     AUDIO_SUFFIXES,
+    TEXT_SUFFIXES,
     audio_beside,
     audio_in,
 )
@@ -44,7 +46,7 @@ def read_utterances(
                 raise DataError(f"{path} is Common Voice's. Name one of its .tsv files.")
             utterances = [_whole(str(file)) for file in audio_in(path, problems)]
             utterances = transcripts.utterances(utterances) if with_text or tiers else utterances
-        elif path.suffix.lower() in ANNOTATION_SUFFIXES:
+        elif path.suffix.lower() in (*ANNOTATION_SUFFIXES, *TEXT_SUFFIXES) or _is_whispers(path):
             utterances = transcripts.utterances([_whole(str(audio_beside(path)))], path)
         elif path.suffix.lower() == ".tsv":
             utterances = list(read_common_voice(path, audio_dir, problems))
@@ -88,6 +90,10 @@ def as_paths(names: Paths) -> list[str | os.PathLike[str]]:
 
 def _whole(audio: str) -> Utterance:
     return Utterance(audio, Path(audio).stem, audio)
+
+
+def _is_whispers(path: Path) -> bool:
+    return path.suffix.lower() in WHISPER_SUFFIXES and bool(read_whisper(path))
 
 
 def _is_bliss(path: Path) -> bool:

@@ -10,8 +10,13 @@ from sprint_bridge.speech.annotations.cues import SubtitleFile
 from sprint_bridge.speech.annotations.elan import read_elan
 from sprint_bridge.speech.annotations.textgrid import read_textgrid
 from sprint_bridge.speech.annotations.tiers import RECOGNISED, Interval, Tier
+from sprint_bridge.speech.annotations.whisper import WHISPER_SUFFIXES, read_whisper
 from sprint_bridge.speech.corpus.annotated import of_cues, of_tier
-from sprint_bridge.speech.corpus.folders import TEXT_SUFFIXES, transcripts_beside
+from sprint_bridge.speech.corpus.folders import (
+    ANNOTATION_SUFFIXES,
+    TEXT_SUFFIXES,
+    transcripts_beside,
+)
 from sprint_bridge.speech.corpus.problems import Problems
 from sprint_bridge.speech.corpus.tier_choice import (
     TierChoiceError,
@@ -20,6 +25,7 @@ from sprint_bridge.speech.corpus.tier_choice import (
     is_machine_made,
     matches,
 )
+from sprint_bridge.speech.corpus.typed_text import turns
 from sprint_bridge.speech.corpus.utterances import Utterance
 from sprint_bridge.util.errors import some_of
 from sprint_bridge.util.log import log
@@ -55,7 +61,9 @@ class TranscriptFiles:
         """`named` is the transcript of the only recording, if the user gave that."""
         files = {one: [named] if named else transcripts_beside(one.audio) for one in recordings}
         # Fieldwork is annotated bit by bit, while a corpus of plain transcripts is whole.
-        is_fieldwork = any(own and not _is_plain(own[0]) for own in files.values())
+        is_fieldwork = any(
+            own[0].suffix.lower() in ANNOTATION_SUFFIXES for own in files.values() if own
+        )
         found = []
         taken = set()
         for whole in sorted(recordings, key=lambda one: not one.audio.lower().endswith(".wav")):
@@ -102,9 +110,11 @@ class TranscriptFiles:
         return []
 
     def _of_file(self, whole: Utterance, file: Path) -> list[Utterance]:
+        whole = replace(whole, annotation_file=file)
         if _is_plain(file):
             return self._of_text(whole, file)
-        whole = replace(whole, annotation_file=file)
+        if file.suffix.lower() in WHISPER_SUFFIXES:
+            return list(of_cues(whole, read_whisper(file), self._with_text))
         if file.suffix.lower() in (".srt", ".vtt"):
             return self._of_subtitles(whole, file)
         return self._of_tiers(whole, file)
@@ -120,7 +130,7 @@ class TranscriptFiles:
         if _TIMED_LINE.match(text):
             remedy = "It must be plain text with just the words, in UTF-8."
             raise _PassedOverError("Transcripts with times, or of another kind", str(file), remedy)
-        return [replace(whole, text=" ".join(text.split()), speaker=audio.parent.name or None)]
+        return [replace(whole, speaker=audio.parent.name or None).saying(turns(text))]
 
     def _of_subtitles(self, whole: Utterance, file: Path) -> list[Utterance]:
         subtitles = SubtitleFile(file)
@@ -134,8 +144,7 @@ class TranscriptFiles:
         return list(of_cues(whole, subtitles.cues, self._with_text))
 
     def _of_tiers(self, whole: Utterance, file: Path) -> list[Utterance]:
-        is_elan = file.suffix.lower() == ".eaf"
-        tiers = read_elan(file, Path(whole.audio)) if is_elan else read_textgrid(file)
+        tiers = read_tiers(file, whole.audio)
         names = tuple(tier.name for tier in tiers)
         listing = f"{file} has {', '.join(described(t) for t in tiers if not t.is_points)}"
         if is_machine_made(tiers) and not any(matches(name, self._patterns) for name in names):
@@ -168,6 +177,17 @@ class TranscriptFiles:
         if tiers := list(self._tiers.values()):
             more = ", ..." if len(tiers) > _MAX_LOGGED_TIERS else ""
             log.info("The tiers of speech are %s%s.", ", ".join(tiers[:_MAX_LOGGED_TIERS]), more)
+
+
+def read_tiers(file: Path | None, audio: str, with_empty: bool = False) -> list[Tier]:
+    """Returns none unless it is an ELAN file or a TextGrid."""
+    if file and file.suffix.lower() == ".eaf":
+        return read_elan(file, Path(audio))
+    return read_textgrid(file, with_empty) if file and file.suffix.lower() == ".textgrid" else []
+
+
+def has_own_tiers(file: Path, audio: str) -> bool:
+    return not all(tier.generated_kind for tier in read_tiers(file, audio))
 
 
 def _is_plain(file: Path) -> bool:

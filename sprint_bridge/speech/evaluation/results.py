@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from sprint_bridge.speech.evaluation.word_errors import WordErrors
 from sprint_bridge.speech.language.normaliser import TextNormaliser
+from sprint_bridge.speech.language.scripts import is_mostly_unspaced
 from sprint_bridge.speech.language.spelling import Spellings
 from sprint_bridge.util.errors import DataError
 from sprint_bridge.util.log import log
@@ -49,6 +50,7 @@ def counted(results: list[Result]) -> WordErrors:
         [result.reference for result in results], [result.recognised for result in results]
     )
     errors = WordErrors()
+    errors.is_unspaced = is_mostly_unspaced(chain.from_iterable(references))
     for reference, words, result in zip(references, recognised, results, strict=True):
         errors.add(reference, words, result.speaker)
     if not errors.total.words:

@@ -3,28 +3,34 @@
 from sprint_bridge.nn.io.system_files import (
     system_folder,
 )
+from sprint_bridge.speech.corpus.checks import file_by_file, measured
 from sprint_bridge.speech.corpus.problems import Problems
-from sprint_bridge.speech.corpus.sources import read_utterances
+from sprint_bridge.speech.corpus.sources import Patterns, read_all_utterances
 from sprint_bridge.speech.evaluation.results import Result, by_lexicon, without_lexicon
 from sprint_bridge.speech.language.normaliser import TextNormaliser
 from sprint_bridge.speech.recognition.recogniser import Recogniser
+from sprint_bridge.speech.recognition.results import joined
 from sprint_bridge.speech.system.system import System
 from sprint_bridge.util.errors import ConfigError
 
 
-def of_system(system: str, data: list[str], audio_dir: str, trust_code: bool) -> list[Result]:
+def of_system(
+    system: str, data: list[str], audio_dir: str, tiers: Patterns, trust_code: bool
+) -> list[Result]:
     folder = system_folder(system)
     if not data:
-        raise ConfigError(f"After {system}, give a Kaldi data folder or a Bliss corpus.")
+        raise ConfigError(f"After {system}, give data with transcripts.")
     problems = Problems()
-    utterances = [u for name in data for u in read_utterances(name, audio_dir, problems, True)]
+    listed = read_all_utterances(data, audio_dir, problems, with_text=True, tiers=tiers)
+    utterances = list(measured(listed, problems))
     problems.raise_any()
     opened = System.open(folder, trust_code=trust_code)
     normaliser = _normaliser_of(opened)
-    transcripts = list(Recogniser(opened).transcribe_all(data, audio_dir=audio_dir))
+    recogniser = Recogniser(opened)
+    transcripts = file_by_file(utterances, lambda one: [joined(list(recogniser.pieces(one)), 1)])
     results = [
-        Result(utterance.text.split(), transcript.words, utterance.speaker)
-        for utterance, transcript in zip(utterances, transcripts, strict=True)
+        Result(one.utterance.text.split(), one.text.split(), one.utterance.speaker)
+        for one in transcripts
     ]
     if opened.description.spells_freely:
         return without_lexicon(results)

@@ -1,6 +1,7 @@
 """The one way from written text to words, for training, LM text, alignment and scoring."""
 
 import functools
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -12,11 +13,16 @@ from sprint_bridge.speech.language.punctuation import (
     without_dash,
     words_without_lexicon,
 )
+from sprint_bridge.speech.language.scripts import has_unspaced_script, lacks_spaces, split_unspaced
 from sprint_bridge.speech.language.spelling import Spellings, caseless
 from sprint_bridge.util.typography import plain
 
 # Spellings in a text that stand for no word, as a pause may be anywhere.
 NO_WORDS = dict.fromkeys(("<s>", "</s>", "[SILENCE]", "[BLANK]", "!SIL", "<sil>"), "")
+# As in `[laughs]`, `[door slams]` and `<noise>`, but not in `ng[a]`, where an editor adds a letter.
+_NOTE = re.compile(
+    r"(?<![^\W\d_\u3000-\U0003ffff])\[[^\[\]]{1,200}\]|(?<!\S)(<[^\s<>]+>|\{[^\s{}]+\})(?=[.,;!?]*(\s|$))"
+)
 _MAX_SIGNS_AT_EDGE = 6
 _CACHED_SPELLINGS = 2**17
 
@@ -29,11 +35,13 @@ class TextWord:
         written: as the text has it, with the punctuation around it.
         spelling: without the punctuation that is no part of the word.
         candidates: the vocabulary's words that fit best; none if it is out of vocabulary (OOV).
+        is_joined: whether the text has no blank before it.
     """
 
     written: str
     spelling: str
     candidates: tuple[str, ...]
+    is_joined: bool = False
 
     @property
     def word(self) -> str:
@@ -43,6 +51,9 @@ class TextWord:
 @dataclass(frozen=True)
 class TextNormaliser:
     """Finds a vocabulary's words in text as people write it. `Lexicon.normaliser` makes one.
+
+    In a script without spaces, the longest word that fits is taken, or else one character. A note
+    in brackets is no word, unless the vocabulary has it.
 
     >>> TextNormaliser(("go", "new york")).words("“Go,” New York!")
     ['go', 'new york']
@@ -71,9 +82,10 @@ class TextNormaliser:
                 written += [[]] if words else []
                 words.append(found)
             written[-1].append(stretch)
+        texts = ["".join(stretches) for stretches in written]
         return [
-            replace(word, written="".join(stretches).lstrip())
-            for word, stretches in zip(words, written, strict=False)
+            replace(word, written=own.lstrip(), is_joined=own[0] != " ")
+            for word, own in zip(words, texts, strict=False)
         ]
 
     def words(self, text: str) -> list[str]:
@@ -96,7 +108,9 @@ class TextNormaliser:
 
     def _matches(self, text: str) -> Iterator[tuple[str, TextWord]]:
         """Yields the whole text in stretches, each with what it stands for."""
-        pieces = [piece for part in text.split() for piece in self._index.pieces(part)]
+        text = _NOTE.sub(self._index.known_note, text)
+        splits = has_unspaced_script(text) and lacks_spaces([text])
+        pieces = [piece for part in text.split() for piece in self._index.pieces(part, splits)]
         start = 0
         while start < len(pieces):
             found, count = self._index.longest_match(pieces, start)
@@ -111,8 +125,12 @@ class _Index:
         self._spellings = spellings
         names = list(spellings)
         self._punctuation = punctuation_beside([name for name in names if not is_marker(name)])
-        # Only text that starts like an entry with spaces is tried as one.
-        phrases = (tuple(map(_phrase_key, name.split())) for name in names if " " in name)
+        # Only text that starts like an entry of several pieces is tried as one.
+        phrases = (
+            tuple(_phrase_key(piece) for part in name.split() for piece in split_unspaced(part))
+            for name in names
+            if " " in name or has_unspaced_script(name)
+        )
         self._phrase_starts = {keys[:end] for keys in phrases for end in range(1, len(keys))}
         cached = functools.lru_cache(_CACHED_SPELLINGS)
         self.pieces = cached(self._pieces)
@@ -132,8 +150,14 @@ class _Index:
                 return found, count
         return self._match(pieces[start]), 1
 
-    def _pieces(self, part: str) -> list[str]:
-        first, *rest = split_after_separators(part)
+    def known_note(self, note: re.Match[str]) -> str:
+        return f" {note[0]} " if self._spellings.candidates(note[0]) else " "
+
+    def _pieces(self, part: str, splits_unspaced: bool) -> list[str]:
+        pieces = split_after_separators(part)
+        if splits_unspaced:
+            pieces = [piece for longer in pieces for piece in split_unspaced(longer)]
+        first, *rest = pieces
         return [f" {part}"] if not rest or self._known(part) else [f" {first}", *rest]
 
     def _look_up(self, stretch: str) -> TextWord:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 
 from sprint_bridge.nn.data.markers import is_marker, without_markers
+from sprint_bridge.speech.language.scripts import lacks_spaces, split_unspaced
 from sprint_bridge.util.typography import INVISIBLE, plain
 
 # Unicode calls these punctuation, but they are spoken, or are the brackets of markers.
@@ -52,7 +53,10 @@ def words_without_lexicon(texts: Iterable[str]) -> list[str]:
     A closing sign is a letter if it often stands before one, as in `ta?a`. An edge sign is a
     letter unless it mostly encloses words.
     """
+    texts = list(texts)
     parts = dict.fromkeys(part for text in texts for part in text.split())
+    if lacks_spaces(texts):
+        parts = dict.fromkeys(piece for part in parts for piece in _characters(part))
     forms = without_markers(map(plain, parts))
     pieces = [without_dash(piece) for part in parts for piece in split_after_separators(part)]
     inner = Counter(sign for form in forms for sign in set(_INNER_SIGN.findall(form)))
@@ -60,6 +64,10 @@ def words_without_lexicon(texts: Iterable[str]) -> list[str]:
     signs = _all_but(letters | {sign for sign in _EDGE_SIGNS if not _encloses(sign, forms)})
     spoken = (piece for piece in pieces if plain(piece).strip(PUNCTUATION))
     return list(dict.fromkeys(one if is_marker(one) else one.strip(signs) for one in spoken))
+
+
+def _characters(part: str) -> list[str]:
+    return [part] if is_marker(part) else split_unspaced(part)
 
 
 def _encloses(sign: str, forms: Iterable[str]) -> bool:

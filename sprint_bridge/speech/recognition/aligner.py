@@ -1,11 +1,13 @@
 """Audio and its transcript to the times of words and phones."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from sprint_bridge.nn.frontends.front_end import FRAMES_PER_SECOND
 from sprint_bridge.speech.audio.chunks import ChunkClock, chunks
 from sprint_bridge.speech.corpus.utterances import Utterance
-from sprint_bridge.speech.recognition.frame_costs import FrameScorer
+from sprint_bridge.speech.language.numbers import checked_language
+from sprint_bridge.speech.recognition.frame_costs import FrameCosts, FrameScorer
 from sprint_bridge.speech.recognition.results import (
     OTHER_SPEECH_TEXT,
     AlignedTranscript,
@@ -28,24 +30,56 @@ _MIN_CHUNK_SECONDS = 1.5
 
 
 class Aligner:
-    """Forced alignment with an open system. `Recogniser` makes one."""
+    """Forced alignment with an open system. `Recogniser` makes one.
 
-    def __init__(self, system: System) -> None:
-        self._reader = reader = TranscriptReader(system)
+    Args:
+        language: whose rules read numbers, if not those of the system's build.
+    """
+
+    def __init__(self, system: System, language: str | None = None) -> None:
+        self.reader = reader = TranscriptReader(system, checked_language(language))
         self._scorer = FrameScorer(system, reader.monophones() if system.models.aligning else [])
         self._knows_noise = system.description.knows_noise
         self._topology = topology = system.topology
+        self.frame_seconds = topology.frame_step(system.model) / FRAMES_PER_SECOND
         self._search = TolerantAligner(
             pause=reader.pause,
             has_blank=topology.has_blank,
-            frame_seconds=topology.frame_step(system.model) / FRAMES_PER_SECOND,
+            frame_seconds=self.frame_seconds,
             tolerance=topology.aligning_tolerance,
         )
 
     def align(self, utterance: Utterance, show: Callable[[float], None]) -> AlignedTranscript:
         """Takes a measured one. `show` takes the seconds of it that are done."""
-        words = self._reader.words(utterance.text)
-        clock = ChunkClock(utterance.start, utterance.end, self._search.frame_seconds)
+        parts = self.reader.words([turn.text for turn in utterance.spoken_turns])
+        result = self.align_words(utterance, [word for part in parts for word in part], show)
+        places = (place for place, part in enumerate(parts) for _ in part)
+        words = []
+        for word in result.words:
+            turn = None if word.status == "not in transcript" else next(places)
+            speaker = utterance.speaker if turn is None else utterance.spoken_turns[turn].speaker
+            words.append(replace(word, speaker=speaker, turn=turn))
+        return replace(result, words=words)
+
+    def scored(
+        self,
+        utterance: Utterance,
+        clock: ChunkClock,
+        min_chunk_seconds: float,
+        show: Callable[[float], None],
+    ) -> Iterator[FrameCosts]:
+        """Yields each chunk's costs, and adds its frames to the clock."""
+        for chunk in chunks(utterance.blocks(), utterance.rate, min_chunk_seconds):
+            can_judge = self._knows_noise or not chunk.is_steady
+            if can_judge and (costs := self._scorer.costs(chunk)):
+                clock.add(chunk, len(costs.recognition_costs))
+                yield costs
+            show(chunk.end)
+
+    def align_words(
+        self, utterance: Utterance, words: Sequence[TranscriptWord], show: Callable[[float], None]
+    ) -> AlignedTranscript:
+        clock = ChunkClock(utterance.start, utterance.end, self.frame_seconds)
         aligned: list[AlignedWord] = []
         done = 0
         excess = 0.0
@@ -64,7 +98,7 @@ class Aligner:
             done = stretch.place.word + 1
         aligned += _not_said(words[done:], aligned, utterance.start)
         excess += self._search.tolerance.skip * sum(word.status == "not said" for word in aligned)
-        seconds = max(frames * self._search.frame_seconds, 0.1)
+        seconds = max(frames * self.frame_seconds, 0.1)
         return AlignedTranscript(utterance, aligned, round(excess / seconds / FRAMES_PER_SECOND, 3))
 
     def _stretches(
@@ -78,14 +112,10 @@ class Aligner:
         refiner = Refiner(classes, self._search.pause) if self._topology.has_tied_states else None
 
         def blocks() -> Iterator[Array]:
-            for chunk in chunks(utterance.blocks(), utterance.rate, _MIN_CHUNK_SECONDS):
-                can_judge = self._knows_noise or not chunk.is_steady
-                if can_judge and (costs := self._scorer.costs(chunk)):
-                    clock.add(chunk, len(costs.recognition_costs))
-                    if refiner:
-                        refiner.add(costs.boundary_costs, costs.change)
-                    yield costs.recognition_costs
-                show(chunk.end)
+            for costs in self.scored(utterance, clock, _MIN_CHUNK_SECONDS, show):
+                if refiner:
+                    refiner.add(costs.boundary_costs, costs.change)
+                yield costs.recognition_costs
 
         stretches = self._search.align(classes, blocks())
         return refiner.refined(stretches) if refiner else stretches
@@ -93,7 +123,7 @@ class Aligner:
     def _word(self, word: TranscriptWord, stretch: Stretch, clock: ChunkClock) -> AlignedWord:
         start, end = clock.span(stretch.start, stretch.end)
         if stretch.place.pronunciation < 0:
-            return AlignedWord(word.text, start, end, "unpronounceable")
+            return AlignedWord(word.text, start, end, "unpronounceable", (), word.is_joined)
         starts: dict[int, int] = {}
         for position, frame in sorted(stretch.position_starts.items()):
             starts.setdefault(position // self._topology.states_per_phone, frame)
@@ -101,11 +131,11 @@ class Aligner:
         times = [start, *(clock.span(frame, frame)[0] for frame in list(starts.values())[1:]), end]
         phones = map(Phone, names, times, times[1:])
         status: Status = "guessed" if word.is_guessed else "said"
-        return AlignedWord(word.text, start, end, status, tuple(phones))
+        return AlignedWord(word.text, start, end, status, tuple(phones), word.is_joined)
 
 
 def _not_said(
     words: Sequence[TranscriptWord], before: Sequence[AlignedWord], otherwise: float
 ) -> Iterator[AlignedWord]:
     time = before[-1].end if before else otherwise
-    return (AlignedWord(word.text, time, time, "not said") for word in words)
+    return (AlignedWord(word.text, time, time, "not said", (), word.is_joined) for word in words)

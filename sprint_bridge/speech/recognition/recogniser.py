@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 
 from sprint_bridge.nn.scoring.model import AcousticModel
+from sprint_bridge.speech.corpus.annotated import with_cues_joined
 from sprint_bridge.speech.corpus.checks import UNREADABLE, file_by_file, measured
 from sprint_bridge.speech.corpus.problems import Problems
-from sprint_bridge.speech.corpus.sources import Paths, read_all_utterances
+from sprint_bridge.speech.corpus.sources import Paths, Patterns, read_all_utterances
+from sprint_bridge.speech.corpus.typed_text import turns
 from sprint_bridge.speech.corpus.utterances import Utterance
 from sprint_bridge.speech.recognition.aligner import Aligner
 from sprint_bridge.speech.recognition.live import LiveSession
@@ -38,7 +39,7 @@ class Recogniser:
         self._system = system
         search = BeamSearch(system.language_model.network)
         self._decoder = Decoder(system.model, search, system.topology, system.description.separator)
-        self._aligner: Aligner | None = None
+        self._aligners: dict[str | None, Aligner] = {}
 
     def transcribe(self, audio: Sound, *, rate: int | None = None, n_best: int = 1) -> Transcript:
         """Takes a file's name, an open file, or samples [N] or [N, tracks] with their `rate`."""
@@ -52,9 +53,16 @@ class Recogniser:
             yield from self.pieces(utterance, n_best)
 
     def transcribe_all(
-        self, paths: Paths, *, audio_dir: str | os.PathLike[str] = "", n_best: int = 1
+        self,
+        paths: Paths,
+        *,
+        audio_dir: str | os.PathLike[str] = "",
+        tier: Patterns = (),
+        n_best: int = 1,
     ) -> Iterator[Transcript]:
         """Takes audio files, folders of them, Kaldi folders and Bliss corpora, in their order.
+
+        Of an ELAN file or a TextGrid it takes the annotations, in the tiers that `tier` matches.
 
         What cannot be read is left out, and raises one error after all the rest.
         """
@@ -65,7 +73,8 @@ class Recogniser:
                 with problems.caught(UNREADABLE):
                     yield joined(list(self.pieces(utterance, n_best)), n_best)
 
-        yield from file_by_file(read_all_utterances(paths, audio_dir, problems), transcribed)
+        listed = read_all_utterances(paths, audio_dir, problems, tiers=tier)
+        yield from file_by_file(listed, transcribed)
         problems.raise_any()
 
     def pieces(self, utterance: Utterance, n_best: int = 1) -> Iterator[Transcript]:
@@ -76,19 +85,29 @@ class Recogniser:
         """Opens a session for live audio. Any number of them may share a recogniser."""
         return LiveSession(self._transcriber(n_best), rate)
 
-    def align(self, audio: Sound, text: str, *, rate: int | None = None) -> AlignedTranscript:
-        """Finds the times of the words in `text`, and of their phones. See `transcribe`."""
+    def align(
+        self, audio: Sound, text: str, *, rate: int | None = None, language: str | None = None
+    ) -> AlignedTranscript:
+        """Finds the times of the words in `text`, and of their phones. See `transcribe`.
+
+        `language` is a code such as `en`, by whose rules numbers are read.
+        """
         with as_utterance(audio, rate) as utterance:
-            return self.aligner().align(replace(utterance, text=text), lambda _: None)
+            return self.aligner(language).align(utterance.saying(turns(text)), lambda _: None)
 
     def align_all(
-        self, paths: Paths, *, audio_dir: str | os.PathLike[str] = ""
+        self,
+        paths: Paths,
+        *,
+        audio_dir: str | os.PathLike[str] = "",
+        tier: Patterns = (),
+        language: str | None = None,
     ) -> Iterator[AlignedTranscript]:
         """Takes data with transcripts, such as audio files with a .lab or .txt beside each."""
         problems = Problems()
-        listed = read_all_utterances(paths, audio_dir, problems, with_text=True)
-        aligner = self.aligner()
-        utterances = list(measured(listed, problems))
+        listed = read_all_utterances(paths, audio_dir, problems, with_text=True, tiers=tier)
+        aligner = self.aligner(language)
+        utterances = list(measured(with_cues_joined(listed), problems))
 
         def aligned(utterance: Utterance) -> Iterator[AlignedTranscript]:
             with problems.caught(UNREADABLE):
@@ -99,10 +118,11 @@ class Recogniser:
             yield from file_by_file(utterances, aligned)
         problems.raise_any()
 
-    def aligner(self) -> Aligner:
+    def aligner(self, language: str | None = None) -> Aligner:
         """It is opened on first use, as `transcribe` should not wait for it."""
-        self._aligner = self._aligner or Aligner(self._system)
-        return self._aligner
+        if language not in self._aligners:
+            self._aligners[language] = Aligner(self._system, language)
+        return self._aligners[language]
 
     def _transcriber(self, n_best: int) -> Transcriber:
         return Transcriber(self._system, self._decoder, n_best)

@@ -1,7 +1,7 @@
 """What a recogniser returns. Times are in seconds from the start of the recording."""
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
@@ -14,12 +14,17 @@ OTHER_SPEECH_TEXT = "[speech]"
 
 @dataclass(frozen=True, slots=True)
 class Word:
-    """`confidence` is the probability that it is right."""
+    """`confidence` is the probability that it is right. If it `is_joined`, no blank precedes it."""
 
     text: str
     start: float
     end: float
     confidence: float
+    is_joined: bool = field(default=False, repr=False)
+
+
+def text_of(words: Iterable[Word]) -> str:
+    return "".join(" " * (not word.is_joined) + word.text for word in words).removeprefix(" ")
 
 
 @dataclass(frozen=True)
@@ -52,7 +57,12 @@ class Transcript:
 
     @property
     def text(self) -> str:
-        return " ".join(self.words)
+        return text_of(self.timed_words)
+
+    @property
+    def blank_before(self) -> str:
+        """What stands between the text of the piece before it and its own."""
+        return "" if self.timed_words and self.timed_words[0].is_joined else " "
 
     @property
     def ctm(self) -> list[CtmWord]:
@@ -72,8 +82,9 @@ def joined(pieces: Sequence[Transcript], n_best: int) -> Transcript:
         best = [(score, (*before, at)) for score, before, at in kept]
     texts: dict[str, float] = {}
     for score, choices in best:
-        parts = (piece.n_best[at] for piece, at in zip(pieces, choices, strict=True))
-        texts.setdefault(" ".join(filter(None, parts)), round(score, 3))
+        chosen = zip(pieces, choices, strict=True)
+        parts = (piece.blank_before + piece.n_best[at] for piece, at in chosen if piece.n_best[at])
+        texts.setdefault("".join(parts).removeprefix(" "), round(score, 3))
     return Transcript(
         utterance=pieces[0].utterance,
         start=pieces[0].start,
@@ -106,6 +117,9 @@ class AlignedWord:
     end: float
     status: Status
     phones: tuple[Phone, ...] = ()
+    is_joined: bool = field(default=False, repr=False)  # to the word before it, without a blank
+    speaker: str | None = None
+    turn: int | None = field(default=None, repr=False)  # its place in the utterance's turns
 
 
 @dataclass(frozen=True)

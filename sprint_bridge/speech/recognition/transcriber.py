@@ -1,7 +1,8 @@
 """Samples to timed words. Files and live audio both take this path."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from dataclasses import replace
+from itertools import groupby, pairwise
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from sprint_bridge.nn.io.system_files import SPACE
 from sprint_bridge.speech.audio.chunks import Chunk, chunks, speech_levels
 from sprint_bridge.speech.audio.files import resampled
 from sprint_bridge.speech.corpus.utterances import Utterance
-from sprint_bridge.speech.recognition.results import Transcript, Word
+from sprint_bridge.speech.language.scripts import join_without_space, lacks_spaces, split_unspaced
+from sprint_bridge.speech.recognition.results import Transcript, Word, text_of
 from sprint_bridge.speech.search.confidence import USUAL_WEIGHTS, confidence
 from sprint_bridge.speech.search.decoder import Decoder, Sentence
 from sprint_bridge.speech.system.system import System
@@ -49,7 +51,7 @@ class Transcriber:
         for chunk in chunks(blocks, utterance.rate, _MIN_CHUNK_SECONDS):
             sentences = self._recognise(chunk, context)
             end = _in_recording(utterance, chunk, 0, chunk.end - chunk.start)[1]
-            texts = [" ".join(w.text for w in self._words(utterance, chunk, s)) for s in sentences]
+            texts = [text_of(self._words(utterance, chunk, s)) for s in sentences]
             scores = [round(-sentence.cost, 3) for sentence in sentences]
             words = self._words(utterance, chunk, sentences[0])
             yield Transcript(utterance, start, end, words, texts, scores)
@@ -84,7 +86,11 @@ class Transcriber:
             )
             for word in sentence.words
         ]
-        return _of_letters(words) if description.spells_freely else words
+        if description.spells_freely:
+            return _of_letters(words)
+        if description.is_unspaced:
+            return [replace(w, is_joined=_joins(b, w)) for b, w in pairwise([None, *words]) if w]
+        return words
 
 
 def _in_recording(
@@ -110,15 +116,25 @@ def _fitting(context: Array | None, chunk: Chunk, frame_step: int) -> Array:
 
 
 def _of_letters(letters: Sequence[Word]) -> list[Word]:
-    runs = (
+    """Where the model parts no words of a script without spaces, each character is one."""
+    runs = [
         list(run) for is_space, run in groupby(letters, lambda w: w.text == SPACE) if not is_space
-    )
-    return [
-        Word(
-            text="".join(letter.text for letter in run),
-            start=run[0].start,
-            end=run[-1].end,
-            confidence=min(letter.confidence for letter in run),
-        )
-        for run in runs
     ]
+    splits = lacks_spaces([" ".join("".join(letter.text for letter in run) for run in runs)])
+    words: list[Word] = []
+    for first, *others in runs:
+        words.append(replace(first, is_joined=splits and not words and _joins(None, first)))
+        for letter in others:
+            word = words[-1]
+            if splits and len(split_unspaced(word.text + letter.text)) > 1:
+                words.append(replace(letter, is_joined=True))
+            else:
+                lower = min(word.confidence, letter.confidence)
+                words[-1] = Word(
+                    word.text + letter.text, word.start, letter.end, lower, word.is_joined
+                )
+    return words
+
+
+def _joins(before: Word | None, word: Word) -> bool:
+    return join_without_space(before.text if before else "", word.text)

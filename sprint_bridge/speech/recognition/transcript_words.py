@@ -1,7 +1,7 @@
 """A transcript's words as they are written, with their sounds and classes in a system."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sprint_bridge.speech.language.alphabet import SPACE
 from sprint_bridge.speech.language.lexicon import Pronunciations
@@ -23,15 +23,17 @@ class TranscriptWord:
     classes: Sequence[tuple[int, ...]]
     phonemes: Sequence[tuple[str, ...]]
     is_guessed: bool
+    is_joined: bool = False  # to the word before it, without a blank
 
 
 class TranscriptReader:
-    """Reads transcripts for one system."""
+    """Reads transcripts for one system. `language` reads numbers, in place of the system's."""
 
-    def __init__(self, system: System) -> None:
+    def __init__(self, system: System, language: str | None = None) -> None:
         words, g2p, tree = system.lexicon.words, system.lexicon.g2p, system.lexicon.tree
         self._known = words.read() if words else None
         if self._known:
+            self._known = replace(self._known, language=language or self._known.language)
             self._lexicon = self._known.lexicon
             no_words = self._known.in_symbols([])
             self._topology = system.topology(no_words, tree.read() if tree else None)
@@ -47,17 +49,30 @@ class TranscriptReader:
             self.pause = self._lexicon.inventory.index(pause)
         self._normaliser = system.normaliser
         self._g2p = g2p.read() if g2p else None
+        self._spells_all = bool(self._known and self._known.spelling and not g2p)
 
     def monophones(self) -> list[int]:
         return self._topology.monophones()
 
-    def words(self, text: str) -> list[TranscriptWord]:
-        written = self._normaliser.read(text)
+    def words(self, texts: Sequence[str]) -> list[list[TranscriptWord]]:
+        parts = list(map(self._normaliser.read, texts))
+        written = dict.fromkeys(word for part in parts for word in part)
         oov = (word.spelling for word in written if not word.candidates)
         found = pronounced(oov, self._known, self._g2p) if self._known else {}
         predicted = {folded(word): spoken for word, spoken in found.items()}
-        read = {word: self._word(word, predicted) for word in dict.fromkeys(written)}
-        return [read[word] for word in written]
+        read = {w: replace(self._word(w, predicted), is_joined=w.is_joined) for w in written}
+        return [[read[word] for word in part] for part in parts]
+
+    def whole_words(self, spellings: Sequence[str]) -> list[TranscriptWord]:
+        """Returns one for each, also where this system would take it for several or for none."""
+        distinct = list(dict.fromkeys(spellings))
+        whole = {}
+        for spelling, parts in zip(distinct, self.words(distinct), strict=True):
+            firsts = [part.classes[0] for part in parts if part.classes]
+            classes = [sum(firsts, ())] if parts and len(firsts) == len(parts) else []
+            joined = TranscriptWord(spelling, classes, (), is_guessed=False)
+            whole[spelling] = parts[0] if len(parts) == 1 else joined
+        return [whole[spelling] for spelling in spellings]
 
     def _word(self, word: TextWord, predicted: Pronunciations) -> TranscriptWord:
         listed = [one for known in word.candidates for one in self._lexicon.words.get(known, ())]
@@ -69,6 +84,6 @@ class TranscriptReader:
             return TranscriptWord(word.written, classes, (), is_guessed=False)
         spoken = list(filter(self._known.can_say, spoken))
         symbols = ([s for s in self._known.symbols(one) if s != SEPARATOR_SYMBOL] for one in spoken)
-        is_guessed = not self._known.by_letters and not listed
+        is_guessed = not (self._known.by_letters or listed or self._spells_all)
         classes = list(map(self._topology.classes, symbols))
         return TranscriptWord(word.written, classes, spoken, is_guessed)

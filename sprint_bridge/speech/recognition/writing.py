@@ -1,85 +1,111 @@
-"""Transcripts and alignments as JSON, TextGrids and subtitles."""
+"""Transcripts and alignments as JSON and as subtitles."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from itertools import groupby
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from sprint_bridge.speech.annotations.subtitles import srt_lines, vtt_lines
-from sprint_bridge.speech.annotations.textgrid import Interval, Tier, textgrid_lines
-from sprint_bridge.speech.audio.files import audio_size
-from sprint_bridge.speech.recognition.results import AlignedTranscript, Transcript
+from sprint_bridge.speech.annotations.cues import RECOGNISED_ENDS, Cue, SubtitleFile, in_order
+from sprint_bridge.speech.annotations.subtitles import TimedWord, cue_lines, cues, readable
+from sprint_bridge.speech.recognition.results import (
+    AlignedTranscript,
+    AlignedWord,
+    Phone,
+    Transcript,
+    Word,
+)
 
-Result = TypeVar("Result", Transcript, AlignedTranscript)
+_STRAY_SECONDS = 2
 
 
 def json_line(result: Transcript | AlignedTranscript, **more: object) -> str:
     utterance = result.utterance
     fields: dict[str, Any] = {"name": utterance.name, "recording": utterance.recording}
     fields |= {"start": round(utterance.start, 3), "end": round(utterance.end, 3)}
+    fields |= {"speaker": utterance.speaker} if utterance.speaker else {}
     if isinstance(result, AlignedTranscript):
         fields |= {"misfit": result.misfit, "words": result.words}
     else:
         ranked = zip(result.n_best, result.n_best_scores, strict=True)
         fields |= {"text": result.text, "words": result.timed_words}
         fields |= {"n_best": [{"text": text, "score": score} for text, score in ranked]}
-    return json.dumps(fields | more, default=asdict)  # One word at a time is a dictionary.
+    return json.dumps(fields | more, default=_as_json)  # One word at a time is a dictionary.
+
+
+def _as_json(word: Word | AlignedWord | Phone) -> dict[str, Any]:
+    own = asdict(word).items()
+    return {
+        key: value for key, value in own if value is not None and key not in ("is_joined", "turn")
+    }
+
+
+def timed_words(transcript: Transcript) -> Iterator[TimedWord]:
+    speaker = transcript.utterance.speaker
+    return (TimedWord(w.start, w.end, w.text, w.is_joined, speaker) for w in transcript.timed_words)
 
 
 def subtitle_lines(
     chunks: Iterable[Transcript], kind: str, may_overlap: bool = False
 ) -> Iterator[str]:
-    """`kind` is srt or vtt. If the chunks are of several utterances, those `may_overlap`."""
+    """`kind` is srt or vtt. If the chunks are of several utterances, those `may_overlap`.
+
+    The end says that they are recognised, so that they never pass for a transcript.
+    """
     utterances = [chunks]
     if may_overlap:
         utterances = [list(own) for _, own in groupby(chunks, lambda chunk: chunk.utterance)]
-    words = [
-        (Interval(w.start, w.end, w.text) for chunk in own for w in chunk.timed_words)
-        for own in utterances
+    words = [(word for chunk in own for word in timed_words(chunk)) for own in utterances]
+    yield from cue_lines(cues(*words), kind)
+    yield from RECOGNISED_ENDS[f".{kind}"]
+
+
+def aligned_subtitle_lines(results: Sequence[AlignedTranscript], kind: str) -> Iterable[str]:
+    """Takes those of one recording. Subtitles keep their cues; other transcripts get new ones."""
+    source = results[0].utterance.annotation_file
+    if source and source.suffix.lower() in RECOGNISED_ENDS:
+        return _retimed(source, results[0].words, kind)
+    has_voices = len({word.speaker for one in results for word in one.words} - {None}) > 1
+    segments = [
+        [
+            TimedWord(w.start, w.end, w.text, w.is_joined, w.speaker if has_voices else None)
+            for w in result.words
+            if w.status != "not in transcript"
+        ]
+        for result in results
     ]
-    return srt_lines(*words) if kind == "srt" else vtt_lines(*words)
+    return cue_lines(cues(*segments), kind)
 
 
-def textgrid_of(audio: str, results: Sequence[Result]) -> Iterator[str]:
-    """Takes those of one recording. Each speaker gets tiers, and so does what overlaps."""
-    lanes: list[list[Result]] = []
-    for result in sorted(results, key=lambda one: one.utterance.start):
-        new = result.utterance
-        for lane in lanes:
-            if (
-                lane[-1].utterance.speaker == new.speaker
-                and lane[-1].utterance.end <= new.start + 0.01
-            ):
-                lane.append(result)
-                break
-        else:
-            lanes.append([result])
-    speakers = [lane[0].utterance.speaker or "speech" for lane in lanes]
-    tiers = []
-    for place, (speaker, lane) in enumerate(zip(speakers, lanes, strict=True)):
-        earlier = speakers[:place].count(speaker)
-        prefix = f"{speaker} {earlier + 1} - " if earlier else f"{speaker} - "
-        tiers += _tiers(lane, prefix if len(lanes) > 1 else "")
-    return textgrid_lines(tiers, audio_size(Path(audio)).seconds)
+def _retimed(source: Path, words: Sequence[AlignedWord], kind: str) -> Iterable[str]:
+    """A cue in which nothing was found, such as `[music]`, moves as the one before it does."""
+    file = SubtitleFile(source)
+    places = in_order(file.cues)
+    found: dict[int, list[AlignedWord]] = {}
+    for word in words:
+        if word.turn is not None and word.status != "not said":
+            found.setdefault(places[word.turn], []).append(word)
+    spans = {place: _span(file.cues[place], own) for place, own in found.items()}
+    shift = next((start - file.cues[place].start for place, (start, _) in spans.items()), 0.0)
+    moved: dict[int, Cue] = {}
+    for place in places:
+        cue = file.cues[place]
+        start, end = spans.get(place, (max(cue.start + shift, 0), max(cue.end + shift, 0)))
+        shift = start - cue.start
+        moved[place] = cue._replace(start=start, end=end)
+    moved = dict(zip(moved, readable(moved.values()), strict=True))
+    if kind == file.format:
+        return file.with_times(moved).removesuffix("\n").split("\n")
+    return cue_lines(moved.values(), kind)
 
 
-def _tiers(results: Sequence[Transcript | AlignedTranscript], prefix: str) -> list[Tier]:
-    words = []
-    phones = []
-    not_said: list[Interval] = []
-    for result in results:
-        if isinstance(result, Transcript):
-            words += [Interval(w.start, w.end, w.text) for w in result.timed_words]
-            continue
-        for word in result.words:
-            interval = Interval(word.start, word.end, word.text)
-            (not_said if word.status == "not said" else words).append(interval)
-            phones += [Interval(phone.start, phone.end, phone.text) for phone in word.phones]
-    tiers = [Tier(f"{prefix}words", words)]
-    if isinstance(results[0], AlignedTranscript):
-        tiers.append(Tier(f"{prefix}phones", phones))
-    if not_said:
-        tiers.append(Tier(f"{prefix}not said", not_said, is_points=True))
-    return tiers
+def _span(cue: Cue, words: Sequence[AlignedWord]) -> tuple[float, float]:
+    """A word far from the others has matched other speech. The cue then keeps its length."""
+    seconds = cue.end - cue.start
+    middle = words[(len(words) - 1) // 2].start
+    near = [word for word in words if abs(word.start - middle) < seconds + _STRAY_SECONDS]
+    start, end = near[0].start, near[-1].end
+    if near[-1] is not words[-1]:
+        return start, max(end, start + seconds)
+    return (start if near[0] is words[0] else min(start, max(end - seconds, 0)), end)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote
@@ -10,7 +10,9 @@ from urllib.parse import unquote
 from sprint_bridge.nn.data.markers import without_markers
 from sprint_bridge.nn.io.bliss import escaped
 from sprint_bridge.speech.language.alphabet import SPACE, Alphabet
+from sprint_bridge.speech.language.letter_to_sound import LetterToSound
 from sprint_bridge.speech.language.lexicon import Lexicon, Pronunciations
+from sprint_bridge.speech.language.scripts import has_unspaced_script
 from sprint_bridge.speech.language.spelling import folded
 from sprint_bridge.util.atomic import write_file
 from sprint_bridge.util.errors import DataError
@@ -38,12 +40,21 @@ class SystemWords:
         by_letters: whether words are pronounced by their characters.
         marks_ends: whether a word's last sound has a symbol of its own. That tells `a n` from
             `an` in CTC; a model with `SEPARATOR_SYMBOL` puts that after each word instead.
+        spelling: gives new words their phones, if the build has taken some from the spelling.
+        language: whose rules read numbers.
     """
 
     lexicon: Lexicon
     inventory: list[str]
     by_letters: bool
     marks_ends: bool
+    spelling: LetterToSound | None = None
+    language: str | None = None
+
+    @property
+    def spells_words(self) -> bool:
+        """Whether a word's letters are enough to pronounce it."""
+        return self.by_letters or self.spelling is not None
 
     @cached_property
     def labels(self) -> list[str]:
@@ -56,7 +67,9 @@ class SystemWords:
         *first, last = (SEPARATOR_SYMBOL if one == SPACE else symbol_of(one) for one in phonemes)
         if self.marks_ends:
             return (*first, last + _WORD_END)
-        return (*first, last, *[SEPARATOR_SYMBOL] * (SEPARATOR_SYMBOL in self._known))
+        # A model of Chinese may have that label, and give it seldom or never.
+        is_separated = SEPARATOR_SYMBOL in self._known and not has_unspaced_script(phonemes[-1])
+        return (*first, last, *[SEPARATOR_SYMBOL] * is_separated)
 
     def can_say(self, phonemes: Sequence[str]) -> bool:
         return bool(phonemes) and self._known.issuperset(self.symbols(phonemes))
@@ -118,6 +131,7 @@ class SystemWords:
     def write(self, path: Path) -> None:
         stored = {field.name: getattr(self, field.name) for field in fields(self)}
         stored["lexicon"] = vars(self.lexicon)
+        stored["spelling"] = self.spelling and asdict(self.spelling)
         write_file(path, json.dumps(stored, separators=(",", ":")).encode())
 
     @classmethod
@@ -131,7 +145,10 @@ class SystemWords:
                 tokens={word: tuple(tokens) for word, tokens in given["tokens"].items()},
                 evaluation={word: tuple(one) for word, one in given.get("evaluation", {}).items()},
             )
-            return cls(**stored | {"lexicon": lexicon})
+            if rules := stored.get("spelling"):
+                table = {letters: tuple(sounds) for letters, sounds in rules["table"].items()}
+                rules = LetterToSound(**rules | {"table": table})
+            return cls(**stored | {"lexicon": lexicon, "spelling": rules})
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise DataError(
                 f"{path} is damaged ({error}). Remove it, and run `build` again."

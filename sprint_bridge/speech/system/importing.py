@@ -19,6 +19,7 @@ from sprint_bridge.nn.pretrained.vocabulary import Vocabulary
 from sprint_bridge.nn.scoring.naming import Overrides
 from sprint_bridge.speech.language.arpa import read_arpa, unigram_model
 from sprint_bridge.speech.language.lexicon import Lexicon, read_lexicon
+from sprint_bridge.speech.language.scripts import is_mostly_unspaced
 from sprint_bridge.speech.language.spelling import folded
 from sprint_bridge.speech.search.scales import FREE_BEAM, Scales
 from sprint_bridge.speech.search.system_words import (
@@ -123,6 +124,7 @@ def _spelling_freely(model: OnnxImport | Pretrained, vocabulary: Vocabulary) -> 
             spells_freely=True,
             confidence=_CONFIDENCE_WEIGHTS,
             knows_noise=True,
+            is_unspaced=is_mostly_unspaced(without_markers(vocabulary.labels)),
         ),
         models=SystemModels(writers),
         lexicon=SystemLexicon(Part.of(words, words.write)),

@@ -5,7 +5,9 @@ from dataclasses import replace
 
 from sprint_bridge.nn.data.markers import without_markers
 from sprint_bridge.speech.language.g2p import G2pModel
+from sprint_bridge.speech.language.guessing import by_spelling, guessed, numbers_as_spoken
 from sprint_bridge.speech.language.lexicon import Lexicon, Pronunciations
+from sprint_bridge.speech.language.numbers import Sounds
 from sprint_bridge.speech.language.oov_dictionary import as_entries
 from sprint_bridge.speech.language.spelling import folded, letters
 from sprint_bridge.speech.search.system_words import SystemWords
@@ -21,11 +23,17 @@ def pronounced(
     for spelling in dict.fromkeys(without_markers(spellings)):
         forms.setdefault(folded(spelling), []).append(spelling)
     words = as_entries((first for first, *_ in forms.values()), known.lexicon) if forms else []
-    if known.by_letters:
-        pairs = zip(words, forms.values(), strict=True)
-        return {word: spelt for word, written in pairs if (spelt := known.spelt(*written))}
-    found = g2p.predict(words) if g2p and words else {}
-    return {word: [phonemes] for word, phonemes in found.items() if known.can_say(phonemes)}
+    written = dict(zip(words, forms.values(), strict=True))
+
+    def pronounce(some: list[str]) -> dict[str, list[Sounds]]:
+        if known.by_letters:
+            found = {word: known.spelt(*written.get(word, [word])) for word in some}
+        else:
+            found = guessed(some, known.spelling, g2p)
+        sayable = {word: list(filter(known.can_say, spoken)) for word, spoken in found.items()}
+        return {word: spoken for word, spoken in sayable.items() if spoken}
+
+    return numbers_as_spoken(words, known.language, known.lexicon, pronounce) | pronounce(words)
 
 
 def in_system_labels(
@@ -37,6 +45,7 @@ def in_system_labels(
         may_skip: whether a model of phonemes passes over the latter too, as one of letters does.
     """
     words = {word: list(map(known.in_labels, spoken)) for word, spoken in given.words.items()}
+    words |= by_spelling((word for word in words if not words[word]), known.spelling)
     unfit = [word for word, spoken in words.items() if not any(map(known.can_say, spoken))]
     if known.by_letters:
         if foreign := [

@@ -74,7 +74,7 @@ def changed(old: System, change: Change) -> tuple[System, Update]:
     given, unsayable = in_system_labels(change.lexicon or Lexicon(), old_words, change.is_first)
     listed = replace(old_words, lexicon=old_words.lexicon.joined(given))
     oov = listed.lexicon.normaliser().oov_words([*change.lm_text, *change.words])
-    if change.lm and listed.by_letters:
+    if change.lm and listed.spells_words:
         spellings = Spellings(listed.lexicon.words)
         oov += [word for word in change.lm.words if not spellings.candidates(word)]
     predicted = pronounced(oov, listed, old.lexicon.g2p.read() if old.lexicon.g2p else None)

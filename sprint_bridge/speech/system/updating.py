@@ -41,9 +41,9 @@ def update(
         raise ConfigError("Give --lexicon, --lm, --lm-text or --words.")
     with saving(system_folder(system)) as writer:
         old = writer.current()
-        by_letters = words_of(old).by_letters
+        may_be_word_list = words_of(old).spells_words
         change = Change(
-            lexicon=read_lexicon(Path(lexicon), by_letters) if lexicon else None,
+            lexicon=read_lexicon(Path(lexicon), may_be_word_list) if lexicon else None,
             lm=read_arpa(Path(lm)) if lm else None,
             lm_text=read_lines(Path(lm_text)) if lm_text else (),
             lm_order=lm_order,

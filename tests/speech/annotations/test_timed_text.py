@@ -9,35 +9,36 @@ import pysubs2
 import pytest
 from praatio import textgrid
 
-from sprint_bridge.speech.annotations.subtitles import srt_lines, vtt_lines
-from sprint_bridge.speech.annotations.textgrid import Interval, Tier, textgrid_lines
+from sprint_bridge.speech.annotations.subtitles import TimedWord, cue_lines, cues
+from sprint_bridge.speech.annotations.textgrid import textgrid_lines
+from sprint_bridge.speech.annotations.tiers import Interval, Tier
 
-WRITERS = {"srt": srt_lines, "vtt": vtt_lines}
-
-
-def read_back(words, kind):
-    return pysubs2.SSAFile.from_string("\n".join(WRITERS[kind](words)), kind)
+KINDS = ["srt", "vtt"]
 
 
-@pytest.mark.parametrize("kind", WRITERS)
+def read_back(kind, *segments):
+    return pysubs2.SSAFile.from_string("\n".join(cue_lines(cues(*segments), kind)), kind)
+
+
+@pytest.mark.parametrize("kind", KINDS)
 def test_cues_break_at_pauses_and_stay_short(kind):
     random = np.random.default_rng(0)
     gaps = random.choice([0, 0.1, 0.8], 600, p=[0.85, 0.13, 0.02])
     starts = 3590 + np.cumsum(gaps + 0.3).round(2)
-    words = [Interval(t, t + 0.3, f"w{'o' * (i % 9)}{i}") for i, t in enumerate(starts.tolist())]
-    cues = read_back(words, kind)
-    assert " ".join(cue.plaintext for cue in cues).split() == [word.text for word in words]
-    for cue in cues:
+    words = [TimedWord(t, t + 0.3, f"w{'o' * (i % 9)}{i}") for i, t in enumerate(starts.tolist())]
+    shown = read_back(kind, words)
+    assert " ".join(cue.plaintext for cue in shown).split() == [word.text for word in words]
+    for cue in shown:
         lines = cue.plaintext.split("\n")
         assert (len(lines) <= 2, max(map(len, lines)) <= 42, cue.duration <= 7001) == (True,) * 3
-    assert all(cue.end <= later.start for cue, later in itertools.pairwise(cues))
-    assert {cue.start for cue in cues} >= set((1000 * starts[gaps > 0.5]).round().astype(int))
+    assert all(cue.end <= later.start for cue, later in itertools.pairwise(shown))
+    assert {cue.start for cue in shown} >= set((1000 * starts[gaps > 0.5]).round().astype(int))
 
 
-@pytest.mark.parametrize("kind", WRITERS)
+@pytest.mark.parametrize("kind", KINDS)
 def test_words_do_not_become_markup(kind):
     texts = ["<i>", "R&D", "-->", "{\\an8}", "a\n\n2"]
-    [cue] = read_back([Interval(i, i + 0.9, text) for i, text in enumerate(texts)], kind)
+    [cue] = read_back(kind, [TimedWord(i, i + 0.9, text) for i, text in enumerate(texts)])
     if kind == "vtt":
         assert html.unescape(cue.text) == "<i> R&D --> {\\an8} a 2"
     else:
@@ -61,10 +62,15 @@ def test_a_textgrid_has_no_gaps_and_keeps_its_text():
     assert [tuple(entry) for entry in grid.getTier("x").entries] == [(0.9, "a b")]
 
 
-@pytest.mark.parametrize("kind", WRITERS)
+@pytest.mark.parametrize("kind", KINDS)
 def test_the_cues_of_overlapping_segments_are_in_order_and_keep_their_words(kind):
-    talk = [Interval(0, 2, "a"), Interval(2, 3, "b"), Interval(5, 6, "c")]
-    reply = [Interval(1, 1.5, "yes"), Interval(6.1, 6.1, "no")]
-    cues = pysubs2.SSAFile.from_string("\n".join(WRITERS[kind](talk, reply)), kind)
-    found = [(cue.start, cue.end, cue.text) for cue in cues]
+    talk = [TimedWord(0, 2, "a"), TimedWord(2, 3, "b"), TimedWord(5, 6, "c")]
+    reply = [TimedWord(1, 1.5, "yes"), TimedWord(6.1, 6.1, "no")]
+    shown = read_back(kind, talk, reply)
+    found = [(cue.start, cue.end, cue.text) for cue in shown]
     assert found == [(0, 3000, "a b"), (1000, 2000, "yes"), (5000, 6000, "c"), (6100, 7100, "no")]
+
+
+def test_chinese_lines_have_no_blanks_and_half_as_many_characters():
+    words = [TimedWord(n / 10, n / 10 + 0.1, "好", is_joined=True) for n in range(60)]
+    assert [cue.plaintext for cue in read_back("srt", words)] == ["好" * 15 + "\n" + "好" * 15] * 2

@@ -12,5 +12,6 @@ def test_the_words_that_cutting_leaves_out_are_deletions():
     whole = DataSet("dev", [talk], [["go", "left", "go", "[noise]", "new york", "uh", "stop"]], "")
     cut = whole.narrowed([(talk, ["go", "left"]), (talk, ["uh", "stop"])])
     scoring = DevScoring.of(cut, Lexicon(evaluation={"uh": ()}))
-    assert scoring.left_out == ErrorCounts(words=3, deletions=3)
-    assert scoring.errors(["uh", "stop"], ["stop", "go"]) == ErrorCounts(words=1, insertions=1)
+    errors = scoring.errors([(["uh", "stop"], ["stop", "go"])])
+    assert errors.total == ErrorCounts(words=4, deletions=3, insertions=1)
+    assert errors.characters == ErrorCounts(words=13, deletions=9, insertions=2)

@@ -34,7 +34,7 @@ def data():
 
 def task(train="d/train", lexicon="d/words.dic", lm=None, audio_dir="", lm_order=1, **options):
     sources = Sources(
-        Path(train), Path("d/dev"), lexicon and Path(lexicon), lm, audio_dir, lm_order=lm_order
+        [Path(train)], Path("d/dev"), lexicon and Path(lexicon), lm, audio_dir, lm_order=lm_order
     )
     return read_task(sources, **{"by_characters": False, "skip_unknown": False, **options})
 
@@ -97,8 +97,6 @@ def test_all_faults_are_reported_together_and_no_command_is_run():
         "Commands in d/train/wav.scp": ["pipe", "never run"],
         "Bad lines in d/dev/segments": ["dev-01", "decimal points"],
         "Segments that d/train/text lacks": ["wordless"],
-        "No G2P for the OOV words": ["too small"],
-        "Words that the lexicon lacks": ["maybe (2 times); so (1 times)", "--skip-unknown"],
         "Missing or unreadable audio": ["no.wav", "empty.wav", "cut.flac"],
         "Empty audio": ["mute"],
         "Segments beyond their recording": ["dev-00 (0 to 99 s"],
@@ -129,9 +127,9 @@ def test_files_as_people_write_them_give_the_clean_result():
     )
     append("d/words.dic", ";;; more\nyes(2)  y eh s # again\n<sil> SIL")
     found = task()
-    assert replace(found, lexicon=clean.lexicon) == clean
+    assert replace(found, vocabulary=clean.vocabulary) == clean
     assert found.lexicon.words == clean.lexicon.words
-    assert np.array_equal(found.lm.ngrams[0], clean.lm.ngrams[0])
+    assert np.array_equal(found.language.lm.ngrams[0], clean.language.lm.ngrams[0])
 
 
 def test_any_rate_and_format_gives_the_same_system_rate_and_length():
@@ -170,8 +168,8 @@ def test_a_bliss_corpus_with_its_audio_elsewhere_and_syntax_in_its_names():
 
 def test_the_unigram_model_sums_to_one_and_follows_the_counts():
     found = task()
-    shares = 10 ** found.lm.ngrams[0]["log_probability"].astype(float)
-    probabilities = dict(zip(found.lm.tokens, shares, strict=True))
+    shares = 10 ** found.language.lm.ngrams[0]["log_probability"].astype(float)
+    probabilities = dict(zip(found.language.lm.tokens, shares, strict=True))
     spoken = " ".join(utterance.text for utterance in found.train.utterances).split()
     assert sum(probabilities.values()) == pytest.approx(1, abs=1e-3)
     ratio = probabilities[spoken[0]] / probabilities["</s>"]
@@ -181,8 +179,8 @@ def test_the_unigram_model_sums_to_one_and_follows_the_counts():
 def test_a_language_model_in_another_case_and_with_fewer_words(capsys):
     Path("lm").write_text(ARPA.replace("\n", "\r\n"), newline="")
     found = task(lm=Path("lm"))
-    assert found.tokens == {"yes": ("YES",), "go": ("Go",)}
-    assert found.lm.words == ["YES", "Go"]
+    assert found.language.tokens == {"yes": ("YES",), "go": ("Go",)}
+    assert found.language.lm.words == ["YES", "Go"]
     assert "never recognised: 'no'" in capsys.readouterr().err
     Path("lm").write_text(ARPA[:-8])
     with pytest.raises(InputError, match="not a whole ARPA file"):
@@ -197,9 +195,12 @@ def test_characters_need_no_lexicon():
 
 
 def test_characters_keep_words_apart_and_leave_punctuation_out():
-    edit("d/train/text", lambda text: text.replace("train-03", "train-03 Maße, “Masse” masse. <X>"))
+    edit(
+        "d/train/text",
+        lambda text: text.replace("train-03", "train-03 go Maße, “Masse” masse. <X>"),
+    )
     found = task(lexicon=None, by_characters=True)
-    assert found.train.transcripts[3][:4] == ["Maße", "Masse", "Masse", "<X>"]
+    assert found.train.transcripts[3][1:5] == ["Maße", "Masse", "Masse", "<X>"]
     assert (found.lexicon.words["Maße"], found.lexicon.words["<X>"]) == (
         [tuple("maße")],
         [("<x>",)],
@@ -226,7 +227,7 @@ def test_a_recording_too_long_for_the_full_sum_is_named():
     soundfile.write("talk.wav", np.full(300 * 1000, 0.1), 1000)
     append("d/train/wav.scp", "talk talk.wav")
     append("d/train/text", "talk" + " yes" * 1000)
-    with pytest.raises(InputError, match=r"talk \(300 s, 1000 words\). Check that .* cut them"):
+    with pytest.raises(InputError, match=r"talk \(300 s, 1000 words\). Check that"):
         task()
 
 
@@ -263,16 +264,22 @@ def test_audio_given_as_data_points_to_transcribe(trained):
 def test_a_language_model_from_text_has_its_words_and_the_order_that_suits_dev():
     texts = [line.split(None, 1)[1] for line in Path("d/dev/text").read_text().splitlines()]
     Path("text").write_text("\n".join([*texts * 5, "Blorft!"]))
-    sources = Sources(Path("d/train"), Path("d/dev"), Path("d/words.dic"), None, "")
+    sources = Sources([Path("d/train")], Path("d/dev"), Path("d/words.dic"), None, "")
     found = read_task(replace(sources, lm_text=Path("text")), False, False)
-    assert set(found.tokens) == set(" ".join(texts).split())
-    assert found.lm.order > 1
-    assert read_task(replace(sources, lm_text=Path("text"), lm_order=1), False, False).lm.order == 1
-    assert read_task(replace(sources, lm_order=3), False, False).tokens.keys() == LEXICON.keys()
+    assert set(found.language.tokens) == set(" ".join(texts).split())
+    assert found.language.lm.order > 1
+    assert (
+        read_task(replace(sources, lm_text=Path("text"), lm_order=1), False, False).language.order
+        == 1
+    )
+    assert (
+        read_task(replace(sources, lm_order=3), False, False).language.tokens.keys()
+        == LEXICON.keys()
+    )
 
 
 def test_a_rerun_decodes_only_the_audio_that_has_changed(monkeypatch):
-    sources = Sources(Path("d/train"), Path("d/dev"), Path("d/words.dic"), None, "")
+    sources = Sources([Path("d/train")], Path("d/dev"), Path("d/words.dic"), None, "")
     first = read_task(sources, False, False, index=(index := AudioIndex(Path("index"))))
     index.write()
     decoded = []
@@ -283,3 +290,41 @@ def test_a_rerun_decodes_only_the_audio_that_has_changed(monkeypatch):
     changed = read_task(sources, False, False, index=AudioIndex(Path("index")))
     assert decoded == ["train-02"]
     assert changed.train.audio_digest != first.train.audio_digest
+
+
+def test_without_a_lexicon_words_get_their_letters_and_their_usual_case():
+    edit(
+        "d/train/text", lambda text: text.replace("train-03", "train-03 Sun. Go, Ann [sighs] 北京")
+    )
+    found = task(lexicon=None)
+    assert found.train.transcripts[3][:5] == ["sun", "go", "Ann", "北", "京"]
+    assert [found.lexicon.words[word] for word in ("Ann", "北")] == [[tuple("ann")], [tuple("bei")]]
+
+
+def test_a_partial_dictionary_is_filled_up_and_numbers_need_a_language(capsys):
+    edit("d/train/text", lambda text: text.replace("train-03", "train-03 Thy zoo 40"))
+    Path("table").write_text("th T\ny ay\n")
+    sources = Sources([Path("d/train")], Path("d/dev"), Path("d/words.dic"))
+    sources = replace(sources, letter_to_sound=Path("table"))
+    assert len(read_task(sources, False, False).train.utterances) == 8
+    assert "'40'. With --language" in capsys.readouterr().err
+    words = read_task(replace(sources, language="en"), False, False).lexicon.words
+    assert (words["yes"], words["thy"]) == ([("y", "eh", "s")], [("T", "ay")])
+    assert (words["zoo"], words["40"]) == ([tuple("zoo")], [(*"fort", "ay")])
+
+
+def test_only_the_saved_language_model_knows_the_held_out_words():
+    edit(
+        "d/train/text", lambda text: re.sub(r"-0(.)", lambda n: f"{n[0]} o{'n' * int(n[1])}", text)
+    )
+    found = read_task(Sources([Path("d/train")]), False, False)
+    own = {words[0] for words in found.dev.transcripts}
+    assert set(found.language.lm.words) - set(found.dev_language.lm.words) >= own != set()
+
+
+def test_several_training_sets_may_use_the_same_names_but_not_the_same_audio():
+    shutil.copytree("d", "e")
+    sources = Sources([Path("d/train"), Path("e/train")], Path("d/dev"))
+    assert len(set(read_task(sources, False, False).train.segment_names)) == 18
+    with pytest.raises(InputError, match="names twice"):
+        read_task(replace(sources, train=[Path("d/train")] * 2), False, False)

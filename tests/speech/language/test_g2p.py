@@ -113,7 +113,7 @@ def test_a_build_lists_its_oov_words_and_keeps_their_corrections():
     listed = Path("system/data/guessed.dict")
 
     def words(skip_unknown=False):
-        sources = Sources(Path("d/train"), Path("d/dev"), Path("words.dic"), None, "", listed)
+        sources = Sources([Path("d/train")], Path("d/dev"), Path("words.dic"), None, "", listed)
         plan = Plan(Path("system"), 1)
         files = plan.add(
             "data", DataStage(read_task(sources, False, skip_unknown), None, HmmTopology)
@@ -128,6 +128,5 @@ def test_a_build_lists_its_oov_words_and_keeps_their_corrections():
     assert "mici" not in words(skip_unknown=True)
     assert words()["mici"] == [tuple("miki")]
     listed.write_text("mici m i q i\n")
-    text.write_text(text.read_text().replace("\n", " 42\n", 1))
-    with pytest.raises(InputError, match=r"phoneme 'q'.* lacks \(1\): 42"):
+    with pytest.raises(InputError, match="phoneme 'q'"):
         words()

@@ -22,7 +22,7 @@ WORDS = "don't|'em|em|Mr.|go|new york|café|Maße|straße|US|us|k\u0131r|kir|iyi
         ("cafe\u0301 ca\u00adfé \ufeffgo", ["café", "café", "go"]),
         ("Masse STRASSE Strasse", ["Masse", "straße", "Strasse"]),
         ("US us Us İyi", ["US", "us", "us", "iyi"]),
-        ("maybe, [go] & 5%", ["maybe", "[go]", "&", "5%"]),
+        ("maybe, [go on], <x> g[o] & 5%", ["maybe", "g[o]", "&", "5%"]),
         ("<s> go", ["go"]),
     ],
 )
@@ -68,7 +68,7 @@ def test_the_longest_entry_wins_and_none_spans_punctuation():
     )
 
 
-@given(st.text("ab A.,'-—“[]!\u00ad\n"))
+@given(st.text("ab A.,'-—“[!\u00ad\n"))
 def test_all_ways_of_reading_agree_and_no_sign_is_lost(text):
     normaliser = TextNormaliser(("a", "a b", "'b", "b."))
     words = normaliser.read(text)
@@ -84,7 +84,7 @@ def test_all_ways_of_reading_agree_and_no_sign_is_lost(text):
         ("at 10:30 said: well-known", ["at", "10:30", "said", "well-known"]),
         ("\u2018Go,\u2019 _he_ said \u2018no\u2019", ["Go", "he", "said", "no"]),
         ("ka\u2019, ma\u02bc. !xo", ["ka\u2019", "ma\u02bc", "!xo"]),
-        ("\u4f60\u597d\uff0c\u300e\u4e94\u300f\u3002", ["\u4f60\u597d", "\u4e94"]),
+        ("\u4f60\u597d\uff0c\u300e\u4e94\u300f\u3002", ["\u4f60", "\u597d", "\u4e94"]),
     ],
 )
 def test_words_without_a_lexicon(text, expected):

@@ -125,7 +125,7 @@ def test_the_manuals_commands(hybrid):
 
 def test_writing_a_long_alignment_takes_little_more_memory_than_its_text():
     word = AlignedWord("word", 1.25, 1.75, "said", (Phone("W", 1.25, 1.5),) * 4)
-    utterance = SimpleNamespace(name="talk", recording="talk", start=0, end=2)
+    utterance = SimpleNamespace(name="talk", recording="talk", speaker=None, start=0, end=2)
     tracemalloc.start()
     with output_lines("talk.json", force=False) as write:
         write(json_line(AlignedTranscript(utterance, [word] * 10000, misfit=0)))
