@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
-from itertools import groupby
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from sprint_bridge.speech.recognition.results import (
     Word,
 )
 
-_STRAY_SECONDS = 2
+_MAX_GAP_SECONDS = 2.5  # in a cue. Words further apart have matched other speech by chance.
 
 
 def json_line(result: Transcript | AlignedTranscript, **more: object) -> str:
@@ -86,7 +86,11 @@ def _retimed(source: Path, words: Sequence[AlignedWord], kind: str) -> Iterable[
     for word in words:
         if word.turn is not None and word.status != "not said":
             found.setdefault(places[word.turn], []).append(word)
-    spans = {place: _span(file.cues[place], own) for place, own in found.items()}
+    spans = {
+        place: (own[0].start, own[-1].end)
+        for place, own in found.items()
+        if all(b.start - a.end < _MAX_GAP_SECONDS for a, b in pairwise(own))
+    }
     shift = next((start - file.cues[place].start for place, (start, _) in spans.items()), 0.0)
     moved: dict[int, Cue] = {}
     for place in places:
@@ -98,14 +102,3 @@ def _retimed(source: Path, words: Sequence[AlignedWord], kind: str) -> Iterable[
     if kind == file.format:
         return file.with_times(moved).removesuffix("\n").split("\n")
     return cue_lines(moved.values(), kind)
-
-
-def _span(cue: Cue, words: Sequence[AlignedWord]) -> tuple[float, float]:
-    """A word far from the others has matched other speech. The cue then keeps its length."""
-    seconds = cue.end - cue.start
-    middle = words[(len(words) - 1) // 2].start
-    near = [word for word in words if abs(word.start - middle) < seconds + _STRAY_SECONDS]
-    start, end = near[0].start, near[-1].end
-    if near[-1] is not words[-1]:
-        return start, max(end, start + seconds)
-    return (start if near[0] is words[0] else min(start, max(end - seconds, 0)), end)
