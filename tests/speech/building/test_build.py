@@ -111,7 +111,7 @@ def test_a_rebuild_keeps_the_users_files_and_beam_and_an_open_recogniser(hybrid,
     words = {
         w for result in api.Recogniser("system").transcribe_all("data/dev") for w in result.words
     }
-    assert words <= {"note"}
+    assert words == {"note"}
     Path("system/recogniser/prior.xml").unlink()
     assert rebuilt(capsys, lm=own)[0] == ["recogniser"]
     assert "max-beam-size = 777" in config.read_text()

@@ -54,7 +54,9 @@ def test_fine_tuning_changes_the_encoder_but_not_its_convolutions(hybrid):
     after = read_checkpoint(Path("system/recogniser/model.h5")).weights
     changes = {name: abs(after[name] - before[name]).max() for name in before}
     assert changes["encoder/conv1/W"] == 0 < changes["encoder/level1/linear1/W"] < 0.01
-    assert api.Recogniser("system").transcribe("data/wav/dev-00.wav").n_best_scores
+    # The tiny encoder hears little, but the saved system must hear just what the trained one did.
+    errors = api.wer("system", "data/dev").total
+    assert (errors, errors.rate < 1) == (stages[-2].dev, True)
 
 
 def test_the_default_needs_real_data_and_no_network_of_the_users(monkeypatch):

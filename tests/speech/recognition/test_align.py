@@ -103,9 +103,10 @@ def test_an_open_recogniser_aligns_after_its_folder_is_gone(hybrid):
     recogniser = api.Recogniser("system")
     shutil.rmtree("system")
     text = spoken(hybrid)["dev-00"]
-    assert [
-        word.text for word in recogniser.align("data/wav/dev-00.wav", text).words
-    ] == text.split()
+    words = recogniser.align("data/wav/dev-00.wav", text).words
+    assert [(word.text, word.status) for word in words] == [(one, "said") for one in text.split()]
+    expected = loud_spans(soundfile.read("data/wav/dev-00.wav")[0])
+    np.testing.assert_allclose([(word.start, word.end) for word in words], expected, atol=0.035)
 
 
 @pytest.mark.parametrize("text", ["", "yes no"])
@@ -117,9 +118,11 @@ def test_silence_has_no_words(hybrid, text):
 def test_the_manuals_commands(hybrid):
     copy_of(hybrid)
     printed = shell("\n".join(blocks(page("align.md"), "sh")))
-    assert [line.split()[4] for line in printed.splitlines()] == " ".join(
-        spoken(hybrid).values()
-    ).split()
+    rows = [line.split() for line in printed.splitlines()]
+    assert [row[4] for row in rows] == " ".join(spoken(hybrid).values()).split()
+    expected = [loud_spans(soundfile.read(f"data/wav/{name}.wav")[0]) for name in spoken(hybrid)]
+    times = np.cumsum([(float(row[2]), float(row[3])) for row in rows], axis=1)
+    np.testing.assert_allclose(times, np.concatenate(expected), atol=0.035)
     assert len(list(Path("textgrids").iterdir())) == len(spoken(hybrid))
 
 
