@@ -4,9 +4,10 @@ SOURCES := setup.cfg setup.py pyproject.toml $(wildcard requirements-*.txt nativ
 PLATFORMS ?= manylinux2014_x86_64 manylinux2014_aarch64 macosx_11_0_arm64
 TOOLS := build/tools
 ARM := build/arm
-ARM_TESTS ?= tests/nn/kernels tests/speech/search tests/speech/language/test_arpa.py
+WHEEL_PYTEST := -m pytest -q -c /dev/null --rootdir . --import-mode=importlib --ignore-glob '*sanitized*'
+WHEEL_TESTS ?= tests/nn/kernels tests/speech/search tests/speech/language/test_arpa.py
 
-.PHONY: demo test wheels test-arm
+.PHONY: demo test wheels test-wheel test-arm
 
 demo: $(VENV)/installed
 	$(VENV)/bin/sprint-bridge demo
@@ -26,13 +27,20 @@ wheel-%: $(TOOLS)/installed
 	SPRINT_BRIDGE_WHEEL_PLATFORM=$* $(TOOLS)/bin/pip wheel --quiet --no-deps --no-build-isolation --wheel-dir dist .
 	$(if $(findstring linux,$*),$(TOOLS)/bin/auditwheel show dist/*-$*.whl | tr '\n' ' ' | grep -oE 'consistent with the following platform tag: +"manylinux_2_17_\w+"')
 
-# Needs Debian or Ubuntu with qemu-user. Python's -P keeps the checkout from hiding the wheel.
-test-arm: wheel-manylinux2014_aarch64 $(ARM)/installed
-	rm -rf $(ARM)/wheel
-	$(PYTHON) -m zipfile --extract dist/*-manylinux2014_aarch64.whl $(ARM)/wheel
-	$(PYTHON) -m compileall -q $(ARM)/wheel  # slow under QEMU
-	ln -s $(CURDIR)/tests $(ARM)/wheel/tests
-	QEMU_CPU=neoverse-n1 $(CURDIR)/$(ARM)/python -P -m pytest -q -o pythonpath= $(ARM_TESTS)
+# Unpacks a wheel beside a copy of the tests, which then import it instead of the checkout.
+unpacked-%: wheel-%
+	$(PYTHON) -m zipfile --extract dist/*-$*.whl build/wheels/$*/unpacked
+	$(PYTHON) -m compileall -q build/wheels/$*/unpacked  # It would be slow under QEMU.
+	cp -R tests build/wheels/$*/unpacked
+
+test-wheel: unpacked-manylinux2014_x86_64 $(VENV)/installed-dev
+	cd build/wheels/manylinux2014_x86_64/unpacked && $(abspath $(VENV))/bin/python $(WHEEL_PYTEST) $(WHEEL_TESTS)
+
+# Needs Debian or Ubuntu with qemu-user. The second processor has no dot-product instructions.
+test-arm: unpacked-manylinux2014_aarch64 $(ARM)/installed
+	cd build/wheels/manylinux2014_aarch64/unpacked \
+	&& QEMU_CPU=neoverse-n1 $(abspath $(ARM))/python $(WHEEL_PYTEST) $(WHEEL_TESTS) -k 'not portable' \
+	&& QEMU_CPU=cortex-a53 $(abspath $(ARM))/python $(WHEEL_PYTEST) tests/nn/kernels -k 'widest or huge'
 
 $(ARM)/installed: requirements-small.txt tools/arm_python.sh | $(TOOLS)/installed
 	PYTHON=$(TOOLS)/bin/python tools/arm_python.sh $(ARM) -r requirements-small.txt hypothesis pytest pytest-xdist soundfile

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -76,13 +76,21 @@ def at_both_precisions(model: Path) -> dict[str, Path]:
 
 
 def compare(
-    checkpoint: Path, exports: Mapping[str, Path], frames: int, threads: int, rounds: int
+    checkpoint: Path,
+    exports: Mapping[str, Path],
+    frames: int,
+    threads: int,
+    rounds: int,
+    precisions: Collection[str] = PEERS,
 ) -> None:
     """Each of our precisions meets the fastest of the `exports` in ONNX Runtime."""
-    makers = {precision: partial(our_scorer, checkpoint, precision, frames) for precision in PEERS}
+    makers = {
+        precision: partial(our_scorer, checkpoint, precision, frames) for precision in precisions
+    }
     for name, model in exports.items():
         for precision, path in at_both_precisions(model).items():
-            makers[f"{name} {precision}"] = partial(onnx_scorer, path, threads, frames)
+            if precision in map(PEERS.get, precisions):
+                makers[f"{name} {precision}"] = partial(onnx_scorer, path, threads, frames)
     results = measure(makers, rounds)
     print(f"{checkpoint.stem}, {frames} frames, {threads} threads:")
     for name, result in results.items():
@@ -101,18 +109,26 @@ def our_conformer(folder: Path, ending: str = ".h5") -> Path:
     return made(folder / f"conformer{ending}", partial(export, conformer_config(*CONFORMER)))
 
 
-def compare_blstm(folder: Path, threads: int, rounds: int) -> None:
+def compare_blstm(
+    folder: Path, threads: int, rounds: int, precisions: Collection[str] = PEERS
+) -> None:
     peer = made(folder / "blstm.onnx", lambda path: write_onnx_blstm(path, *BLSTM))
-    compare(our_blstm(folder), {"ONNX Runtime": peer}, 1000, threads, rounds)
+    compare(our_blstm(folder), {"ONNX Runtime": peer}, 1000, threads, rounds, precisions)
+
+
+def torch_conformer(folder: Path) -> Path:
+    def write(path: Path) -> None:
+        from benchmarks.torch_conformer import write_onnx
+
+        write_onnx(path, *CONFORMER)
+
+    return made(folder / "torch.onnx", write)
 
 
 def compare_conformer(folder: Path, threads: int, rounds: int) -> None:
-    from benchmarks.torch_conformer import write_onnx
-
-    of_torch = made(folder / "torch.onnx", lambda path: write_onnx(path, *CONFORMER))
     exports = {
         "ONNX Runtime, our export,": our_conformer(folder, ".onnx"),
-        "ONNX Runtime, PyTorch's export,": of_torch,
+        "ONNX Runtime, PyTorch's export,": torch_conformer(folder),
     }
     compare(our_conformer(folder), exports, 999, threads, rounds)
 

@@ -6,6 +6,7 @@ the next must fault in.
 
 import contextlib
 import multiprocessing
+import os
 import re
 import statistics
 import time
@@ -61,7 +62,9 @@ def _prepare(make: Callable[[], Work]) -> None:
 
 
 def _timed(calls: int) -> float:
-    start = time.perf_counter()
+    """One thread is timed by its processor time, which other load on the machine changes less."""
+    clock = time.process_time if os.environ.get("OMP_NUM_THREADS") == "1" else time.perf_counter
+    start = clock()
     for _ in range(calls):
         _work()
-    return (time.perf_counter() - start) / calls
+    return (clock() - start) / calls

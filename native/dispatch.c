@@ -1,21 +1,17 @@
 /* Sends each call to the instruction set that it names, or that its matrix was packed for. */
 #include "isa/isa.h"
 
+static const sb_kernels *const kernels[] = {
+    [SB_PORTABLE] = &sb_portable,
 #if defined(__x86_64__)
-static const sb_kernels *const kernels[] = {&sb_portable, &sb_avx2, &sb_avx512, &sb_avx512_vnni};
-
-int sb_supports(int32_t isa) {
-    int avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-    int avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-                 __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-    int vnni = avx512 && __builtin_cpu_supports("avx512vnni");
-#if defined(SB_EMULATED)
-    avx512 = vnni = avx2;
+    [SB_AVX2] = &sb_avx2, [SB_AVX512] = &sb_avx512, [SB_AVX512_VNNI] = &sb_avx512_vnni,
 #endif
-    return isa == SB_PORTABLE || (isa == SB_AVX2 && avx2) || (isa == SB_AVX512 && avx512) ||
-           (isa == SB_AVX512_VNNI && vnni);
-}
+#if HAS_ARM_KERNELS
+    [SB_NEON] = &sb_neon, [SB_NEON_DOT] = &sb_neon_dot,
+#endif
+};
 
+#if defined(__x86_64__)
 /* Saturated gates and vanishing gradients make denormal numbers, which are very slow. */
 static unsigned flush_denormals(void) {
     unsigned before = _mm_getcsr();
@@ -24,9 +20,7 @@ static unsigned flush_denormals(void) {
 }
 
 static void restore(unsigned before) { _mm_setcsr(before); }
-#else
-static const sb_kernels *const kernels[] = {&sb_portable};
-int sb_supports(int32_t isa) { return isa == SB_PORTABLE; }
+#else /* Arm computes them at full speed. */
 static unsigned flush_denormals(void) { return 0; }
 static void restore(unsigned before) { (void)before; }
 #endif

@@ -6,7 +6,7 @@
 
 #include <stdint.h>
 
-enum sb_isa { SB_PORTABLE, SB_AVX2, SB_AVX512, SB_AVX512_VNNI };
+enum sb_isa { SB_PORTABLE, SB_AVX2, SB_AVX512, SB_AVX512_VNNI, SB_NEON, SB_NEON_DOT };
 
 /* SB_FLOAT16 is block floating point: 16-bit integers that share one scale a column. It rounds
  * about as finely as IEEE half precision, and multiplies twice as fast as floats do.

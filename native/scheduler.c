@@ -43,8 +43,10 @@ struct sb_pool {
 static void pause_after(int64_t tries) {
     if (tries >= TRIES_BEFORE_SLEEP) nanosleep(&(struct timespec){0, SLEEP_NANOSECONDS}, NULL);
     else if (tries >= SPINS_BEFORE_YIELD) sched_yield();
-#ifdef __x86_64__
+#if defined(__x86_64__)
     else __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    else __asm__ volatile("isb"); /* `yield` takes no time on most cores. */
 #endif
 }
 

@@ -17,7 +17,7 @@ for package in "$folder"/apt/archives/*.deb; do dpkg-deb --extract "$package" "$
 cat >"$folder/python" <<'END'
 #!/bin/sh
 here=$(dirname "$0")
-PYTHONPATH="$here/wheel:$here/packages" exec qemu-aarch64 -L "$here/root" "$here/root/usr/bin/python3" "$@"
+PYTHONPATH="$here/packages" exec qemu-aarch64 -L "$here/root" "$here/root/usr/bin/python3" "$@"
 END
 chmod +x "$folder/python"
 

@@ -93,6 +93,7 @@ static __attribute__((noinline)) void multiply_rotated_strip(const chunk *given,
             const char *panel = panel_at(&matrix, index);
             const wanted_lines wanted = wanted_by(&c, b.top, index, tile - first_tile);
             tile_sums t = {0};
+            if (!BYTES_SUM_IN_SHORTS) start_rotated_tile(&t, sums_of_columns(&matrix, panel));
             for (int64_t run = 0; run < run_count(&matrix); run++) {
                 if (BYTES_SUM_IN_SHORTS)
                     start_run(&t, run_starts(&matrix, panel) + run * PANEL_VECTORS, TILE_ROWS);

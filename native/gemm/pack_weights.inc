@@ -15,6 +15,9 @@
  * Inputs of seven bits, and a bound on the weights of either sign in that half (less room for
  * their rounding), rule out overflow. */
 #define INT8_INPUT_MAX (BYTES_SUM_IN_SHORTS ? 127 : 255)
+/* NEON multiplies signed bytes, so its input levels are stored lower by this: the top bit flips. */
+#define INT8_INPUT_SHIFT (IS_NEON ? 128 : 0)
+#define ROTATED_ZERO ((INT8_INPUT_MAX + 1) / 2) /* the level of 0 in all rotated rows */
 #define INT8_RUN_MAX (32767 / 127 - RUN_BYTES / 4)
 /* 16-bit columns and inputs are scaled to this Euclidean length, so no dot product overflows. */
 #define INT16_LENGTH 32000.f
@@ -26,6 +29,14 @@ INLINE int64_t run_count(const sb_matrix *matrix) {
 
 INLINE int64_t panel_weight_bytes(const sb_matrix *matrix) {
     return run_count(matrix) * RUN_BYTES * PANEL;
+}
+
+INLINE const float *column_scales(const sb_matrix *matrix, const char *panel) {
+    return (const float *)(panel + panel_weight_bytes(matrix));
+}
+
+INLINE const loose_ints *sums_of_columns(const sb_matrix *matrix, const char *panel) {
+    return (const loose_ints *)(column_scales(matrix, panel) + PANEL);
 }
 
 INLINE int has_run_starts(int precision) { return BYTES_SUM_IN_SHORTS && precision == SB_INT8_ROTATED; }

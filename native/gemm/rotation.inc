@@ -6,7 +6,6 @@
 
 #define RUN_VECTORS (RUN_BYTES / LANES)
 #define MAX_ROTATED_RUNS 4
-#define ROTATED_ZERO ((INT8_INPUT_MAX + 1) / 2)
 /* Without VNNI, these bound the Euclidean length of each half of a run. With sqrt(32) / 2 more for
  * rounding, their product fits a 16-bit sum. The sum starts at minus what ROTATED_ZERO adds to it,
  * and may wrap around on its way. */
@@ -93,7 +92,10 @@ static float rotate(const float *values, const float *later, const float *factor
 static float level_step(const float *values, int64_t depth, float largest, float max_level,
                         float half_run_length) {
     const float factor = 1 / (largest + 1e-30f); /* Large values' squares would overflow. */
-    floats longest = {0}, nan_if_not_finite = {0};
+    float nan_if_not_finite = 0; /* The transform has spread such a value over whole runs. */
+    for (int64_t run = 0; run < depth; run += RUN_BYTES) nan_if_not_finite += values[run] * 0;
+    if (!BYTES_SUM_IN_SHORTS) return largest * (1 / max_level) + nan_if_not_finite;
+    floats longest = {0};
     for (int64_t run = 0; run < depth; run += RUN_BYTES) {
         floats squares = {0};
         UNROLLED for (int at = 0; at < RUN_BYTES; at += LANES) {
@@ -105,10 +107,9 @@ static float level_step(const float *values, int64_t depth, float largest, float
             if (distance != 2) squares += swapped(squares, distance);
         }
         longest = maximum(longest, squares);
-        nan_if_not_finite += squares * 0;
     }
-    float by_length = BYTES_SUM_IN_SHORTS ? sqrtf(lane_max(longest)) / half_run_length : 0;
-    return largest * fmaxf(1 / max_level, by_length) + lane_sum(nan_if_not_finite);
+    float by_length = sqrtf(lane_max(longest)) / half_run_length;
+    return largest * fmaxf(1 / max_level, by_length) + nan_if_not_finite;
 }
 
 INLINE float inverse_step(float step) { return step > 1e-30f && isfinite(step) ? 1 / step : 0; }
@@ -123,12 +124,12 @@ static void pack_rotated_inputs(const sb_matrix *matrix, const float *rows, int6
         float step = level_step(scratch, depth, largest, ROTATED_ZERO - 1, INPUT_HALF_RUN_LENGTH);
         const float factor = inverse_step(step);
         tile->rows[row].scale = step;
-        tile->rows[row].zero = ROTATED_ZERO;
         for (int64_t run = 0; run < depth / RUN_BYTES; run++) {
             ints levels[RUN_VECTORS];
             UNROLLED for (int v = 0; v < RUN_VECTORS; v++) {
                 floats x = load(scratch + run * RUN_BYTES + v * LANES);
                 levels[v] = __builtin_convertvector(x * factor + (ROTATED_ZERO + 0.5f), ints);
+                levels[v] ^= INT8_INPUT_SHIFT;
             }
             UNROLLED for (int v = 0; v < RUN_VECTORS; v += 4)
                 store_four_as_bytes(tile->runs[run][row] + v * LANES, levels + v);

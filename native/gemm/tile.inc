@@ -49,6 +49,14 @@ INLINE void start_run(tile_sums *t, const loose_ints *starts, const int rows) {
     }
 }
 
+/* Starts at minus what ROTATED_ZERO will add. With BYTES_SUM_IN_SHORTS, each run does that. */
+INLINE void start_rotated_tile(tile_sums *t, const loose_ints *column_sums) {
+    UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) {
+        const ints start = column_sums[v] * (INT8_INPUT_SHIFT - ROTATED_ZERO);
+        UNROLLED for (int i = 0; i < TILE_ROWS; i++) t->sums[i][v] = start;
+    }
+}
+
 INLINE const ints *run_at(const char *panel, int64_t run) {
     return (const ints *)(panel + run * RUN_BYTES * PANEL);
 }
@@ -96,19 +104,21 @@ INLINE void store_part(const tile_sums *t, const product *given, const input_til
                        int64_t top, int64_t count, int64_t index, int64_t columns, const int rows,
                        const int precision) {
     const product p = *given; /* A copy, which the stores cannot touch. */
-    const float *scales = (const float *)(panel_at(p.matrix, index) + panel_weight_bytes(p.matrix));
-    const loose_ints *column_sums = (const loose_ints *)(scales + PANEL);
+    const char *panel = panel_at(p.matrix, index);
+    floats scales[PANEL_VECTORS];
+    UNROLLED for (int v = 0; v < PANEL_VECTORS; v++)
+        scales[v] = load(column_scales(p.matrix, panel) + v * LANES);
+    const loose_ints *column_sums = sums_of_columns(p.matrix, panel);
     UNROLLED for (int i = 0; i < rows; i++) {
+        const float row_scale = precision == SB_FLOAT32 ? 1 : input->rows[i].scale;
         UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) {
             int64_t column = index * PANEL + v * LANES, left = columns - v * LANES;
             if (i >= count || left <= 0) continue;
             floats value = (floats)t->sums[i][v];
             if (precision != SB_FLOAT32) {
                 ints exact = t->sums[i][v];
-                if (precision >= SB_INT8 && !has_run_starts(precision))
-                    exact -= input->rows[i].zero * column_sums[v];
-                value = __builtin_convertvector(exact, floats) * load(scales + v * LANES);
-                value *= input->rows[i].scale;
+                if (precision == SB_INT8) exact -= input->rows[i].zero * column_sums[v];
+                value = __builtin_convertvector(exact, floats) * scales[v] * row_scale;
             } else if (rows == 1) {
                 UNROLLED for (int way = 1; way < LONE_WAYS; way++) value += (floats)t->sums[way][v];
             }

@@ -11,6 +11,14 @@
 
 #if defined(__x86_64__)
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+#if defined(__aarch64__) || defined(SB_EMULATED)
+#define HAS_ARM_KERNELS 1
+#else
+#define HAS_ARM_KERNELS 0
 #endif
 
 typedef struct {
@@ -41,7 +49,7 @@ typedef struct {
     int64_t (*log_softmax)(sb_pool *, float *, int64_t, int64_t, float, const float *);
 } sb_kernels;
 
-extern const sb_kernels sb_portable, sb_avx2, sb_avx512, sb_avx512_vnni;
+extern const sb_kernels sb_portable, sb_avx2, sb_avx512, sb_avx512_vnni, sb_neon, sb_neon_dot;
 
 #ifndef INLINE
 #define INLINE static inline __attribute__((always_inline))
@@ -51,7 +59,7 @@ extern const sb_kernels sb_portable, sb_avx2, sb_avx512, sb_avx512_vnni;
 #define UNROLLED PRAGMA(GCC unroll 16)
 #endif
 
-#if defined(SB_EMULATED) /* Tests run wide code on narrow hardware through emulated intrinsics. */
+#if defined(SB_EMULATED) /* Tests run all code on one processor, through emulated intrinsics. */
 #define BEGIN_TARGET(features)
 #define END_TARGET
 #elif defined(__clang__)

@@ -1,4 +1,4 @@
-/* Four lanes in the compiler's generic vectors, which become SSE2 or NEON. */
+/* Four lanes in the compiler's generic vectors, for processors that have no file of their own. */
 #include "isa/isa.h"
 
 #define KERNELS sb_portable

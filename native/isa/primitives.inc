@@ -51,10 +51,6 @@ INLINE void store_shorts(uint8_t *target, ints x) {
     for (int lane = 0; lane < LANES; lane++) ((int16_t *)target)[lane] = (int16_t)x[lane];
 }
 
-INLINE void store_bytes(uint8_t *target, ints x) {
-    for (int lane = 0; lane < LANES; lane++) target[lane] = (uint8_t)x[lane];
-}
-
 INLINE void store_four_as_bytes(uint8_t *target, const ints *x) {
-    for (int v = 0; v < 4; v++) store_bytes(target + v * LANES, x[v]);
+    for (int at = 0; at < 4 * LANES; at++) target[at] = (uint8_t)x[at / LANES][at % LANES];
 }

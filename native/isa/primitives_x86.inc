@@ -43,12 +43,11 @@ INLINE void store_shorts(uint8_t *target, ints x) {
     _mm256_storeu_si256((__m256i *)target, _mm512_cvtepi32_epi16((__m512i)x));
 }
 
-INLINE void store_bytes(uint8_t *target, ints x) {
-    _mm_storeu_si128((__m128i *)target, _mm512_cvtepi32_epi8((__m512i)x));
-}
-
 INLINE void store_four_as_bytes(uint8_t *target, const ints *x) {
-    UNROLLED for (int v = 0; v < 4; v++) store_bytes(target + v * LANES, x[v]);
+    __m512i bytes = _mm512_packus_epi16(_mm512_packs_epi32((__m512i)x[0], (__m512i)x[1]),
+                                        _mm512_packs_epi32((__m512i)x[2], (__m512i)x[3]));
+    __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+    _mm512_storeu_si512(target, _mm512_permutexvar_epi32(order, bytes));
 }
 #else
 INLINE floats maximum(floats x, floats low) { return _mm256_max_ps(low, x); }
@@ -84,10 +83,6 @@ INLINE __m128i as_shorts(ints x) {
 
 INLINE void store_shorts(uint8_t *target, ints x) {
     _mm_storeu_si128((__m128i *)target, as_shorts(x));
-}
-
-INLINE void store_bytes(uint8_t *target, ints x) {
-    _mm_storel_epi64((__m128i *)target, _mm_packus_epi16(as_shorts(x), as_shorts(x)));
 }
 
 INLINE void store_four_as_bytes(uint8_t *target, const ints *x) {

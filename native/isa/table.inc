@@ -1,8 +1,8 @@
 /* The kernels for one instruction set. Its file first defines the tile sizes (a woven tile has
  * fewer rows, as it shares the registers with a recurrent step) and
  *   dot_shorts: adds to each lane the products of its two 16-bit inputs and weights;
- *   dot_bytes:  the same for four unsigned input bytes and signed weight bytes. With
- *               BYTES_SUM_IN_SHORTS, a lane holds two 16-bit sums of two products each;
+ *   dot_bytes:  the same for four input bytes, which are unsigned unless IS_NEON, and signed weight
+ *               bytes. With BYTES_SUM_IN_SHORTS, a lane holds two 16-bit sums of two products each;
  *   widen:      makes one 32-bit sum of those. */
 #include "gemm/multiply.inc"
 #include "ops/convolution.inc"

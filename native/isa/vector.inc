@@ -9,6 +9,7 @@ typedef uint16_t unsigned_shorts __attribute__((vector_size(4 * LANES)));
 typedef uint32_t unsigneds __attribute__((vector_size(4 * LANES)));
 typedef float loose_floats __attribute__((vector_size(4 * LANES), aligned(1), may_alias));
 typedef int32_t loose_ints __attribute__((vector_size(4 * LANES), aligned(1), may_alias));
+typedef int32_t loose_int __attribute__((aligned(1), may_alias));
 
 /* Rows and columns of a matrix; `bottom` and `right` are the first beyond it. */
 typedef struct {
@@ -50,7 +51,13 @@ INLINE floats swapped(floats x, const int distance) {
 #endif
 }
 
-#if defined(__x86_64__) && LANES > 4 && !defined(SB_EMULATED)
+#ifndef IS_NEON
+#define IS_NEON 0
+#endif
+
+#if IS_NEON
+#include "isa/primitives_arm.inc"
+#elif defined(__x86_64__) && LANES > 4 && !defined(SB_EMULATED)
 #include "isa/primitives_x86.inc"
 #else
 #include "isa/primitives.inc"

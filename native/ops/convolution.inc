@@ -2,6 +2,8 @@
 #pragma once
 #include "gemm/multiply.inc"
 
+#define DEPTHWISE_VECTORS 8 /* summed at once, to hide the latency */
+
 typedef struct {
     const sb_window *window;
     const float *input, *filter;
@@ -59,21 +61,32 @@ static int convolve(sb_pool *pool, const sb_matrix *filter, const sb_window *win
     return multiply_rows(pool, filter, patches, position_count(window), epilogue, out);
 }
 
+/* `left` channels remain from `at` on. */
+INLINE void convolve_vectors(const sliding *s, const float **pixels, int64_t taps, int64_t channels,
+                             int64_t at, int64_t left, float *out, const int vectors) {
+    floats sums[DEPTHWISE_VECTORS];
+    UNROLLED for (int v = 0; v < vectors; v++) sums[v] = bias_at(s->epilogue, at + v * LANES, left);
+    for (int64_t tap = 0; tap < taps; tap++) {
+        if (!pixels[tap]) continue;
+        const float *x = pixels[tap] + at, *weights = s->filter + tap * channels + at;
+        UNROLLED for (int v = 0; v < vectors; v++)
+            sums[v] += load_some(x + v * LANES, left, 0) * load_some(weights + v * LANES, left, 0);
+    }
+    UNROLLED for (int v = 0; v < vectors; v++) store_some(out + at + v * LANES, left, sums[v]);
+}
+
 static void convolve_channels(const void *context, int64_t first, int64_t end, void *pixel_list) {
     const sliding s = *(const sliding *)context;
     const int64_t taps = tap_count(s.window), channels = s.window->channels;
     const float **pixels = pixel_list;
     for (int64_t position = first; position < end; position++) {
         find_pixels(&s, position, pixels);
-        for (int64_t at = 0, left = channels; left > 0; at += LANES, left -= LANES) {
-            floats sum = bias_at(s.epilogue, at, left);
-            for (int64_t tap = 0; tap < taps; tap++) {
-                if (!pixels[tap]) continue;
-                floats weights = load_some(s.filter + tap * channels + at, left, 0);
-                sum += load_some(pixels[tap] + at, left, 0) * weights;
-            }
-            store_some(s.out + position * channels + at, left, sum);
-        }
+        float *out = s.out + position * channels;
+        int64_t at = 0;
+        for (; at + DEPTHWISE_VECTORS * LANES <= channels; at += DEPTHWISE_VECTORS * LANES)
+            convolve_vectors(&s, pixels, taps, channels, at, LANES, out, DEPTHWISE_VECTORS);
+        for (; at < channels; at += LANES)
+            convolve_vectors(&s, pixels, taps, channels, at, channels - at, out, 1);
     }
     finish(s.epilogue, s.out, channels, (block){first, end, 0, channels});
 }

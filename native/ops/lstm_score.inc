@@ -27,15 +27,34 @@ INLINE int64_t take_panel(pending_step *step) {
     return step->backwards ? left : panel_count(step->p.matrix) - 1 - left;
 }
 
+/* The weights that the step reads after those of `run`. */
+INLINE const char *after_run(const pending_step *step, const char *panel, int64_t run) {
+    const sb_matrix *matrix = step->p.matrix;
+    if (run + 1 < run_count(matrix)) return (const char *)run_at(panel, run + 1);
+    if (step->panels_left == 0) return panel;
+    return step->backwards ? panel - panel_bytes(matrix) : panel + panel_bytes(matrix);
+}
+
+/* Fetches the lines that start within a word of a run; with `lines` of 2, only every other. */
+INLINE void fetch_word(const char *run, int word, const int lines) {
+    UNROLLED for (int at = 4 * PANEL * word; at < 4 * PANEL * (word + 1); at += 32) {
+        if (at % (64 * lines) == 0) __builtin_prefetch(run + at);
+    }
+}
+
 /* One run of the inputs' tile, and two of the step's row. */
 INLINE void woven_run(tile_sums *t, const uint8_t (*rows)[RUN_BYTES], const ints *weights,
-                      tile_sums *lone, const input_tile *row, const char *panel, int64_t first,
+                      tile_sums *lone, const pending_step *step, const char *panel, int64_t first,
                       const int precision) {
+    const input_tile *row = step->input;
     UNROLLED for (int half = 0; half < 2; half++) {
+        const char *later = after_run(step, panel, first + half);
         const ints *recurrent = run_at(panel, first + half);
         UNROLLED for (int word = 0; word < RUN_WORDS; word += 2) {
+            fetch_word(later, word, 2);
             add_word(lone, row->runs[first + half], recurrent, word, 1, precision);
             add_word(t, rows, weights, (half * RUN_WORDS + word) / 2, WOVEN_ROWS, precision);
+            fetch_word(later, word + 1, 2);
             add_word(lone, row->runs[first + half], recurrent, word + 1, 1, precision);
         }
         end_run(lone, 1, precision);
@@ -56,7 +75,7 @@ INLINE void woven_tile(const pending_inputs *inputs, pending_step *step, const i
         tile_sums lone = {0};
         prefetch_output(&step->p, 0, index, 1);
         for (; step_run + 2 <= step_runs; step_run += 2, run++)
-            woven_run(&t, rows->runs[run], run_at(panel, run), &lone, step->input, step_panel,
+            woven_run(&t, rows->runs[run], run_at(panel, run), &lone, step, step_panel,
                       step_run, precision);
         add_runs(&lone, step->input, step_panel, step_run, step_runs, NULL, 1, precision);
         store_tile(&lone, &step->p, step->input, 0, 1, index, 1, precision);
@@ -77,13 +96,33 @@ static __attribute__((noinline)) void next_tile(pending_inputs *inputs, pending_
     if (inputs->top >= inputs->count) inputs->top = 0, inputs->index++;
 }
 
+INLINE void lone_panel(pending_step *step, const int precision) {
+    const int64_t index = take_panel(step);
+    const char *panel = panel_at(step->p.matrix, index);
+    tile_sums lone = {0};
+    prefetch_output(&step->p, 0, index, 1);
+    for (int64_t run = 0; run < run_count(step->p.matrix); run++) {
+        const char *later = after_run(step, panel, run);
+        UNROLLED for (int word = 0; word < RUN_WORDS; word++) {
+            fetch_word(later, word, 1);
+            add_word(&lone, step->input->runs[run], run_at(panel, run), word, 1, precision);
+        }
+        end_run(&lone, 1, precision);
+    }
+    store_tile(&lone, &step->p, step->input, 0, 1, index, 1, precision);
+}
+
+static __attribute__((noinline)) void end_step(pending_step *step) {
+    while (step->panels_left) WITH_PRECISION(step->p.matrix, lone_panel, step);
+}
+
 /* Adds the product of the earlier frame's `h` to `gates`, and works off inputs meanwhile. */
 static void woven_step(const sb_matrix *recurrent, const float *h, void *tiles, float *gates,
                        int backwards, pending_inputs *inputs) {
     pending_step step = {{recurrent, gates, gates, 0, 0}, tiles, panel_count(recurrent), backwards};
     pack_inputs(recurrent, &(sb_view){h, 0, 1}, 1, 1, tiles);
     while (step.panels_left && has_tiles(inputs)) next_tile(inputs, &step);
-    while (step.panels_left) multiply_row(&step.p, tiles, 0, take_panel(&step));
+    end_step(&step);
 }
 
 static int lstm_segment(const sb_matrix *kernel, const sb_matrix *recurrent, const float *bias,

@@ -11,27 +11,30 @@ typedef struct {
     float *out;
 } scaling;
 
-INLINE float row_mean(const float *x, int64_t columns) {
-    floats sum = {0};
-    for (int64_t at = 0; at < columns; at += LANES) sum += load_some(x + at, columns - at, 0);
-    return lane_sum(sum) / columns;
-}
-
-INLINE float row_variance(const float *x, int64_t columns, float mean) {
-    floats sum = {0};
-    for (int64_t at = 0; at < columns; at += LANES) {
-        floats centred = load_some(x + at, columns - at, mean) - mean;
-        sum += centred * centred;
+/* The mean of x - centre, or of its square. */
+INLINE float row_moment(const float *x, int64_t columns, float centre, const int is_square) {
+    enum { WAYS = 4 }; /* to hide the latency */
+    floats sums[WAYS] = {0};
+    int64_t at = 0;
+    for (; at + WAYS * LANES <= columns; at += WAYS * LANES) {
+        UNROLLED for (int way = 0; way < WAYS; way++) {
+            floats centred = load(x + at + way * LANES) - centre;
+            sums[way] += is_square ? centred * centred : centred;
+        }
     }
-    return lane_sum(sum) / columns;
+    for (; at < columns; at += LANES) {
+        floats centred = load_some(x + at, columns - at, centre) - centre;
+        sums[0] += is_square ? centred * centred : centred;
+    }
+    return lane_sum((sums[0] + sums[1]) + (sums[2] + sums[3])) / columns;
 }
 
 static void write_scaled_row(const void *context, int64_t row, float *out) {
     const scaling s = *(const scaling *)context; /* Copies, which the stores cannot touch. */
     const sb_epilogue e = *s.epilogue;
     const float *x = s.input + row * s.columns;
-    float mean = s.normalises ? row_mean(x, s.columns) : 0;
-    float factor = s.normalises ? 1 / sqrtf(row_variance(x, s.columns, mean) + s.epsilon) : 1;
+    float mean = s.normalises ? row_moment(x, s.columns, 0, 0) : 0;
+    float factor = s.normalises ? 1 / sqrtf(row_moment(x, s.columns, mean, 1) + s.epsilon) : 1;
     for (int64_t at = 0, left = s.columns; left > 0; at += LANES, left -= LANES) {
         __builtin_prefetch(x + s.columns + at);
         __builtin_prefetch(out + s.columns + at, 1);

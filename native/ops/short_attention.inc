@@ -5,12 +5,13 @@
 #include "ops/attention.inc"
 
 #define SHORT_ROWS 4 /* keys, or dimensions of the values, in a tile */
+#define SHORT_WORDS 4 /* multiplied in one turn of a tile; zeros pad to that */
 #define SHORT_KEYS 128
 /* The largest weight in a block of keys is 2^14, so their length is at most 2^17.5. */
 #define MAX_WEIGHT 16384.f
 #define VALUE_LENGTH 11500.f
 
-/* Rows of integers, with a scale each. Words are [rows / SHORT_ROWS][words][SHORT_ROWS]. */
+/* Rows of integers, with a scale each. Keys are [rows][words], and values [words][rows]. */
 typedef struct {
     int32_t *words;
     float *scales;
@@ -27,14 +28,17 @@ typedef struct {
 typedef struct {
     float *queries, *energies, *out, *by_distance;
     int32_t *query_words, *weight_words;
+    int vectors; /* that hold queries: all of a panel's, or half of them */
 } query_panel;
 
+INLINE int64_t words_for(int64_t shorts) { return round_up(shorts, 2 * SHORT_WORDS) / 2; }
+
 INLINE int64_t short_rows_size(int64_t rows, int64_t words) {
-    return round_up(rows, SHORT_ROWS) * (words + 1);
+    return round_up(rows, SHORT_ROWS) * (words + 1) + LANES;
 }
 
 INLINE short_rows short_rows_at(int32_t *data, int64_t rows, int64_t words) {
-    return (short_rows){data, (float *)(data + round_up(rows, SHORT_ROWS) * words)};
+    return (short_rows){data, (float *)(data + round_up(rows, SHORT_ROWS) * words + LANES)};
 }
 
 INLINE int64_t short_head_size(const short_attention *job) {
@@ -63,25 +67,23 @@ INLINE floats short_steps(floats squares, float length) {
 
 static void pack_short_keys(const float *keys, int64_t stride, int64_t count, int64_t dim,
                             short_rows out) {
-    const int64_t words = (dim + 1) / 2;
+    const int64_t words = words_for(dim);
     for (int64_t key = 0; key < round_up(count, SHORT_ROWS); key++) {
         const float *x = keys + min(key, count - 1) * stride;
         floats squares = {0};
         for (int64_t at = 0; at < dim; at += LANES) {
             floats some = load_some(x + at, dim - at, 0);
-            __builtin_prefetch(x + 4 * stride + at);
+            __builtin_prefetch(x + 8 * stride + at);
+            __builtin_prefetch(x + dim + at, 0, 2); /* The values come next. */
             squares += some * some;
         }
         out.scales[key] = short_steps(splat(lane_sum(squares)), INT16_LENGTH)[0];
         const float factor = 1 / out.scales[key];
-        int32_t *target = out.words + key / SHORT_ROWS * SHORT_ROWS * words + key % SHORT_ROWS;
-        for (int64_t at = 0; at < dim; at += LANES) {
-            uint8_t levels[2 * LANES];
-            floats rounded = load_some(x + at, dim - at, 0) * factor + ROUNDER;
-            store_shorts(levels, (ints)rounded - (ints)splat(ROUNDER));
-            UNROLLED for (int i = 0; i < LANES / 2; i++) {
-                if (at + 2 * i < dim) memcpy(target + (at / 2 + i) * SHORT_ROWS, levels + 4 * i, 4);
-            }
+        /* A row's last store may reach into the next row, or into the gap before the scales. */
+        for (int64_t at = 0; at < 2 * words; at += LANES) {
+            floats rounded = (at < dim ? load_some(x + at, dim - at, 0) : splat(0)) * factor + ROUNDER;
+            store_shorts((uint8_t *)(out.words + key * words + at / 2),
+                         (ints)rounded - (ints)splat(ROUNDER));
         }
     }
 }
@@ -96,14 +98,11 @@ static void pack_short_values(const float *values, int64_t stride, int64_t count
             squares += column[key] * column[key];
         }
         const floats steps = short_steps(squares, VALUE_LENGTH), factors = 1 / steps;
-        store_some(out.scales + at, round_up(dim, SHORT_ROWS) - at, steps);
+        const int64_t rows = round_up(dim, SHORT_ROWS);
+        store_some(out.scales + at, rows - at, steps);
         for (int64_t word = 0; word < SHORT_KEYS / 2; word++) {
             ints pairs = paired(column[2 * word] * factors, column[2 * word + 1] * factors);
-            UNROLLED for (int lane = 0; lane < LANES; lane += SHORT_ROWS) {
-                if (at + lane >= dim) continue;
-                int32_t *target = out.words + (at + lane) * (SHORT_KEYS / 2) + word * SHORT_ROWS;
-                memcpy(target, (int32_t *)&pairs + lane, 4 * SHORT_ROWS);
-            }
+            store_some((float *)out.words + word * rows + at, rows - at, (floats)pairs);
         }
     }
 }
@@ -120,27 +119,29 @@ static void pack_short_heads(const void *context, int64_t first, int64_t end, vo
     }
 }
 
-/* out [rows][PANEL] = kept * out + scales * (left * right), where `kept` may be NULL for none. The
- * first `used` of `words` count. Sets `highest` to the largest results, if it is given. */
-INLINE void multiply_shorts(short_rows left, int64_t rows, int64_t words, int64_t used,
-                            const int32_t *right, const floats *scales, const floats *kept,
-                            float *out, floats *highest) {
+/* out [rows][PANEL] = kept * out + scales * (left * right), in the first `vectors` of each row.
+ * Either `kept` is given, or `highest`, which takes the largest results. */
+INLINE void multiply_shorts(short_rows left, int64_t rows, int64_t words, int64_t row_stride,
+                            int64_t word_stride, const int32_t *right, const floats *scales,
+                            const floats *kept, float *out, floats *highest, const int vectors) {
     for (int64_t top = 0; top < rows; top += SHORT_ROWS, out += SHORT_ROWS * PANEL) {
         ints sums[SHORT_ROWS][PANEL_VECTORS] = {0};
-        const int32_t *x = left.words + top * words, *w = right;
-        PRAGMA(GCC unroll 4)
-        for (int64_t word = 0; word < used; word++, x += SHORT_ROWS, w += PANEL) {
-            UNROLLED for (int i = 0; i < SHORT_ROWS; i++) {
-                ints pair = splat_word((const uint8_t *)(x + i));
-                UNROLLED for (int v = 0; v < PANEL_VECTORS; v++)
-                    sums[i][v] = dot_shorts(sums[i][v], pair, ((const loose_ints *)w)[v]);
+        const int32_t *x = left.words + top * row_stride, *w = right;
+        int64_t turns = words / SHORT_WORDS;
+        do {
+            UNROLLED for (int word = 0; word < SHORT_WORDS; word++, x += word_stride, w += PANEL) {
+                UNROLLED for (int i = 0; i < SHORT_ROWS; i++) {
+                    ints pair = splat_word((const uint8_t *)(x + i * row_stride));
+                    UNROLLED for (int v = 0; v < vectors; v++)
+                        sums[i][v] = dot_shorts(sums[i][v], pair, ((const loose_ints *)w)[v]);
+                }
             }
-        }
+        } while (--turns);
         UNROLLED for (int i = 0; i < SHORT_ROWS; i++) {
-            UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) {
+            UNROLLED for (int v = 0; v < vectors; v++) {
                 float *target = out + i * PANEL + v * LANES;
                 floats y = __builtin_convertvector(sums[i][v], floats) * left.scales[top + i];
-                y = kept ? y * scales[v] + load(target) * kept[v] : y * scales[v];
+                y = highest ? y * scales[v] : y * scales[v] + load(target) * kept[v];
                 store(target, y);
                 if (highest) highest[v] = maximum(highest[v], y);
             }
@@ -148,21 +149,26 @@ INLINE void multiply_shorts(short_rows left, int64_t rows, int64_t words, int64_
     }
 }
 
+#define WITH_VECTORS(q, function, ...)                                     \
+    ((q)->vectors == PANEL_VECTORS ? function(__VA_ARGS__, PANEL_VECTORS) \
+                                   : function(__VA_ARGS__, PANEL_VECTORS / 2))
+
 /* Keys that pad the last tile repeat the last real one, so they leave `highest` as it is. */
 static __attribute__((noinline)) void find_energies(short_rows keys, int64_t count, int64_t words,
                                                     const query_panel *q, const floats *scales,
                                                     float *out, floats *highest) {
     floats high[PANEL_VECTORS];
     for (int v = 0; v < PANEL_VECTORS; v++) high[v] = splat(-INFINITY);
-    multiply_shorts(keys, count, words, words, q->query_words, scales, NULL, out, high);
+    WITH_VECTORS(q, multiply_shorts, keys, count, words, words, 1, q->query_words, scales, NULL, out,
+                 high);
     memcpy(highest, high, sizeof high);
 }
 
 static __attribute__((noinline)) void add_values(short_rows values, int64_t rows, int64_t keys,
                                                  const query_panel *q, const floats *scales,
                                                  const floats *kept) {
-    multiply_shorts(values, rows, SHORT_KEYS / 2, (keys + 1) / 2, q->weight_words, scales, kept,
-                    q->out, NULL);
+    WITH_VECTORS(q, multiply_shorts, values, rows, words_for(keys), 1, rows, q->weight_words, scales,
+                 kept, q->out, NULL);
 }
 
 /* Writes the transpose of `from` [rows, columns]. */
@@ -190,7 +196,7 @@ static void pack_short_queries(const short_attention *job, const float *queries,
     const sb_attention *a = &job->given;
     memset(q->queries, 0, 2 * job->key_words * PANEL * sizeof(float));
     transpose(queries, a->heads * head_width(a), count, a->key_dim, q->queries, PANEL);
-    for (int v = 0; v < PANEL_VECTORS; v++) {
+    for (int v = 0; v < q->vectors; v++) {
         const float *x = q->queries + v * LANES;
         floats squares = {0};
         for (int64_t at = 0; at < a->key_dim; at++)
@@ -203,23 +209,35 @@ static void pack_short_queries(const short_attention *job, const float *queries,
     }
 }
 
+/* Moves each lane of `by_distance` down by its number, as its query lies that much later. One row
+ * then holds what a key adds for a whole vector of queries. The first and last distance repeat. */
+static void skew_positions(const query_panel *q, int64_t distances) {
+    for (float *table = q->by_distance; table < q->by_distance + q->vectors * LANES; table += LANES) {
+        for (int64_t row = distances; row < distances + LANES; row++)
+            store(table + row * PANEL, load(table + (distances - 1) * PANEL));
+        for (int shift = 1; shift < LANES; shift *= 2) {
+            const ints moves = (lane_numbers() & shift) != 0;
+            for (int64_t row = distances + LANES - 1; row > 0; row--) {
+                floats earlier = load(table + max(row - shift, 0) * PANEL);
+                store(table + row * PANEL, choose(moves, earlier, load(table + row * PANEL)));
+            }
+        }
+    }
+}
+
 /* `ahead` is how far the first key is ahead of the first query. */
 static void add_positions(const sb_attention *a, const query_panel *q, int64_t ahead, int64_t keys,
                           floats *highest) {
-    const int64_t last = distance_count(a) - 1;
-    for (int v = 0; v < PANEL_VECTORS; v++) {
+    const int64_t last = distance_count(a) + LANES - 1, clipping = a->clipping;
+    for (int v = 0; v < q->vectors; v++) {
+        float *energies = q->energies + v * LANES;
         const float *table = q->by_distance + v * LANES;
         floats high = splat(-INFINITY);
-        for (int64_t key = 0; key < keys; key++) {
-            const int64_t distance = ahead + key + a->clipping - v * LANES; /* of the first lane */
-            float *energies = q->energies + key * PANEL + v * LANES;
-            floats term = load(distance <= 0 ? table : table + last * PANEL);
-            if (distance > 0 && distance - LANES < last) {
-                UNROLLED for (int lane = 0; lane < LANES; lane++)
-                    term[lane] = table[min(max(distance - lane, 0), last) * PANEL + lane];
-            }
-            store(energies, load(energies) + term);
-            high = maximum(high, load(energies));
+        for (int64_t key = 0; key < keys; key++, energies += PANEL) {
+            const int64_t distance = ahead + key + clipping - v * LANES; /* of the first lane */
+            floats sum = load(energies) + load(table + min(max(distance, 0), last) * PANEL);
+            store(energies, sum);
+            high = maximum(high, sum);
         }
         highest[v] = high;
     }
@@ -227,35 +245,49 @@ static void add_positions(const sb_attention *a, const query_panel *q, int64_t a
 
 /* Turns one vector of the queries' energies into weights, and returns their sums. */
 INLINE floats weigh_short_keys(const query_panel *q, int v, int64_t keys, floats highest) {
+    const float *energies = q->energies + v * LANES;
+    loose_ints *words = (loose_ints *)q->weight_words + v;
     floats sum = {0};
-    for (int64_t key = 0; key < keys; key += 2) {
-        const float *energies = q->energies + key * PANEL + v * LANES;
+    for (int64_t key = 0; key < keys; key += 2, energies += 2 * PANEL, words += PANEL_VECTORS) {
         floats even = rough_power_of_two(load(energies) - highest);
         floats odd = key + 1 < keys ? rough_power_of_two(load(energies + PANEL) - highest) : splat(0);
-        ((loose_ints *)(q->weight_words + key / 2 * PANEL))[v] =
-            paired(even * MAX_WEIGHT, odd * MAX_WEIGHT);
+        *words = paired(even * MAX_WEIGHT, odd * MAX_WEIGHT);
         sum += even + odd;
     }
     return sum * MAX_WEIGHT;
 }
 
-static void attend_panel(const short_attention *job, int64_t head, int64_t top,
-                         const query_panel *q) {
+/* Rows so far apart that the hardware does not foresee them. */
+INLINE void fetch_rows(const float *first, int64_t stride, int64_t width) {
+    for (int row = 0; row < LANES; row++)
+        for (int64_t at = 0; at < width; at += LINE) __builtin_prefetch(first + row * stride + at, 0, 2);
+}
+
+static void attend_panel(const short_attention *job, int64_t head, int64_t top, query_panel *q) {
     const sb_attention *a = &job->given;
     const int64_t count = min(PANEL, a->frames - top), words = job->key_words;
     const short_rows keys = short_keys(job, head);
     floats scales[PANEL_VECTORS], highest[PANEL_VECTORS], total[PANEL_VECTORS] = {0};
     floats own_highest[PANEL_VECTORS], share[PANEL_VECTORS], kept[PANEL_VECTORS];
-    pack_short_queries(job, a->input + (top * a->heads + head) * head_width(a), count, q, scales);
-    if (a->positions)
+    q->vectors = count > PANEL / 2 ? PANEL_VECTORS : PANEL_VECTORS / 2;
+    const int64_t stride = a->heads * head_width(a), out_stride = a->heads * a->value_dim;
+    const float *queries = a->input + top * stride + head * head_width(a);
+    float *out = a->out + top * out_stride + head * a->value_dim;
+    pack_short_queries(job, queries, count, q, scales);
+    if (a->positions) {
         find_energies(job->positions, distance_count(a), words, q, scales, q->by_distance, highest);
+        skew_positions(q, distance_count(a));
+    }
     memset(q->out, 0, job->value_rows * PANEL * sizeof(float));
     for (int64_t first = 0; first < a->frames; first += SHORT_KEYS) {
         const int64_t size = min(SHORT_KEYS, a->frames - first);
         const short_rows block = {keys.words + first * words, keys.scales + first};
         find_energies(block, size, words, q, scales, q->energies, own_highest);
         if (a->positions) add_positions(a, q, first - top, size, own_highest);
-        for (int v = 0; v < PANEL_VECTORS; v++) {
+        for (int v = 0; v < q->vectors; v++) {
+            if (first == 0) fetch_rows(out + v * LANES * out_stride, out_stride, a->value_dim);
+            if (first + size == a->frames)
+                fetch_rows(queries + (PANEL + v * LANES) * stride, stride, a->key_dim);
             floats before = first ? highest[v] : own_highest[v];
             highest[v] = maximum(before, own_highest[v]);
             kept[v] = power_of_two(before - highest[v]);
@@ -264,18 +296,17 @@ static void attend_panel(const short_attention *job, int64_t head, int64_t top,
         }
         add_values(short_values(job, head, first / SHORT_KEYS), job->value_rows, size, q, share, kept);
     }
-    for (int v = 0; v < PANEL_VECTORS; v++) {
+    for (int v = 0; v < q->vectors; v++) {
         const floats factor = 1 / total[v];
         for (float *x = q->out + v * LANES; x < q->out + a->value_dim * PANEL; x += PANEL)
             store(x, load(x) * factor);
     }
-    transpose(q->out, PANEL, a->value_dim, count, a->out + (top * a->heads + head) * a->value_dim,
-              a->heads * a->value_dim);
+    transpose(q->out, PANEL, a->value_dim, count, out, out_stride);
 }
 
 INLINE int64_t query_panel_rows(const short_attention *job) {
     return 3 * job->key_words + SHORT_KEYS * 3 / 2 + job->value_rows +
-           round_up(distance_count(&job->given), SHORT_ROWS);
+           distance_count(&job->given) + LANES;
 }
 
 static void attend_panels(const void *context, int64_t first, int64_t end, void *scratch) {
@@ -293,7 +324,7 @@ static void attend_panels(const void *context, int64_t first, int64_t end, void 
 
 static int attend_in_shorts(sb_pool *pool, const sb_attention *a) {
     short_attention job = {.given = *a,
-                           .key_words = (a->key_dim + 1) / 2,
+                           .key_words = words_for(a->key_dim),
                            .value_rows = round_up(a->value_dim, SHORT_ROWS),
                            .blocks = round_up(a->frames, SHORT_KEYS) / SHORT_KEYS};
     const int64_t size = a->heads * short_head_size(&job), distances = distance_count(a);

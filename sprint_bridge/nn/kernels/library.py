@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike
 from sprint_bridge.util.arrays import Array
 from sprint_bridge.util.errors import ConfigError
 
-INSTRUCTION_SETS = ("portable", "avx2", "avx512", "avx512vnni")
+INSTRUCTION_SETS = ("portable", "avx2", "avx512", "avx512vnni", "neon", "neondot")
 PRECISIONS = ("float32", "float16", "int8", "int8_rotated")
 ISA_VARIABLE = "SPRINT_BRIDGE_KERNELS"
 WHY_MISSING = (

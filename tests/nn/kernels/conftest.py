@@ -3,8 +3,7 @@ import pytest
 from sprint_bridge.nn.kernels import library
 
 
-@pytest.fixture(params=library.INSTRUCTION_SETS)
+@pytest.fixture(params=library.supported_instruction_sets())
 def isa(request, monkeypatch):
-    if request.param not in library.supported_instruction_sets():
-        pytest.skip(f"this CPU lacks {request.param}; test_sanitized.py emulates it")
+    """Each instruction set of this CPU. test_sanitized.py emulates the others."""
     monkeypatch.setenv(library.ISA_VARIABLE, request.param)

@@ -1,6 +1,6 @@
 """Runs the C code's tests under AddressSanitizer and UndefinedBehaviorSanitizer.
 
-AVX-512 is emulated, so that all of the code runs.
+AVX-512 and NEON are emulated, so that all of the code runs.
 """
 
 import shutil
@@ -12,6 +12,7 @@ from sprint_bridge.nn.kernels.library import supported_instruction_sets
 from tests.support import ROOT, python, run
 
 HERE = Path(__file__).parent
+EMULATIONS = {"512": "emulated_intrinsics.h", "neon": "emulated_neon.h"}
 TESTS = [
     "nn/kernels/test_kernels.py",
     "nn/kernels/test_conformer_kernels.py",
@@ -27,7 +28,8 @@ def build_sanitized(library):
     flags += "-mavx2 -mfma -Wno-psabi -DSB_EMULATED".split()
     flags += "-Og -DUNROLLED= -DINLINE=static".split()  # Checks in inlined code compile slowly.
     for source in (ROOT / "native").rglob("*.c"):
-        emulation = ["-include", HERE / "emulated_intrinsics.h"] if "512" in source.name else []
+        headers = [name for part, name in EMULATIONS.items() if part in source.name]
+        emulation = [f"-include{HERE / name}" for name in headers]
         run("gcc", *flags, "-I", ROOT / "native", *emulation, "-c", source)
     run("gcc", *flags, "-shared", *Path().glob("*.o"), "-lm", "-o", library)
 
@@ -46,6 +48,7 @@ def test_all_instruction_sets_are_right_without_memory_errors_or_undefined_behav
     code = f"""
 import pytest, sprint_bridge.nn.kernels.library as library
 library.library_path = lambda: {str(library)!r}
+assert library.supported_instruction_sets() == library.INSTRUCTION_SETS
 raise SystemExit(pytest.main({arguments!r}))
 """
     runtime = run("gcc", "-print-file-name=libasan.so").stdout.strip()
