@@ -1,7 +1,9 @@
 /* A time-synchronous Viterbi beam search through the places of space.h.
  *
- * A hypothesis's `place` is twice the place's number, and one more while CTC's blank follows its
- * label. The blank between words is a pause like any other. Costs count from the frame's best. */
+ * There are two spaces, the main network's and the extra one's. A place's id is twice its number,
+ * and one more in the extra space. A hypothesis's `place` is twice that id, and one more while CTC's
+ * blank follows its label. The blank between words is a pause like any other. Costs count from the
+ * frame's best. */
 #include <float.h>
 #include <math.h>
 
@@ -16,7 +18,10 @@
 #define FIRST_TRACE_LIMIT (1 << 16)
 #define BINS 256
 
-/* A hypothesis between two words. For CTC, the next one cannot start with `last_label`. */
+enum { MAIN, EXTRA };
+
+/* A hypothesis between two words, whose `place` is an id. For CTC, the next word cannot start with
+ * `last_label`. */
 typedef struct {
     hypothesis at_root;
     int32_t last_label, same_root;
@@ -27,7 +32,7 @@ struct sb_search {
     sb_search_settings settings;
     const float *costs;
     int64_t frames, frame;
-    space space;
+    space spaces[2]; /* The extra one may have no network, and then no `header`. */
     lattice lattice;
     ARRAY(hypothesis) active, next;
     ARRAY(word_end) word_ends;
@@ -38,8 +43,18 @@ struct sb_search {
     float cutoff;     /* for the hypotheses in `next` */
 };
 
+static inline space *space_of(sb_search *s, int32_t id) { return &s->spaces[id & 1]; }
+
+static inline place *place_of(sb_search *s, int32_t id) {
+    return &space_of(s, id)->places.at[id >> 1];
+}
+
+static inline int32_t root_id(sb_search *s, int which, int32_t state) {
+    return 2 * sb_place(&s->spaces[which], state, 0) + which;
+}
+
 static inline void arrive(sb_search *s, int32_t at, float cost, int32_t from) {
-    int32_t *slot = &s->space.places.at[at >> 1].slots[at & 1];
+    int32_t *slot = &place_of(s, at >> 1)->slots[at & 1];
     if (*slot < s->next.count && s->next.at[*slot].place == at) {
         recombine(&s->lattice, &s->next.at[*slot], cost, from);
     } else {
@@ -49,43 +64,51 @@ static inline void arrive(sb_search *s, int32_t at, float cost, int32_t from) {
     if (cost + s->width < s->cutoff) s->cutoff = cost + s->width;
 }
 
-static inline const place *expanded(sb_search *s, int32_t number) {
-    if (UNLIKELY(!s->space.places.at[number].first_step)) sb_expand_place(&s->space, number);
-    return &s->space.places.at[number];
+static inline const place *expanded(sb_search *s, int32_t id) {
+    if (UNLIKELY(!place_of(s, id)->first_step)) sb_expand_place(space_of(s, id), id >> 1);
+    return place_of(s, id);
 }
 
 /* Takes a range of a place's steps, but none with the label `barred`. */
-static inline void take_steps(sb_search *s, int32_t number, int32_t first, int32_t end, float base,
+static inline void take_steps(sb_search *s, int32_t id, int32_t first, int32_t end, float base,
                               int32_t from, int32_t barred) {
-    const step *steps = &s->space.steps.at[s->space.places.at[number].first_step];
+    space *own = space_of(s, id);
+    const step *steps = &own->steps.at[place_of(s, id)->first_step];
     for (int32_t i = first; i < end; i++) {
         float cost = base + steps[i].cost + s->emissions[steps[i].label];
         if (!(cost <= s->cutoff) || steps[i].label == barred) continue;
-        int32_t target = steps[i].target ? steps[i].target : sb_take_step(&s->space, number, i);
-        arrive(s, 2 * target, cost, from);
+        int32_t target = steps[i].target ? steps[i].target : sb_take_step(own, id >> 1, i);
+        arrive(s, 2 * (2 * target + (id & 1)), cost, from);
     }
 }
 
 static inline void advance(sb_search *s, hypothesis h, int32_t blank) {
-    int32_t number = h.place >> 1, in_blank = h.place & 1;
-    place p = *expanded(s, number);
+    int32_t id = h.place >> 1, in_blank = h.place & 1;
+    place p = *expanded(s, id);
     float cost = h.cost + s->emissions[in_blank ? blank : p.label];
     if (cost <= s->cutoff) arrive(s, h.place, cost, h.trace);
     if (blank >= 0 && !in_blank && p.children && h.cost + s->emissions[blank] <= s->cutoff)
         arrive(s, h.place + 1, h.cost + s->emissions[blank], h.trace);
-    take_steps(s, number, p.endings, p.endings + p.children, h.cost - p.look_ahead, h.trace,
+    take_steps(s, id, p.endings, p.endings + p.children, h.cost - p.look_ahead, h.trace,
                blank >= 0 && !in_blank ? p.label : -1);
 }
 
 static void start_words(sb_search *s, word_end end) {
     hypothesis h = end.at_root;
-    int32_t steps = expanded(s, h.place)->children, words = s->space.header->word_branches;
-    take_steps(s, h.place, 0, words, h.cost + s->settings.word_penalty, h.trace, end.last_label);
+    int32_t steps = expanded(s, h.place)->children;
+    int32_t words = space_of(s, h.place)->header->word_branches;
+    float with_penalty = h.cost + s->settings.word_penalty;
+    take_steps(s, h.place, 0, words, with_penalty, h.trace, end.last_label);
     take_steps(s, h.place, words, steps, h.cost, h.trace, end.last_label);
+    if (!s->spaces[EXTRA].header || (h.place & 1) == EXTRA) return;
+    int32_t entrance = root_id(s, EXTRA, 0);
+    expanded(s, entrance);
+    words = s->spaces[EXTRA].header->word_branches;
+    take_steps(s, entrance, 0, words, with_penalty, h.trace, end.last_label);
 }
 
 static void add_word_end(sb_search *s, hypothesis h, int32_t word, int32_t last_label) {
-    int32_t *slot = &s->space.places.at[h.place].slots[0];
+    int32_t *slot = &place_of(s, h.place)->slots[0];
     int is_listed = *slot < s->word_ends.count && s->word_ends.at[*slot].at_root.place == h.place;
     int32_t first = is_listed ? *slot : -1, same = first;
     while (same >= 0 && s->word_ends.at[same].last_label != last_label)
@@ -102,23 +125,26 @@ static void add_word_end(sb_search *s, hypothesis h, int32_t word, int32_t last_
 }
 
 static void end_words(sb_search *s, float threshold) {
-    const network_header *header = s->space.header;
+    const network_header *header = s->spaces[MAIN].header;
     s->word_ends.count = 0;
     if (!s->frame) {
-        hypothesis start = {s->space.scale * header->start_cost,
-                            sb_place(&s->space, header->start_state, 0)};
+        hypothesis start = {s->spaces[MAIN].scale * header->start_cost,
+                            root_id(s, MAIN, header->start_state)};
         *EXTEND(s->escape, s->word_ends, 1) = (word_end){start, -1, -1};
     }
     for (int64_t i = 0; i < s->active.count; i++) {
         hypothesis h = s->active.at[i];
-        int32_t number = h.place >> 1;
-        if (!s->space.places.at[number].endings || h.place & 1) continue;
-        place p = *expanded(s, number);
+        int32_t id = h.place >> 1;
+        if (!place_of(s, id)->endings || h.place & 1) continue;
+        place p = *expanded(s, id);
+        space *own = space_of(s, id);
         for (int32_t ending = 0; ending < p.endings; ending++) {
             hypothesis end = h;
-            end.cost += s->space.steps.at[p.first_step + ending].cost - p.look_ahead;
+            end.cost += own->steps.at[p.first_step + ending].cost - p.look_ahead;
             if (!(end.cost <= threshold)) continue;
-            int32_t word = sb_end_word(&s->space, number, ending, &end.cost, &end.place);
+            int32_t root, word = sb_end_word(own, id >> 1, ending, &end.cost, &root);
+            int returns = (id & 1) == EXTRA && !own->places.at[root].state;
+            end.place = returns ? root_id(s, MAIN, 0) : 2 * root + (id & 1);
             add_word_end(s, end, word, header->blank >= 0 ? p.label : -1);
         }
     }
@@ -150,7 +176,7 @@ static void prune(sb_search *s) {
     for (int64_t i = 1; i < s->next.count; i++)
         if (next[i].cost < next[best_index].cost) best_index = i;
     if (!s->next.count || !isfinite(next[best_index].cost)) {
-        s->space.is_damaged = 1;
+        s->spaces[MAIN].is_damaged = 1;
         longjmp(s->escape, SB_MALFORMED);
     }
     hypothesis best = next[best_index];
@@ -173,33 +199,40 @@ static void prune(sb_search *s) {
     s->width = fminf(limit + 0.1f * threshold, threshold);
 }
 
+static void clear_spaces(sb_search *s) {
+    sb_clear_space(&s->spaces[MAIN]);
+    sb_clear_space(&s->spaces[EXTRA]);
+}
+
 /* Keeps only the active hypotheses' places. */
-static void renew_space(sb_search *s) {
+static void renew_spaces(sb_search *s) {
     s->kept.count = 0;
     for (int64_t i = 0; i < s->active.count; i++)
-        *EXTEND(s->escape, s->kept, 1) = s->space.places.at[s->active.at[i].place >> 1];
-    sb_clear_space(&s->space);
+        *EXTEND(s->escape, s->kept, 1) = *place_of(s, s->active.at[i].place >> 1);
+    clear_spaces(s);
     for (int64_t i = 0; i < s->active.count; i++) {
-        int32_t number = sb_place(&s->space, s->kept.at[i].state, s->kept.at[i].node);
-        s->space.places.at[number].look_ahead = s->kept.at[i].look_ahead;
-        s->active.at[i].place = 2 * number + (s->active.at[i].place & 1);
+        space *own = space_of(s, s->active.at[i].place >> 1);
+        int32_t number = sb_place(own, s->kept.at[i].state, s->kept.at[i].node);
+        own->places.at[number].look_ahead = s->kept.at[i].look_ahead;
+        s->active.at[i].place = 4 * number + (s->active.at[i].place & 3);
     }
 }
 
 static void search_frame(sb_search *s) {
-    int64_t classes = s->space.header->head.classes;
+    int64_t classes = s->spaces[MAIN].header->head.classes;
     const float *costs = s->costs + s->frame * classes;
     for (int64_t c = 0; c < classes; c++) {
         float cost = costs[c] < IMPOSSIBLE ? costs[c] : IMPOSSIBLE;
         s->emissions[c] = cost > -IMPOSSIBLE ? cost : -IMPOSSIBLE;
     }
-    if (s->space.steps.count > MAX_STEPS + 32 * s->active.count) renew_space(s);
+    int64_t steps = s->spaces[MAIN].steps.count + s->spaces[EXTRA].steps.count;
+    if (steps > MAX_STEPS + 32 * s->active.count) renew_spaces(s);
     if (s->lattice.traces.count > s->lattice.limit)
         sb_prune_lattice(&s->lattice, s->active.at, s->active.count);
     end_words(s, s->width);
     s->next.count = 0;
     s->cutoff = FLT_MAX;
-    int32_t blank = s->space.header->blank;
+    int32_t blank = s->spaces[MAIN].header->blank;
     for (int64_t i = 0; i < s->active.count; i++) advance(s, s->active.at[i], blank);
     for (int64_t i = 0; i < s->word_ends.count; i++) start_words(s, s->word_ends.at[i]);
     prune(s);
@@ -208,11 +241,12 @@ static void search_frame(sb_search *s) {
 
 static void finish(sb_search *s, sb_search_result *result) {
     end_words(s, FLT_MAX);
-    if (s->word_ends.count) s->active.count = 0;
-    for (int64_t i = 0; i < s->word_ends.count; i++) {
+    for (int64_t i = 0, ended = 0; i < s->word_ends.count; i++) {
         hypothesis h = s->word_ends.at[i].at_root;
-        int32_t state = s->space.places.at[h.place].state;
-        h.cost += sb_entry_cost(&s->space, &state, s->space.header->sentence_end);
+        if ((h.place & 1) == EXTRA) continue;
+        if (!ended++) s->active.count = 0;
+        int32_t state = place_of(s, h.place)->state;
+        h.cost += sb_entry_cost(&s->spaces[MAIN], &state, s->spaces[MAIN].header->sentence_end);
         *EXTEND(s->escape, s->active, 1) = h;
     }
     hypothesis last = s->active.at[0];
@@ -222,17 +256,23 @@ static void finish(sb_search *s, sb_search_result *result) {
     result->margins = sb_word_margins(&s->lattice, last.trace, s->settings.max_margin);
 }
 
+static space open_space(sb_search *s, const sb_network *network, float scale) {
+    const network_header *header = (const network_header *)network;
+    space opened = {.escape = &s->escape, .header = header, .scale = scale};
+    if (header) opened.network = arrays_of(header);
+    return opened;
+}
+
 sb_search *sb_open_search(const sb_network *network, const sb_search_settings *settings,
-                          const float *costs, int64_t frames) {
+                          const float *costs, int64_t frames, const sb_network *extra) {
     sb_search *s = calloc(1, sizeof *s);
     if (!s) return NULL;
-    const network_header *header = (const network_header *)network;
     s->settings = *settings;
     s->width = s->settings.threshold = fmin(settings->threshold, 1e30);
     s->costs = costs;
     s->frames = frames;
-    s->space = (space){.escape = &s->escape, .header = header, .network = arrays_of(header),
-                       .scale = settings->lm_scale};
+    s->spaces[MAIN] = open_space(s, network, settings->lm_scale);
+    s->spaces[EXTRA] = open_space(s, extra, 1);
     float kept = settings->n_best > 1 ? s->width : settings->max_margin;
     s->lattice = (lattice){.escape = &s->escape, .limit = FIRST_TRACE_LIMIT,
                            .threshold = kept > 0 ? kept : -1};
@@ -241,11 +281,12 @@ sb_search *sb_open_search(const sb_network *network, const sb_search_settings *s
 
 int sb_continue_search(sb_search *s, sb_search_result *result) {
     if (!s) return SB_NO_MEMORY;
-    if (setjmp(s->escape)) return s->space.is_damaged ? SB_MALFORMED : SB_NO_MEMORY;
-    int64_t classes = s->space.header->head.classes;
+    if (setjmp(s->escape))
+        return s->spaces[MAIN].is_damaged || s->spaces[EXTRA].is_damaged ? SB_MALFORMED : SB_NO_MEMORY;
+    int64_t classes = s->spaces[MAIN].header->head.classes;
     if (!s->emissions) {
         s->emissions = zeroed(s->escape, classes, sizeof(float));
-        sb_clear_space(&s->space);
+        clear_spaces(s);
         add_trace(&s->lattice, (trace){0});
     }
     for (int64_t work = 0; s->frame < s->frames; work += s->next.count + classes / 16 + 1) {
@@ -259,8 +300,9 @@ int sb_continue_search(sb_search *s, sb_search_result *result) {
 void sb_close_search(sb_search *s) {
     if (!s) return;
     sb_free_lattice(&s->lattice);
-    void *owned[] = {s->space.places.at, s->space.steps.at, s->space.known.slots, s->active.at,
-                     s->next.at,         s->word_ends.at,   s->kept.at,           s->emissions};
+    for (space *own = s->spaces; own < s->spaces + 2; own++)
+        free(own->places.at), free(own->steps.at), free(own->known.slots);
+    void *owned[] = {s->active.at, s->next.at, s->word_ends.at, s->kept.at, s->emissions};
     for (size_t i = 0; i < sizeof owned / sizeof *owned; i++) free(owned[i]);
     free(s);
 }

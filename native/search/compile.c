@@ -6,6 +6,8 @@
 
 #define COST_OF_LOG10 (-2.302585092994046)
 #define TOKEN_BITS 25
+/* Far below SB_LOG_ZERO, so that a grammar can forbid what an ARPA file only makes unlikely. */
+#define MIN_LOG10 (-1e4f)
 
 typedef struct {
     int32_t word, length, token_count, classes[];
@@ -178,11 +180,11 @@ static void collect_grams(compiler *c, const sb_ngrams *model) {
             int32_t g = path[n];
             float logs[2];
             memcpy(logs, row + n, sizeof logs);
-            float cost = COST_OF_LOG10 * fmaxf(logs[0], SB_LOG_ZERO);
+            float cost = COST_OF_LOG10 * fmaxf(logs[0], MIN_LOG10);
             if (cost >= c->grams.at[g].cost) continue; /* It stands twice. */
             c->grams.at[g].cost = cost;
             if (n < model->order)
-                c->grams.at[g].backoff_cost = COST_OF_LOG10 * fmaxf(logs[1], SB_LOG_ZERO);
+                c->grams.at[g].backoff_cost = COST_OF_LOG10 * fmaxf(logs[1], MIN_LOG10);
         }
     }
 }

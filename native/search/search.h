@@ -64,9 +64,13 @@ typedef struct {
 /* Whether these bytes start with a network of this version. A search checks the rest as it goes. */
 int sb_is_network(const sb_network *network, int64_t bytes);
 
+/* Lowers each of `costs`, [words], to what that word's first token costs in the empty history. */
+void sb_unigram_costs(const sb_network *network, float *costs);
+
 /* A path costs its classes' costs, lm_scale times its tokens' and the sentence end's costs, and
  * word_penalty for each entry that has tokens. A frame keeps at most `size` hypotheses, within
- * `threshold` of the best. Margins are measured up to `max_margin`; 0 saves that work. */
+ * `threshold` of the best. Margins are measured up to `max_margin`; 0 saves that work. An extra
+ * network's costs are not scaled. */
 typedef struct {
     double lm_scale, word_penalty, threshold, max_margin;
     int64_t size, n_best;
@@ -84,9 +88,13 @@ typedef struct {
 
 typedef struct sb_search sb_search;
 
-/* `costs` is [frames, classes], without NaN, and outlives the search. */
+/* `costs` is [frames, classes], without NaN, and outlives the search.
+ *
+ * `extra` may be NULL, or a network of the same classes whose words may stand between any two of
+ * `network`. A path enters it in its empty history, and stays until that is reached again. It then
+ * goes on in the empty history of `network`. Both must number their words alike. */
 sb_search *sb_open_search(const sb_network *network, const sb_search_settings *settings,
-                          const float *costs, int64_t frames);
+                          const float *costs, int64_t frames, const sb_network *extra);
 /* Works for some milliseconds, so that the caller can be interrupted. Returns 1 while there is more
  * to do, 0 with the result, which the search owns, or a status. If no hypothesis is at a word's end
  * in the last frame, the result has the best ones' finished words. */

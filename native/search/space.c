@@ -60,7 +60,7 @@ void sb_clear_space(space *s) {
 
 static inline int32_t add_place(space *s, int32_t state, int32_t number) {
     const tree_node *node = node_at(s, number);
-    if (UNLIKELY(s->places.count >= INT32_MAX / 2)) longjmp(*s->escape, SB_NO_MEMORY);
+    if (UNLIKELY(s->places.count >= INT32_MAX / 4)) longjmp(*s->escape, SB_NO_MEMORY);
     *EXTEND(*s->escape, s->places, 1) = (place){.label = node->label, .endings = node->endings,
                                                 .children = node->children, .state = state,
                                                 .node = number};
@@ -195,4 +195,13 @@ int32_t sb_end_word(space *s, int32_t number, int32_t ending, float *cost, int32
     }
     *root = sb_place(s, taken.state, 0);
     return word;
+}
+
+void sb_unigram_costs(const sb_network *network, float *costs) {
+    const network_header *header = (const network_header *)network;
+    network_arrays a = arrays_of(header);
+    for (int32_t entry = 0; entry < header->sentence_end; entry++) {
+        int32_t word = a.entries[entry].word;
+        if (word >= 0 && word < network->words) costs[word] = fminf(costs[word], a.arc_costs[entry]);
+    }
 }

@@ -2,6 +2,8 @@
 
 from typing import Annotated
 
+from cyclopts import Parameter
+
 from sprint_bridge import api
 from sprint_bridge.cli import groups
 from sprint_bridge.cli.arguments import Positive, SystemName, about, command
@@ -60,22 +62,38 @@ def update(
         list[str] | None,
         about("words to add; G2P pronounces the OOV ones", groups.LANGUAGE, several=True),
     ] = None,
+    reject: Annotated[
+        bool | None,
+        about(
+            "give no words for speech that the language model does not cover "
+            "(default: if a new one has at most 500 words)",
+            groups.LANGUAGE,
+        ),
+        Parameter(negative="--no-reject"),
+    ] = None,
 ) -> None:
     """Add words to a system, or replace its language model."""
     done = api.update(
-        system, lexicon=lexicon, lm=lm, lm_text=lm_text, lm_order=lm_order, words=words or ()
+        system,
+        lexicon=lexicon,
+        lm=lm,
+        lm_text=lm_text,
+        lm_order=lm_order,
+        words=words or (),
+        reject=reject,
     )
     if done.guessed:
         print("Pronounced by G2P; to correct one, give it in --lexicon:")
         print_table([(word, " ".join(phonemes)) for word, phonemes in done.guessed.items()])
     if done.spells_freely:
         print(
-            "The words are stored. The system still decodes greedily, so it can output any word; "
-            "--lm or --lm-text limits its vocabulary."
+            "The words are stored, and those of --words are now likelier. The system still spells "
+            "freely, so it can output any word; --lm or --lm-text limits its vocabulary."
         )
     else:
         print(
             f"The system has {done.words:,} words, and a language model of order {done.lm_order}."
+            + " It rejects other speech." * done.rejects
         )
 
 

@@ -14,6 +14,7 @@ from sprint_bridge.cli.arguments import (
     about,
     command,
 )
+from sprint_bridge.cli.call_words import WordFlags
 from sprint_bridge.cli.endings import chosen_format
 from sprint_bridge.cli.live import StdinReader, check_live_flags, write_live
 from sprint_bridge.util.errors import ConfigError
@@ -45,6 +46,7 @@ def transcribe(
     n_best: Annotated[
         Positive, about("the maximum number of hypotheses per utterance", groups.OUTPUT)
     ] = 1,
+    words: WordFlags | None = None,
     trust_code: TrustCode = False,
     output: Annotated[
         str | None, about("a file, or a folder for several recordings", groups.OUTPUT)
@@ -56,8 +58,9 @@ def transcribe(
     if n_best > 1 and kind not in ("text", "json"):
         raise ConfigError(f"The format {kind} holds only one hypothesis. Leave --n-best out.")
     check_live_flags(audio_or_data, live, rate, kind, n_best)
+    lists = (words or WordFlags()).lists()
     stdin = StdinReader() if live else None  # It must not wait for the system to load.
-    recogniser = api.Recogniser(system, trust_code=trust_code)
+    recogniser = api.Recogniser(system, trust_code=trust_code).with_words(**lists)
     if stdin:
         session = recogniser.listen(rate=rate or 16000, n_best=n_best)
         return write_live(session, stdin, kind=kind, output=output, force=force)

@@ -39,6 +39,9 @@ def transcription(
     kind = fields.get("response_format", ["json"])[-1]
     if kind not in _FORMATS:
         raise Refusal(400, f"`response_format` must be one of {', '.join(_FORMATS)}.")
+    recogniser = recogniser.with_words(
+        hotwords=fields.get("hotwords"), phrases=fields.get("phrases")
+    )
     pieces = []
     with form.audio() as content, _reading():
         audio = AudioFile(content, functools.partial(_check_size, limits, is_unwanted))

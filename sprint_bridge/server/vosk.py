@@ -17,13 +17,15 @@ class _Config:
 
     sample_rate: int = 8000
     max_alternatives: int = 0
+    phrase_list: list[str] | None = None
+    hotwords: list[str] | None = None  # not in Vosk
 
 
 class Conversation:
     """One client's session. Clients wait for one reply to each message but `config`."""
 
     def __init__(self, recogniser: Recogniser) -> None:
-        self._recogniser = recogniser
+        self._shared = self._recogniser = recogniser
         self._config = _Config()
         self._has_times = True
         self._session: LiveSession | None = None
@@ -68,16 +70,22 @@ class Conversation:
     def _configure(self, given: dict[str, Any]) -> None:
         if "model" in given:
             raise Refusal(400, "This server has one system. Leave `model` out.")
-        if given.get("phrase_list"):
-            raise Refusal(400, "`phrase_list` is not supported.")
         ranges = {
             "sample_rate": range(MIN_RATE, MAX_LIVE_SAMPLE_RATE + 1),
             "max_alternatives": range(MAX_ALTERNATIVES + 1),
         }
-        numbers = {key: _number(key, given[key], ranges[key]) for key in ranges if key in given}
-        config = replace(self._config, **numbers)
+        numbers: dict[str, Any] = {
+            key: _number(key, given[key], ranges[key]) for key in ranges if key in given
+        }
+        lists: dict[str, Any] = {
+            key: _list(key, given[key]) for key in ("phrase_list", "hotwords") if key in given
+        }
+        config = replace(self._config, **numbers, **lists)
         if self._session and config != self._config:
             raise Refusal(400, "Only `words` may change once audio has been sent.")
+        self._recogniser = self._shared.with_words(
+            hotwords=config.hotwords, phrases=config.phrase_list
+        )
         self._config = config
         self._has_times = bool(given.get("words", self._has_times))
 
@@ -107,6 +115,13 @@ class Conversation:
         ranked = zip(whole.n_best, whole.n_best_scores, strict=True)
         best, *others = ({"confidence": score, "text": text} for text, score in ranked)
         return {"alternatives": [best | times, *others]}
+
+
+def _list(key: str, given: Any) -> Any:
+    """To Vosk, an empty list is none."""
+    if given and not isinstance(given, list):
+        raise Refusal(400, f"`{key}` must be a list of texts.")
+    return given or None
 
 
 def _number(key: str, given: Any, allowed: range) -> int:

@@ -43,6 +43,14 @@ def ask(hybrid):
     return send
 
 
+def test_phrases_and_hot_words(hybrid, ask):
+    text = spoken(hybrid)["dev-00"]
+    assert ask(extra_body={"phrases": ["stop stop stop", text]}).text == text
+    assert ask(extra_body={"phrases": "stop stop stop"}).text == ""
+    with pytest.raises(openai.BadRequestError, match="no pronunciation for 'blorft'"):
+        ask(extra_body={"hotwords": "go, blorft"})
+
+
 def test_every_response_format(hybrid, ask):
     text = spoken(hybrid)["dev-00"]
     assert ask().text == text

@@ -101,6 +101,18 @@ def test_the_config_a_wav_header_and_one_long_message(against_server, talks):
     against_server(scenario)
 
 
+def test_a_phrase_list_holds_for_its_client_only(against_server, talks):
+    samples, said = talks[0]
+    longest = max(said, key=len)
+
+    async def scenario(client):
+        configs = [{"phrase_list": [longest, "[unk]"]}, {"phrase_list": [], "hotwords": ["go"]}]
+        both = await asyncio.gather(*(converse(client, samples.tobytes(), **c) for c in configs))
+        assert list(map(texts, both)) == [[longest], said]
+
+    against_server(scenario)
+
+
 def test_reset_ends_an_utterance_and_a_ping_is_answered(against_server, talks):
     samples, said = talks[0]
 
@@ -133,6 +145,8 @@ def test_a_bad_message_gets_its_reason_and_ends_the_session(against_server):
             ),
             ([config(max_alternatives=-1)], "`max_alternatives`"),
             ([config(model="other")], "`model`"),
+            ([config(phrase_list={"go": 1})], "`phrase_list` must be a list"),
+            ([config(hotwords=["blorft"])], "no pronunciation for 'blorft'"),
             ([bytes(99), config(sample_rate=16000)], "once audio"),
             ([b"OggS" + bytes(99)], "compressed"),
             ([wide.getvalue()], "samples a second"),

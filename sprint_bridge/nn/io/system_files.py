@@ -54,6 +54,9 @@ class Description:
     confidence: Sequence[float] = ()  # the weights that the dev set gave
     knows_noise: bool = False  # Builds before 0.4.0 trained on no stretch without speech.
     is_unspaced: bool = False  # whether its language is written without spaces between words
+    rejects: bool = False  # whether speech that the language model does not cover gets no words
+    phrases: Sequence[Sequence[str]] = ()  # the words of the only sentences, while it rejects
+    hotwords: Sequence[str] = ()  # what `update --words` gave a system that spells freely
 
     def __post_init__(self) -> None:
         if self.topology not in ("hmm", "ctc"):
@@ -62,6 +65,11 @@ class Description:
             raise ValueError(f"the precision is {self.precision!r}")
         if len(self.confidence) not in (0, 4) or not all(map(math.isfinite, self.confidence)):
             raise ValueError("`confidence` is not four numbers")
+        if not isinstance(self.rejects, bool):
+            raise ValueError("`rejects` is neither true nor false")
+        for words in (self.hotwords, *self.phrases):
+            if isinstance(words, str) or not all(isinstance(word, str) for word in words):
+                raise ValueError("`hotwords` or one of `phrases` is no list of texts")
 
     def write(self, folder: Path) -> None:
         described = asdict(self) | {"format": FORMAT_VERSION}

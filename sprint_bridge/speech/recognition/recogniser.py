@@ -1,5 +1,7 @@
 """Audio to words, and words to their times, with a system that `build` or `import` made."""
 
+import copy
+import functools
 import os
 from collections.abc import Iterator
 
@@ -16,9 +18,10 @@ from sprint_bridge.speech.recognition.progress import AudioProgress
 from sprint_bridge.speech.recognition.results import AlignedTranscript, Transcript, joined
 from sprint_bridge.speech.recognition.sounds import Sound, as_utterance
 from sprint_bridge.speech.recognition.transcriber import Transcriber
-from sprint_bridge.speech.search.beam import BeamSearch
-from sprint_bridge.speech.search.decoder import Decoder
+from sprint_bridge.speech.system.decoders import CallWords, Decoders, Texts
 from sprint_bridge.speech.system.system import System
+
+_CACHED_WORD_LISTS = 8
 
 
 class Recogniser:
@@ -37,20 +40,52 @@ class Recogniser:
         if not isinstance(system, System):
             system = System.open(system, trust_code=trust_code)
         self._system = system
-        search = BeamSearch(system.language_model.network)
-        self._decoder = Decoder(system.model, search, system.topology, system.description.separator)
+        self._decoder_for = functools.lru_cache(_CACHED_WORD_LISTS)(Decoders(system).for_words)
+        self._decoder = self._decoder_for(CallWords())
         self._aligners: dict[str | None, Aligner] = {}
 
-    def transcribe(self, audio: Sound, *, rate: int | None = None, n_best: int = 1) -> Transcript:
-        """Takes a file's name, an open file, or samples [N] or [N, tracks] with their `rate`."""
-        return joined(list(self.stream(audio, rate=rate, n_best=n_best)), n_best)
+    def with_words(self, *, hotwords: Texts = None, phrases: Texts = None) -> "Recogniser":
+        """Returns a recogniser with these words, which shares all else with this one.
+
+        Args:
+            hotwords: names and terms that become likelier. G2P pronounces the OOV words.
+            phrases: the only sentences. Other speech is rejected, and gets no words.
+        """
+        if hotwords is None and phrases is None:
+            return self
+        other = copy.copy(self)
+        other._decoder = self._decoder_for(CallWords.of(hotwords, phrases))
+        return other
+
+    def transcribe(
+        self,
+        audio: Sound,
+        *,
+        rate: int | None = None,
+        n_best: int = 1,
+        hotwords: Texts = None,
+        phrases: Texts = None,
+    ) -> Transcript:
+        """Takes a file's name, an open file, or samples [N] or [N, tracks] with their `rate`.
+
+        `hotwords` and `phrases` hold for this call; see `with_words`.
+        """
+        pieces = self.stream(audio, rate=rate, n_best=n_best, hotwords=hotwords, phrases=phrases)
+        return joined(list(pieces), n_best)
 
     def stream(
-        self, audio: Sound, *, rate: int | None = None, n_best: int = 1
+        self,
+        audio: Sound,
+        *,
+        rate: int | None = None,
+        n_best: int = 1,
+        hotwords: Texts = None,
+        phrases: Texts = None,
     ) -> Iterator[Transcript]:
         """Is like `transcribe`, but yields long audio piece by piece."""
+        own = self.with_words(hotwords=hotwords, phrases=phrases)
         with as_utterance(audio, rate) as utterance:
-            yield from self.pieces(utterance, n_best)
+            yield from own.pieces(utterance, n_best)
 
     def transcribe_all(
         self,
@@ -59,6 +94,8 @@ class Recogniser:
         audio_dir: str | os.PathLike[str] = "",
         tier: Patterns = (),
         n_best: int = 1,
+        hotwords: Texts = None,
+        phrases: Texts = None,
     ) -> Iterator[Transcript]:
         """Takes audio files, folders of them, Kaldi folders and Bliss corpora, in their order.
 
@@ -66,12 +103,13 @@ class Recogniser:
 
         What cannot be read is left out, and raises one error after all the rest.
         """
+        own = self.with_words(hotwords=hotwords, phrases=phrases)
         problems = Problems()
 
         def transcribed(listed: Utterance) -> Iterator[Transcript]:
             for utterance in measured([listed], problems):
                 with problems.caught(UNREADABLE):
-                    yield joined(list(self.pieces(utterance, n_best)), n_best)
+                    yield joined(list(own.pieces(utterance, n_best)), n_best)
 
         listed = read_all_utterances(paths, audio_dir, problems, tiers=tier)
         yield from file_by_file(listed, transcribed)
@@ -81,9 +119,12 @@ class Recogniser:
         """Takes a measured utterance. The last piece reaches its end, if only without words."""
         return self._transcriber(n_best).pieces(utterance, utterance.blocks())
 
-    def listen(self, *, rate: int = 16000, n_best: int = 1) -> LiveSession:
+    def listen(
+        self, *, rate: int = 16000, n_best: int = 1, hotwords: Texts = None, phrases: Texts = None
+    ) -> LiveSession:
         """Opens a session for live audio. Any number of them may share a recogniser."""
-        return LiveSession(self._transcriber(n_best), rate)
+        own = self.with_words(hotwords=hotwords, phrases=phrases)
+        return LiveSession(own._transcriber(n_best), rate)
 
     def align(
         self, audio: Sound, text: str, *, rate: int | None = None, language: str | None = None

@@ -76,8 +76,7 @@ class Transcriber:
         return self._decoder.decode(scores, frames, system.scales, system.beam, self.n_best)
 
     def _words(self, utterance: Utterance, chunk: Chunk, sentence: Sentence) -> list[Word]:
-        description = self._system.description
-        weights = description.confidence or USUAL_WEIGHTS
+        weights = self._system.description.confidence or USUAL_WEIGHTS
         words = [
             Word(
                 word.text,
@@ -86,9 +85,9 @@ class Transcriber:
             )
             for word in sentence.words
         ]
-        if description.spells_freely:
+        if self._decoder.gives_letters:
             return _of_letters(words)
-        if description.is_unspaced:
+        if self._system.description.is_unspaced:
             return [replace(w, is_joined=_joins(b, w)) for b, w in pairwise([None, *words]) if w]
         return words
 

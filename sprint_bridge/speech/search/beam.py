@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
@@ -39,11 +40,26 @@ class Hypothesis:
     margins: list[float] = field(default_factory=list)
 
 
-class BeamSearch:
-    """The search for hybrids and CTC. Threads and forked processes may share one."""
+class Search(Protocol):
+    """What a `Decoder` needs: a `BeamSearch`, or something that is built around one."""
 
-    def __init__(self, network: SearchNetwork) -> None:
+    def search(
+        self, costs: Array, scales: Scales, beam: Beam, n_best: int = 1, max_margin: float = 0
+    ) -> list[Hypothesis]: ...
+
+
+class BeamSearch:
+    """The search for hybrids and CTC. Threads and forked processes may share one.
+
+    Args:
+        extra: a network whose terms may stand between any two words, at costs that are not
+            scaled. Its list of words starts with that of `network`.
+    """
+
+    def __init__(self, network: SearchNetwork, extra: SearchNetwork | None = None) -> None:
+        assert not extra or extra.classes == network.classes
         self._network = network
+        self._extra = extra
 
     @classmethod
     def of_files(cls, lexicon_path: Path, lm_path: Path, cache_folder: Path) -> "BeamSearch":
@@ -82,8 +98,9 @@ class BeamSearch:
         )
         native = search_library()
         result = SearchResult()
-        network = self._network.address
-        search = native.sb_open_search(network, settings, costs.ctypes.data, len(costs))
+        network, extra = self._network.address, self._extra.address if self._extra else None
+        words = (self._extra or self._network).words
+        search = native.sb_open_search(network, settings, costs.ctypes.data, len(costs), extra)
         try:
             while (status := native.sb_continue_search(search, result)) > 0:
                 pass  # Python handles signals between the calls.
@@ -96,7 +113,7 @@ class BeamSearch:
             hypotheses = [Hypothesis([], cost) for cost in result.costs[: result.sequences]]
             for row in range(0, 4 * result.span_count, 4):
                 sequence, word, start, end = result.spans[row : row + 4]
-                hypotheses[sequence].words.append(WordSpan(self._network.words[word], start, end))
+                hypotheses[sequence].words.append(WordSpan(words[word], start, end))
             hypotheses[0].margins.extend(result.margins[: len(hypotheses[0].words)])
             return hypotheses
         finally:

@@ -8,7 +8,7 @@ import numpy as np
 
 from sprint_bridge.nn.frontends.front_end import FRAMES_PER_SECOND
 from sprint_bridge.nn.scoring.model import AcousticModel
-from sprint_bridge.speech.search.beam import BeamSearch, WordSpan
+from sprint_bridge.speech.search.beam import Search, WordSpan
 from sprint_bridge.speech.search.confidence import Evidence, word_evidence
 from sprint_bridge.speech.search.scales import Beam, Scales
 from sprint_bridge.speech.search.topology import Topology
@@ -41,16 +41,19 @@ class Decoder:
     Args:
         separator: the class that a pretrained CTC model puts between words.
         columns: for each class of the search, the model's, if they differ.
+        gives_letters: whether the search's words are letters, which are yet to be joined.
     """
 
     def __init__(
         self,
         model: AcousticModel,
-        search: BeamSearch,
+        search: Search,
         topology: type[Topology],
         separator: int | None = None,
         columns: Sequence[int] | None = None,
+        gives_letters: bool = False,
     ) -> None:
+        self.gives_letters = gives_letters
         assert model.log_prior is not None  # A system has its file.
         self._log_prior = model.log_prior
         self._search = search

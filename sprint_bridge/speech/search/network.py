@@ -5,7 +5,7 @@ import contextlib
 import ctypes
 import json
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import google_crc32c
@@ -15,6 +15,7 @@ from sprint_bridge.nn.kernels.library import check_status
 from sprint_bridge.speech.language.arpa import NgramModel, read_arpa
 from sprint_bridge.speech.language.lexicon import Lexicon, read_lexicon
 from sprint_bridge.speech.language.native import Callback, Entries, NetworkHeader, search_library
+from sprint_bridge.util.arrays import Array
 from sprint_bridge.util.atomic import write_file
 from sprint_bridge.util.errors import DataError
 from sprint_bridge.util.log import log
@@ -37,6 +38,17 @@ class SearchNetwork:
         self.words = content[header.bytes :].decode().split("\n")
         if len(self.words) != header.words:
             raise ValueError("It lacks words.")
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        return {word: number for number, word in enumerate(self.words)}
+
+    @cached_property
+    def unigram_costs(self) -> Array:
+        """What each word costs without a history, [words]; infinite if it is never a result."""
+        costs = np.full(len(self.words), np.inf, np.float32)
+        search_library().sb_unigram_costs(self.address, costs.ctypes.data)
+        return costs
 
 
 def compile_network(
@@ -78,6 +90,11 @@ def compile_network(
     )
     words = "\n".join(lexicon.words).encode()
     del lexicon, numbers
+    return compile_entries(given, model, words)
+
+
+def compile_entries(given: Entries, model: NgramModel, words: bytes) -> bytes:
+    """Returns what `SearchNetwork` takes. It empties the model's list of n-grams."""
     compiled = ctypes.c_void_p()
     try:
         release = Callback(model.ngrams.clear)

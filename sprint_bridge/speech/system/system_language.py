@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from sprint_bridge.nn.data.markers import without_markers
+from sprint_bridge.nn.io.system_files import Description
 from sprint_bridge.speech.language.arpa import NgramModel, unigram_model, with_words
 from sprint_bridge.speech.language.estimation import model_of_text
 from sprint_bridge.speech.language.lexicon import Lexicon
@@ -19,10 +20,11 @@ from sprint_bridge.speech.search.scales import (
     IMPORTED_SCALES,
 )
 from sprint_bridge.speech.search.system_words import SEPARATOR_SYMBOL, SystemWords
+from sprint_bridge.speech.system.command_lists import is_command_vocabulary, listed_phrases
 from sprint_bridge.speech.system.new_words import in_system_labels, pronounced
 from sprint_bridge.speech.system.parts import LanguageModel, Part
 from sprint_bridge.speech.system.system import System
-from sprint_bridge.util.errors import MAX_NAMED_WORDS, DataError, some_of
+from sprint_bridge.util.errors import MAX_NAMED_WORDS, ConfigError, DataError, some_of
 from sprint_bridge.util.log import log
 
 
@@ -31,6 +33,8 @@ class Change:
     """What `update` is given, as read from its files.
 
     Args:
+        reject: whether speech that the language model does not cover is to get no words. By
+            default a new model does that if it is a list of commands.
         is_first: whether the lexicon is an import's. Its words are then the only ones, and
             those that the model cannot say are left out, where an update refuses them.
     """
@@ -40,6 +44,7 @@ class Change:
     lm_text: Sequence[str] = ()
     lm_order: int | None = None
     words: Sequence[str] = ()
+    reject: bool | None = None
     is_first: bool = False
 
 
@@ -51,6 +56,7 @@ class Update:
         words: how many the system can now say; if it `spells_freely`, how many it has stored.
         guessed: the pronunciations that G2P gave.
         unsayable: the words of the given lexicon or language model that have no pronunciation.
+        rejects: whether speech that the language model does not cover gets no words.
     """
 
     words: int
@@ -58,6 +64,7 @@ class Update:
     guessed: dict[str, tuple[str, ...]]
     unsayable: list[str]
     spells_freely: bool
+    rejects: bool = False
 
 
 def words_of(system: System) -> SystemWords:
@@ -87,9 +94,12 @@ def changed(old: System, change: Change) -> tuple[System, Update]:
     if change.lm_text:
         lm = model_of_text(change.lm_text, known.lexicon, change.lm_order)
     if lm is None and spelt_freely and known.by_letters and not change.is_first:
+        if change.reject:
+            raise ConfigError("A system that spells freely has nothing to reject. Give --lm-text.")
         warn_of_unsayable(unsayable)
         done = Update(len(known.lexicon.words), 0, guessed, unsayable, spells_freely=True)
-        return new, done
+        hotwords = list(dict.fromkeys([*old.description.hotwords, *change.words]))
+        return replace(new, description=replace(new.description, hotwords=hotwords)), done
     if lm is None:
         before = old_words.lexicon.words
         added += [w for w in given.words if spelt_freely or given.words[w] != before.get(w)]
@@ -107,8 +117,34 @@ def changed(old: System, change: Change) -> tuple[System, Update]:
         message = "Never recognised, as the language model lacks them: %s. --words adds such words."
         log.warning(message, some_of(absent, MAX_NAMED_WORDS))
     count = len(searched.words.keys() - {SEPARATOR_SYMBOL})
-    done = Update(count, ngrams.order, guessed, unsayable, spells_freely=False)
+    described = _with_rejection(old.description, change, known.lexicon, searched, added)
+    new, rejects = replace(new, description=described), described.rejects
+    done = Update(count, ngrams.order, guessed, unsayable, spells_freely=False, rejects=rejects)
     return _with_lm(new, searched, ngrams), done
+
+
+def _with_rejection(
+    old: Description, change: Change, known: Lexicon, searched: Lexicon, added: Sequence[str]
+) -> Description:
+    """Is for a system that no longer spells freely. An added word is a phrase of its own."""
+    is_new = bool(change.lm or change.lm_text or old.spells_freely)
+    rejects = change.reject
+    if rejects is None:
+        rejects = (
+            is_command_vocabulary(len(searched.words.keys() - {SEPARATOR_SYMBOL}))
+            if is_new
+            else old.rejects
+        )
+    phrases = [] if is_new else list(map(tuple, old.phrases))
+    if rejects and change.lm_text:
+        phrases = listed_phrases(change.lm_text, known.normaliser(), searched)
+    if phrases:
+        words = ((word,) for word in added if word in searched.words and searched.is_printed(word))
+        phrases = list(dict.fromkeys([*phrases, *words]))
+    if rejects and is_new:
+        listed = f"{len(phrases)} sentences" if phrases else "words"
+        log.info("Speech other than these %s is rejected. `update --no-reject` ends that.", listed)
+    return replace(old, rejects=rejects, phrases=phrases, hotwords=())
 
 
 def _sayable(spellings: Sequence[str], known: SystemWords) -> list[str]:

@@ -22,6 +22,7 @@ def update(
     lm_text: str | os.PathLike[str] | None = None,
     lm_order: int | None = None,
     words: str | Iterable[str] = (),
+    reject: bool | None = None,
 ) -> Update:
     """Gives a system more words or another language model. It needs no training data.
 
@@ -31,14 +32,17 @@ def update(
         lexicon: its words are added, and replace the pronunciations of known ones.
         lm: an ARPA model, which replaces the system's.
         lm_text, lm_order: a file of sentences to estimate one from; by default a trigram.
-        words: to be recognised from now on. G2P pronounces the OOV words among them.
+        words: to be recognised from now on. G2P pronounces the OOV words among them. A system
+            that spells freely keeps them as hot words.
+        reject: whether speech that the language model does not cover gets no words. By default a
+            new model does that if it has so few words that it must be a list of commands.
     """
     ensure_logging()
     words = [words] if isinstance(words, str) else list(words)
     if (lm and lm_text) or (lm_order and not lm_text):
         raise ConfigError("Give either --lm, or --lm-text with or without --lm-order.")
-    if not (lexicon or lm or lm_text or words):
-        raise ConfigError("Give --lexicon, --lm, --lm-text or --words.")
+    if not (lexicon or lm or lm_text or words or reject is not None):
+        raise ConfigError("Give --lexicon, --lm, --lm-text, --words, --reject or --no-reject.")
     with saving(system_folder(system)) as writer:
         old = writer.current()
         may_be_word_list = words_of(old).spells_words
@@ -48,6 +52,7 @@ def update(
             lm_text=read_lines(Path(lm_text)) if lm_text else (),
             lm_order=lm_order,
             words=words,
+            reject=reject,
         )
         new, done = changed(old, change)
         writer.put(new)

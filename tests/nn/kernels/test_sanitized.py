@@ -19,6 +19,7 @@ TESTS = [
     "speech/language/test_arpa.py",
     "speech/search/test_beam_search.py",
     "speech/search/test_confidence.py",
+    "speech/search/test_terms.py",
     "speech/search/test_tolerant_alignment.py",
 ]
 

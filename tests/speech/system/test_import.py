@@ -68,6 +68,7 @@ def import_with_words():
     write_arpa(Path("lm"), unigram_model(dict.fromkeys(["É", "ça", "aça", "éa", "no"], 1), 1))
     lively("mms")
     api.import_model("mms", "system", lm="lm", language="fra")
+    api.update("system", reject=False)  # The model is random.
 
 
 def test_with_a_language_model_it_says_its_words_and_aligns():

@@ -142,7 +142,7 @@ def test_added_words_take_nothing_from_free_spelling_or_from_an_edited_beam():
     assert api.update("system", lexicon="list").spells_freely
     assert heard(speech("abe|dec|bad")) == "abe dec bad"
     Path("text").write_text("abe bad\n")
-    assert api.update("system", lm_text="text").words == 2
+    assert api.update("system", lm_text="text", reject=False).words == 2
     api.update("system", words="dec")
     assert heard(speech("abe|dec|bad")) == "abe dec bad"
     assert SearchConfig.read(config).beam.size == 77

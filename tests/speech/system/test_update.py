@@ -43,7 +43,7 @@ def test_a_lexicon_brings_back_a_word_whose_pronunciation_it_changes(heard):
 
 def test_a_text_limits_the_words_and_words_brings_one_back(hybrid, heard):
     Path("text").write_text("Go left.\nGo up!\n")
-    assert main(["update", "alone", "--lm-text", "text", "--lm-order", "2"]) == 0
+    assert main(["update", "alone", "--lm-text", "text", "--lm-order", "2", "--no-reject"]) == 0
     assert set(" ".join(heard()).split()) == {"go", "left", "up"}
     assert main(["update", "alone", "--words", *set(LEXICON) - {"go", "left", "up"}]) == 0
     assert heard() == list(spoken(hybrid).values())

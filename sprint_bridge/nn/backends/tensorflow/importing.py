@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import gc
 import os
 import re
 import sys
@@ -10,6 +9,7 @@ import tempfile
 from collections.abc import Iterator
 
 from sprint_bridge.util.errors import ConfigError
+from sprint_bridge.util.garbage import without_collecting
 from sprint_bridge.util.signals import stacks_printed_to
 
 _NOTICE = re.compile(
@@ -23,19 +23,14 @@ _PYPLOT = "matplotlib.pyplot"
 @contextlib.contextmanager
 def quickly() -> Iterator[None]:
     """Spares the import two costs: searches for garbage, and pyplot, for Keras's image gallery."""
-    collects = gc.isenabled()
-    gc.disable()
     modules: dict[str, object] = sys.modules  # type: ignore[assignment]
     modules.setdefault(_PYPLOT, None)  # Keras takes it for absent.
     try:
-        yield
+        with without_collecting():
+            yield
     finally:
         if modules[_PYPLOT] is None:
             del modules[_PYPLOT]
-        if collects:
-            gc.freeze()  # With the next line, this moves the new objects to the oldest generation.
-            gc.unfreeze()
-            gc.enable()
 
 
 @contextlib.contextmanager

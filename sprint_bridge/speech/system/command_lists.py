@@ -1,0 +1,23 @@
+"""Decides whether a language model that a user gives is a list of commands."""
+
+from collections.abc import Sequence
+
+from sprint_bridge.speech.language.lexicon import Lexicon
+from sprint_bridge.speech.language.normaliser import TextNormaliser
+
+_MAX_COMMAND_WORDS = 500  # So few cannot transcribe free speech.
+# A text with more only gives examples, as of numbers or dates, and others are as right.
+_MAX_SENTENCES_PER_WORD = 2
+
+
+def is_command_vocabulary(words: int) -> bool:
+    return words <= _MAX_COMMAND_WORDS
+
+
+def listed_phrases(
+    lines: Sequence[str], normaliser: TextNormaliser, searched: Lexicon
+) -> list[tuple[str, ...]]:
+    """Returns the sentences that the search can say, if they are meant as the only ones."""
+    read = (tuple(filter(searched.is_printed, normaliser.words(line))) for line in lines)
+    phrases = [one for one in dict.fromkeys(read) if one and searched.words.keys() >= set(one)]
+    return phrases if len(phrases) <= _MAX_SENTENCES_PER_WORD * len(searched.words) else []
