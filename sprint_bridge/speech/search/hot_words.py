@@ -46,7 +46,7 @@ def hot_word_search(
         number = network.numbers.get(term[0]) if len(term) == 1 else None
         usual = common if number is None else min(common, float(unigrams[number]))
         phones = sum(min(map(len, sounds.words[word])) for word in term) / states_per_phone
-        boost = max(_BOOST_PER_PHONE * phones - crowding, _MIN_BOOST)
+        boost = max(_BOOST_PER_PHONE * phones, _MIN_BOOST) - crowding
         cost = lm_scale * max(usual - boost, _MIN_COST)
         builder.add_term(term, [cost] + [0] * (len(term) - 1))
     return BeamSearch(network, builder.compiled(sounds.pauses))
