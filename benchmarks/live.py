@@ -7,12 +7,14 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 from benchmarks.far_talker import wer
 from benchmarks.long_audio import joined, utterances_of
 from sprint_bridge import api
+from sprint_bridge.speech.corpus.utterances import Utterance
 from sprint_bridge.speech.recognition.results import Transcript
 from sprint_bridge.util.arrays import Array
 
@@ -37,6 +39,25 @@ def arrivals(
         results = session.accept(chunk, partial=partial) if len(chunk) else session.finish()
         fed = min(start + step, len(samples)) / rate
         yield from [Arrival(result, fed, time.process_time() - began) for result in results]
+
+
+def recording(utterances: Sequence[Utterance], condition: str) -> tuple[Array, list[float]]:
+    """Returns samples, and each utterance's start. Noise lies 10 dB below the speech."""
+    parts = [utterance.samples() for utterance in utterances]
+    if condition == "no-pauses":
+        starts = np.cumsum([0, *map(len, parts[:-1])]) / utterances[0].rate
+        return np.concatenate(parts), starts.tolist()
+    samples, after_pauses = joined(utterances)
+    if condition != "pauses":
+        random = np.random.default_rng(1)
+        if condition == "hiss":
+            noise = random.normal(size=len(samples))
+        else:  # eight voices, backwards
+            noise = np.sum(
+                [np.roll(samples, random.integers(len(samples)))[::-1] for _ in range(8)], 0
+            )
+        samples = samples + noise / noise.std() * np.concatenate(parts).std() * 10**-0.5
+    return samples.astype(np.float32), after_pauses
 
 
 def delays(finals: Sequence[Arrival], whole: Transcript, starts: Sequence[float]) -> list[float]:
@@ -71,17 +92,22 @@ def print_memory(recogniser: api.Recogniser, samples: Array, rate: int, hours: i
         print(f"Hour {hour}: {words} words, {now:.1f} MB, at most {peak:.1f} MB", flush=True)
 
 
+# Other load on the machine must not make the session skip partial results.
+@mock.patch("time.monotonic", time.process_time)
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("system", type=Path)
     parser.add_argument("data", help="with transcripts")
     parser.add_argument("--chunk-seconds", type=float, nargs="*", default=[0.02, 1])
+    conditions = ["pauses", "no-pauses", "hiss", "babble"]
+    parser.add_argument("--condition", choices=conditions, default="pauses")
+    parser.add_argument("--every", type=int, default=1, help="2 takes every other utterance")
     parser.add_argument("--hours", type=int, default=0, help="of the data, repeated, for memory")
     given = parser.parse_args()
     recogniser = api.Recogniser(given.system)
-    utterances = utterances_of(given.data)
+    utterances = utterances_of(given.data)[:: given.every]
     rate, spoken = utterances[0].rate, [utterance.text for utterance in utterances]
-    samples, starts = joined(utterances)
+    samples, starts = recording(utterances, given.condition)
     if given.hours:
         return print_memory(recogniser, samples, rate, given.hours)
     began = time.process_time()
