@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from sprint_bridge.rasr.plugin.callbacks import *  # noqa: F403
     from sprint_bridge.rasr.plugin.feature_scorer import PythonFeatureScorer
+    from sprint_bridge.rasr.plugin.registering import register_label_scorer
 
 # ruff: noqa: F405
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "finishError",
     "getSegmentList",
     "init",
+    "register_label_scorer",
 ]
 
 
@@ -32,5 +34,9 @@ def __getattr__(name: str) -> Any:
     # Imported on first use, so that `sprint-bridge doctor` runs when a dependency is broken.
     if name not in __all__:
         raise AttributeError(f"module 'sprint_bridge' has no attribute {name!r}")
-    globals()[name] = getattr(importlib.import_module("sprint_bridge.rasr.plugin.callbacks"), name)
+    if name == "register_label_scorer":
+        module = importlib.import_module("sprint_bridge.rasr.plugin.registering")
+    else:
+        module = importlib.import_module("sprint_bridge.rasr.plugin.callbacks")
+    globals()[name] = getattr(module, name)
     return globals()[name]

@@ -71,6 +71,13 @@ def rasr_config(
     if len(files) < len(extra_input or ()) or not all([*files, *files.values()]):
         raise ConfigError("--extra-input takes KEY=FILE, once for each key of `extern_data`.")
     unset = api.rasr_config(mode, output, extra_inputs=files, **(flags or _Flags()))
+    if mode == "librasr":
+        settings = "".join(f" Set {name} in it." for name in unset)
+        print(
+            f"Wrote {printable(output)}.{settings} In Python, call "
+            "sprint_bridge.register_label_scorer(), and then give it to librasr.SearchAlgorithm."
+        )
+        return
     words = [
         tool_of(mode, bool(flags and flags.get("lattices"))),
         f"--config={output}",

@@ -45,7 +45,7 @@ def test_every_shipped_config_is_run_here():
     assert {path.stem for path in shipped.glob("*.config")} == {
         *MODES,
         *included,
-        "recognize-system",
+        *("recognize-system", "librasr-system", "librasr-ctc"),
     }
     assert [mode for mode in MODES if f'"{mode}"' not in source] == []
 

@@ -15,6 +15,7 @@ from sprint_bridge.nn.scoring.model import AcousticModel
 from sprint_bridge.nn.scoring.naming import is_checkpoint
 from sprint_bridge.rasr.configs.ctc_lexicon import ctc_lexicon
 from sprint_bridge.rasr.configs.extra_inputs import append_inputs, require_appended
+from sprint_bridge.rasr.configs.librasr_config import librasr_template, refuse_triphones
 from sprint_bridge.rasr.configs.onnx_config import set_io_map
 from sprint_bridge.rasr.configs.rasr_sizes import (
     ModelSizes,
@@ -22,13 +23,18 @@ from sprint_bridge.rasr.configs.rasr_sizes import (
     set_sizes,
     set_state_tying,
 )
-from sprint_bridge.rasr.configs.system_config import audio_reader, system_template
+from sprint_bridge.rasr.configs.system_config import (
+    audio_reader,
+    librasr_system_template,
+    system_template,
+)
 from sprint_bridge.rasr.configs.templates import MODES, Template
 from sprint_bridge.util.atomic import write_file
 from sprint_bridge.util.errors import ConfigError, did_you_mean
 from sprint_bridge.util.outputs import new_output
 
 _PYTHON_SCORER = "python-feature-scorer"
+_SYSTEM_TEMPLATES = {"recognize": system_template, "librasr": librasr_system_template}
 _PATHS = (
     *("corpus", "lexicon", "features", "alignment", "lm", "prior", "onnx", "lattices"),
     *("state_tying", "tying_dump", "audio_dir"),
@@ -72,7 +78,8 @@ def rasr_config(
     named = {name: _full(path) for name, path in paths.items() if path}
     template = Template(mode)
     plugin_options: dict[str, object] = {"trust_code": trust_code or None}
-    applies_prior = template.config.get("mixture-set.feature-scorer-type") == _PYTHON_SCORER
+    scorer_type = template.config.get("mixture-set.feature-scorer-type")
+    applies_prior = scorer_type == _PYTHON_SCORER or mode == "librasr"
     if applies_prior:
         plugin_options |= {"prior_scale": prior_scale, "prior_file": named.get("prior")}
         prior_scale = None
@@ -80,12 +87,19 @@ def rasr_config(
     if options and model is None:
         raise ConfigError("--options, and the plugin's --prior and --prior-scale, need --model.")
     is_own_setup = not named.keys().isdisjoint(("features", "lexicon", "state_tying"))
+    if mode == "librasr" and (model is None or extra_inputs):
+        raise ConfigError(
+            "The mode librasr needs --model, and takes no --extra-input: append those inputs to "
+            "the frames that you pass."
+        )
     extra = {key: _full(path) for key, path in sorted((extra_inputs or {}).items())}
     sizes = None
-    if mode == "recognize" and model and is_system(model) and not is_own_setup:
-        template = system_template(AcousticModel(model, options=options), named, target)
+    if mode in _SYSTEM_TEMPLATES and model and is_system(model) and not is_own_setup:
+        template = _SYSTEM_TEMPLATES[mode](AcousticModel(model, options=options), named, target)
         template.values["MODEL"] = _pymod_config(model, f"{options},rasr_input:samples")
     elif model:
+        if mode == "librasr":
+            template = librasr_template(AcousticModel(model, options=options))
         needs_outputs = not {"CLASSES", "MIXTURES"}.isdisjoint(template.variables)
         sizes = ModelSizes.of(model, options, template.trains, needs_outputs)
         if not applies_prior:
@@ -101,7 +115,7 @@ def rasr_config(
     added_dim = 0
     if extra:
         added_dim = append_inputs(template, extra, sizes, target)
-    elif sizes and template.feeds_plugin and not input_dim:
+    elif sizes and template.feeds_plugin and not input_dim and mode != "librasr":
         added_dim = require_appended(sizes, named.get("features"))
     if isinstance(dim := template.values.get("INPUT_DIM"), int):
         template.values["INPUT_DIM"] = dim + added_dim
@@ -129,14 +143,14 @@ def rasr_config(
         network = AcousticModel(model, options=options) if model else None
         if lexicon := ctc_lexicon(network, named.get("lexicon"), named.get("lm")):
             template.add_file("LEXICON", target.with_suffix(".lexicon.xml"), lexicon)
-        if "prior" in named and prior_scale is None:
-            raise ConfigError("For CTC, --prior needs --prior-scale, whose default is 0.")
-        if "prior" in named:
-            template.config.set("*.prior-file", named["prior"])
-        elif prior_scale:
-            raise ConfigError("--prior-scale needs --prior, as `sprint-bridge priors` writes it.")
+        if network and applies_prior:
+            template.values["CLASSES"] = network.classes
+        else:
+            _set_ctc_prior(template, named.get("prior"), prior_scale)
     elif "LEXICON" in template.variables:
         set_state_tying(template, named, bool(classes), target)
+        if mode == "librasr" and "state_tying" in named:
+            refuse_triphones(named["state_tying"])
     for variable in template.variables:
         is_read = variable.startswith(("FEATURES", "ALIGNMENT", "EXTRA_INPUT"))
         if is_read and isinstance(cache := template.values.get(variable), Path):
@@ -176,6 +190,15 @@ def _set(template: Template, flag: str, value: float | None, *endings: str) -> N
         raise _no_use(template, flag)
     for key in keys if value is not None else ():
         template.config.set(key, f"{value:g}")
+
+
+def _set_ctc_prior(template: Template, prior: Path | None, scale: float | None) -> None:
+    if prior and scale is None:
+        raise ConfigError("For CTC, --prior needs --prior-scale, whose default is 0.")
+    if prior:
+        template.config.set("*.prior-file", prior)
+    elif scale:
+        raise ConfigError("--prior-scale needs --prior, as `sprint-bridge priors` writes it.")
 
 
 def _anchor_bundle(template: Template, name: str, bundle: Path, target: Path) -> None:

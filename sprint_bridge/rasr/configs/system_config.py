@@ -4,7 +4,7 @@ import hashlib
 from pathlib import Path
 
 from sprint_bridge.nn.io.bliss import read_corpus
-from sprint_bridge.nn.io.rasr_config import SCALE_KEYS
+from sprint_bridge.nn.io.rasr_config import BEAM_KEYS, SCALE_KEYS
 from sprint_bridge.nn.scoring.model import AcousticModel
 from sprint_bridge.rasr.configs.templates import Template
 from sprint_bridge.speech.audio.files import open_audio
@@ -24,16 +24,9 @@ def system_template(model: AcousticModel, paths: dict[str, Path], output: Path) 
     if folder is None or model.front_end is None or "corpus" not in paths:
         raise ConfigError("A system decodes audio, whose form must be known. Give --corpus.")
     system = System.read(folder.path)
-    language = system.language_model
-    lexicon, lm = language.search_lexicon.path, paths.get("lm", language.ngrams.path)
-    assert lexicon
-    assert lm
     frame_samples = model.front_end.frame_samples * system.topology.frame_step(model)
-    template = Template("recognize-system")
+    template = _with_language("recognize-system", system, paths, output)
     template.values |= {
-        "LEXICON": lexicon,
-        "LM": lm,
-        "LM_IMAGE": output.with_name(f"lm.{_digest(lm, lexicon)}.image"),
         "INPUT_DIM": frame_samples,
         "FRAME_SECONDS": frame_samples / model.front_end.sample_rate,
         "CLASSES": model.classes,
@@ -45,7 +38,6 @@ def system_template(model: AcousticModel, paths: dict[str, Path], output: Path) 
     config.set("*.AUDIO_TYPE", reader)
     if audio_dir:
         config.set("*.corpus.audio-dir", audio_dir)
-    config.set(f"*.{SCALE_KEYS['lm']}", system.scales.lm)
     config.set(f"*.{SCALE_KEYS['word_penalty']}", system.scales.word_penalty)
     threshold = system.beam.threshold_at(system.scales.word_penalty)
     # RASR multiplies it by the LM scale.
@@ -55,10 +47,34 @@ def system_template(model: AcousticModel, paths: dict[str, Path], output: Path) 
         config.set("*.allow-label-loop", "false")  # The transition model has the loops.
         config.set("*.allow-blank-loop", "false")
         # The blank is no silence to RASR, and would pay the word penalty.
-        blank = language.search_lexicon.read().special_phonemes["blank"]
+        blank = system.language_model.search_lexicon.read().special_phonemes["blank"]
         config.set("*.acoustic-model.tdp.tying-type", "global-and-nonword")
         config.set("*.acoustic-model.tdp.nonword-phones", blank)
         config.set("*.acoustic-model.tdp.nonword-0.exit", 0)
+    return template
+
+
+def librasr_system_template(model: AcousticModel, paths: dict[str, Path], output: Path) -> Template:
+    """`paths` may have another `lm`. That search has no word penalty, and needs a small beam."""
+    assert model.source.system
+    system = System.read(model.source.system.path)
+    template = _with_language("librasr-system", system, paths, output)
+    template.values["CLASSES"] = model.classes
+    template.config.set(f"*.{BEAM_KEYS['threshold']}", system.beam.threshold)
+    if system.topology.has_blank:
+        template.config.set("*.search-algorithm.tree-builder-type", "ctc")
+    return template
+
+
+def _with_language(name: str, system: System, paths: dict[str, Path], output: Path) -> Template:
+    language = system.language_model
+    lexicon, lm = language.search_lexicon.path, paths.get("lm", language.ngrams.path)
+    assert lexicon
+    assert lm
+    template = Template(name)
+    image = output.with_name(f"lm.{_digest(lm, lexicon)}.image")
+    template.values |= {"LEXICON": lexicon, "LM": lm, "LM_IMAGE": image}
+    template.config.set(f"*.{SCALE_KEYS['lm']}", system.scales.lm)
     return template
 
 

@@ -28,6 +28,7 @@ MODES = {
         ("recognize-ctc-cache", "recognize-ctc-onnx", "lattices-denominator"), "flf-tool"
     ),
     **dict.fromkeys(("lattices-merge", "mmi", "smbr"), "lattice-processor"),
+    "librasr": "librasr",  # a Python module
 }
 
 
