@@ -9,8 +9,10 @@ from typing import NamedTuple
 from sprint_bridge.util.errors import DataError
 from sprint_bridge.util.text import read_text
 
-# The ends of the subtitles that `transcribe` writes. SubRip has no comments.
-RECOGNISED_ENDS = {".srt": ["", "", ""], ".vtt": ["NOTE Recognised by sprint-bridge", ""]}
+SUBTITLE_SUFFIXES = (".srt", ".vtt")
+# These mark what `transcribe` writes. SubRip has no comments, so it ends in more empty lines.
+RECOGNISED_NOTE = "NOTE Recognised by sprint-bridge"
+RECOGNISED_EMPTY_LINES = 3
 _TIMING_LINE = re.compile(r"^([^\S\n]*\d[\d:.,]*[^\S\n]*-->[^\S\n]*[\d:.,]*)", re.MULTILINE)
 _OTHER_KIND = re.compile(r"^kind: *(descriptions|chapters|metadata)", re.MULTILINE | re.IGNORECASE)
 _VOICE = re.compile(r"<v(?:\.[^\s>]*)?\s+([^>]+)>")
@@ -50,8 +52,9 @@ class SubtitleFile:
     def __init__(self, path: Path) -> None:
         text = read_text(path, "subtitle file")
         self.format = "vtt" if text.lstrip().startswith("WEBVTT") else "srt"
-        ending = "\n\n" + "".join(f"{line}\n" for line in RECOGNISED_ENDS[f".{self.format}"])
-        self.is_recognised = text.endswith(ending)
+        self.is_recognised = f"\n{RECOGNISED_NOTE}\n" in text or (
+            self.format == "srt" and text.endswith("\n" * (2 + RECOGNISED_EMPTY_LINES))
+        )
         # The header, and then by turns a cue's times and all that follows them.
         self._parts = _TIMING_LINE.split(text)
         if len(self._parts) == 1 and self.format == "srt" and text.strip():

@@ -6,7 +6,12 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from sprint_bridge.speech.annotations.cues import Cue, cue_times
+from sprint_bridge.speech.annotations.cues import (
+    RECOGNISED_EMPTY_LINES,
+    RECOGNISED_NOTE,
+    Cue,
+    cue_times,
+)
 
 # The usual limits of subtitling guides. A Chinese or Japanese character counts twice.
 _MAX_LINE_WIDTH = 42
@@ -45,10 +50,10 @@ def readable(given: Iterable[Cue]) -> Iterator[Cue]:
         yield cue._replace(end=max(cue.end, min(cue.start + _MIN_CUE_SECONDS, room)))
 
 
-def cue_lines(given: Iterable[Cue], kind: str) -> Iterator[str]:
+def cue_lines(given: Iterable[Cue], kind: str, is_recognised: bool = False) -> Iterator[str]:
     """`kind` is srt or vtt. Only the latter has voices."""
     if kind == "vtt":
-        yield from ["WEBVTT", ""]
+        yield from ["WEBVTT", "", *[RECOGNISED_NOTE, ""] * is_recognised]
     for number, cue in enumerate(given, 1):
         if kind == "vtt":
             voice = f"<v {html.escape(cue.voice, quote=False)}>" if cue.voice else ""
@@ -57,6 +62,8 @@ def cue_lines(given: Iterable[Cue], kind: str) -> Iterator[str]:
             yield str(number)
             text = cue.text.translate(_SRT_SIGNS)
         yield from [cue_times(cue, kind), *text.split("\n"), ""]
+    if kind == "srt" and is_recognised:
+        yield from [""] * RECOGNISED_EMPTY_LINES
 
 
 def phrases(words: Iterable[TimedWord]) -> Iterator[list[TimedWord]]:

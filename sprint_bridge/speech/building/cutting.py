@@ -27,8 +27,8 @@ Cut: TypeAlias = tuple[float, float, int, int]
 CUTTING_MODEL = "facebook/wav2vec2-base-960h"
 _LONG_SECONDS = 60
 # A segment ends at the first pause that is long enough for its length so far.
-_PAUSE_AFTER_SECONDS = ((1.0, 0), (0.4, 6), (0.15, 15), (0.0, 25))
-_MARGIN_SECONDS = 0.4
+_PAUSE_AFTER_SECONDS = ((2.0, 0), (0.5, 8), (0.15, 15), (0.0, 25))
+_MARGIN_SECONDS = 1.0  # so that the model hears the breaths and noises of pauses too
 _GAP_MARGIN_SECONDS = 0.2  # beside speech that is left out
 _MIN_SEGMENT_SECONDS = 0.2
 _MIN_FOUND_SHARE = 0.5  # of a recording's words

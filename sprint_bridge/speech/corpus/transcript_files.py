@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from sprint_bridge.speech.annotations.cues import SubtitleFile
+from sprint_bridge.speech.annotations.cues import SUBTITLE_SUFFIXES, SubtitleFile
 from sprint_bridge.speech.annotations.elan import read_elan
 from sprint_bridge.speech.annotations.textgrid import read_textgrid
 from sprint_bridge.speech.annotations.tiers import RECOGNISED, Interval, Tier
@@ -115,7 +115,7 @@ class TranscriptFiles:
             return self._of_text(whole, file)
         if file.suffix.lower() in WHISPER_SUFFIXES:
             return list(of_cues(whole, read_whisper(file), self._with_text))
-        if file.suffix.lower() in (".srt", ".vtt"):
+        if file.suffix.lower() in SUBTITLE_SUFFIXES:
             return self._of_subtitles(whole, file)
         return self._of_tiers(whole, file)
 

@@ -7,7 +7,7 @@ from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
-from sprint_bridge.speech.annotations.cues import RECOGNISED_ENDS, Cue, SubtitleFile, in_order
+from sprint_bridge.speech.annotations.cues import SUBTITLE_SUFFIXES, Cue, SubtitleFile, in_order
 from sprint_bridge.speech.annotations.subtitles import TimedWord, cue_lines, cues, readable
 from sprint_bridge.speech.recognition.results import (
     AlignedTranscript,
@@ -51,20 +51,19 @@ def subtitle_lines(
 ) -> Iterator[str]:
     """`kind` is srt or vtt. If the chunks are of several utterances, those `may_overlap`.
 
-    The end says that they are recognised, so that they never pass for a transcript.
+    They are marked as recognised, so that they never pass for a transcript.
     """
     utterances = [chunks]
     if may_overlap:
         utterances = [list(own) for _, own in groupby(chunks, lambda chunk: chunk.utterance)]
     words = [(word for chunk in own for word in timed_words(chunk)) for own in utterances]
-    yield from cue_lines(cues(*words), kind)
-    yield from RECOGNISED_ENDS[f".{kind}"]
+    return cue_lines(cues(*words), kind, is_recognised=True)
 
 
 def aligned_subtitle_lines(results: Sequence[AlignedTranscript], kind: str) -> Iterable[str]:
     """Takes those of one recording. Subtitles keep their cues; other transcripts get new ones."""
     source = results[0].utterance.annotation_file
-    if source and source.suffix.lower() in RECOGNISED_ENDS:
+    if source and source.suffix.lower() in SUBTITLE_SUFFIXES:
         return _retimed(source, results[0].words, kind)
     has_voices = len({word.speaker for one in results for word in one.words} - {None}) > 1
     segments = [
