@@ -78,7 +78,7 @@ def serve(
         Positive | None, about("until a result expires", groups.LIMITS)
     ] = None,
 ) -> None:
-    """Serve transcriptions (OpenAI's API), live speech (Vosk's) and network outputs."""
+    """Serve transcriptions (OpenAI's API), live speech and network outputs."""
     from sprint_bridge.server.serving import TOKEN_VARIABLE
 
     chosen = {"body_bytes": max_body_bytes, "frames": max_frames}

@@ -61,7 +61,7 @@ def wer(
     trust_code: TrustCode = False,
     top: TopConfusions = 10,
 ) -> None:
-    """Compute word and character error rates (WER, CER) of a system, a file or RASR's logs."""
+    """Compute error rates (WER, CER) of a system, a file or RASR's logs."""
     count = partial(
         api.wer, lexicon=lexicon, audio_dir=audio_dir, tier=tier or (), trust_code=trust_code
     )

@@ -16,7 +16,7 @@ from sprint_bridge.cli.printing import output_lines
         "transcribe system a.wav --output a.txt.gz",
         "transcribe system a.wav --format srt --output a.vtt",
         "transcribe system a.wav --ctm --output a.PDF",
-        "align system a.wav --output a.srt",
+        "align system a.wav --output a.ass",
         "align system a.wav --output a.txt",
         "pronounce --lexicon words.dic go --output a.xml",
         "classify am.config --data dev.hdf --output a.json",

@@ -83,11 +83,9 @@ def test_four_ways_to_decode_give_the_same_right_transcripts(rasr, trained, dev_
     api.priors(model, output="prior.xml")
     api.forward(model, dev_set, "posteriors.cache", compress=True)
     api.export(model, "model.onnx")
-    given = {"model": trained, "prior": "prior.xml", "onnx": "model.onnx"}
-    logs = [
-        rasr.run(mode, "dev", **given)
-        for mode in ("recognize", "recognize-trainer", "recognize-onnx")
-    ]
+    given = {"model": trained, "prior": "prior.xml"}
+    logs = [rasr.run(mode, "dev", **given) for mode in ("recognize", "recognize-trainer")]
+    logs.append(rasr.run("recognize-onnx", "dev", onnx="model.onnx", **given))
     logs.append(rasr.run("recognize-cache", "dev", features="posteriors.cache", **given))
     spoken = [segment.orthography.split() for segment in read_corpus(dev_set["corpus"])]
     assert [logged_words(log.stdout) for log in logs] == [spoken] * 4

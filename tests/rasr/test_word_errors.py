@@ -31,6 +31,7 @@ def test_the_report_on_two_logs(capsys):
         # Three draws of the worst segment have a chance of 1 in 27. The lower end is Wilson's.
         "95 % confidence interval: 25.05 % to 100.00 %",
         "Substitutions: 2, deletions: 1, insertions: 1",
+        "Character error rate: 52.00 % (13 errors in 25 characters)",
         "speaker words sub del ins WER",
         "ann 4 2 0 1 75.00 %",
         "bob 3 0 1 0 33.33 %",

@@ -24,8 +24,8 @@ def test_a_recording_whose_output_name_would_be_too_long_gets_a_shorter_one():
     Path("audio").mkdir()
     for name in ("a", "ก" * 83 + "1", "ก" * 83 + "2"):
         write_wav(Path(f"audio/{name}.wav"), np.zeros(80), 8000)
-    batch = Batch(["audio"], "", with_text=False)
-    batch.write_each_recording(lambda one: [one[0].recording[-1]], ".TextGrid", "out", False)
+    batch = Batch(["audio"], "", with_text=False, tiers=())
+    batch.write_each_recording(lambda one, _: [one[0].recording[-1]], ".TextGrid", "out", False)
     assert sorted(path.read_text() for path in Path("out").iterdir()) == ["1\n", "2\n", "a\n"]
 
 

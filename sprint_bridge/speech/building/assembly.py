@@ -38,6 +38,7 @@ class AssemblyStage(Stage[Path]):
     labelling: Labelling
     aligner: TrainedModel | None
     is_unspaced: bool
+    phrases: list[tuple[str, ...]]
 
     @property
     def is_in_use(self) -> bool:
@@ -59,6 +60,8 @@ class AssemblyStage(Stage[Path]):
                 confidence=json.loads(search.confidence.read_bytes()),
                 knows_noise=True,
                 is_unspaced=self.is_unspaced,
+                rejects=bool(self.phrases),
+                phrases=self.phrases,
             ),
             models=self._models(),
             lexicon=SystemLexicon(

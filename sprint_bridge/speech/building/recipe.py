@@ -82,8 +82,10 @@ class Recipe:
             regimen = self._sizes.fine_tuning(pretrained.parameters)
             model = self._add_training("fine-tuning", None, regimen, model)
         search = self._plan.add("tuning", replace(self._dev_stage(model), tunes=True))
-        is_unspaced = self._task.is_unspaced
-        assembly = AssemblyStage(model, search, self._data, self._labelling, aligner, is_unspaced)
+        task = self._task
+        assembly = AssemblyStage(
+            model, search, self._data, self._labelling, aligner, task.is_unspaced, task.phrases
+        )
         self._plan.add(FOLDER, assembly)
 
     def _add_flat_start(self) -> TrainedModel:

@@ -35,6 +35,7 @@ from sprint_bridge.speech.language.tokens import (
     unused_tokens,
     warn_of_unsayable,
 )
+from sprint_bridge.speech.system.command_lists import is_command_vocabulary, listed_phrases
 from sprint_bridge.util.errors import some_of
 from sprint_bridge.util.log import log
 
@@ -78,6 +79,7 @@ class Task:
         dev_language: lacks what only a held-out dev set has, so that its errors are honest.
         held_out: which part of the training data the dev set is, if the user gave none.
         is_unspaced: whether the transcripts have no spaces between words.
+        phrases: the only sentences, if the language model is a list of commands.
     """
 
     train: DataSet
@@ -87,6 +89,7 @@ class Task:
     dev_language: Language
     held_out: str
     is_unspaced: bool
+    phrases: list[tuple[str, ...]]
 
     @property
     def lexicon(self) -> Lexicon:
@@ -162,7 +165,8 @@ def read_task(
             language = _estimated(sets[0].transcripts, tokens, dev_language.order, dev)
     _warn_of_dev_words(dev, dev_language)
     is_unspaced = is_mostly_unspaced(texts.transcripts) and lacks_spaces(texts.transcripts)
-    return Task(train, dev, vocabulary, language, dev_language, which, is_unspaced)
+    phrases = _commands(lines, replace(lexicon, words={w: lexicon.words[w] for w in tokens}), dev)
+    return Task(train, dev, vocabulary, language, dev_language, which, is_unspaced, phrases)
 
 
 def _read_set(paths: Sequence[Path], sources: Sources, problems: Problems) -> list[Utterance]:
@@ -259,6 +263,19 @@ def _estimated(
 ) -> Language:
     lm = model_of_transcripts(transcripts, tokens, order, dev.transcripts)
     return Language(lm, lm.order, tokens)
+
+
+def _commands(lines: Sequence[str], searched: Lexicon, dev: DataSet) -> list[tuple[str, ...]]:
+    """A short text is a list of commands if the dev set says nothing else."""
+    if not (lines and is_command_vocabulary(len(searched.words))):
+        return []
+    phrases = listed_phrases(lines, searched.normaliser(), searched)
+    said = {tuple(filter(searched.is_printed, words)) for words in dev.transcripts} - {()}
+    if not said.issubset(phrases):
+        return []
+    message = "Speech other than these %d sentences is rejected. `update --no-reject` ends that."
+    log.info(message, len(phrases))
+    return phrases
 
 
 def _warn_of_dev_words(dev: DataSet, language: Language) -> None:

@@ -20,7 +20,7 @@ _UNWRITTEN_LETTER_COST = 5.0
 # Of a frame of blank after a phrase, after a word and after a letter. Long pauses end phrases.
 _BLANK_COSTS = (0.0, 0.15, 0.3)
 _LETTER_REWARD = 3.0
-_GAP_COST = 30.0
+_GAP_COSTS = (30.0, 45.0)  # after a phrase, and within one
 _MAX_MEAN_PHRASE_WORDS = 50  # A text with longer ones does not mark them.
 # Words between two gaps must cost less than this share of their letters in reverse order.
 # Right ones had 0.1 in English, and 0.5 to 0.7 in three other languages; wrong ones about 0.85.
@@ -119,6 +119,7 @@ class _Trellis:
         self._labels = np.full(len(self.owners), after_letter)
         self._labels[::2] = np.concatenate(spelt)
         self._labels[self._bounds[1:] - 1] = np.where(ends_phrase, after_phrase, after_word)
+        self._gap_costs = np.where(ends_phrase, *_GAP_COSTS).astype(np.float32)
         self._costs = costs
 
     def best_path(self) -> Array:
@@ -151,6 +152,7 @@ class _Trellis:
         rows[1:] = costs[:, labels]
         entering = np.empty(len(scores) // 2 + 1, np.float32)
         starts, ends = bounds[:-1] // 2, bounds[1:] // 2
+        gap_costs = self._gap_costs[first:][: len(ends)]
         for old, new, old_gaps, new_gaps in zip(
             rows, rows[1:], gap_rows, gap_rows[1:], strict=False
         ):
@@ -158,7 +160,7 @@ class _Trellis:
             np.minimum(old[::2], old[1::2], out=entering[1:])
             new[1::2] += entering[1:]
             new_gaps[0] = old_gaps[0]
-            np.minimum(old_gaps[1:], entering[ends] + _GAP_COST, out=new_gaps[1:])
+            np.minimum(old_gaps[1:], entering[ends] + gap_costs, out=new_gaps[1:])
             np.minimum.accumulate(new_gaps, out=new_gaps)
             entering[starts] = np.minimum(entering[starts], old_gaps[:-1])
             new[::2] += np.minimum(old[::2], entering[:-1] - _LETTER_REWARD)
@@ -178,22 +180,17 @@ class _Trellis:
             for frame in reversed(range(len(rows) - 1)):
                 path[start + frame] = state
                 if state == _GAP:
-                    at, gap = _before_gap(rows[frame], gap_rows[frame], bounds, gap - first)
+                    ends = (bounds[1 : gap - first + 1, None] - [1, 2]).ravel()
+                    opened = rows[frame, ends] + self._gap_costs[self.owners[ends + offset]]
+                    gap = int(gap_rows[frame, : gap - first + 1].argmin())
+                    is_new = opened.min(initial=np.inf) < gap_rows[frame, gap]
+                    at = int(ends[opened.argmin()]) if is_new else _GAP
                 else:
                     word = self.owners[state] - first
                     own_gap = gap_rows[frame, word] if state - offset == bounds[word] else np.inf
                     at, gap = _before_state(rows[frame], state - offset, own_gap), word
                 state, gap = (_GAP if at == _GAP else at + offset), gap + first
         return path
-
-
-def _before_gap(scores: Array, gaps: Array, bounds: Array, gap: int) -> tuple[int, int]:
-    """Returns the state from which the best path comes, or else the gap."""
-    gap = min(gap, len(gaps) - 1)
-    ends = (bounds[1 : gap + 1, None] - [1, 2]).ravel()
-    if len(ends) and scores[ends].min() + np.float32(_GAP_COST) < gaps[gap]:
-        return int(ends[scores[ends].argmin()]), gap
-    return _GAP, int(gaps[: gap + 1].argmin())
 
 
 def _before_state(scores: Array, state: int, gap_score: float) -> int:

@@ -38,7 +38,7 @@ def test_timings_that_match_give_equal_lengths(first, others):
         ([LengthRule(1, 2, 2), LengthRule(2)], [LengthRule(1, 0, 2), LengthRule(2, 2)], True),
         ([LengthRule.strided(3), LengthRule(3)], [], False),
         ([LengthRule.strided(64)], [LengthRule.strided(64, 1)], False),
-        ([LengthRule(most=600)], [], False),
+        ([LengthRule(max_frames=600)], [], False),
     ],
 )
 def test_which_timings_match(first, second, matches):

@@ -268,6 +268,10 @@ def test_a_language_model_from_text_has_its_words_and_the_order_that_suits_dev()
     found = read_task(replace(sources, lm_text=Path("text")), False, False)
     assert set(found.language.tokens) == set(" ".join(texts).split())
     assert found.language.lm.order > 1
+    for listed in (texts, texts[1:]):
+        Path("commands").write_text("\n".join(listed))
+        phrases = read_task(replace(sources, lm_text=Path("commands")), False, False).phrases
+        assert phrases == [tuple(text.split()) for text in texts] * (listed is texts)
     assert (
         read_task(replace(sources, lm_text=Path("text"), lm_order=1), False, False).language.order
         == 1
