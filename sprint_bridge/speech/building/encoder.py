@@ -8,21 +8,18 @@ from sprint_bridge.nn.io.system_files import MODEL
 from sprint_bridge.nn.pretrained.files import DownloadError
 from sprint_bridge.nn.pretrained.loading import load_encoder
 from sprint_bridge.nn.pretrained.model import Pretrained
+from sprint_bridge.speech.building.networks import TRIAL_MINUTES, is_trial
 from sprint_bridge.speech.building.stage import Outcome, Stage, Workspace
 from sprint_bridge.util.errors import DataError
 from sprint_bridge.util.log import log
 
 DEFAULT_ENCODER = "openai/whisper-small"
 NO_ENCODER = "none"
-# Less is a trial of the commands, which should not wait for a download.
-_MIN_TRAINING_MINUTES = 2
 
 
 def chosen_encoder(name: str | None, has_own_network: bool, hours: float) -> Pretrained | None:
-    if name is None and not has_own_network and 60 * hours < _MIN_TRAINING_MINUTES:
-        log.info(
-            "With under %d minutes of audio, no pretrained encoder is used.", _MIN_TRAINING_MINUTES
-        )
+    if name is None and not has_own_network and is_trial(hours):
+        log.info("With under %d minutes of audio, no pretrained encoder is used.", TRIAL_MINUTES)
         return None
     if name == NO_ENCODER or (name is None and has_own_network):
         return None

@@ -7,6 +7,12 @@ from typing import Any, TypeAlias
 NetworkDict: TypeAlias = dict[str, dict[str, Any]]
 
 _REFERENCE_HOURS = 0.6  # the amount of data at which the sizes were tuned
+TRIAL_MINUTES = 2
+
+
+def is_trial(hours: float) -> bool:
+    """So little audio only tries the commands out, and should not wait for long."""
+    return 60 * hours < TRIAL_MINUTES
 
 
 def flat_start_network() -> NetworkDict:
@@ -98,9 +104,12 @@ class Sizes:
         return blstm_network(self.layers, self.units)
 
     def flat_start(self) -> Regimen:
-        """Six sub-epochs of at most two hours each."""
+        """Six sub-epochs of at most two hours each. Little audio needs more to settle."""
         batch_frames = self._scaled(1500, 0.5, 300, 2500)
-        return Regimen(6, math.ceil(self.hours / 2), batch_frames, learning_rate=0.003, cost=25)
+        sub_epochs = 6 if is_trial(self.hours) else self._scaled(7.5, -1, 6, 16)
+        return Regimen(
+            sub_epochs, math.ceil(self.hours / 2), batch_frames, learning_rate=0.003, cost=25
+        )
 
     def cross_entropy(self, share: float) -> Regimen:
         """`share` is the stage's part of the epochs. As chunks overlap, an epoch counts twice.

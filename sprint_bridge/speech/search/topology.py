@@ -152,7 +152,7 @@ class HmmTopology(Topology):
     states_per_phone = STATES_PER_PHONE
     first_scales = Scales(lm=6.0, prior=0.4)
     aligning_prior_scale = 0.7
-    aligning_tolerance = Tolerance(skip=20, start=30, second=400)
+    aligning_tolerance = Tolerance(skip=30, start=30, second=400)
 
     def __init__(self, lexicon: Lexicon, tree: Node | None = None) -> None:
         super().__init__(lexicon)
