@@ -31,7 +31,7 @@ def write_report(system: Path, task: Task, stages: Sequence[StageReport]) -> Non
         "Data": _data(task),
         "Rare letters, which may be typing errors": _rare_letters(task),
         "Learning curves": _learning(system, stages),
-        "Transcripts that fit their audio worst": _worst(system, task.train, stages),
+        "Transcripts that fit their audio worst": _worst(system, task, stages),
     }
     lines = []
     for title, section in sections.items():
@@ -70,10 +70,11 @@ def _data(task: Task) -> Iterator[str]:
 
 
 def _size(data: DataSet) -> str:
-    speakers = len({one.speaker for one in data.utterances} - {None}) or "no named"
+    count = len({one.speaker for one in data.utterances} - {None})
+    speakers = "1 speaker" if count == 1 else f"{count or 'no named'} speakers"
     words = sum(map(len, data.transcripts))
     return (
-        f"{data.hours:.2f} hours, {speakers} speakers, {len(data.utterances):,} segments, "
+        f"{data.hours:.2f} hours, {speakers}, {len(data.utterances):,} segments, "
         f"{words:,} words"
     )
 
@@ -99,11 +100,12 @@ def _learning(system: Path, stages: Sequence[StageReport]) -> Iterator[str]:
             yield f"{stage.name}: {words:.1f} % WER, {characters:.1f} % CER"
 
 
-def _worst(system: Path, train: DataSet, stages: Sequence[StageReport]) -> Iterator[str]:
-    by_name = {one.name: one for one in train.utterances}
+def _worst(system: Path, task: Task, stages: Sequence[StageReport]) -> Iterator[str]:
+    by_name = {one.name: one for one in task.train.utterances}
     alignments = [stage.name for stage in stages if stage.name.endswith("alignment")]
     for name in worst_utterances(system / alignments[-1]) if alignments else ():
         if one := by_name.get(utterance_name(name)):
-            text = one.text[:_SHOWN_CHARACTERS] + "..." * (len(one.text) > _SHOWN_CHARACTERS)
-            minutes, seconds = divmod(one.start, 60)
+            text = one.text.replace(" ", "") if task.is_unspaced else one.text
+            text = text[:_SHOWN_CHARACTERS] + "..." * (len(text) > _SHOWN_CHARACTERS)
+            minutes, seconds = divmod(round(one.start, 1), 60)
             yield f"{one.annotation_file or one.audio} at {minutes:.0f}:{seconds:04.1f}: {text}"
