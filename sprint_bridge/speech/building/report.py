@@ -73,10 +73,7 @@ def _size(data: DataSet) -> str:
     count = len({one.speaker for one in data.utterances} - {None})
     speakers = "1 speaker" if count == 1 else f"{count or 'no named'} speakers"
     words = sum(map(len, data.transcripts))
-    return (
-        f"{data.hours:.2f} hours, {speakers}, {len(data.utterances):,} segments, "
-        f"{words:,} words"
-    )
+    return f"{data.hours:.2f} hours, {speakers}, {len(data.utterances):,} segments, {words:,} words"
 
 
 def _rare_letters(task: Task) -> Iterator[str]:

@@ -35,7 +35,7 @@ from sprint_bridge.speech.language.tokens import (
     unused_tokens,
     warn_of_unsayable,
 )
-from sprint_bridge.speech.system.command_lists import is_command_vocabulary, listed_phrases
+from sprint_bridge.speech.system.command_lists import is_command_list, listed_phrases
 from sprint_bridge.util.errors import some_of
 from sprint_bridge.util.log import log
 
@@ -267,7 +267,7 @@ def _estimated(
 
 def _commands(lines: Sequence[str], searched: Lexicon, dev: DataSet) -> list[tuple[str, ...]]:
     """A short text is a list of commands if the dev set says nothing else."""
-    if not (lines and is_command_vocabulary(len(searched.words))):
+    if not (lines and is_command_list(len(searched.words), lines)):
         return []
     phrases = listed_phrases(lines, searched.normaliser(), searched)
     said = {tuple(filter(searched.is_printed, words)) for words in dev.transcripts} - {()}

@@ -11,8 +11,9 @@ _MAX_COMMAND_WORDS = 500  # So few cannot transcribe free speech.
 _MAX_SENTENCES_PER_WORD = 2
 
 
-def is_command_vocabulary(words: int) -> bool:
-    return words <= _MAX_COMMAND_WORDS
+def is_command_list(words: int, lines: Sequence[str]) -> bool:
+    """`lines` are those that the model is estimated from, if any. One alone is no list."""
+    return words <= _MAX_COMMAND_WORDS and sum(bool(line.strip()) for line in lines) != 1
 
 
 def listed_phrases(

@@ -20,7 +20,7 @@ from sprint_bridge.speech.search.scales import (
     IMPORTED_SCALES,
 )
 from sprint_bridge.speech.search.system_words import SEPARATOR_SYMBOL, SystemWords
-from sprint_bridge.speech.system.command_lists import is_command_vocabulary, listed_phrases
+from sprint_bridge.speech.system.command_lists import is_command_list, listed_phrases
 from sprint_bridge.speech.system.new_words import in_system_labels, pronounced
 from sprint_bridge.speech.system.parts import LanguageModel, Part
 from sprint_bridge.speech.system.system import System
@@ -131,7 +131,7 @@ def _with_rejection(
     rejects = change.reject
     if rejects is None:
         rejects = (
-            is_command_vocabulary(len(searched.words.keys() - {SEPARATOR_SYMBOL}))
+            is_command_list(len(searched.words.keys() - {SEPARATOR_SYMBOL}), change.lm_text)
             if is_new
             else old.rejects
         )

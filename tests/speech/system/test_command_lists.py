@@ -1,7 +1,11 @@
 """Which texts are taken as the only sentences."""
 
 from sprint_bridge.speech.language.lexicon import Lexicon
-from sprint_bridge.speech.system.command_lists import listed_phrases
+from sprint_bridge.speech.system.command_lists import is_command_list, listed_phrases
+
+
+def test_one_line_is_no_list():
+    assert [is_command_list(9, lines) for lines in ([], ["a b", ""], ["a", "b"])] == [1, 0, 1]
 
 
 def test_a_hesitation_that_may_stand_between_words_leaves_the_decoding_to_the_lm():
