@@ -48,6 +48,11 @@ def pytest_collection():
         gc.enable()
 
 
+def pytest_collection_modifyitems(items):
+    """The longest test starts first, so that no worker waits for it at the end."""
+    items.sort(key=lambda item: item.path.name != "test_sanitized.py")
+
+
 @pytest.fixture(autouse=True)
 def own_folder_and_bridge(tmp_path, monkeypatch):
     """Each test starts as a RASR process does, in a folder with a blank and an umlaut."""
