@@ -3,6 +3,7 @@
 HONOURED = frozenset(
     """
     action configfile task maxSegmentLength log log_verbosity device mixed_precision distributed
+    bfloat16_products
     worker_timeout tensor_float_32 deterministic_train
 
     network get_network initialize_from_json initialize_from_model dump_json behavior_version

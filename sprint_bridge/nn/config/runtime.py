@@ -19,6 +19,7 @@ class DeviceSettings:
     indices: tuple[int, ...] | None = ()  # empty for one device, None for all
     mixed_precision: bool = option("mixed_precision", False)
     tensor_float_32: bool = option("tensor_float_32", False)
+    bfloat16_products: bool = option("bfloat16_products", False)
     deterministic: bool = option("deterministic_train", False)
     distributed: bool | None = option("distributed", None)  # None joins only TF_CONFIG's cluster
     worker_timeout_seconds: float = 30.0

@@ -179,7 +179,9 @@ class Settings:
     def in_float32(self) -> "Settings":
         """Returns these settings without any of the ways to score at a lower precision."""
         settings = copy.copy(self)
-        settings.device = replace(self.device, mixed_precision=False, tensor_float_32=False)
+        settings.device = replace(
+            self.device, mixed_precision=False, tensor_float_32=False, bfloat16_products=False
+        )
         settings.scorer = replace(self.scorer, precision="float32")
         return settings
 

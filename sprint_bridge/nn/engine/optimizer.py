@@ -53,6 +53,12 @@ class Optimizer:
                 for slot in slots
                 for name in network.trainable
             }
+        self._rate_scales = {
+            name: node.learning_rate_scale
+            for node in network.nodes
+            if node.owner == node.name and node.learning_rate_scale != 1
+            for name in node.parameters()
+        }
         self._updates = 0
         self._momentum_product = 1.0
 
@@ -175,11 +181,12 @@ class Optimizer:
                 gradient = tf.clip_by_value(gradient, -settings.clip_value, settings.clip_value)
             gradient = gradient if shrink is None else gradient * shrink
             slots = [self._slots[f"{slot}/{name}"] for slot in _SLOTS[settings.rule]]
+            rate = terms[0] * self._rate_scales[name] if name in self._rate_scales else terms[0]
             for variables in zip(
                 *map(copies, [self._network.variables[name], *slots]), strict=True
             ):
                 with tf.device(variables[0].device):
-                    self._apply_rule(variables, gradient, *terms)
+                    self._apply_rule(variables, gradient, rate, *terms[1:])
 
     def _apply_rule(
         self, variables: Sequence[Any], gradient: Tensor, rate: Tensor, *terms: Tensor

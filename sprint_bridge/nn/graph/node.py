@@ -22,6 +22,7 @@ from sprint_bridge.util.errors import ConfigError, did_you_mean
 _COMMON = (
     *("class", "from", "dropout", "dropout_noise_shape", "L2", "trainable", "batch_norm"),
     *("reuse_params", "loss", "loss_opts", "loss_scale", "target", "is_output_layer"),
+    "learning_rate_scale",
 )
 _HARMLESS = ("out_type", "eval_for_output_loss", "collocate_with", "need_last")
 # Each is harmless with this value, and refused otherwise.
@@ -42,6 +43,7 @@ class Node:
     elementwise_dropout: bool
     l2: float
     trainable: bool
+    learning_rate_scale: float
     batch_norm: BatchNorm | None
     owner: str  # the layer whose parameters it uses
     loss: Loss | None
@@ -98,6 +100,7 @@ def read_node(name: str, layer: Mapping[str, Any], context: LayerContext) -> Nod
         elementwise_dropout=bool(noise_shape),
         l2=common.number("L2", 0.0, 0),
         trainable=common.flag("trainable", True),
+        learning_rate_scale=common.number("learning_rate_scale", 1.0, 0),
         batch_norm=batch_norm,
         owner=common.text("reuse_params", name),
         loss=Loss.read(common) if context.training and common.has("loss") else None,

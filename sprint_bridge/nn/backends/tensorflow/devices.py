@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from sprint_bridge.nn.backends.tensorflow.allocator import keep_freed_memory
@@ -17,6 +18,7 @@ from sprint_bridge.nn.kernels.library import WHY_MISSING, instruction_set
 from sprint_bridge.util.errors import ConfigError
 from sprint_bridge.util.log import log
 
+_CPU_INFO = Path("/proc/cpuinfo")
 _looking_for_gpus = threading.Lock()
 
 
@@ -45,6 +47,7 @@ class Placement:
             "keras": f"Keras, because {WHY_MISSING}",
         }[self.compute.lstm]
         precision = self.compute.dtype + (" with TF32" if self.tensor_float_32 else "")
+        precision += " with products in bfloat16" if self.compute.bfloat16_products else ""
         return f"TensorFlow on {names}{threads} in {precision}; LSTM kernel: {kernel}"
 
 
@@ -54,7 +57,9 @@ def choose(settings: DeviceSettings, gpu_count: int, default_gpu: int = -1) -> P
         count = len(settings.indices or [0]) if settings.kind == "cpu" else 1
         lstm = "native" if instruction_set() else "keras"
         threads = max(cpu_threads() // count, 1)
-        return Placement("CPU", tuple(range(count)), ComputeOptions(lstm, "float32", threads))
+        in_bfloat16 = settings.bfloat16_products and _multiplies_bfloat16()
+        compute = ComputeOptions(lstm, "float32", threads, bfloat16_products=in_bfloat16)
+        return Placement("CPU", tuple(range(count)), compute)
     indices = tuple(range(gpu_count)) if settings.indices is None else settings.indices
     indices = indices or (max(default_gpu, 0),)
     if max(indices) >= gpu_count:
@@ -65,6 +70,13 @@ def choose(settings: DeviceSettings, gpu_count: int, default_gpu: int = -1) -> P
     dtype = "float16" if settings.mixed_precision else "float32"
     compute = ComputeOptions("cudnn", dtype, cpu_threads())
     return Placement("GPU", indices, compute, settings.tensor_float_32)
+
+
+def _multiplies_bfloat16() -> bool:
+    """Without these instructions, and oneDNN to use them, bfloat16 is far slower than float32."""
+    if os.environ.get("TF_ENABLE_ONEDNN_OPTS", "1").lower() in ("0", "false"):
+        return False
+    return _CPU_INFO.exists() and "avx512_bf16" in _CPU_INFO.read_text().split()
 
 
 def set_up_training(settings: DeviceSettings, rasr_gpu: int, local_rank: int | None) -> Placement:

@@ -24,6 +24,7 @@ class ComputeOptions:
     dtype: str = "float32"
     threads: int = 1
     tiles_attention: bool = False  # for scoring, where no gradient needs all the weights at once
+    bfloat16_products: bool = False  # in training, for the weight matrices
 
     @property
     def is_for_gpu(self) -> bool:

@@ -25,7 +25,7 @@ def relative_positional_encoding(scope: Scope, spec: RelativePositionalEncoding,
 def self_attention(scope: Scope, spec: SelfAttention, x: Value) -> Value:
     batch, frames, _ = x.sizes()
     parts = [spec.key_dim, spec.key_dim, spec.value_dim]
-    projected = project(x, scope.parameter("QKV"))
+    projected = project(scope, x, scope.parameter("QKV"))
     if spec.with_bias:
         projected += scope.parameter("QKV_bias")
     by_head = tf.reshape(projected, [batch, frames, spec.heads, sum(parts)])

@@ -30,9 +30,11 @@ def activated(value: Value, name: str) -> Value:
     return value.with_tensor(function_named(name)(tensor), logits.get(name))
 
 
-def project(value: Value, matrix: Tensor) -> Tensor:
+def project(scope: Scope, value: Value, matrix: Tensor) -> Tensor:
     """Multiplies the last axis by `matrix`, as one product for all frames."""
-    product = tf.matmul(tf.reshape(value.tensor, [-1, value.dim]), matrix)
+    rows = tf.reshape(value.tensor, [-1, value.dim])
+    dtype = tf.bfloat16 if scope.compute.bfloat16_products and scope.training else rows.dtype
+    product = tf.cast(tf.matmul(tf.cast(rows, dtype), tf.cast(matrix, dtype)), rows.dtype)
     return tf.reshape(product, [*value.sizes()[:-1], matrix.shape[-1]])
 
 
@@ -41,7 +43,7 @@ def linear(scope: Scope, spec: Linear, x: Value) -> Value:
     if scope.node.input_shape.classes:
         result = tf.gather(scope.parameter("W"), x.tensor[..., 0])
     else:
-        result = project(x, scope.parameter("W"))
+        result = project(scope, x, scope.parameter("W"))
     if spec.with_bias:
         result = tf.nn.bias_add(result, scope.parameter("b"))
     return activated(x.with_tensor(result), spec.activation)

@@ -41,5 +41,6 @@ def normalised_lstm(scope: Scope, spec: NormalisedLstm, x: Value) -> Value:
         _, hidden = tf.scan(step, tf.transpose(projected, [1, 0, 2]), (0 * ones, 0 * ones))
         return tf.transpose(hidden, [1, 0, 2])
 
-    projected = norm("input_below", project(x, kernel)) + weights.get(spec.bias_name or "", 0.0)
+    projected = norm("input_below", project(scope, x, kernel))
+    projected += weights.get(spec.bias_name or "", 0.0)
     return scope.output(in_direction(over_time, x.with_tensor(projected), spec.reverse))
