@@ -1,9 +1,9 @@
 /* A time-synchronous Viterbi beam search through the places of space.h.
  *
- * There are two spaces, the main network's and the extra one's. A place's id is twice its number,
- * and one more in the extra space. A hypothesis's `place` is twice that id, and one more while CTC's
- * blank follows its label. The blank between words is a pause like any other. Costs count from the
- * frame's best. */
+ * There is a space for the main network, and one for each extra network. A place's id is ID_STEP
+ * times its number, plus its space's. A hypothesis's `place` is twice that id, and one more while
+ * CTC's blank follows its label. The blank between words is a pause like any other. Costs count from
+ * the frame's best. */
 #include <float.h>
 #include <math.h>
 
@@ -18,7 +18,7 @@
 #define FIRST_TRACE_LIMIT (1 << 16)
 #define BINS 256
 
-enum { MAIN, EXTRA };
+enum { MAIN, SPACES = 1 + SB_MAX_EXTRAS, ID_STEP = 4 };
 
 /* A hypothesis between two words, whose `place` is an id. For CTC, the next word cannot start with
  * `last_label`. */
@@ -32,7 +32,8 @@ struct sb_search {
     sb_search_settings settings;
     const float *costs;
     int64_t frames, frame;
-    space spaces[2]; /* The extra one may have no network, and then no `header`. */
+    space spaces[SPACES];
+    int space_count;
     lattice lattice;
     ARRAY(hypothesis) active, next;
     ARRAY(word_end) word_ends;
@@ -43,14 +44,18 @@ struct sb_search {
     float cutoff;     /* for the hypotheses in `next` */
 };
 
-static inline space *space_of(sb_search *s, int32_t id) { return &s->spaces[id & 1]; }
+static inline int32_t number_of(uint32_t id) { return id / ID_STEP; }
+
+static inline int which_space(uint32_t id) { return id % ID_STEP; }
+
+static inline space *space_of(sb_search *s, int32_t id) { return &s->spaces[which_space(id)]; }
 
 static inline place *place_of(sb_search *s, int32_t id) {
-    return &space_of(s, id)->places.at[id >> 1];
+    return &space_of(s, id)->places.at[number_of(id)];
 }
 
 static inline int32_t root_id(sb_search *s, int which, int32_t state) {
-    return 2 * sb_place(&s->spaces[which], state, 0) + which;
+    return ID_STEP * sb_place(&s->spaces[which], state, 0) + which;
 }
 
 static inline void arrive(sb_search *s, int32_t at, float cost, int32_t from) {
@@ -65,7 +70,7 @@ static inline void arrive(sb_search *s, int32_t at, float cost, int32_t from) {
 }
 
 static inline const place *expanded(sb_search *s, int32_t id) {
-    if (UNLIKELY(!place_of(s, id)->first_step)) sb_expand_place(space_of(s, id), id >> 1);
+    if (UNLIKELY(!place_of(s, id)->first_step)) sb_expand_place(space_of(s, id), number_of(id));
     return place_of(s, id);
 }
 
@@ -77,8 +82,8 @@ static inline void take_steps(sb_search *s, int32_t id, int32_t first, int32_t e
     for (int32_t i = first; i < end; i++) {
         float cost = base + steps[i].cost + s->emissions[steps[i].label];
         if (!(cost <= s->cutoff) || steps[i].label == barred) continue;
-        int32_t target = steps[i].target ? steps[i].target : sb_take_step(own, id >> 1, i);
-        arrive(s, 2 * (2 * target + (id & 1)), cost, from);
+        int32_t target = steps[i].target ? steps[i].target : sb_take_step(own, number_of(id), i);
+        arrive(s, 2 * (ID_STEP * target + which_space(id)), cost, from);
     }
 }
 
@@ -100,11 +105,13 @@ static void start_words(sb_search *s, word_end end) {
     float with_penalty = h.cost + s->settings.word_penalty;
     take_steps(s, h.place, 0, words, with_penalty, h.trace, end.last_label);
     take_steps(s, h.place, words, steps, h.cost, h.trace, end.last_label);
-    if (!s->spaces[EXTRA].header || (h.place & 1) == EXTRA) return;
-    int32_t entrance = root_id(s, EXTRA, 0);
-    expanded(s, entrance);
-    words = s->spaces[EXTRA].header->word_branches;
-    take_steps(s, entrance, 0, words, with_penalty, h.trace, end.last_label);
+    for (int extra = 1; extra < s->space_count && which_space(h.place) == MAIN; extra++) {
+        const network_header *header = s->spaces[extra].header;
+        int32_t entrance = root_id(s, extra, header->start_state);
+        expanded(s, entrance);
+        take_steps(s, entrance, 0, header->word_branches, with_penalty + header->start_cost, h.trace,
+                   end.last_label);
+    }
 }
 
 static void add_word_end(sb_search *s, hypothesis h, int32_t word, int32_t last_label) {
@@ -142,9 +149,9 @@ static void end_words(sb_search *s, float threshold) {
             hypothesis end = h;
             end.cost += own->steps.at[p.first_step + ending].cost - p.look_ahead;
             if (!(end.cost <= threshold)) continue;
-            int32_t root, word = sb_end_word(own, id >> 1, ending, &end.cost, &root);
-            int returns = (id & 1) == EXTRA && !own->places.at[root].state;
-            end.place = returns ? root_id(s, MAIN, 0) : 2 * root + (id & 1);
+            int32_t root, word = sb_end_word(own, number_of(id), ending, &end.cost, &root);
+            int returns = which_space(id) != MAIN && !own->places.at[root].state;
+            end.place = returns ? root_id(s, MAIN, 0) : ID_STEP * root + which_space(id);
             add_word_end(s, end, word, header->blank >= 0 ? p.label : -1);
         }
     }
@@ -200,8 +207,7 @@ static void prune(sb_search *s) {
 }
 
 static void clear_spaces(sb_search *s) {
-    sb_clear_space(&s->spaces[MAIN]);
-    sb_clear_space(&s->spaces[EXTRA]);
+    for (int i = 0; i < s->space_count; i++) sb_clear_space(&s->spaces[i]);
 }
 
 /* Keeps only the active hypotheses' places. */
@@ -214,7 +220,7 @@ static void renew_spaces(sb_search *s) {
         space *own = space_of(s, s->active.at[i].place >> 1);
         int32_t number = sb_place(own, s->kept.at[i].state, s->kept.at[i].node);
         own->places.at[number].look_ahead = s->kept.at[i].look_ahead;
-        s->active.at[i].place = 4 * number + (s->active.at[i].place & 3);
+        s->active.at[i].place = 2 * ID_STEP * number + s->active.at[i].place % (2 * ID_STEP);
     }
 }
 
@@ -225,7 +231,8 @@ static void search_frame(sb_search *s) {
         float cost = costs[c] < IMPOSSIBLE ? costs[c] : IMPOSSIBLE;
         s->emissions[c] = cost > -IMPOSSIBLE ? cost : -IMPOSSIBLE;
     }
-    int64_t steps = s->spaces[MAIN].steps.count + s->spaces[EXTRA].steps.count;
+    int64_t steps = 0;
+    for (int i = 0; i < s->space_count; i++) steps += s->spaces[i].steps.count;
     if (steps > MAX_STEPS + 32 * s->active.count) renew_spaces(s);
     if (s->lattice.traces.count > s->lattice.limit)
         sb_prune_lattice(&s->lattice, s->active.at, s->active.count);
@@ -243,7 +250,7 @@ static void finish(sb_search *s, sb_search_result *result) {
     end_words(s, FLT_MAX);
     for (int64_t i = 0, ended = 0; i < s->word_ends.count; i++) {
         hypothesis h = s->word_ends.at[i].at_root;
-        if ((h.place & 1) == EXTRA) continue;
+        if (which_space(h.place) != MAIN) continue;
         if (!ended++) s->active.count = 0;
         int32_t state = place_of(s, h.place)->state;
         h.cost += sb_entry_cost(&s->spaces[MAIN], &state, s->spaces[MAIN].header->sentence_end);
@@ -258,21 +265,22 @@ static void finish(sb_search *s, sb_search_result *result) {
 
 static space open_space(sb_search *s, const sb_network *network, float scale) {
     const network_header *header = (const network_header *)network;
-    space opened = {.escape = &s->escape, .header = header, .scale = scale};
-    if (header) opened.network = arrays_of(header);
-    return opened;
+    return (space){.escape = &s->escape, .header = header, .network = arrays_of(header),
+                   .scale = scale};
 }
 
 sb_search *sb_open_search(const sb_network *network, const sb_search_settings *settings,
-                          const float *costs, int64_t frames, const sb_network *extra) {
+                          const float *costs, int64_t frames,
+                          const sb_network *const extras[SB_MAX_EXTRAS]) {
     sb_search *s = calloc(1, sizeof *s);
     if (!s) return NULL;
     s->settings = *settings;
     s->width = s->settings.threshold = fmin(settings->threshold, 1e30);
     s->costs = costs;
     s->frames = frames;
-    s->spaces[MAIN] = open_space(s, network, settings->lm_scale);
-    s->spaces[EXTRA] = open_space(s, extra, 1);
+    s->spaces[s->space_count++] = open_space(s, network, settings->lm_scale);
+    for (int i = 0; i < SB_MAX_EXTRAS && extras[i]; i++)
+        s->spaces[s->space_count++] = open_space(s, extras[i], 1);
     float kept = settings->n_best > 1 ? s->width : settings->max_margin;
     s->lattice = (lattice){.escape = &s->escape, .limit = FIRST_TRACE_LIMIT,
                            .threshold = kept > 0 ? kept : -1};
@@ -281,8 +289,11 @@ sb_search *sb_open_search(const sb_network *network, const sb_search_settings *s
 
 int sb_continue_search(sb_search *s, sb_search_result *result) {
     if (!s) return SB_NO_MEMORY;
-    if (setjmp(s->escape))
-        return s->spaces[MAIN].is_damaged || s->spaces[EXTRA].is_damaged ? SB_MALFORMED : SB_NO_MEMORY;
+    if (setjmp(s->escape)) {
+        for (int i = 0; i < s->space_count; i++)
+            if (s->spaces[i].is_damaged) return SB_MALFORMED;
+        return SB_NO_MEMORY;
+    }
     int64_t classes = s->spaces[MAIN].header->head.classes;
     if (!s->emissions) {
         s->emissions = zeroed(s->escape, classes, sizeof(float));
@@ -300,7 +311,7 @@ int sb_continue_search(sb_search *s, sb_search_result *result) {
 void sb_close_search(sb_search *s) {
     if (!s) return;
     sb_free_lattice(&s->lattice);
-    for (space *own = s->spaces; own < s->spaces + 2; own++)
+    for (space *own = s->spaces; own < s->spaces + SPACES; own++)
         free(own->places.at), free(own->steps.at), free(own->known.slots);
     void *owned[] = {s->active.at, s->next.at, s->word_ends.at, s->kept.at, s->emissions};
     for (size_t i = 0; i < sizeof owned / sizeof *owned; i++) free(owned[i]);

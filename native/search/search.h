@@ -86,15 +86,18 @@ typedef struct {
     float *margins;
 } sb_search_result;
 
+#define SB_MAX_EXTRAS 2
+
 typedef struct sb_search sb_search;
 
 /* `costs` is [frames, classes], without NaN, and outlives the search.
  *
- * `extra` may be NULL, or a network of the same classes whose words may stand between any two of
- * `network`. A path enters it in its empty history, and stays until that is reached again. It then
- * goes on in the empty history of `network`. Both must number their words alike. */
+ * Each of `extras` is NULL, or a network of the same classes whose words may stand between any two
+ * of `network`. A path enters it as at a sentence's start, and stays until it reaches the empty
+ * history. It then goes on in the empty history of `network`. All must number their words alike. */
 sb_search *sb_open_search(const sb_network *network, const sb_search_settings *settings,
-                          const float *costs, int64_t frames, const sb_network *extra);
+                          const float *costs, int64_t frames,
+                          const sb_network *const extras[SB_MAX_EXTRAS]);
 /* Works for some milliseconds, so that the caller can be interrupted. Returns 1 while there is more
  * to do, 0 with the result, which the search owns, or a status. If no hypothesis is at a word's end
  * in the last frame, the result has the best ones' finished words. */

@@ -60,7 +60,7 @@ void sb_clear_space(space *s) {
 
 static inline int32_t add_place(space *s, int32_t state, int32_t number) {
     const tree_node *node = node_at(s, number);
-    if (UNLIKELY(s->places.count >= INT32_MAX / 4)) longjmp(*s->escape, SB_NO_MEMORY);
+    if (UNLIKELY(s->places.count >= INT32_MAX / 8)) longjmp(*s->escape, SB_NO_MEMORY);
     *EXTEND(*s->escape, s->places, 1) = (place){.label = node->label, .endings = node->endings,
                                                 .children = node->children, .state = state,
                                                 .node = number};

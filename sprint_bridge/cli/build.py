@@ -21,6 +21,9 @@ class _Flags(TypedDict, total=False):
     cut_with: Annotated[
         str, about("a system that cuts long recordings (default: an English wav2vec 2.0)")
     ]
+    untranscribed: Annotated[
+        list[str], about("more audio, which the model labels and is trained on; may be repeated")
+    ]
     lexicon: Annotated[
         str,
         about(
@@ -39,6 +42,16 @@ class _Flags(TypedDict, total=False):
     lm_order: Annotated[
         Positive, about("the n-gram order to estimate (default: the best on dev)", groups.LANGUAGE)
     ]
+    closed_vocabulary: Annotated[
+        bool, about("never spell a word that the language model lacks", groups.LANGUAGE)
+    ]
+    effort: Annotated[
+        Literal["quick", "normal", "best"],
+        about("how long to train on an encoder (default: normal)", groups.MODEL),
+    ]
+    start_from: Annotated[
+        str, about("a built or imported system to go on from; it stays as it is", groups.MODEL)
+    ]
     encoder: Annotated[
         str,
         about(
@@ -47,12 +60,16 @@ class _Flags(TypedDict, total=False):
             groups.MODEL,
         ),
     ]
+    encoder_layers: Annotated[
+        Positive, about("the encoder's layers to keep (default: chosen by a trial)", groups.MODEL)
+    ]
     fine_tune: Annotated[
-        bool, about("fine-tune the encoder; this is slow without a GPU", groups.MODEL)
+        bool, about("fine-tune the whole encoder; this is slow without a GPU", groups.MODEL)
     ]
     audio_dir: AudioDir
     topology: Annotated[
-        Literal["hmm", "ctc"], about("a hybrid HMM or a CTC model (default: hmm)", groups.MODEL)
+        Literal["hmm", "ctc"],
+        about("a hybrid HMM or a CTC model (default: ctc on an encoder, else hmm)", groups.MODEL),
     ]
     labels: Annotated[Literal["phonemes", "characters"], about("(default: phonemes)", groups.MODEL)]
     model: Annotated[str, about("a Python config with a `network` of your own", groups.MODEL)]

@@ -20,6 +20,14 @@ def sources_of(layer: Mapping[str, Any]) -> list[str]:
     return [str(s) for s in sources] if isinstance(sources, list | tuple) else [str(sources)]
 
 
+def reading(layers: Layers, source: str, instead_of: str = "data") -> Layers:
+    """Returns the layers with one of their sources replaced by another."""
+    return {
+        name: layer | {"from": [source if one == instead_of else one for one in sources_of(layer)]}
+        for name, layer in layers.items()
+    }
+
+
 def target_layer(layer: Mapping[str, Any]) -> str | None:
     """Returns the layer that computes this one's target, if the data does not hold it."""
     target = str(layer.get("target"))

@@ -41,6 +41,7 @@ MODEL_ENTRIES = (MODEL, ONNX_FOLDER, ONNX_OPTIONS, ALIGNER, MODEL_CONFIG, PRIOR)
 MODEL_FILES = (*MODEL_ENTRIES, ONNX_MODEL)
 ENTRIES = (*MODEL_ENTRIES, DESCRIPTION, SEARCH_CONFIG, LEXICON, LM, WORDS, CART, G2P_MODEL)
 _MAX_TRIES = 50
+_MAX_OOV_COST = 1000
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Description:
     rejects: bool = False  # whether speech that the language model does not cover gets no words
     phrases: Sequence[Sequence[str]] = ()  # the words of the only sentences, while it rejects
     hotwords: Sequence[str] = ()  # what `update --words` gave a system that spells freely
+    oov_cost: float | None = None  # -log p of a word that is spelt; None for a closed vocabulary
 
     def __post_init__(self) -> None:
         if self.topology not in ("hmm", "ctc"):
@@ -65,6 +67,8 @@ class Description:
             raise ValueError(f"the precision is {self.precision!r}")
         if len(self.confidence) not in (0, 4) or not all(map(math.isfinite, self.confidence)):
             raise ValueError("`confidence` is not four numbers")
+        if not abs(self.oov_cost or 0) <= _MAX_OOV_COST:
+            raise ValueError(f"`oov_cost` is not within {_MAX_OOV_COST} of 0")
         if not isinstance(self.rejects, bool):
             raise ValueError("`rejects` is neither true nor false")
         for words in (self.hotwords, *self.phrases):

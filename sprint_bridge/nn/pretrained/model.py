@@ -114,8 +114,9 @@ class Pretrained:
             layers[name] = layer | {"from": [renamed.get(s, s) for s in sources_of(layer)]}
             if layer.get("size_base") in renamed:
                 layers[name]["size_base"] = self.output
-        streams = {**graph.streams, **self.graph.streams}
-        return replace(graph, layers=layers, streams=streams, front_end=self.front_end)
+        own = self.graph
+        streams = {**graph.streams, **own.streams}
+        return replace(graph, layers=layers, streams=streams, front_end=own.front_end)
 
 
 def read_encoder(path: Path) -> Pretrained:

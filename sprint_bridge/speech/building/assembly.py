@@ -1,6 +1,5 @@
 """The stage that puts the recogniser together."""
 
-import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -57,7 +56,8 @@ class AssemblyStage(Stage[Path]):
             description=files.Description(
                 topology=self.labelling.kind.name,
                 precision=self.model.precision,
-                confidence=json.loads(search.confidence.read_bytes()),
+                confidence=search.choices().confidence,
+                oov_cost=search.choices().oov_cost,
                 knows_noise=True,
                 is_unspaced=self.is_unspaced,
                 rejects=bool(self.phrases),

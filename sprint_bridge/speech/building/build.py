@@ -6,12 +6,16 @@ from pathlib import Path
 from sprint_bridge.nn.config.runtime import cpu_threads
 from sprint_bridge.nn.io.system_files import system_folder
 from sprint_bridge.nn.kernels.library import isa_number
+from sprint_bridge.nn.pretrained.model import Pretrained
+from sprint_bridge.nn.pretrained.parts import depth_of
 from sprint_bridge.speech.building.audio_index import AUDIO_INDEX, AudioIndex
 from sprint_bridge.speech.building.data_files import DataStage
+from sprint_bridge.speech.building.earlier_system import EarlierSystem
 from sprint_bridge.speech.building.encoder import chosen_encoder
+from sprint_bridge.speech.building.networks import EFFORTS
 from sprint_bridge.speech.building.oov_words import OOV_DICTIONARY
 from sprint_bridge.speech.building.plan import Plan, StageReport
-from sprint_bridge.speech.building.recipe import Recipe
+from sprint_bridge.speech.building.recipe import ModelChoices, Recipe
 from sprint_bridge.speech.building.report import write_report
 from sprint_bridge.speech.building.slurm import Slurm, SlurmRunner
 from sprint_bridge.speech.building.task import Sources, read_task
@@ -37,7 +41,7 @@ def build(
     lm_text: str | os.PathLike[str] | None = None,
     lm_order: int | None = None,
     audio_dir: str | os.PathLike[str] | None = None,
-    topology: str = "hmm",
+    topology: str | None = None,
     labels: str = "phonemes",
     encoder: str | os.PathLike[str] | None = None,
     fine_tune: bool = False,
@@ -47,6 +51,11 @@ def build(
     seed: int = 0,
     slurm: str | Slurm | None = None,
     keep_caches: bool = False,
+    effort: str = "normal",
+    encoder_layers: int | None = None,
+    start_from: str | os.PathLike[str] | None = None,
+    untranscribed: Paths = (),
+    closed_vocabulary: bool = False,
 ) -> list[StageReport]:
     """Builds a system for `Recogniser` in the folder `output`, or brings that up to date.
 
@@ -65,18 +74,32 @@ def build(
         lm: an ARPA language model. Without one, it is estimated from the sentences in the
             file `lm_text`, or else from the training transcripts.
         lm_order: of an estimated model; by default the one that predicts dev's words best.
-        topology, labels: `hmm` or `ctc`; `phonemes`, or for CTC `characters`.
+        topology: `hmm` or `ctc`. The default is CTC on an encoder, and else the hybrid.
+        labels: `phonemes`, or for CTC `characters`.
         encoder: a pretrained model's name on huggingface.co or its folder, or `none`. The
             default is whisper-small, unless `model` is given.
-        fine_tune: whether to train the encoder too, which takes a GPU to be quick.
+        fine_tune: whether to train the whole encoder, which takes a GPU to be quick.
         model: a Python config whose `network` replaces the BLSTM.
         skip_unknown: whether to leave out training segments with OOV words, and use no G2P.
         jobs: how many threads compute features and search; by default one for each core.
         slurm: a partition, or all settings, to send features, alignments and trainings there.
         keep_caches: whether to keep the features and other large files that can be made again.
+        effort: `quick`, `normal` or `best`: how long CTC on an encoder is trained.
+        encoder_layers: how many transformer layers to keep; by default the best on held-out data.
+        start_from: a built or imported system whose network is trained further, as a copy.
+        untranscribed: more audio, which the model labels and is then trained on.
+        closed_vocabulary: whether the search must never spell an OOV word.
     """
     ensure_logging()
-    _check_choices(topology, labels, letter_to_sound is not None)
+    if labels == "characters" or untranscribed:
+        topology = topology or "ctc"
+    _check_choices(topology, labels, letter_to_sound is not None, bool(untranscribed))
+    if effort not in EFFORTS:
+        raise ConfigError(f"--effort is {effort!r}, but must be one of {', '.join(EFFORTS)}.")
+    if start_from and (encoder or model or encoder_layers):
+        raise ConfigError(
+            "--start-from has its own network. Leave --encoder, --encoder-layers and --model out."
+        )
     if skip_unknown and (letter_to_sound or not lexicon) and labels == "phonemes":
         raise ConfigError(
             "--skip-unknown trains only on the words of a --lexicon. Give one and no "
@@ -99,8 +122,10 @@ def build(
         letter_to_sound=Path(letter_to_sound) if letter_to_sound else None,
         language=checked_language(language),
         cut_with=system_folder(cut_with) if cut_with else None,
+        untranscribed=list(map(Path, as_paths(untranscribed))),
     )
     system = Path(output).absolute()
+    earlier = EarlierSystem.read(start_from, system) if start_from else None
     threads = max(jobs or cpu_threads(), 1)
     cluster = Slurm(slurm) if isinstance(slurm, str) else slurm
     runner = SlurmRunner(cluster, system) if cluster else None
@@ -108,13 +133,21 @@ def build(
     task = read_task(sources, labels == "characters", skip_unknown, Plan(system, threads), index)
     plan = Plan(system, threads, runner)
     name = os.fspath(encoder) if encoder else None
-    pretrained = chosen_encoder(name, bool(model), task.train.hours)
-    if fine_tune and not pretrained:
-        raise ConfigError("--fine-tune needs an encoder. Name one with --encoder.")
-    data = DataStage(task, sources.lm or sources.lm_text, TOPOLOGIES[topology])
-    own_network = Path(model) if model else None
-    recipe = Recipe(plan, data, pretrained=pretrained, own_network=own_network, seed=seed)
-    recipe.add_stages(fine_tune)
+    pretrained = earlier.encoder if earlier else chosen_encoder(name, bool(model), task.train.hours)
+    _check_encoder(pretrained, fine_tune, encoder_layers)
+    usual = "ctc" if pretrained and not model else earlier.topology if earlier else "hmm"
+    data = DataStage(task, sources.lm or sources.lm_text, TOPOLOGIES[topology or usual])
+    choices = ModelChoices(
+        pretrained=pretrained,
+        own_network=Path(model) if model else None,
+        effort=EFFORTS[effort],
+        depth=encoder_layers,
+        fine_tunes=fine_tune,
+        earlier=earlier,
+        seed=seed,
+        may_spell=not closed_vocabulary,
+    )
+    Recipe(plan, data, choices).add_stages()
     with plan.claimed():
         index.write()
     stages = plan.run(keep_caches)
@@ -122,10 +155,22 @@ def build(
     return stages
 
 
-def _check_choices(topology: str, labels: str, has_table: bool) -> None:
-    if topology not in TOPOLOGIES or labels not in ("phonemes", "characters"):
+def _check_encoder(pretrained: Pretrained | None, fine_tune: bool, layers: int | None) -> None:
+    if (fine_tune or layers is not None) and not pretrained:
+        flag = "--fine-tune" if fine_tune else "--encoder-layers"
+        raise ConfigError(f"{flag} needs an encoder. Name one with --encoder.")
+    if pretrained and layers is not None and not 1 <= layers <= depth_of(pretrained):
+        raise ConfigError(
+            f"--encoder-layers is {layers}, but must be 1 to {depth_of(pretrained)} for "
+            f"{pretrained.name}."
+        )
+
+
+def _check_choices(topology: str | None, labels: str, has_table: bool, has_audio: bool) -> None:
+    if topology not in (None, *TOPOLOGIES) or labels not in ("phonemes", "characters"):
         raise ConfigError("The topology must be hmm or ctc, and the labels phonemes or characters.")
-    if labels == "characters" and TOPOLOGIES[topology].has_tied_states:
-        raise ConfigError("--labels characters needs --topology ctc.")
+    if topology == "hmm" and (labels == "characters" or has_audio):
+        flag = "--untranscribed" if has_audio else "--labels characters"
+        raise ConfigError(f"{flag} needs --topology ctc.")
     if labels == "characters" and has_table:
         raise ConfigError("--letter-to-sound gives phonemes. Leave --labels characters out.")

@@ -1,6 +1,7 @@
 """The stage that writes a task as RASR's corpora, lexicons and language model."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -13,9 +14,9 @@ from sprint_bridge.speech.building.stage import Outcome, Stage, Workspace
 from sprint_bridge.speech.building.task import Task
 from sprint_bridge.speech.corpus.utterances import Utterance
 from sprint_bridge.speech.language.arpa import write_arpa
-from sprint_bridge.speech.language.lexicon import bliss_lexicon
+from sprint_bridge.speech.language.lexicon import Lexicon, bliss_lexicon
 from sprint_bridge.speech.search.system_words import SystemWords
-from sprint_bridge.speech.search.topology import Topology
+from sprint_bridge.speech.search.topology import CtcTopology, HmmTopology, Topology
 from sprint_bridge.util.atomic import write_file
 from sprint_bridge.util.errors import some_of
 
@@ -30,9 +31,12 @@ class DataStage(Stage[DataFiles]):
     lm_file: Path | None
     topology: type[Topology]
 
+    version = 2
+
     def result(self, folder: Path) -> DataFiles:
         return DataFiles(
             train_lexicon=folder / "train.lexicon.xml",
+            other_train_lexicon=folder / f"train.{self._other_topology.name}.lexicon.xml",
             lexicon=folder / LEXICON,
             lm=folder / LM,
             dev_lexicon=folder / (f"dev.{LEXICON}" if self._has_dev_language else LEXICON),
@@ -44,6 +48,10 @@ class DataStage(Stage[DataFiles]):
     @property
     def _has_dev_language(self) -> bool:
         return self.task.dev_language is not self.task.language
+
+    @property
+    def _other_topology(self) -> type[Topology]:
+        return HmmTopology if self.topology.has_blank else CtcTopology
 
     def caches(self) -> list[str]:
         return [LM, _DEV_LM]
@@ -64,18 +72,9 @@ class DataStage(Stage[DataFiles]):
 
         # Training gets only its own words, so that a new word repeats no training.
         trained = sorted(set(chain(*task.train.transcripts)))
-        words = SystemWords(
-            lexicon=task.lexicon,
-            inventory=[],
-            by_letters=vocabulary.by_letters,
-            marks_ends=self.topology.marks_word_ends,
-            spelling=vocabulary.spelling,
-            language=vocabulary.language,
-        )
-        spoken = (words.symbols(one) for word in trained for one in task.lexicon.words[word])
-        pause = self.topology.pause_lemma
-        in_context = self.topology.has_tied_states
-        words = replace(words, inventory=[*sorted(set(chain(*spoken))), pause[1]])
+        other = self._other_topology
+        _write(result.other_train_lexicon, self._words(trained, other).in_symbols(trained), other)
+        words = self._words(trained, self.topology)
         words.write(result.words)
         tokens, dev_tokens = task.language.tokens, task.dev_language.tokens
         searched = words.in_symbols(tokens, tokens)
@@ -83,10 +82,7 @@ class DataStage(Stage[DataFiles]):
         if self._has_dev_language:
             lexicons[result.dev_lexicon] = words.in_symbols(dev_tokens, dev_tokens)
         for path, one in lexicons.items():
-            content = bliss_lexicon(
-                one.inventory, one.words, one.tokens, pause, in_context, one.evaluation
-            )
-            write_file(path, content)
+            _write(path, one, self.topology)
 
         if unheard := without_markers(word for word in tokens if word not in searched.words):
             warnings.append(
@@ -94,6 +90,24 @@ class DataStage(Stage[DataFiles]):
             )
         summary = f"{len(searched.words):,} words, a language model of order {task.language.order}"
         return Outcome(summary, warnings)
+
+    def _words(self, trained: Sequence[str], topology: type[Topology]) -> SystemWords:
+        vocabulary = self.task.vocabulary
+        words = SystemWords(
+            lexicon=vocabulary.lexicon,
+            inventory=[],
+            by_letters=vocabulary.by_letters,
+            marks_ends=topology.marks_word_ends,
+            spelling=vocabulary.spelling,
+            language=vocabulary.language,
+        )
+        spoken = (words.symbols(one) for word in trained for one in words.lexicon.words[word])
+        return replace(words, inventory=[*sorted(set(chain(*spoken))), topology.pause_lemma[1]])
+
+
+def _write(path: Path, lexicon: Lexicon, topology: type[Topology]) -> None:
+    parts = (lexicon.inventory, lexicon.words, lexicon.tokens, topology.pause_lemma)
+    write_file(path, bliss_lexicon(*parts, topology.has_tied_states, lexicon.evaluation))
 
 
 def _segment(name: str, utterance: Utterance) -> CorpusSegment:

@@ -3,18 +3,29 @@
 import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from sprint_bridge.nn.io.system_files import MODEL
 from sprint_bridge.nn.pretrained.files import DownloadError
 from sprint_bridge.nn.pretrained.loading import load_encoder
 from sprint_bridge.nn.pretrained.model import Pretrained
+from sprint_bridge.nn.pretrained.parts import depth_of, lower_layers, shortened, upper_layers
 from sprint_bridge.speech.building.networks import TRIAL_MINUTES, is_trial
+from sprint_bridge.speech.building.results import Encoder
 from sprint_bridge.speech.building.stage import Outcome, Stage, Workspace
 from sprint_bridge.util.errors import DataError
 from sprint_bridge.util.log import log
 
 DEFAULT_ENCODER = "openai/whisper-small"
 NO_ENCODER = "none"
+_UPPER = "upper.h5"
+
+
+class EncoderFiles(NamedTuple):
+    """The layers whose outputs are computed once, and the checkpoint of any that are trained."""
+
+    lower: Encoder
+    upper: Path | None
 
 
 def chosen_encoder(name: str | None, has_own_network: bool, hours: float) -> Pretrained | None:
@@ -33,11 +44,18 @@ def chosen_encoder(name: str | None, has_own_network: bool, hours: float) -> Pre
 
 
 @dataclass(frozen=True)
-class EncoderStage(Stage[Path]):
-    """Writes the encoder as a checkpoint. It counts by content, whichever name or folder it has."""
+class EncoderStage(Stage[EncoderFiles]):
+    """Writes the encoder as a checkpoint. It counts by content, whichever name or folder it has.
+
+    Args:
+        depth: how many transformer layers to keep, or a file with that number; None for all.
+        tuned_layers: how many of the last of those go into a checkpoint of their own.
+    """
 
     encoder: Pretrained = field(compare=False)
     digest: str
+    depth: int | Path | None = None
+    tuned_layers: int = 0
 
     @classmethod
     def of(cls, encoder: Pretrained) -> "EncoderStage":
@@ -46,15 +64,24 @@ class EncoderStage(Stage[Path]):
             digest.update(encoder.weights[name].read().tobytes())
         return cls(encoder, digest.hexdigest())
 
-    def result(self, folder: Path) -> Path:
-        return folder / MODEL
+    def result(self, folder: Path) -> EncoderFiles:
+        lower = Encoder(folder / MODEL, self.encoder.output_dim, self.encoder.parameters)
+        return EncoderFiles(lower, folder / _UPPER if self.tuned_layers else None)
 
     def caches(self) -> list[str]:
-        return [MODEL]
+        return [MODEL, _UPPER]
 
     def cost(self) -> float:
         return 2
 
     def make(self, space: Workspace) -> Outcome:
-        self.encoder.save(self.result(space.folder))
-        return Outcome(f"{self.encoder.name}, {self.encoder.parameters:,} parameters")
+        result = self.result(space.folder)
+        depth = int(self.depth.read_text()) if isinstance(self.depth, Path) else self.depth
+        encoder = shortened(self.encoder, depth) if depth else self.encoder
+        summary = f"{encoder.name}, {depth_of(encoder)} layers, {encoder.parameters:,} parameters"
+        if result.upper:
+            frozen = max(depth_of(encoder) - self.tuned_layers, 1)
+            upper_layers(encoder, frozen).save(result.upper)
+            encoder = lower_layers(encoder, frozen)
+        encoder.save(result.lower.checkpoint)
+        return Outcome(summary)

@@ -1,5 +1,6 @@
 """The config with which a build trains one of its own networks, or a user's."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -31,6 +32,8 @@ def training_config(
         "optimizer": {"class": "adam", "epsilon": 1e-8},
         "learning_rate": regimen.learning_rate,
     }
+    if regimen.warm_up_steps:
+        config["dynamic_learning_rate"] = partial(_warming_up, regimen.warm_up_steps)
     if isinstance(source, Path):
         config |= read_config(str(source), {"task": "train"})
         output = config["network"]["output"] | {"loss_opts": config.get("loss_opts", {})}
@@ -54,7 +57,12 @@ def training_config(
         "buffer_megabytes": 2,  # What waits there counts as done.
         "on_bad_segment": "skip",
         "subsample_alignment": True,
+        "bfloat16_products": regimen.has_bfloat16_products,
     }
+
+
+def _warming_up(steps: int, global_train_step: Any, learning_rate: Any, **_: Any) -> float:
+    return float(learning_rate) * min((int(global_train_step) + 1) / steps, 1)
 
 
 def check_own_network(path: Path, regimen: Regimen, inputs: int, is_head: bool = False) -> None:

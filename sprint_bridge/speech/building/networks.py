@@ -1,18 +1,44 @@
 """The networks of a build, how large they are, and how long they train."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
+
+from sprint_bridge.nn.graph.rewriting import reading, sources_of
 
 NetworkDict: TypeAlias = dict[str, dict[str, Any]]
 
 _REFERENCE_HOURS = 0.6  # the amount of data at which the sizes were tuned
 TRIAL_MINUTES = 2
+ENCODER_MASKS = "encoder_masks"
+_PROBE_UNITS = 80
+_MIN_SUB_EPOCHS = 12
+_ENCODER_RATE = 0.15  # of the head's learning rate
 
 
 def is_trial(hours: float) -> bool:
     """So little audio only tries the commands out, and should not wait for long."""
     return 60 * hours < TRIAL_MINUTES
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How much work goes into a CTC model on an encoder.
+
+    Args:
+        tuned_layers: how many of the encoder's last transformer layers are trained with the head.
+        trained_hours: the audio that training passes through, if there is an hour of it.
+    """
+
+    tuned_layers: int
+    trained_hours: float
+
+    def scaled(self, share: float) -> "Effort":
+        return replace(self, trained_hours=share * self.trained_hours)
+
+
+EFFORTS = {"quick": Effort(0, 14), "normal": Effort(2, 7), "best": Effort(2, 17)}
 
 
 def flat_start_network() -> NetworkDict:
@@ -51,6 +77,49 @@ def head_network(units: int) -> NetworkDict:
     return {"projected": projected | {"from": "data"}} | _blstm("projected", 1, units)
 
 
+def ctc_head_network(units: int) -> NetworkDict:
+    """Standardises each of the encoder's outputs first, as a few are far larger than the rest."""
+    # Training uses the running averages too. A batch may be one segment, and that only noise.
+    standard = {"class": "batch_norm", "momentum": 0.02, "epsilon": 1e-5, "force_sample": True}
+    standard |= {"update_sample_only_in_training": True, "use_std": False, "use_shift": False}
+    head = head_network(units)
+    return (
+        {"standardised": standard} | head | {"projected": head["projected"] | _from("standardised")}
+    )
+
+
+def probe_network(depths: Sequence[int], width: int) -> NetworkDict:
+    """Has a small CTC head on each of the encoder's layers, whose outputs stand side by side."""
+    network: NetworkDict = {}
+    for place, depth in enumerate(depths):
+        own = f"depth{depth}"
+        part = {"slice_start": place * width, "slice_end": (place + 1) * width}
+        network[own] = {"class": "slice", "axis": "F", **part} | _from("data")
+        head = reading(ctc_head_network(_PROBE_UNITS), own)
+        names = {name: f"{own}_{name}" for name in head} | {"output": probe_output(depth, depths)}
+        for name, layer in head.items():
+            sources = _from(*(names.get(source, source) for source in sources_of(layer)))
+            network[names[name]] = layer | sources | {"dropout": 0}  # It is to learn quickly.
+        network[names["output"]] |= {"loss": "fast_bw", "target": "classes"}
+    return network
+
+
+def probe_output(depth: int, depths: Sequence[int]) -> str:
+    return "output" if depth == depths[-1] else f"depth{depth}_output"
+
+
+def on_encoder_layers(layers: NetworkDict, last: str, head: NetworkDict) -> NetworkDict:
+    """Puts `head` on an encoder's last layers, whose input is masked and whose steps are small."""
+    masks = {"time_masks": 3, "time_width": 8, "feature_masks": 0}
+    slow = {name: layer | {"learning_rate_scale": _ENCODER_RATE} for name, layer in layers.items()}
+    masked = {ENCODER_MASKS: {"class": "specaugment", **masks} | _from("data")}
+    return masked | reading(slow, ENCODER_MASKS) | reading(head, last)
+
+
+def _from(*sources: str) -> dict[str, Any]:
+    return {"from": list(sources)}
+
+
 def _blstm(source: str, layers: int, units: int) -> NetworkDict:
     network: NetworkDict = {}
     below = [source]
@@ -72,6 +141,8 @@ class Regimen:
     learning_rate: float
     cost: float = field(compare=False)  # about the seconds for an epoch of an hour of audio
     chunking: str = "0"
+    warm_up_steps: int = 0
+    has_bfloat16_products: bool = False
 
 
 @dataclass(frozen=True)
@@ -98,9 +169,10 @@ class Sizes:
         """With more audio, the encoder's time and disk space outweigh what they bring."""
         return (0.9, 1.0, 1.1) if not self.has_encoder or self.hours < 3 else (1.0,)
 
-    def network(self) -> NetworkDict:
+    def network(self, is_ctc: bool = False) -> NetworkDict:
         if self.has_encoder:
-            return head_network(32 * self._scaled(4.5, 0.2, 3, 16))
+            head = ctc_head_network if is_ctc else head_network
+            return head(32 * self._scaled(4.5, 0.2, 3, 16))
         return blstm_network(self.layers, self.units)
 
     def flat_start(self) -> Regimen:
@@ -126,11 +198,29 @@ class Sizes:
         parts = math.ceil(self.hours * len(self.speeds) / 5)
         return Regimen(4 * parts, parts, 4000, learning_rate=3e-5, cost=2e-5 * parameters)
 
-    def ctc(self) -> Regimen:
+    def ctc(self, share: float) -> Regimen:
         """With no alignment to learn from, it needs more and smaller steps."""
-        whole = self._whole_segments(1.0)
+        whole = self._whole_segments(share)
         rate = round(0.75 * whole.learning_rate, 4)
         return replace(whole, batch_frames=round(whole.batch_frames / 2), learning_rate=rate)
+
+    def probe(self) -> Regimen:
+        return Regimen(7, 1, batch_frames=400, learning_rate=0.003, cost=35)
+
+    def ctc_on_encoder(self, effort: Effort, epoch_hours: float, width: int) -> Regimen:
+        """`epoch_hours` counts all copies of the audio. `width` is that of the encoder."""
+        hours = effort.trained_hours * max(self.hours**0.5, self.hours / 4)
+        # The rate falls by sub-epochs, and a killed build loses one.
+        parts = max(math.ceil(epoch_hours * _MIN_SUB_EPOCHS / hours), math.ceil(epoch_hours / 2))
+        return Regimen(
+            sub_epochs=max(round(hours / epoch_hours * parts), 1),
+            partition_epoch=parts,
+            batch_frames=self._scaled(600, 0.3, 400, 15000),
+            learning_rate=0.0015,
+            cost=13 + 65 * effort.tuned_layers * (width / 768) ** 2,
+            warm_up_steps=100,
+            has_bfloat16_products=True,
+        )
 
     def _whole_segments(self, share: float) -> Regimen:
         """An epoch has all speeds. An encoder's frames last twice as long; it learns sooner."""

@@ -14,6 +14,7 @@ from sprint_bridge.util.log import log, printable
 build_log = log.getChild("build")
 
 _SECONDS_BETWEEN_LINES = 30
+_MIN_ESTIMATED_MINUTES = 5
 _SECONDS_TO_JUDGE = 10  # Before that, a stage's start-up hides its speed.
 
 
@@ -26,6 +27,7 @@ class BuildProgress:
     def __init__(self, stages: Mapping[str, Stage[Any]]) -> None:
         self._names = list(stages)
         self._left = dict(stages)
+        self._has_estimated = False
         self._seconds_per_cost: dict[str, float] = {}
         self._seconds_so_far = self._cost_so_far = 0.0
         self._start = self._last_line = time.monotonic()
@@ -48,6 +50,10 @@ class BuildProgress:
 
     @contextlib.contextmanager
     def running(self, name: str) -> Iterator[None]:
+        minutes = sum(stage.cost() for stage in self._left.values()) / 60
+        if not self._has_estimated and minutes >= _MIN_ESTIMATED_MINUTES:
+            build_log.info("This may take about %.0f min of one core.", minutes)
+        self._has_estimated = True
         build_log.info("%s.", self._title(name))
         self._start = self._last_line = time.monotonic()
         self._first: tuple[float, float] | None = None

@@ -1,8 +1,9 @@
 """What the stages of a build hand to each other."""
 
+import json
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sprint_bridge.nn.frontends.front_end import FrontEnd
@@ -26,6 +27,7 @@ class DataFiles:
     """
 
     train_lexicon: Path
+    other_train_lexicon: Path  # for the other topology
     lexicon: Path
     lm: Path
     dev_lexicon: Path
@@ -69,6 +71,10 @@ class Speech:
     inputs: Features
     transcripts: Mapping[str, Sequence[str]]
 
+    def with_copies(self, augmentation: Augmentation) -> "Speech":
+        """Takes some of the copies that the caches hold."""
+        return replace(self, features=replace(self.features, augmentation=augmentation))
+
     def segments(self) -> dict[str, Sequence[str]]:
         """Returns the words by each name in the cache."""
         return {
@@ -76,6 +82,15 @@ class Speech:
             for utterance, words in self.transcripts.items()
             for copy in self.features.augmentation.copies(utterance)
         }
+
+
+@dataclass(frozen=True)
+class ModelLabelled:
+    """Untranscribed audio. `labels` is JSON: for each kept segment, its words' classes."""
+
+    inputs: Features
+    labels: Path
+    hours: float = field(compare=False)  # about those that are kept
 
 
 @dataclass(frozen=True)
@@ -135,10 +150,21 @@ class TrainedModel:
 
 
 @dataclass(frozen=True)
+class DevChoices:
+    """What the dev set decides besides the scales. `Description` has fields of the same names."""
+
+    confidence: Sequence[float]
+    oov_cost: float | None
+
+
+@dataclass(frozen=True)
 class TunedSearch:
     """A lexicon that spells words in the model's classes, and what the dev set has decided."""
 
     lexicon: Path
     lm: Path
     config: Path
-    confidence: Path  # a JSON list of weights
+    choices_file: Path
+
+    def choices(self) -> DevChoices:
+        return DevChoices(**json.loads(self.choices_file.read_bytes()))

@@ -17,6 +17,7 @@ from sprint_bridge.speech.building.data_sets import DataSet, check_lengths, chec
 from sprint_bridge.speech.building.held_out import held_out
 from sprint_bridge.speech.building.oov_words import pronounce_oov_words
 from sprint_bridge.speech.building.plan import Plan
+from sprint_bridge.speech.building.untranscribed import untranscribed_segments
 from sprint_bridge.speech.building.vocabulary import Texts, Vocabulary
 from sprint_bridge.speech.corpus.checks import by_audio_file
 from sprint_bridge.speech.corpus.problems import Problems
@@ -60,6 +61,7 @@ class Sources:
     letter_to_sound: Path | None = None
     language: str | None = None
     cut_with: Path | None = None
+    untranscribed: Sequence[Path] = ()
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,7 @@ class Task:
     held_out: str
     is_unspaced: bool
     phrases: list[tuple[str, ...]]
+    untranscribed: DataSet | None = field(default=None, compare=False)
 
     @property
     def lexicon(self) -> Lexicon:
@@ -144,7 +147,13 @@ def read_task(
         warn_of_unsayable(unused_tokens(texts.lm_words, tokens.values()))
     index = index or AudioIndex()
     sets = [checked_set(name, own, index, problems) for name, own in words.items()]
+    unlabelled: dict[Utterance, list[str]] = {
+        one: [] for one in by_audio_file(_read_set(sources.untranscribed, sources, problems, False))
+    }
+    audio = checked_set("untranscribed", unlabelled, index, problems) if unlabelled else None
     problems.raise_any()
+    if audio:
+        audio = untranscribed_segments(audio, [one for own in sets for one in own.utterances])
 
     if cutting:
         sets = cut_long(sets, normaliser, cutting, sources.cut_with, sources.language)
@@ -166,19 +175,23 @@ def read_task(
     _warn_of_dev_words(dev, dev_language)
     is_unspaced = is_mostly_unspaced(texts.transcripts) and lacks_spaces(texts.transcripts)
     phrases = _commands(lines, replace(lexicon, words={w: lexicon.words[w] for w in tokens}), dev)
-    return Task(train, dev, vocabulary, language, dev_language, which, is_unspaced, phrases)
+    return Task(train, dev, vocabulary, language, dev_language, which, is_unspaced, phrases, audio)
 
 
-def _read_set(paths: Sequence[Path], sources: Sources, problems: Problems) -> list[Utterance]:
+def _read_set(
+    paths: Sequence[Path], sources: Sources, problems: Problems, with_text: bool = True
+) -> list[Utterance]:
     """Names audio files by their place in the corpus, so that moving it repeats no training."""
     found: dict[str, Utterance] = {}
     places: dict[tuple[str, float, float, int | None, str], int] = {}
     for number, path in enumerate(paths, 1):
         root = os.path.join(path if path.is_dir() else path.parent, "")
-        for one in read_utterances(str(path), sources.audio_dir, problems, True, sources.tiers):
+        tiers = sources.tiers if with_text else ()
+        for one in read_utterances(str(path), sources.audio_dir, problems, with_text, tiers):
             place = (os.path.abspath(one.audio), one.start, one.end, one.track, one.text)
             if places.setdefault(place, number) != number:
-                problems.add("Segments that --train names twice", one.name)
+                flag = "--train" if with_text else "--untranscribed"
+                problems.add(f"Segments that {flag} names twice", one.name)
             name = one.name.removeprefix(root) if one.name.startswith(one.audio) else one.name
             while name in found:
                 name = f"{number}/{name}"

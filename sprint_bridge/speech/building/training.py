@@ -1,5 +1,6 @@
 """The stage that trains a network."""
 
+import json
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from sprint_bridge.nn.config.settings import Settings
 from sprint_bridge.nn.data.dataset import Choice, Dataset, Reading, everything
 from sprint_bridge.nn.data.frame_rate import at_rate
 from sprint_bridge.nn.data.segment import Segment
+from sprint_bridge.nn.data.transcript_graph import transcript_graph
 from sprint_bridge.nn.engine.source import DataSource
 from sprint_bridge.nn.engine.training import train_on
 from sprint_bridge.nn.io.archive import Archive
@@ -24,13 +26,15 @@ from sprint_bridge.nn.io.prior import write_log_prior
 from sprint_bridge.nn.io.system_files import MODEL, MODEL_CONFIG, PRIOR
 from sprint_bridge.nn.pretrained.model import read_encoder
 from sprint_bridge.nn.scoring.model import AcousticModel
+from sprint_bridge.speech.building.earlier_system import EarlierSystem
 from sprint_bridge.speech.building.jobs import Job, Show
 from sprint_bridge.speech.building.model_config import NetworkSource, training_config, write_code
-from sprint_bridge.speech.building.networks import Regimen
+from sprint_bridge.speech.building.networks import Regimen, on_encoder_layers
 from sprint_bridge.speech.building.results import (
     ENCODER_PRECISION,
     AlignmentCache,
     Labelling,
+    ModelLabelled,
     Speech,
     TrainedModel,
 )
@@ -49,6 +53,7 @@ class _TrainingSet(Dataset):
         speech: Speech,
         topology: Topology,
         alignment: AlignmentCache | None,
+        model_labelled: ModelLabelled | None,
         show: Callable[[float], None],
     ) -> None:
         self._inputs = Archive(speech.inputs.cache)
@@ -56,6 +61,12 @@ class _TrainingSet(Dataset):
         self._transcripts = speech.segments()
         self._names = [n for n in self._transcripts if self._aligned is None or n in self._aligned]
         self._sizes = list(map(self._inputs.size, self._names))
+        self._model_labels: dict[str, list[list[list[int]]]] = {}
+        if model_labelled:
+            self._untranscribed = Archive(model_labelled.inputs.cache)
+            self._model_labels = json.loads(model_labelled.labels.read_bytes())
+            self._names += self._model_labels
+            self._sizes += map(self._untranscribed.size, self._model_labels)
         self._topology = topology
         self._show = show
         self._epochs_read = 0
@@ -69,6 +80,11 @@ class _TrainingSet(Dataset):
         self._epochs_read += 1
 
     def _segment(self, name: str) -> Segment:
+        if spelt := self._model_labels.get(name):
+            words = [list(map(tuple, spellings)) for spellings in spelt]
+            graph = transcript_graph(words, self._topology.pause, self._topology.has_blank)
+            features = read_features(self._untranscribed, name)[0]
+            return Segment(name, features, automaton=graph.automaton)
         features = read_features(self._inputs, name)[0]
         if self._aligned is None:
             graph = self._topology.graph(self._transcripts[name])
@@ -92,6 +108,8 @@ class TrainingStage(Stage[TrainedModel]):
         alignment: for cross-entropy. Without one, the loss sums over all paths through each
             transcript's graph: CTC's, or the HMM's for a flat start.
         start: the model whose weights it starts from.
+        upper: the checkpoint of the encoder's last layers, which are trained below `network`.
+        earlier: the system whose weights `network` starts from.
     """
 
     network: NetworkSource | None
@@ -101,6 +119,9 @@ class TrainingStage(Stage[TrainedModel]):
     seed: int
     alignment: AlignmentCache | None = None
     start: TrainedModel | None = None
+    upper: Path | None = None
+    earlier: EarlierSystem | None = None
+    model_labelled: ModelLabelled | None = None
 
     @property
     def kind(self) -> str:
@@ -118,6 +139,7 @@ class TrainingStage(Stage[TrainedModel]):
 
     def cost(self) -> float:
         hours = self.speech.features.hours * self.speech.features.augmentation.growth
+        hours += self.model_labelled.hours if self.model_labelled else 0
         return (
             5 + self.regimen.cost * hours * self.regimen.sub_epochs / self.regimen.partition_epoch
         )
@@ -131,7 +153,11 @@ class TrainingStage(Stage[TrainedModel]):
         models = space.folder / _MODELS
         if self.network is None and self.start:
             self.start.save_whole(models.with_name(_START))
-        config = self._config(self.labelling.topology(), models)
+        topology = self.labelling.topology()
+        if self.earlier:
+            labels = topology.labels if topology.has_blank else None
+            self.earlier.write_head(models.with_name(_START), labels)
+        config = self._config(topology, models)
         last = ModelFiles(models).epoch_path(self.regimen.sub_epochs)
         work = partial(self.train, space.folder, space.runner.workers > 1)
         space.runner.run_training(Job(work, last), space.show)
@@ -157,6 +183,7 @@ class TrainingStage(Stage[TrainedModel]):
             self.speech,
             topology,
             self.alignment,
+            self.model_labelled,
             lambda done: show((trained + done) / self.regimen.sub_epochs),
         )
         settings = Settings(config)
@@ -171,13 +198,22 @@ class TrainingStage(Stage[TrainedModel]):
             assert self.start.encoder
             start = models.with_name(_START)
             encoder = read_encoder(self.start.encoder.checkpoint)
-            network = AcousticModel(start).graph.layers | encoder.network(trainable=True)
+            layers = AcousticModel(start).graph.layers | encoder.network(trainable=True)
+            network = {name: layer | {"learning_rate_scale": 1} for name, layer in layers.items()}
+        if self.upper:
+            assert isinstance(network, dict)
+            upper = AcousticModel(self.upper).graph
+            network = on_encoder_layers(upper.layers, upper.output, network)
+        files = () if start else (self.upper, self.earlier and models.with_name(_START))
+        preload = {"init_for_train": True, "ignore_missing": True}
+        preloads = {file.stem: preload | {"filename": str(file)} for file in files if file}
         loss = "ce" if self.alignment else "fast_bw"
         classes = len(topology.labels)
         config = training_config(network, self.regimen, loss, inputs.dimension, classes)
         return config | {
             "chunking": config["chunking"] if self.alignment else 0,
             "import_model_train_epoch1": start and str(start),
+            "preload_from_files": config.get("preload_from_files", {}) | preloads,
             "front_end": None if inputs.encoder else inputs.front_end.describe(),
             "labels": topology.labels,
             "blank": topology.blank,

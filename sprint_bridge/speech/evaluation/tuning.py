@@ -13,6 +13,7 @@ CountErrors: TypeAlias = Callable[[list[dict[str, float]]], list[ErrorCounts]]
 _LM_FACTORS = (0.35, 0.5, 0.7, 1.4, 2.0)
 _PENALTY_STEPS = (-2.0, -1.0, 1.0, 2.0, 4.0)  # in units of the LM scale
 _FIXED_VALUES = {"prior": (0.0, 0.2, 0.4, 0.6, 0.8, 1.0), "transition": (0.02, 0.1, 0.3, 1.0)}
+_OOV_COST_STEPS = (-3.0, -1.5, 1.5, 3.0)
 _ROUNDS = 2
 
 
@@ -60,6 +61,8 @@ def _candidates(name: str, best: Mapping[str, float]) -> list[float]:
         values = [(best[name] or 1) * factor for factor in _LM_FACTORS]
     elif name == "word_penalty":
         values = [best[name] + (best.get("lm") or 1) * step for step in _PENALTY_STEPS]
+    elif name == "oov_cost":
+        values = [best[name] + step for step in _OOV_COST_STEPS]
     else:
         values = list(_FIXED_VALUES[name])
     rounded = dict.fromkeys(float(f"{value:.2g}") for value in values)

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -22,6 +22,8 @@ from sprint_bridge.util.text import read_text
 _SYLLABLES = regex.compile(
     r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Ethiopic}\p{Cherokee}\p{Canadian_Aboriginal}\p{Yi}\p{Vai}]+"
 )
+_HAN = regex.compile(r"\p{Han}")
+_KANA = regex.compile(r"[\p{Hiragana}\p{Katakana}]")
 # What changes the letter before it: accents, marks of tone and length, nukta and virama.
 _MODIFIER = (
     r"[\u0300-\u036f\u1dc0-\u1dff\p{Lm}\p{Sk}\p{No}\d':"
@@ -44,11 +46,13 @@ class LetterToSound:
         modified: the letters with accents and other modifiers that are phones of their own.
             The others sound as without them.
         reads_digits: whether digits in a word are part of the orthography.
+        has_tones: whether the vowels of Chinese characters get the marks of Mandarin's tones.
     """
 
     table: Mapping[str, Sounds] = field(default_factory=dict)
     modified: Collection[str] = ()
     reads_digits: bool = False
+    has_tones: bool = False
 
     @classmethod
     def fitted(cls, table: Mapping[str, Sounds], words: Iterable[str]) -> "LetterToSound":
@@ -56,13 +60,13 @@ class LetterToSound:
         counts = Counter(words)
         mixed = sum(has_digits(word) and any(map(str.isalpha, word)) for word in counts)
         reads_digits = mixed > _MIN_DIGIT_WORD_SHARE * len(counts) or any(map(has_digits, table))
-        rules = cls(table, reads_digits=reads_digits)
+        rules = cls(table, reads_digits=reads_digits, has_tones=_is_chinese(counts))
         letters: Counter[str] = Counter()
         for word, count in counts.items():
             for letter in rules.unlisted_letters(word):
                 letters[letter] += count
         common = (letter for letter, count in letters.items() if count >= _MIN_MODIFIED_COUNT)
-        return cls(table, sorted(one for one in common if one != _bare(one)), reads_digits)
+        return replace(rules, modified=sorted(one for one in common if one != _bare(one)))
 
     def is_number(self, word: str) -> bool:
         return has_digits(word) and not (self.reads_digits and any(map(str.isalpha, word)))
@@ -106,7 +110,7 @@ class LetterToSound:
                 continue
             following = self._listed.search(text, at)
             end = following.start() if following else len(text)
-            yield from _letters(text[at:end])
+            yield from _letters(_in_pinyin(text[at:end]) if self.has_tones else text[at:end])
             at = end
 
     def _has_letter(self, word: str) -> bool:
@@ -139,6 +143,18 @@ def read_letter_to_sound(path: Path) -> dict[str, Sounds]:
 def romanised(word: str) -> str:
     """Returns its small Latin letters, as a model of English would spell what it hears."""
     return re.sub("[^a-z]", "", anyascii(word).lower())
+
+
+def _is_chinese(words: Iterable[str]) -> bool:
+    """Japanese has the same characters, but more kana than those."""
+    text = "".join(words)
+    return len(_HAN.findall(text)) > 10 * len(_KANA.findall(text))
+
+
+def _in_pinyin(text: str) -> str:
+    from pypinyin import Style, lazy_pinyin  # Its dictionaries take long to load.
+
+    return str(_HAN.sub(lambda found: lazy_pinyin(found[0], Style.TONE)[0], text))
 
 
 def _letters(text: str) -> Iterator[str]:

@@ -10,6 +10,7 @@ from sprint_bridge.util.errors import ConfigError
 
 MAX_ORDER = 32
 MALFORMED = -2
+Extras = c_void_p * 2  # SB_MAX_EXTRAS
 Callback = ctypes.CFUNCTYPE(None)
 
 
@@ -84,7 +85,7 @@ _SIGNATURES = {
     "sb_free_network": (None, [c_void_p]),
     "sb_is_network": (c_int, [c_void_p, c_int64]),
     "sb_unigram_costs": (None, [c_void_p, c_void_p]),
-    "sb_open_search": (c_void_p, [c_void_p, POINTER(SearchSettings), c_void_p, c_int64, c_void_p]),
+    "sb_open_search": (c_void_p, [c_void_p, POINTER(SearchSettings), c_void_p, c_int64, Extras]),
     "sb_continue_search": (c_int, [c_void_p, POINTER(SearchResult)]),
     "sb_close_search": (None, [c_void_p]),
 }

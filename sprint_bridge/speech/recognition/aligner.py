@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from sprint_bridge.nn.frontends.front_end import FRAMES_PER_SECOND
+from sprint_bridge.nn.io.cart import STATES_PER_PHONE
 from sprint_bridge.speech.audio.chunks import ChunkClock, chunks
 from sprint_bridge.speech.corpus.utterances import Utterance
 from sprint_bridge.speech.language.numbers import checked_language
@@ -16,7 +17,7 @@ from sprint_bridge.speech.recognition.results import (
     Status,
 )
 from sprint_bridge.speech.recognition.transcript_words import TranscriptReader, TranscriptWord
-from sprint_bridge.speech.search.boundaries import Refiner
+from sprint_bridge.speech.search.boundaries import CTC_MARGINS, HMM_MARGINS, Refiner
 from sprint_bridge.speech.search.tolerant_alignment import (
     OTHER_SPEECH,
     Stretch,
@@ -40,12 +41,19 @@ class Aligner:
         self.reader = reader = TranscriptReader(system, checked_language(language))
         self._scorer = FrameScorer(system, reader.monophones() if system.models.aligning else [])
         self._knows_noise = system.description.knows_noise
-        self._topology = topology = system.topology
-        self.frame_seconds = topology.frame_step(system.model) / FRAMES_PER_SECOND
+        topology = system.topology
+        step = topology.frame_step(system.model)
+        self._refines = topology.has_tied_states or system.models.aligning is not None
+        self._margins = CTC_MARGINS if topology.has_blank else HMM_MARGINS
+        # How many of the results' frames and states there are for each of the search's
+        self._finer = step if self._refines else 1
+        self._states_per_phone = STATES_PER_PHONE if self._refines else 1
+        self._states_per_class = self._states_per_phone // topology.states_per_phone
+        self.frame_seconds = step / self._finer / FRAMES_PER_SECOND
         self._search = TolerantAligner(
             pause=reader.pause,
             has_blank=topology.has_blank,
-            frame_seconds=self.frame_seconds,
+            frame_seconds=step / FRAMES_PER_SECOND,
             tolerance=topology.aligning_tolerance,
         )
 
@@ -72,7 +80,7 @@ class Aligner:
         for chunk in chunks(utterance.blocks(), utterance.rate, min_chunk_seconds):
             can_judge = self._knows_noise or not chunk.is_steady
             if can_judge and (costs := self._scorer.costs(chunk)):
-                clock.add(chunk, len(costs.recognition_costs))
+                clock.add(chunk, len(costs.boundary_costs))
                 yield costs
             show(chunk.end)
 
@@ -108,8 +116,9 @@ class Aligner:
         clock: ChunkClock,
         show: Callable[[float], None],
     ) -> Iterator[Stretch]:
-        classes = [word.classes for word in words]
-        refiner = Refiner(classes, self._search.pause) if self._topology.has_tied_states else None
+        states = [word.states for word in words]
+        pause = self.reader.boundary_pause
+        refiner = Refiner(states, pause, self._margins) if self._refines else None
 
         def blocks() -> Iterator[Array]:
             for costs in self.scored(utterance, clock, _MIN_CHUNK_SECONDS, show):
@@ -117,8 +126,15 @@ class Aligner:
                     refiner.add(costs.boundary_costs, costs.change)
                 yield costs.recognition_costs
 
-        stretches = self._search.align(classes, blocks())
-        return refiner.refined(stretches) if refiner else stretches
+        stretches = self._search.align([word.classes for word in words], blocks())
+        return refiner.refined(map(self._in_states, stretches)) if refiner else stretches
+
+    def _in_states(self, stretch: Stretch) -> Stretch:
+        """Counts frames and positions as the HMM does."""
+        finer, positions = self._finer, stretch.position_starts.items()
+        starts = {position * self._states_per_class: frame * finer for position, frame in positions}
+        start, end = stretch.start * finer, stretch.end * finer
+        return replace(stretch, start=start, end=end, position_starts=starts)
 
     def _word(self, word: TranscriptWord, stretch: Stretch, clock: ChunkClock) -> AlignedWord:
         start, end = clock.span(stretch.start, stretch.end)
@@ -126,7 +142,7 @@ class Aligner:
             return AlignedWord(word.text, start, end, "unpronounceable", (), word.is_joined)
         starts: dict[int, int] = {}
         for position, frame in sorted(stretch.position_starts.items()):
-            starts.setdefault(position // self._topology.states_per_phone, frame)
+            starts.setdefault(position // self._states_per_phone, frame)
         names = word.phonemes[stretch.place.pronunciation] if word.phonemes else ()
         times = [start, *(clock.span(frame, frame)[0] for frame in list(starts.values())[1:]), end]
         phones = map(Phone, names, times, times[1:])

@@ -7,7 +7,8 @@ from sprint_bridge.speech.language.alphabet import SPACE
 from sprint_bridge.speech.language.lexicon import Pronunciations
 from sprint_bridge.speech.language.normaliser import TextWord
 from sprint_bridge.speech.language.spelling import folded
-from sprint_bridge.speech.search.system_words import SEPARATOR_SYMBOL
+from sprint_bridge.speech.search.system_words import SEPARATOR_SYMBOL, SystemWords
+from sprint_bridge.speech.search.topology import HmmTopology
 from sprint_bridge.speech.system.new_words import pronounced
 from sprint_bridge.speech.system.system import System
 from sprint_bridge.util.log import log
@@ -17,27 +18,40 @@ _MAX_PRONUNCIATIONS = 8
 
 @dataclass(frozen=True, slots=True)
 class TranscriptWord:
-    """Each pronunciation as the model's classes, and as phonemes if the system knows those."""
+    """Each pronunciation as the model's classes, and as phonemes if the system knows those.
+
+    `states` has them as the classes of the HMM that places boundaries, if there is one.
+    """
 
     text: str
     classes: Sequence[tuple[int, ...]]
     phonemes: Sequence[tuple[str, ...]]
     is_guessed: bool
     is_joined: bool = False  # to the word before it, without a blank
+    states: Sequence[tuple[int, ...]] = ()
 
 
 class TranscriptReader:
-    """Reads transcripts for one system. `language` reads numbers, in place of the system's."""
+    """Reads transcripts for one system. `language` reads numbers, in place of the system's.
+
+    Attributes:
+        pause, boundary_pause: the class between words, for finding them and for their boundaries.
+    """
 
     def __init__(self, system: System, language: str | None = None) -> None:
         words, g2p, tree = system.lexicon.words, system.lexicon.g2p, system.lexicon.tree
         self._known = words.read() if words else None
+        self._phones: tuple[SystemWords, HmmTopology] | None = None
         if self._known:
             self._known = replace(self._known, language=language or self._known.language)
             self._lexicon = self._known.lexicon
             no_words = self._known.in_symbols([])
             self._topology = system.topology(no_words, tree.read() if tree else None)
-            self.pause = self._topology.pause
+            self.pause = self.boundary_pause = self._topology.pause
+            if system.topology.has_blank and system.models.aligning:
+                phones = self._known.in_phones()
+                self._phones = phones, HmmTopology(phones.in_symbols([]))
+                self.boundary_pause = self._phones[1].pause
         else:
             log.warning(
                 "%s is of release 0.2.0, and lacks phonemes and a model for aligning. Its "
@@ -46,7 +60,7 @@ class TranscriptReader:
             )
             self._lexicon = system.language_model.search_lexicon.read()
             [pause] = self._lexicon.special_phonemes.values()
-            self.pause = self._lexicon.inventory.index(pause)
+            self.pause = self.boundary_pause = self._lexicon.inventory.index(pause)
         self._normaliser = system.normaliser
         self._g2p = g2p.read() if g2p else None
         self._spells_all = bool(self._known and self._known.spelling and not g2p)
@@ -70,7 +84,8 @@ class TranscriptReader:
         for spelling, parts in zip(distinct, self.words(distinct), strict=True):
             firsts = [part.classes[0] for part in parts if part.classes]
             classes = [sum(firsts, ())] if parts and len(firsts) == len(parts) else []
-            joined = TranscriptWord(spelling, classes, (), is_guessed=False)
+            states = [sum((part.states[0] for part in parts), ())] if classes else []
+            joined = TranscriptWord(spelling, classes, (), is_guessed=False, states=states)
             whole[spelling] = parts[0] if len(parts) == 1 else joined
         return [whole[spelling] for spelling in spellings]
 
@@ -81,9 +96,12 @@ class TranscriptReader:
         spoken = list(dict.fromkeys(sounds))[:_MAX_PRONUNCIATIONS]
         if self._known is None:
             classes = [tuple(map(self._lexicon.inventory.index, one)) for one in spoken]
-            return TranscriptWord(word.written, classes, (), is_guessed=False)
+            return TranscriptWord(word.written, classes, (), is_guessed=False, states=classes)
         spoken = list(filter(self._known.can_say, spoken))
         symbols = ([s for s in self._known.symbols(one) if s != SEPARATOR_SYMBOL] for one in spoken)
         is_guessed = not (self._known.by_letters or listed or self._spells_all)
-        classes = list(map(self._topology.classes, symbols))
-        return TranscriptWord(word.written, classes, spoken, is_guessed)
+        states = classes = list(map(self._topology.classes, symbols))
+        if self._phones:
+            phones, hmm = self._phones
+            states = [hmm.classes(phones.symbols(one)) for one in spoken]
+        return TranscriptWord(word.written, classes, spoken, is_guessed, states=states)

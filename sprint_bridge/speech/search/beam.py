@@ -9,6 +9,7 @@ import numpy as np
 from sprint_bridge.nn.kernels.library import check_status, contiguous
 from sprint_bridge.speech.language.native import (
     MALFORMED,
+    Extras,
     SearchResult,
     SearchSettings,
     search_library,
@@ -52,14 +53,14 @@ class BeamSearch:
     """The search for hybrids and CTC. Threads and forked processes may share one.
 
     Args:
-        extra: a network whose terms may stand between any two words, at costs that are not
-            scaled. Its list of words starts with that of `network`.
+        extras: up to two networks whose terms may stand between any two words, at costs that are
+            not scaled. The list of words of each starts with that of the network before it.
     """
 
-    def __init__(self, network: SearchNetwork, extra: SearchNetwork | None = None) -> None:
-        assert not extra or extra.classes == network.classes
+    def __init__(self, network: SearchNetwork, *extras: SearchNetwork) -> None:
+        assert all(extra.classes == network.classes for extra in extras)
         self._network = network
-        self._extra = extra
+        self._extras = extras
 
     @classmethod
     def of_files(cls, lexicon_path: Path, lm_path: Path, cache_folder: Path) -> "BeamSearch":
@@ -98,9 +99,9 @@ class BeamSearch:
         )
         native = search_library()
         result = SearchResult()
-        network, extra = self._network.address, self._extra.address if self._extra else None
-        words = (self._extra or self._network).words
-        search = native.sb_open_search(network, settings, costs.ctypes.data, len(costs), extra)
+        network, extras = self._network.address, Extras(*(one.address for one in self._extras))
+        words = [self._network, *self._extras][-1].words
+        search = native.sb_open_search(network, settings, costs.ctypes.data, len(costs), extras)
         try:
             while (status := native.sb_continue_search(search, result)) > 0:
                 pass  # Python handles signals between the calls.

@@ -6,7 +6,7 @@ so if a new word or phone is favoured where the spectrum changes.
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,11 +22,22 @@ _PHONE_CHANGE_WEIGHT = 2.0
 _CHANGE_FRAMES = 2  # on either side
 _PAUSE_COST = 0.5
 _MIN_PAUSE_FRAMES = 3
-_MARGIN_FRAMES = 15
 _MAX_GROUP_FRAMES = 800
 _SPILL_FRAMES = 1  # A frame beside a word still has its sound within the window.
 # A window of 25 ms that starts at frame t has its middle 12.5 ms later.
 _DELAY_FRAMES = 0.75
+
+
+@dataclass(frozen=True)
+class Margins:
+    """By how many frames a word may start earlier, and end later, than the search found it."""
+
+    before: int
+    after: int
+
+
+HMM_MARGINS = Margins(15, 15)
+CTC_MARGINS = Margins(15, 30)  # A label is short, and comes early in its sound.
 
 
 def spectral_change(log_mels: Array) -> Array:
@@ -40,8 +51,9 @@ def spectral_change(log_mels: Array) -> Array:
 class Refiner:
     """Takes an utterance's costs as they come, and keeps those that are still needed."""
 
-    def __init__(self, words: Sequence[Word], pause: int) -> None:
+    def __init__(self, words: Sequence[Word], pause: int, margins: Margins) -> None:
         self._words = words
+        self._margins = margins
         self._pause = pause
         self._rows: list[Array] = []  # each frame's costs, and its change last
         self._first_frame = 0
@@ -62,17 +74,13 @@ class Refiner:
                 self._forget(earliest)
                 continue
             group.append(stretch)
-            gap = following.start - stretch.end if following else 2 * _MARGIN_FRAMES
+            before, after = self._margins.before, self._margins.after
+            gap = following.start - stretch.end if following else before + after
             is_short = stretch.end - group[0].start < _MAX_GROUP_FRAMES
-            if (
-                following
-                and following.place.pronunciation >= 0
-                and gap < _MARGIN_FRAMES
-                and is_short
-            ):
+            if following and following.place.pronunciation >= 0 and gap < after and is_short:
                 continue
-            self._forget(max(earliest, group[0].start - _MARGIN_FRAMES))
-            earliest = stretch.end + min(gap // 2, _MARGIN_FRAMES)
+            self._forget(max(earliest, group[0].start - before))
+            earliest = stretch.end + min(gap * after // (before + after), after)
             rows = self._rows[0][: earliest - self._first_frame]
             yield from _refined(
                 group, self._words, self._pause, rows[:, :-1], rows[:, -1], self._first_frame

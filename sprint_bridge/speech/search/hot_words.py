@@ -29,19 +29,23 @@ _BEAM_SIZE_FACTOR = 5
 
 
 def hot_word_search(
-    network: SearchNetwork,
+    networks: Sequence[SearchNetwork],
     terms: Sequence[Term],
     sounds: Sounds,
     lm_scale: float,
     states_per_phone: int,
 ) -> BeamSearch:
-    """Gives each term one probability after any words, unless the model's own is higher."""
+    """Gives each term one probability after any words, unless the model's own is higher.
+
+    `networks` are the system's, and any extra one that it is searched with.
+    """
+    network = networks[0]
     unigrams = network.unigram_costs
     listed = unigrams[np.isfinite(unigrams)]
     rank = min(len(listed) // 2, _COMMON_RANK)
     common = float(np.partition(listed, rank)[rank]) if len(listed) else 0.0
     crowding = math.log(max(len(terms) / _MAX_FULL_BOOST_TERMS, 1))
-    builder = TermNetworkBuilder(sounds, beside=network)
+    builder = TermNetworkBuilder(sounds, beside=networks[-1])
     for term in terms:
         number = network.numbers.get(term[0]) if len(term) == 1 else None
         usual = common if number is None else min(common, float(unigrams[number]))
@@ -49,7 +53,7 @@ def hot_word_search(
         boost = max(_BOOST_PER_PHONE * phones, _MIN_BOOST) - crowding
         cost = lm_scale * max(usual - boost, _MIN_COST)
         builder.add_term(term, [cost] + [0] * (len(term) - 1))
-    return BeamSearch(network, builder.compiled(sounds.pauses))
+    return BeamSearch(*networks, builder.compiled(sounds.pauses))
 
 
 class SpellingSearch:

@@ -24,7 +24,7 @@ from sprint_bridge.util.typography import plain
 SILENCE_SYMBOL = "[silence]"
 BLANK_SYMBOL = "[blank]"
 SEPARATOR_SYMBOL = "[separator]"
-_WORD_END = "#"
+WORD_END = "#"
 
 
 def symbol_of(phoneme: str) -> str:
@@ -60,16 +60,26 @@ class SystemWords:
     def labels(self) -> list[str]:
         """The phonemes or letters of the inventory, as a user writes them."""
         own = (SILENCE_SYMBOL, BLANK_SYMBOL, SEPARATOR_SYMBOL)
-        symbols = (one.removesuffix(_WORD_END) for one in self.inventory if one not in own)
+        symbols = (one.removesuffix(WORD_END) for one in self.inventory if one not in own)
         return list(dict.fromkeys(map(unquote, symbols)))
 
     def symbols(self, phonemes: Sequence[str]) -> tuple[str, ...]:
         *first, last = (SEPARATOR_SYMBOL if one == SPACE else symbol_of(one) for one in phonemes)
         if self.marks_ends:
-            return (*first, last + _WORD_END)
+            return tuple(map(self._or_other_form, (*first, last + WORD_END)))
         # A model of Chinese may have that label, and give it seldom or never.
         is_separated = SEPARATOR_SYMBOL in self._known and not has_unspaced_script(phonemes[-1])
         return (*first, last, *[SEPARATOR_SYMBOL] * is_separated)
+
+    def _or_other_form(self, symbol: str) -> str:
+        """Training may have had a sound only at the ends of words, or never there."""
+        other = symbol.removesuffix(WORD_END) if symbol.endswith(WORD_END) else symbol + WORD_END
+        return other if symbol not in self._known and other in self._known else symbol
+
+    def in_phones(self) -> "SystemWords":
+        """Returns a CTC model's words as the HMM has them that places their boundaries."""
+        phones = {symbol.removesuffix(WORD_END) for symbol in self.inventory} - {BLANK_SYMBOL}
+        return replace(self, inventory=[*sorted(phones), SILENCE_SYMBOL], marks_ends=False)
 
     def can_say(self, phonemes: Sequence[str]) -> bool:
         return bool(phonemes) and self._known.issuperset(self.symbols(phonemes))

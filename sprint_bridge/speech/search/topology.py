@@ -79,7 +79,7 @@ class Topology(ABC):
         """Returns for each class the one that it has without a decision tree."""
 
     def graph(self, words: Sequence[str]) -> TranscriptGraph:
-        return transcript_graph(list(map(self._classes_of, words)), self.pause, self.has_blank)
+        return transcript_graph(list(map(self.spellings, words)), self.pause, self.has_blank)
 
     def search_lexicon(self) -> bytes:
         """Returns a Bliss lexicon whose phonemes are the classes, so a search needs no tree."""
@@ -87,14 +87,14 @@ class Topology(ABC):
         words = {
             word: [
                 tuple(map(self.labels.__getitem__, classes))
-                for classes in dict.fromkeys(self._classes_of(word))
+                for classes in dict.fromkeys(self.spellings(word))
             ]
             for word in given.words
         }
         pause = (self.pause_lemma[0], self.labels[self.pause])
         return bliss_lexicon(self.labels, words, given.tokens, pause, evaluation=given.evaluation)
 
-    def _classes_of(self, word: str) -> list[tuple[int, ...]]:
+    def spellings(self, word: str) -> list[tuple[int, ...]]:
         return list(map(self.classes, self._lexicon.words[word]))
 
 

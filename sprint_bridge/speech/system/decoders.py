@@ -9,6 +9,7 @@ from sprint_bridge.nn.frontends.front_end import FRAMES_PER_SECOND
 from sprint_bridge.speech.search.beam import BeamSearch, Search
 from sprint_bridge.speech.search.decoder import Decoder
 from sprint_bridge.speech.search.hot_words import SpellingSearch, hot_word_search
+from sprint_bridge.speech.search.open_vocabulary import OovSpeller, OpenVocabularySearch
 from sprint_bridge.speech.search.phrases import PhraseSearch
 from sprint_bridge.speech.search.rejection import RejectingSearch, Rejection
 from sprint_bridge.speech.search.scales import IMPORTED_SCALES
@@ -65,6 +66,12 @@ class Decoders:
     def __init__(self, system: System) -> None:
         self._system = system
         self._speller = TermSpeller(system)
+        self._networks = [network := system.language_model.network]
+        self._oov_speller = None
+        oov_cost = system.description.oov_cost
+        if oov_cost is not None and not system.description.rejects:
+            self._oov_speller = OovSpeller(system.language_model.search_lexicon.read())
+            self._networks.append(self._oov_speller.network(network, system.scales, oov_cost))
 
     def for_words(self, words: CallWords) -> Decoder:
         system = self._system
@@ -88,10 +95,9 @@ class Decoders:
 
     def _stored_search(self, hotwords: tuple[str, ...]) -> Search:
         system, description = self._system, self._system.description
-        network = system.language_model.network
-        search = BeamSearch(network)
+        search: Search = BeamSearch(*self._networks)
         if not (hotwords or description.rejects):  # It then need not wait for any lexicon.
-            return search
+            return self._joining_letters(search)
         terms, sounds = (
             self._speller.spelt(hotwords) if hotwords else ([], self._speller.searched())
         )
@@ -106,8 +112,13 @@ class Decoders:
                 return self._phrase_search(listed + terms, sounds)
         if terms:
             states = system.topology.states_per_phone
-            search = hot_word_search(network, terms, sounds, system.scales.lm, states)
-        return RejectingSearch(search, self._rejection(sounds)) if description.rejects else search
+            search = hot_word_search(self._networks, terms, sounds, system.scales.lm, states)
+        if description.rejects:
+            return RejectingSearch(search, self._rejection(sounds))
+        return self._joining_letters(search)
+
+    def _joining_letters(self, search: Search) -> Search:
+        return OpenVocabularySearch(search, self._oov_speller) if self._oov_speller else search
 
     def _rejection(self, sounds: Sounds) -> Rejection:
         model = self._system.model

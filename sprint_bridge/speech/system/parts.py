@@ -80,7 +80,8 @@ class SystemModels:
 
     Args:
         files: what writes the weights, the prior and any code, by their names in the folder.
-        main, aligning: the loaded networks, which `System.open` sets. Only a hybrid has the latter.
+        main, aligning: the loaded networks, which `System.open` sets. The latter is a monophone
+            HMM that places boundaries, and not every CTC system has one.
     """
 
     files: Mapping[str, Writer]

@@ -89,6 +89,35 @@ def test_mixed_precision_follows_float32_and_lowers_its_loss_scale():
         np.testing.assert_allclose(results[1][name], expected, atol=2e-3)
 
 
+def test_products_in_bfloat16_give_nearly_the_gradients_of_float32():
+    network = chain(of("linear", n_out=32, activation="tanh"))
+    changes = []
+    for in_bfloat16 in (False, True):
+        compute = {"lstm": "keras", "bfloat16_products": in_bfloat16}
+        learner = learner_of(compute, network=network, optimizer="sgd")
+        learner.rate = 1
+        before = learner.network.weights()["output/W"]
+        learner.train([learner.prepare(row) for row in ROWS], Metrics())
+        changes.append(learner.network.weights()["output/W"] - before)
+    assert 1e-4 < np.linalg.norm(changes[1] - changes[0]) / np.linalg.norm(changes[0]) < 2e-2
+
+
+def test_a_layers_learning_rate_scale_shrinks_only_its_own_steps():
+    changes = []
+    for scale in (1, 0.25):
+        network = chain(of("linear", n_out=4, learning_rate_scale=scale))
+        learner = learner_of(network=network, optimizer="adam")
+        learner.rate = 0.01
+        before = learner.network.weights()
+        learner.train([learner.prepare(row) for row in ROWS], Metrics())
+        changes.append({name: w - before[name] for name, w in learner.network.weights().items()})
+    assert len(changes[0]) == 4
+    for name, change in changes[0].items():
+        expected = change if name.startswith("output/") else 0.25 * change
+        np.testing.assert_allclose(changes[1][name], expected, atol=1e-6)
+        assert abs(change).max() > 0.005
+
+
 def test_the_gpus_lstm_is_one_cudnn_operation(monkeypatch):
     """Keras is told that there is a GPU, and the graph is traced but not run."""
     monkeypatch.setattr("keras.src.backend.tensorflow.rnn._is_gpu_available", lambda: True)

@@ -1,30 +1,64 @@
 """Builds on pretrained encoders. They take over the first stages of First steps' system."""
 
+import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import soundfile
 import soxr
+from rapidfuzz.distance import Levenshtein
 
 from sprint_bridge import api
+from sprint_bridge.nn.engine.step import TrainingStep
 from sprint_bridge.nn.io.bliss import CorpusSegment, write_corpus
 from sprint_bridge.nn.io.checkpoint import read_checkpoint
 from sprint_bridge.rasr.tools import find_tool
 from sprint_bridge.rasr.transcripts import logged_words
-from sprint_bridge.speech.building import encoder
+from sprint_bridge.speech.building import encoder, networks, recipe
 from tests.support import REFERENCE, python, run
-from tests.synthetic_speech import RATE, copy_of, spoken, working_without_rasr
+from tests.synthetic_speech import (
+    RATE,
+    copy_of,
+    loud_spans,
+    recording,
+    spoken,
+    working_without_rasr,
+)
+
+TINY_ENCODER = REFERENCE / "transformers/xls-r"
 
 
-def build(**options):
+def build(output="system", lexicon="data/words.dic", **options):
     with working_without_rasr("."):
-        return api.build("data/train", "data/dev", "data/words.dic", jobs=1, **options)
+        return api.build("data/train", "data/dev", lexicon, output, jobs=1, **options)
 
 
-def test_a_system_holds_whisper_tiny_and_runs_offline_and_in_rasr(hybrid, whisper_tiny):
-    copy_of(hybrid)
-    assert [stage.dev for stage in build(encoder=whisper_tiny) if stage.dev][-1].errors <= 1
+def weights_of(system):
+    return read_checkpoint(Path(system, "recogniser/model.h5")).weights
+
+
+@pytest.fixture(scope="session")
+def on_whisper(built_once, hybrid, whisper_tiny):
+    def fill(folder):
+        with working_without_rasr(folder):
+            copy_of(hybrid)
+            stages = build(encoder=whisper_tiny, encoder_layers=2)
+        assert [stage.dev for stage in stages if stage.dev][-1].errors <= 1
+
+    return built_once("on whisper", fill)
+
+
+@pytest.fixture
+def briefly(monkeypatch):
+    """For a test of what is trained, and not of how well."""
+    monkeypatch.setitem(networks.EFFORTS, "normal", networks.Effort(2, 0.3))
+    monkeypatch.setattr(networks, "_MIN_SUB_EPOCHS", 3)
+
+
+def test_a_system_holds_whisper_tiny_and_runs_offline_and_in_rasr(hybrid, on_whisper):
+    copy_of(on_whisper)
     shutil.move("system/recogniser", "alone")
     shutil.rmtree("system")
     code = """
@@ -45,9 +79,87 @@ assert not {"huggingface_hub", "tensorflow"} & set(sys.modules)
         assert heard == [spoken(hybrid)["dev-00"].split()]
 
 
+def test_the_default_trains_the_last_kept_layer_and_stores_none_above(on_whisper, whisper_tiny):
+    published = api.load_encoder(whisper_tiny).weights
+    stored = weights_of(on_whisper / "system")
+    encoder_names = [name for name in stored if name.startswith("encoder/")]
+    changed = {n.split("/")[1] for n in encoder_names if (stored[n] != published[n].read()).any()}
+    assert changed == {"level2", "norm"}
+    assert not [name for name in encoder_names if "level3" in name]
+
+
+def test_ctc_on_an_encoder_aligns_words_and_phones_exactly(on_whisper):
+    recogniser = api.Recogniser(on_whisper / "system")
+    errors = []
+    for name, text in list(spoken(on_whisper).items())[:5]:
+        audio = on_whisper / f"data/wav/{name}.wav"
+        words = recogniser.align(audio, text).words
+        times = [(word.start, word.end) for word in words]
+        errors += abs(times - loud_spans(soundfile.read(audio)[0])).ravel().tolist()
+        assert all(word.phones[-1].end == word.end for word in words)
+    assert np.mean(errors) < 0.025
+
+
+def test_start_from_takes_new_labels_and_untranscribed_audio_and_leaves_the_old_system(
+    on_whisper, briefly
+):
+    shutil.copytree(on_whisper / "data", "data")
+    old = on_whisper / "system"
+    before = {path: path.stat().st_mtime_ns for path in old.rglob("*")}
+    word, first, *others = (lines := Path("data/words.dic").read_text().splitlines())[0].split()
+    Path("data/words.dic").write_text("\n".join([*lines, " ".join([word, "ŋ", *others])]))
+    samples, said = recording(on_whisper, times=2)
+    soundfile.write("long.wav", samples, RATE)
+    stages = build(start_from=old, untranscribed=["long.wav", "data/dev"])
+    assert {path: path.stat().st_mtime_ns for path in old.rglob("*")} == before
+    assert {"ŋ", first} <= set(api.AcousticModel("system").labels)
+    # So short a training would learn nothing from the start.
+    assert [stage.dev.errors <= 2 for stage in stages if stage.dev] == [True, True]
+    lines = Path("system/model-labels/model-labelled.tsv").read_text().splitlines()
+    rows = [line.split("\t") for line in lines[1:]]
+    assert {row[0] for row in rows} == {"long.wav"}  # The dev set is not trained on.
+    assert Levenshtein.distance(" ".join(row[-1] for row in rows).split(), said) < 0.1 * len(said)
+    kept, dropped = ([float(row[3]) for row in rows if row[4] == is_] for is_ in ("yes", "no"))
+    assert min(kept) >= max(dropped)
+
+
+def test_start_from_refuses_its_own_folder_and_another_encoder(on_whisper):
+    system = on_whisper / "system"
+    with pytest.raises(api.BridgeError, match="Give --output a new folder"):
+        build(system, start_from=system)
+    with pytest.raises(api.BridgeError, match="Leave --encoder"):
+        build(start_from=system, encoder="none")
+
+
+def test_a_build_that_chooses_its_depth_resumes_to_equal_weights(hybrid, briefly, monkeypatch):
+    copy_of(hybrid)
+    monkeypatch.setattr(recipe, "is_trial", lambda hours: False)
+    monkeypatch.setattr(networks.Sizes, "probe", lambda _: networks.Regimen(1, 1, 800, 0.003, 1))
+    stages = {stage.name: stage.summary for stage in build(encoder=TINY_ENCODER)}
+    depth = int(Path("system/depth/depth.txt").read_text())
+    assert re.match(rf"{depth} of 2 encoder layers; .*% with 1, .*% with 2", stages["depth"])
+    unbroken = weights_of("system")
+    assert ("encoder/level2/linear1/W" in unbroken) == (depth == 2)
+
+    shutil.rmtree("system/training")
+    update = TrainingStep.update
+
+    def failing(self, *arguments):
+        if Path("system/training.unfinished/models/am.001.h5").exists():
+            raise api.BridgeError("stopped")
+        update(self, *arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(TrainingStep, "update", failing)
+        with pytest.raises(api.BridgeError, match="stopped"):
+            build(encoder=TINY_ENCODER)
+    build(encoder=TINY_ENCODER)
+    np.testing.assert_equal(weights_of("system"), unbroken)
+
+
 def test_fine_tuning_changes_the_encoder_but_not_its_convolutions(hybrid):
     copy_of(hybrid)
-    stages = build(encoder=REFERENCE / "transformers/xls-r", fine_tune=True)
+    stages = build(encoder=TINY_ENCODER, topology="hmm", fine_tune=True)
     assert [stage.name for stage in stages][-3:] == ["fine-tuning", "tuning", "recogniser"]
     assert "Skipping" not in Path("system/fine-tuning/stage.log").read_text()
     before = read_checkpoint(Path("system/encoder/model.h5")).weights

@@ -103,3 +103,9 @@ def test_text_without_spaces_gives_the_longest_words_or_characters(vocabulary, t
     read = TextNormaliser(vocabulary).read(text)
     assert [word.word for word in read] == words.split()
     assert "".join(" " * (not word.is_joined) + word.written for word in read) == f" {text}"
+
+
+def test_chinese_gets_its_tones_but_not_japanese_or_a_stored_system_without_them():
+    assert LetterToSound.fitted({}, ["妈", "马"] * 30).sounds("妈马骂") == tuple("māmǎma")
+    assert LetterToSound.fitted({}, ["妈", "の"] * 30).sounds("妈") == ("m", "a")
+    assert LetterToSound(modified=["ā"]).sounds("妈") == ("m", "a")

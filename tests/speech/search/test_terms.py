@@ -83,7 +83,7 @@ def test_a_known_hot_word_wins_over_its_homophone_and_is_not_its_own_rival():
     task.ngrams |= {("a",): (-2, 0), ("b",): (-2.5, 0)}
     network = network_of(task)
     hot = hot_word_search(
-        network, [("b",)], Sounds(task.words, CLASSES, 0, False), 2, states_per_phone=1
+        [network], [("b",)], Sounds(task.words, CLASSES, 0, False), 2, states_per_phone=1
     )
     assert said(BeamSearch(network).search(costs_of([1, 2]), Scales(lm=2), NO_PRUNING)[0]) == ("a",)
     found = hot.search(costs_of([1, 2]), Scales(lm=2), NO_PRUNING, n_best=2, max_margin=9)
