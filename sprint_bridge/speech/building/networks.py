@@ -108,6 +108,20 @@ def probe_output(depth: int, depths: Sequence[int]) -> str:
     return "output" if depth == depths[-1] else f"depth{depth}_output"
 
 
+def expecting_blanks(network: NetworkDict, blank: int | None, classes: int) -> NetworkDict:
+    """Starts each softmax with four blanks in five frames, or for a hybrid evenly.
+
+    A CTC head that has to learn this first can stay stuck on blanks for hundreds of steps.
+    """
+    bias = [math.log(4 * classes) if label == blank else 0.0 for label in range(classes)]
+    return {
+        name: layer | {"bias_init": bias if any(bias) else 0.0}
+        if layer["class"] == "softmax"
+        else layer
+        for name, layer in network.items()
+    }
+
+
 def on_encoder_layers(layers: NetworkDict, last: str, head: NetworkDict) -> NetworkDict:
     """Puts `head` on an encoder's last layers, whose input is masked and whose steps are small."""
     masks = {"time_masks": 3, "time_width": 8, "feature_masks": 0}
@@ -205,7 +219,7 @@ class Sizes:
         return replace(whole, batch_frames=round(whole.batch_frames / 2), learning_rate=rate)
 
     def probe(self) -> Regimen:
-        return Regimen(7, 1, batch_frames=400, learning_rate=0.003, cost=35)
+        return Regimen(4, 1, batch_frames=400, learning_rate=0.003, cost=35, warm_up_steps=50)
 
     def ctc_on_encoder(self, effort: Effort, epoch_hours: float, width: int) -> Regimen:
         """`epoch_hours` counts all copies of the audio. `width` is that of the encoder."""

@@ -29,7 +29,7 @@ from sprint_bridge.nn.scoring.model import AcousticModel
 from sprint_bridge.speech.building.earlier_system import EarlierSystem
 from sprint_bridge.speech.building.jobs import Job, Show
 from sprint_bridge.speech.building.model_config import NetworkSource, training_config, write_code
-from sprint_bridge.speech.building.networks import Regimen, on_encoder_layers
+from sprint_bridge.speech.building.networks import Regimen, expecting_blanks, on_encoder_layers
 from sprint_bridge.speech.building.results import (
     ENCODER_PRECISION,
     AlignmentCache,
@@ -200,6 +200,9 @@ class TrainingStage(Stage[TrainedModel]):
             encoder = read_encoder(self.start.encoder.checkpoint)
             layers = AcousticModel(start).graph.layers | encoder.network(trainable=True)
             network = {name: layer | {"learning_rate_scale": 1} for name, layer in layers.items()}
+        classes = len(topology.labels)
+        if isinstance(network, dict) and (inputs.encoder or self.earlier):
+            network = expecting_blanks(network, topology.blank, classes)
         if self.upper:
             assert isinstance(network, dict)
             upper = AcousticModel(self.upper).graph
@@ -208,7 +211,6 @@ class TrainingStage(Stage[TrainedModel]):
         preload = {"init_for_train": True, "ignore_missing": True}
         preloads = {file.stem: preload | {"filename": str(file)} for file in files if file}
         loss = "ce" if self.alignment else "fast_bw"
-        classes = len(topology.labels)
         config = training_config(network, self.regimen, loss, inputs.dimension, classes)
         return config | {
             "chunking": config["chunking"] if self.alignment else 0,
