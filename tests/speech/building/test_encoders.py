@@ -1,5 +1,6 @@
 """Builds on pretrained encoders. They take over the first stages of First steps' system."""
 
+import json
 import re
 import shutil
 from pathlib import Path
@@ -98,6 +99,17 @@ def test_ctc_on_an_encoder_aligns_words_and_phones_exactly(on_whisper):
         errors += abs(times - loud_spans(soundfile.read(audio)[0])).ravel().tolist()
         assert all(word.phones[-1].end == word.end for word in words)
     assert np.mean(errors) < 0.025
+
+
+def test_added_words_keep_a_vocabulary_open_and_a_new_language_model_closes_it(on_whisper):
+    shutil.copytree(on_whisper / "system/recogniser", "alone")
+    path = Path("alone/recogniser.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"oov_cost": 2}))
+    api.update("alone", words=next(iter(spoken(on_whisper).values())).split()[0])
+    assert json.loads(path.read_text())["oov_cost"] == 2
+    Path("text").write_text("\n".join(spoken(on_whisper).values()))
+    api.update("alone", lm_text="text", reject=False)
+    assert json.loads(path.read_text()).get("oov_cost") is None
 
 
 def test_start_from_takes_new_labels_and_untranscribed_audio_and_leaves_the_old_system(
