@@ -22,23 +22,31 @@ TASKS = {
     "interviews": {"--train": "train", "--dev": "dev"},
     "mandarin": {"--train": "train-1h", "--dev": "dev"},
 }
+HEADING = "| Task | WER | CER | Minutes | Peak memory |\n|---|---|---|---|---|"
 
 
-def measure(task: Path, system: Path, further: list[str]) -> str:
-    """Returns a row of the table. The minutes are those of this run, on one core."""
-    flags = [part for flag, name in TASKS[task.name].items() for part in (flag, str(task / name))]
-    command = [sys.executable, "-m", "sprint_bridge", "build", *flags, "--output", str(system)]
-    command += ["--jobs", "1", "--keep-caches", *further]
+def dev_rates(system: Path) -> tuple[float, float]:
+    """Returns the WER and the CER in per cent."""
+    outcome = Record.read(system / "tuning").outcome
+    if not (outcome and outcome.dev and outcome.dev_characters):
+        sys.exit(f"{system} has not been built.")
+    return 100 * outcome.dev.rate, 100 * outcome.dev_characters.rate
+
+
+def measure(system: Path, flags: list[str]) -> str:
+    """Builds it, and returns a row of the table. The minutes are this run's, on one core."""
+    command = [sys.executable, "-m", "sprint_bridge", "build", "--output", str(system)]
+    command += ["--jobs", "1", "--keep-caches", *flags]
+    system.parent.mkdir(parents=True, exist_ok=True)
     with system.with_name(f"{system.name}.log").open("w") as log:
         environment = os.environ | {"OMP_NUM_THREADS": "1"}
         child = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
         _, status, usage = os.wait4(child.pid, 0)
-    outcome = Record.read(system / "tuning").outcome
-    if status or not (outcome and outcome.dev and outcome.dev_characters):
+    if status:
         sys.exit(f"The build has failed. See {log.name}.")
     minutes = (usage.ru_utime + usage.ru_stime) / 60
-    rates = " | ".join(f"{100 * one.rate:.1f} %" for one in (outcome.dev, outcome.dev_characters))
-    return f"| {task.name} | {rates} | {minutes:.0f} | {usage.ru_maxrss / 2**20:.1f} GB |"
+    rates = " | ".join(f"{rate:.1f} %" for rate in dev_rates(system))
+    return f"| {system.name} | {rates} | {minutes:.0f} | {usage.ru_maxrss / 2**20:.1f} GB |"
 
 
 def main() -> None:
@@ -47,10 +55,10 @@ def main() -> None:
     parser.add_argument("output", type=Path)
     parser.add_argument("--only", nargs="+", choices=TASKS, default=list(TASKS))
     arguments, further = parser.parse_known_args()
-    arguments.output.mkdir(parents=True, exist_ok=True)
-    print("| Task | WER | CER | Minutes | Peak memory |\n|---|---|---|---|---|")
+    print(HEADING)
     for name in arguments.only:
-        print(measure(arguments.tasks / name, arguments.output / name, further), flush=True)
+        flags = [f"{flag}={arguments.tasks / name / file}" for flag, file in TASKS[name].items()]
+        print(measure(arguments.output / name, [*flags, *further]), flush=True)
 
 
 if __name__ == "__main__":

@@ -48,13 +48,13 @@ class EncoderStage(Stage[EncoderFiles]):
     """Writes the encoder as a checkpoint. It counts by content, whichever name or folder it has.
 
     Args:
-        depth: how many transformer layers to keep, or a file with that number; None for all.
+        depth: how many transformer layers to keep; None for all.
         tuned_layers: how many of the last of those go into a checkpoint of their own.
     """
 
     encoder: Pretrained = field(compare=False)
     digest: str
-    depth: int | Path | None = None
+    depth: int | None = None
     tuned_layers: int = 0
 
     @classmethod
@@ -76,8 +76,7 @@ class EncoderStage(Stage[EncoderFiles]):
 
     def make(self, space: Workspace) -> Outcome:
         result = self.result(space.folder)
-        depth = int(self.depth.read_text()) if isinstance(self.depth, Path) else self.depth
-        encoder = shortened(self.encoder, depth) if depth else self.encoder
+        encoder = shortened(self.encoder, self.depth) if self.depth else self.encoder
         summary = f"{encoder.name}, {depth_of(encoder)} layers, {encoder.parameters:,} parameters"
         if result.upper:
             frozen = max(depth_of(encoder) - self.tuned_layers, 1)

@@ -5,7 +5,7 @@ import fcntl
 import itertools
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -60,10 +60,15 @@ class Plan:
         self._system = system
         self._jobs = jobs
         self._stages: dict[str, Stage[Any]] = {}
+        self._revisions: dict[str, Callable[[], None]] = {}
 
     def add(self, name: str, stage: Stage[Result]) -> Result:
         self._stages[name] = stage
         return stage.result(self._system / name)
+
+    def revise_after(self, name: str, revise: Callable[[], None]) -> None:
+        """`revise` reads that stage's result, and adds later stages again, under the same names."""
+        self._revisions[name] = revise
 
     def run(self, keep_caches: bool = True) -> list[StageReport]:
         progress = BuildProgress(self._stages)
@@ -71,6 +76,8 @@ class Plan:
         with self.claimed():
             for name in self._stages:
                 record = self._bring_up_to_date(name, progress)
+                if name in self._revisions:
+                    self._revisions[name]()
                 assert record.outcome is not None
                 for warning in record.outcome.warnings:
                     build_log.warning("%s: %s", name, warning)

@@ -25,8 +25,8 @@ class BuildProgress:
     """
 
     def __init__(self, stages: Mapping[str, Stage[Any]]) -> None:
-        self._names = list(stages)
-        self._left = dict(stages)
+        self._stages = stages  # A stage that has not started may still be replaced.
+        self._left = list(stages)
         self._has_estimated = False
         self._seconds_per_cost: dict[str, float] = {}
         self._seconds_so_far = self._cost_so_far = 0.0
@@ -34,7 +34,7 @@ class BuildProgress:
 
     def skip(self, name: str, reason: str) -> None:
         build_log.info("%s: %s.", self._title(name), reason)
-        del self._left[name]
+        self._left.remove(name)
 
     def restoring(self, name: str) -> Show:
         """Announces that a finished stage makes its caches again, and shows how far that is."""
@@ -50,7 +50,7 @@ class BuildProgress:
 
     @contextlib.contextmanager
     def running(self, name: str) -> Iterator[None]:
-        minutes = sum(stage.cost() for stage in self._left.values()) / 60
+        minutes = sum(self._stages[one].cost() for one in self._left) / 60
         if not self._has_estimated and minutes >= _MIN_ESTIMATED_MINUTES:
             build_log.info("This may take about %.0f min of one core.", minutes)
         self._has_estimated = True
@@ -58,7 +58,8 @@ class BuildProgress:
         self._start = self._last_line = time.monotonic()
         self._first: tuple[float, float] | None = None
         yield
-        stage = self._left.pop(name)
+        self._left.remove(name)
+        stage = self._stages[name]
         if (seconds := time.monotonic() - self._start) >= _SECONDS_TO_JUDGE:
             self._seconds_per_cost[stage.kind] = seconds / stage.cost()
             self._seconds_so_far += seconds
@@ -71,17 +72,18 @@ class BuildProgress:
         if now - self._last_line < _SECONDS_BETWEEN_LINES or done <= first_done:
             return
         self._last_line = now
-        (name, stage), *later = self._left.items()
+        name = self._left[0]
+        stage, *later = (self._stages[one] for one in self._left)
         whole = (now - first_time) / (done - first_done)
         speeds = self._seconds_per_cost | {stage.kind: whole / stage.cost()}
         mean = (self._seconds_so_far + whole) / (self._cost_so_far + stage.cost())
-        rest = sum(other.cost() * speeds.get(other.kind, mean) for _, other in later)
+        rest = sum(other.cost() * speeds.get(other.kind, mean) for other in later)
         minutes = max((whole * (1 - done) + rest) / 60, 1)
         title = self._title(name)
         build_log.info("%s: %.0f %%, about %.0f min left in all.", title, 100 * done, minutes)
 
     def _title(self, name: str) -> str:
-        return f"Stage {self._names.index(name) + 1} of {len(self._names)}, {name}"
+        return f"Stage {list(self._stages).index(name) + 1} of {len(self._stages)}, {name}"
 
 
 @contextlib.contextmanager

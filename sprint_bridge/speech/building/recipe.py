@@ -1,5 +1,6 @@
 """The stages from audio to a recogniser, and what each of them depends on."""
 
+import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -110,9 +111,21 @@ class Recipe:
         aligner = None
         if is_hybrid or (pretrained and not task.vocabulary.by_letters):
             aligner = self._add_flat_start()
+        depth = self._choices.depth
+        may_choose = depth is None and not self._choices.earlier
+        if pretrained and may_choose and (chosen := self._add_probe(pretrained)):
+            later = copy.copy(self)
+            self._plan.revise_after(
+                "depth", lambda: later._add_model(aligner, int(chosen.read_text()))
+            )
+            depth = candidate_depths(depth_of(pretrained))[-2]  # the slowest, for the estimate
+        self._add_model(aligner, depth)
+
+    def _add_model(self, aligner: TrainedModel | None, depth: int | None) -> None:
+        task, pretrained = self._task, self._pretrained
         if pretrained:
-            self._add_encoder(pretrained)
-        model = self._add_hybrid() if is_hybrid else self._add_ctc()
+            self._add_encoder(pretrained, depth)
+        model = self._add_hybrid() if self._labelling.kind.has_tied_states else self._add_ctc()
         if task.untranscribed:
             model = self._add_self_training(model, task.untranscribed)
         if pretrained and self._choices.fine_tunes:
@@ -150,13 +163,17 @@ class Recipe:
         self._plan.add("flat-start-dev", replace(self._dev_stage(model), has_monophones=True))
         return model
 
-    def _add_encoder(self, pretrained: Pretrained) -> None:
+    def _tuned_layers(self, depth: int, full_depth: int) -> int:
         choices = self._choices
-        depth = choices.depth or (None if choices.earlier else self._add_probe(pretrained))
         # A hybrid is trained on short chunks, which the encoder's layers would never see in use.
-        is_frozen = choices.own_network or self._labelling.kind.has_tied_states
-        is_shallow = (choices.depth or depth_of(pretrained)) < 2
-        tuned_layers = 0 if is_frozen or is_shallow else choices.effort.tuned_layers
+        if choices.own_network or self._labelling.kind.has_tied_states or depth < 2:
+            return 0
+        # Where its last layer serves best, the encoder knows the language, and would only forget.
+        is_frozen = choices.earlier.is_frozen if choices.earlier else depth == full_depth
+        return 0 if is_frozen else choices.effort.tuned_layers
+
+    def _add_encoder(self, pretrained: Pretrained, depth: int | None) -> None:
+        tuned_layers = self._tuned_layers(depth or depth_of(pretrained), depth_of(pretrained))
         stage = replace(EncoderStage.of(pretrained), depth=depth, tuned_layers=tuned_layers)
         lower, self._upper = self._plan.add("encoder", stage)
         self._add_inputs("encoded", pretrained.front_end, lower)

@@ -91,7 +91,8 @@ def _learning(system: Path, stages: Sequence[StageReport]) -> Iterator[str]:
             losses = [r.scores.get("train_score") for _, r in sorted(read_history(rates).items())]
             shown = losses[:: -(len(losses) // _MAX_CURVE_POINTS + 1)][::-1]
             curve = " ".join(f"{loss:.2f}" for loss in shown if loss is not None)
-            yield f"{stage.name}: training loss {curve}"
+            if curve:  # The probe has a loss for each of its heads instead.
+                yield f"{stage.name}: training loss {curve}"
         if stage.dev and stage.dev_characters:
             words, characters = (100 * one.rate for one in (stage.dev, stage.dev_characters))
             yield f"{stage.name}: {words:.1f} % WER, {characters:.1f} % CER"

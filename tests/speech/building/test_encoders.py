@@ -43,7 +43,8 @@ def weights_of(system):
 @pytest.fixture(scope="session")
 def on_whisper(built_once, hybrid, whisper_tiny):
     def fill(folder):
-        with working_without_rasr(folder):
+        with working_without_rasr(folder), pytest.MonkeyPatch.context() as patch:
+            patch.setitem(networks.EFFORTS, "normal", networks.Effort(2, 3))
             copy_of(hybrid)
             stages = build(encoder=whisper_tiny, encoder_layers=2)
         assert [stage.dev for stage in stages if stage.dev][-1].errors <= 1
@@ -167,6 +168,34 @@ def test_a_build_that_chooses_its_depth_resumes_to_equal_weights(hybrid, briefly
             build(encoder=TINY_ENCODER)
     build(encoder=TINY_ENCODER)
     np.testing.assert_equal(weights_of("system"), unbroken)
+
+
+@pytest.mark.parametrize(("depth", "is_tuned"), [(3, True), (4, False)])
+def test_the_chosen_depth_revises_the_plan_and_a_whole_encoder_stays_frozen(
+    hybrid, whisper_tiny, monkeypatch, depth, is_tuned
+):
+    def choose(plan, keep_caches):
+        Path("system/depth").mkdir()
+        Path("system/depth/depth.txt").write_text(str(depth))
+        plan._revisions["depth"]()
+        assert plan._stages["encoder"].depth == depth
+        assert bool(plan._stages["training"].upper) == is_tuned
+        raise api.BridgeError("checked")
+
+    copy_of(hybrid)
+    shutil.rmtree("system")
+    monkeypatch.setattr(recipe, "is_trial", lambda hours: False)
+    monkeypatch.setattr(recipe.Plan, "run", choose)
+    with pytest.raises(api.BridgeError, match="checked"):
+        build(encoder=whisper_tiny)
+
+
+@pytest.mark.parametrize("blank", [0, 7])
+def test_a_ctc_head_starts_with_four_blanks_in_five_frames(blank):
+    network = networks.expecting_blanks(networks.ctc_head_network(8), blank, classes=50)
+    odds = np.exp(network["output"]["bias_init"])
+    assert odds[blank] / odds.sum() == pytest.approx(0.8, abs=0.01)
+    assert networks.expecting_blanks(network, None, classes=9)["output"]["bias_init"] == 0
 
 
 def test_fine_tuning_changes_the_encoder_but_not_its_convolutions(hybrid):
