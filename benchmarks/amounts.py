@@ -1,6 +1,6 @@
 """Builds one language's systems from more and less audio, and plots their dev errors.
 
-    python -m benchmarks.amounts TASK OUTPUT [--only NAME ...] [--plot FILE]
+    python -m benchmarks.amounts TASK OUTPUT [--only NAME ...] [--plot FILE] [flags of `build`]
 
 TASK has the Kaldi folders `train`, `train-1h` (a part of it) and `dev`. OUTPUT may be that of
 `benchmarks.languages`, whose system of the hour is then used.
@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.languages import HEADING, dev_rates, measure
 
 # The minutes of Mboshi, by the ending of a system's name
-PLOTTED = {"-10min": 10, "-30min": 30, "": 60, "-all": 234}
+PLOTTED = {"-10min": 10, "": 60, "-all": 234}
 
 
 def every(step: int, source: Path, output: Path) -> Path:
@@ -55,17 +55,17 @@ def plot(stem: Path, path: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("task", type=Path)
     parser.add_argument("output", type=Path)
     parser.add_argument("--only", nargs="*", help="names of systems, such as mboshi-10min")
     parser.add_argument("--plot", type=Path)
-    given = parser.parse_args()
+    given, further = parser.parse_known_args()
     print(HEADING)
     for ending, flags in builds(given.task, given.output).items():
         system = given.output / f"{given.task.name}{ending}"
         if given.only is None or system.name in given.only:
-            print(measure(system, [*flags, f"--dev={given.task / 'dev'}"]), flush=True)
+            print(measure(system, [*flags, f"--dev={given.task / 'dev'}", *further]), flush=True)
     if given.plot:
         plot(given.output / given.task.name, given.plot)
 

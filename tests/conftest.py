@@ -49,8 +49,9 @@ def pytest_collection():
 
 
 def pytest_collection_modifyitems(items):
-    """The longest test starts first, so that no worker waits for it at the end."""
-    items.sort(key=lambda item: item.path.name != "test_sanitized.py")
+    """The longest modules start first, so that no worker waits for one at the end."""
+    longest = ("slurm", "real_speech", "sanitized", "encoders", "project", "distributed")
+    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in longest)
 
 
 @pytest.fixture(autouse=True)

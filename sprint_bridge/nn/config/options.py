@@ -201,6 +201,12 @@ def split_option_string(text: str) -> tuple[str, dict[str, Text]]:
     return str(pairs.pop("configfile", "")), pairs
 
 
+def split_model_options(text: str) -> tuple[str, dict[str, Text]]:
+    """Returns the config file, or else the model of `load`, and the other options."""
+    name, others = split_option_string(text)
+    return name or str(others.pop("load", "")), others
+
+
 def parse_override_arguments(words: Sequence[str]) -> dict[str, Any]:
     """Reads `++key value` pairs. A value that is a Python literal has its type; none is run."""
     keys = words[::2]

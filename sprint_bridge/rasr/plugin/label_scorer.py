@@ -6,7 +6,7 @@ from typing import Any
 
 import librasr
 
-from sprint_bridge.nn.config.options import parse_option_string
+from sprint_bridge.nn.config.options import split_model_options
 from sprint_bridge.nn.scoring.model import AcousticModel
 from sprint_bridge.rasr.plugin.chunked_costs import ChunkedCosts, Chunking
 from sprint_bridge.util.arrays import Array
@@ -62,8 +62,7 @@ class LabelScorer(librasr.LabelScorer):  # type: ignore[misc]
 
 
 def _model(config: Any) -> AcousticModel:
-    options = parse_option_string(config.resolve(config["pymod-config"] or ""))
-    name = options.pop("configfile", None) or options.pop("load", None)
+    name, options = split_model_options(config.resolve(config["pymod-config"] or ""))
     if not name:
         raise ConfigError(
             f"The label scorer has no model. Set `{config.get_selection()}.pymod-config`, such as "

@@ -41,7 +41,7 @@ class ScriptWord(NamedTuple):
     word: str
     speaker: str | None
     ends_phrase: bool
-    is_known: bool
+    is_kept: bool
 
 
 def cut_long(
@@ -52,15 +52,14 @@ def cut_long(
     language: str | None,
 ) -> list[DataSet]:
     """Runs at once, since all other stages need the segments. `system` is the one to cut with."""
-    long = {
-        f"{data_set.name}/{whole.name}": whole
-        for data_set in sets
-        for whole, words in data_set.pairs
-        if whole.seconds > _LONG_SECONDS and words
-    }
+    long, scripts = {}, {}
+    for data_set in sets:
+        for whole, words in data_set.pairs:
+            if whole.seconds > _LONG_SECONDS and words:
+                long[key := f"{data_set.name}/{whole.name}"] = whole
+                scripts[key] = _script(whole, normaliser, is_trained_on=data_set.name == "train")
     if not long:
         return list(sets)
-    scripts = {name: _script(whole, normaliser) for name, whole in long.items()}
     stage = CuttingStage(
         recordings=long,
         audio_digests=[data_set.audio_digest for data_set in sets],
@@ -93,13 +92,15 @@ def cut_long(
     return found
 
 
-def _script(whole: Utterance, normaliser: TextNormaliser) -> list[ScriptWord]:
+def _script(whole: Utterance, normaliser: TextNormaliser, is_trained_on: bool) -> list[ScriptWord]:
+    """A dev set's OOV words stay in their sentences, which are recognised best as a whole."""
     script = []
     for speaker, text in whole.spoken_turns:
         for words in map(normaliser.read, text.split("\n")):
             for place, word in enumerate(words, 1):
                 ends_phrase = place == len(words) or word.written[-1] in PUNCTUATION
-                script.append(ScriptWord(word.word, speaker, ends_phrase, bool(word.candidates)))
+                is_kept = bool(word.candidates) or not is_trained_on
+                script.append(ScriptWord(word.word, speaker, ends_phrase, is_kept))
     return script
 
 
@@ -114,7 +115,7 @@ class CuttingStage(Stage[Path]):
     model: Path | None  # of that system
     language: str | None
 
-    version = 3
+    version = 4
 
     def result(self, folder: Path) -> Path:
         return folder / "cuts.json"
@@ -132,7 +133,9 @@ class CuttingStage(Stage[Path]):
             spans = finder.spans(whole, [w.word for w in script], [w.ends_phrase for w in script])
             cuts[name] = list(_cuts(spans, script, whole))
             share = _words_in(cuts[name]) / len(script)
-            if share < _MIN_FOUND_SHARE:
+            # By chance, a wrong transcript matches many words and pairs of a small vocabulary.
+            in_threes = sum(a.word + 2 == c.word for a, c in zip(spans, spans[2:], strict=False))
+            if min(share, (in_threes + 2) / len(script)) < _MIN_FOUND_SHARE:
                 cuts[name] = []
                 warnings.append(f"{whole.name} is left out, as its transcript does not fit it.")
             elif share < _USUAL_FOUND_SHARE:
@@ -163,7 +166,7 @@ def _words_in(cuts: Sequence[Cut]) -> int:
 
 
 def _cuts(spans: Sequence[Span], script: Sequence[ScriptWord], whole: Utterance) -> Iterator[Cut]:
-    """A word without a pronunciation gets a segment of its own, so that it costs no others."""
+    """A word that cannot be trained on gets a segment of its own, so that it costs no others."""
     edges = [Span(-1, whole.start, whole.start, follows_gap=False), *spans]
     edges.append(Span(len(script), whole.end, whole.end, follows_gap=True))
     first = 1
@@ -182,14 +185,14 @@ def _cuts(spans: Sequence[Span], script: Sequence[ScriptWord], whole: Utterance)
 
 
 def _goes_on(span: Span, following: Span, script: Sequence[ScriptWord]) -> bool:
-    """Whether one speaker says two words in a row, which both have sounds."""
+    """Whether one speaker says two words in a row, which are both kept."""
     pair = script[span.word : span.word + 2]
     return (
         len(pair) == 2
         and not following.follows_gap
         and following.word == span.word + 1
         and pair[0].speaker == pair[1].speaker
-        and all(word.is_known for word in pair)
+        and all(word.is_kept for word in pair)
     )
 
 

@@ -52,7 +52,7 @@ from sprint_bridge.speech.search.topology import CtcTopology, HmmTopology, Topol
 
 _FIRST_SHARE = 0.25  # of the passes, for the model that realigns
 # The shares of the effort for a model that has been trained already
-_EARLIER_SYSTEM_SHARE = 0.3
+_EARLIER_SYSTEM_SHARE = 0.2
 _SELF_TRAINING_SHARE = 0.4
 
 

@@ -214,7 +214,7 @@ NAMESAKES = {
     "nn/io/learning_rates.py": {"learning_rate"},
     "nn/graph/graph.py": {"behavior_version", "front_end"},
     # A build writes a config as a user would, and reads back what it has written.
-    "speech/building/": {"network", "window", "learning_rate", "chunking"},
+    "speech/building/": {"network", "window", "learning_rate", "chunking"} | {"preload_from_files"},
 }
 
 

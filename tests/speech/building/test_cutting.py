@@ -44,6 +44,18 @@ def test_each_segment_gets_its_own_words_and_speaker_and_a_number_costs_no_other
     assert "cutting: up to date" in capsys.readouterr().err
 
 
+def test_a_dev_sets_oov_words_cause_no_cuts(hybrid, talk):
+    words = [*talk[0][:20], "zebra", *talk[0][21:]]
+    Path("train/talk.txt").write_text(" ".join(words))
+    data = hybrid / "data"
+    sources = Sources(
+        [data / "train"], Path("train"), data / "words.dic", cut_with=hybrid / "system"
+    )
+    dev = read_task(sources, False, skip_unknown=False, cutting=Plan(Path("system"), 1)).dev
+    [own] = [own for own in dev.transcripts if "zebra" in own]
+    assert len(own) > 1
+
+
 def test_a_transcript_of_something_else_is_left_out_and_named(hybrid, talk, capsys):
     other = " ".join(np.random.default_rng(0).permutation(talk[0]))
     with pytest.raises(api.BridgeError, match=r"words were not found in 'train/talk.wav'"):
