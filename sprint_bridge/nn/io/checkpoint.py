@@ -80,6 +80,8 @@ def write_checkpoint(
     }
     if checkpoint.log_prior is not None:
         arrays["log_prior"] = checkpoint.log_prior
+    # Equal weights must give equal bytes, or a build would repeat the stages that read them.
+    arrays = {name: arrays[name] for name in sorted(arrays)}
     version = FORMAT_VERSION if scales else _VERSION_WITHOUT_SCALES
     # Built in memory, because the HDF5 library does not recover from a full disk.
     image = hdf_image({"format": _FORMAT_NAME, "format_version": version}, arrays)

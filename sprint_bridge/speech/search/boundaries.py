@@ -22,6 +22,7 @@ _PHONE_CHANGE_WEIGHT = 2.0
 _CHANGE_FRAMES = 2  # on either side
 _PAUSE_COST = 0.5
 _MIN_PAUSE_FRAMES = 3
+_HELD_EVIDENCE = 2.0  # by which a frame must fit a phone better than a pause
 _MAX_GROUP_FRAMES = 800
 _SPILL_FRAMES = 1  # A frame beside a word still has its sound within the window.
 # A window of 25 ms that starts at frame t has its middle 12.5 ms later.
@@ -30,14 +31,18 @@ _DELAY_FRAMES = 0.75
 
 @dataclass(frozen=True)
 class Margins:
-    """By how many frames a word may start earlier, and end later, than the search found it."""
+    """By how many frames a word may start earlier, and end later, than the search found it.
+
+    If `follows_sound`, a word first lasts for as long as its last phone is held.
+    """
 
     before: int
     after: int
+    follows_sound: bool = False
 
 
 HMM_MARGINS = Margins(15, 15)
-CTC_MARGINS = Margins(15, 30)  # A label is short, and comes early in its sound.
+CTC_MARGINS = Margins(25, 30, follows_sound=True)  # A label is short, and comes early in its sound.
 
 
 def spectral_change(log_mels: Array) -> Array:
@@ -66,13 +71,16 @@ class Refiner:
         """Works on words in a row, which may move a little into the pauses around them."""
         group: list[Stretch] = []
         earliest = 0
-        for stretch, following in itertools.pairwise(itertools.chain(stretches, [None])):
-            assert stretch
+        for found, following in itertools.pairwise(itertools.chain(stretches, [None])):
+            assert found
+            stretch = found
             if stretch.place.pronunciation < 0:
                 yield stretch
                 earliest = stretch.end
                 self._forget(earliest)
                 continue
+            if self._margins.follows_sound:
+                stretch = self._held(stretch, following)
             group.append(stretch)
             before, after = self._margins.before, self._margins.after
             gap = following.start - stretch.end if following else before + after
@@ -86,6 +94,14 @@ class Refiner:
                 group, self._words, self._pause, rows[:, :-1], rows[:, -1], self._first_frame
             )
             group = []
+
+    def _held(self, stretch: Stretch, following: Stretch | None) -> Stretch:
+        self._forget(self._first_frame)
+        end = following.start - self._first_frame if following else None
+        rows = self._rows[0][stretch.end - self._first_frame : end]
+        last = self._words[stretch.place.word][stretch.place.pronunciation][-STATES_PER_PHONE:]
+        is_held = rows[:, list(last)].min(axis=1) + _HELD_EVIDENCE < rows[:, self._pause]
+        return replace(stretch, end=stretch.end + int(np.cumprod(is_held).sum()))
 
     def _forget(self, frame: int) -> None:
         rows = np.concatenate(self._rows) if len(self._rows) > 1 else self._rows[0]

@@ -31,6 +31,13 @@ def test_every_format_version_has_a_reference():
     assert all((REFERENCE / f"format-{v}").is_dir() for v in range(1, FORMAT_VERSION + 1))
 
 
+def test_the_order_of_the_weights_changes_no_byte():
+    weights = {"a/W": np.ones((2, 3), np.float32), "b/W": np.zeros(4, np.float32)}
+    write_checkpoint(Path("one.h5"), Checkpoint({}, weights, Position(0)))
+    write_checkpoint(Path("other.h5"), Checkpoint({}, dict(reversed(weights.items())), Position(0)))
+    assert Path("one.h5").read_bytes() == Path("other.h5").read_bytes()
+
+
 def test_format_2_scores_as_the_model_did_before_it_was_quantised():
     data = np.load(REFERENCE / "format-2" / "data.npz")
     scored = api.AcousticModel(REFERENCE / "format-2" / "tiny.h5").log_posteriors(data["features"])
