@@ -54,6 +54,7 @@ _FIRST_SHARE = 0.25  # of the passes, for the model that realigns
 # The shares of the effort for a model that has been trained already
 _EARLIER_SYSTEM_SHARE = 0.2
 _SELF_TRAINING_SHARE = 0.4
+_GOING_ON_RATE = 0.4  # of the learning rate: so short a training cannot recover from the whole
 
 
 @dataclass(frozen=True)
@@ -226,7 +227,9 @@ class Recipe:
         effort = self._choices.effort if self._upper else EFFORTS["quick"]
         own = self._train.inputs
         epoch_hours = own.hours * own.augmentation.growth + model_labelled_hours
-        return sizes.ctc_on_encoder(effort.scaled(share), epoch_hours, own.dimension)
+        regimen = sizes.ctc_on_encoder(effort.scaled(share), epoch_hours, own.dimension)
+        rate = regimen.learning_rate * (1 if share == 1 else _GOING_ON_RATE)
+        return replace(regimen, learning_rate=rate)
 
     def _training(self, regimen: Regimen, start: TrainedModel | None = None) -> TrainingStage:
         return TrainingStage(
