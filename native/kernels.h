@@ -107,12 +107,14 @@ int sb_gate(int32_t isa, sb_pool *pool, const float *input, int64_t count, int64
             int32_t activation, int32_t gate_activation, float *out);
 
 /* In each head, out[t] is the mean of the values v[s], weighted by the softmax over s of
- *   q[t] . (k[s] + positions[clipping + clip(s - t, -clipping, clipping)]) / sqrt(key_dim). */
+ *   q[t] . (k[s] + positions[clipping + clip(s - t, -clipping, clipping)]) / sqrt(key_dim).
+ * Fillers are further keys and values after those of the frames. */
 typedef struct {
-    int64_t frames, heads, key_dim, value_dim, clipping;
+    int64_t frames, fillers, heads, key_dim, value_dim, clipping;
     int64_t is_causal;      /* leaves out s > t */
     int64_t may_round;      /* to 16-bit integers, which leaves errors of about 1e-3 */
-    const float *input;     /* [frames, heads, q | k | v] */
+    float filler_weight;    /* the number of frames that each filler counts as */
+    const float *input;     /* [frames + fillers, heads, q | k | v] */
     const float *positions; /* [2 * clipping + 1, key_dim], or NULL */
     float *out;             /* [frames, heads, value_dim] */
 } sb_attention;

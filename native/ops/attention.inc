@@ -22,6 +22,7 @@ typedef struct {
 } query_block;
 
 INLINE int64_t head_width(const sb_attention *a) { return 2 * a->key_dim + a->value_dim; }
+INLINE int64_t key_count(const sb_attention *a) { return a->frames + a->fillers; }
 INLINE int64_t distance_count(const sb_attention *a) { return 2 * a->clipping + 1; }
 
 INLINE sb_matrix float_matrix(int64_t rows, int64_t columns, void *data) {
@@ -34,18 +35,19 @@ INLINE int64_t float_matrix_bytes(int64_t rows, int64_t columns) {
 }
 
 INLINE int64_t head_bytes(const sb_attention *a) {
-    return float_matrix_bytes(a->key_dim, a->frames) + float_matrix_bytes(a->frames, a->value_dim);
+    const int64_t keys = key_count(a);
+    return float_matrix_bytes(a->key_dim, keys) + float_matrix_bytes(keys, a->value_dim);
 }
 
 INLINE sb_matrix keys_of(const attention *job, int64_t head) {
     const sb_attention *a = &job->given;
-    return float_matrix(a->key_dim, a->frames, job->packed + head * head_bytes(a));
+    return float_matrix(a->key_dim, key_count(a), job->packed + head * head_bytes(a));
 }
 
 INLINE sb_matrix values_of(const attention *job, int64_t head) {
     sb_matrix keys = keys_of(job, head);
     char *after_keys = (char *)keys.data + packed_bytes(&keys);
-    return float_matrix(job->given.frames, job->given.value_dim, after_keys);
+    return float_matrix(key_count(&job->given), job->given.value_dim, after_keys);
 }
 
 static void pack_heads(const void *context, int64_t first, int64_t end, void *scratch) {
@@ -85,7 +87,10 @@ INLINE void weigh_keys(const sb_attention *a, query_block *q, int64_t row, int64
     const int64_t first_distance = first_key - frame + a->clipping;
     const float *by_distance = a->positions ? element(q->by_distance, row, 0) : NULL;
     const panels energies = from_row(q->energies, row);
+    const float filler_energy = a->fillers ? log2f(a->filler_weight) : 0;
     floats high = splat(q->highest[row]), sum = {0};
+    for (int64_t key = max(a->frames - first_key, 0); key < visible; key++)
+        *element(energies, 0, key) += filler_energy;
     for (int64_t key = 0; key < visible; key += LANES) {
         floats x = load_some(element(energies, 0, key), visible - key, -INFINITY);
         if (by_distance)
@@ -108,7 +113,7 @@ INLINE void weigh_keys(const sb_attention *a, query_block *q, int64_t row, int64
 static void attend_block(const attention *job, int64_t head, query_block *q) {
     const sb_attention *a = &job->given;
     const sb_matrix keys = keys_of(job, head), values = values_of(job, head);
-    const int64_t end = a->is_causal ? q->top + q->rows : a->frames;
+    const int64_t end = a->is_causal ? q->top + q->rows : key_count(a);
     load_queries(job, head, q);
     for (int64_t first = 0; first < end; first += KEY_BLOCK) {
         int64_t count = min(KEY_BLOCK, end - first);

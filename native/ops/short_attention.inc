@@ -42,16 +42,17 @@ INLINE short_rows short_rows_at(int32_t *data, int64_t rows, int64_t words) {
 }
 
 INLINE int64_t short_head_size(const short_attention *job) {
-    return short_rows_size(job->given.frames, job->key_words) +
+    return short_rows_size(key_count(&job->given), job->key_words) +
            job->blocks * short_rows_size(job->value_rows, SHORT_KEYS / 2);
 }
 
 INLINE short_rows short_keys(const short_attention *job, int64_t head) {
-    return short_rows_at(job->heads + head * short_head_size(job), job->given.frames, job->key_words);
+    int32_t *data = job->heads + head * short_head_size(job);
+    return short_rows_at(data, key_count(&job->given), job->key_words);
 }
 
 INLINE short_rows short_values(const short_attention *job, int64_t head, int64_t block) {
-    int64_t before = short_rows_size(job->given.frames, job->key_words) +
+    int64_t before = short_rows_size(key_count(&job->given), job->key_words) +
                      block * short_rows_size(job->value_rows, SHORT_KEYS / 2);
     return short_rows_at(short_keys(job, head).words + before, job->value_rows, SHORT_KEYS / 2);
 }
@@ -112,9 +113,9 @@ static void pack_short_heads(const void *context, int64_t first, int64_t end, vo
     const sb_attention *a = &job->given;
     for (int64_t head = first, stride = a->heads * head_width(a); head < end; head++) {
         const float *keys = a->input + head * head_width(a) + a->key_dim;
-        pack_short_keys(keys, stride, a->frames, a->key_dim, short_keys(job, head));
-        for (int64_t top = 0; top < a->frames; top += SHORT_KEYS)
-            pack_short_values(keys + a->key_dim + top * stride, stride, a->frames - top,
+        pack_short_keys(keys, stride, key_count(a), a->key_dim, short_keys(job, head));
+        for (int64_t top = 0; top < key_count(a); top += SHORT_KEYS)
+            pack_short_values(keys + a->key_dim + top * stride, stride, key_count(a) - top,
                               a->value_dim, short_values(job, head, top / SHORT_KEYS));
     }
 }
@@ -243,6 +244,21 @@ static void add_positions(const sb_attention *a, const query_panel *q, int64_t a
     }
 }
 
+/* Of a block's keys, those from `first_filler` on are fillers. */
+static void weigh_fillers(const sb_attention *a, const query_panel *q, int64_t first_filler,
+                          int64_t keys, floats *highest) {
+    const float filler_energy = log2f(a->filler_weight);
+    for (int v = 0; v < q->vectors; v++) {
+        float *energies = q->energies + v * LANES;
+        floats high = splat(-INFINITY);
+        for (int64_t key = 0; key < keys; key++, energies += PANEL) {
+            if (key >= first_filler) store(energies, load(energies) + filler_energy);
+            high = maximum(high, load(energies));
+        }
+        highest[v] = high;
+    }
+}
+
 /* Turns one vector of the queries' energies into weights, and returns their sums. */
 INLINE floats weigh_short_keys(const query_panel *q, int v, int64_t keys, floats highest) {
     const float *energies = q->energies + v * LANES;
@@ -279,14 +295,15 @@ static void attend_panel(const short_attention *job, int64_t head, int64_t top, 
         skew_positions(q, distance_count(a));
     }
     memset(q->out, 0, job->value_rows * PANEL * sizeof(float));
-    for (int64_t first = 0; first < a->frames; first += SHORT_KEYS) {
-        const int64_t size = min(SHORT_KEYS, a->frames - first);
+    for (int64_t first = 0; first < key_count(a); first += SHORT_KEYS) {
+        const int64_t size = min(SHORT_KEYS, key_count(a) - first);
         const short_rows block = {keys.words + first * words, keys.scales + first};
         find_energies(block, size, words, q, scales, q->energies, own_highest);
         if (a->positions) add_positions(a, q, first - top, size, own_highest);
+        if (first + size > a->frames) weigh_fillers(a, q, a->frames - first, size, own_highest);
         for (int v = 0; v < q->vectors; v++) {
             if (first == 0) fetch_rows(out + v * LANES * out_stride, out_stride, a->value_dim);
-            if (first + size == a->frames)
+            if (first + size == key_count(a))
                 fetch_rows(queries + (PANEL + v * LANES) * stride, stride, a->key_dim);
             floats before = first ? highest[v] : own_highest[v];
             highest[v] = maximum(before, own_highest[v]);
@@ -326,7 +343,7 @@ static int attend_in_shorts(sb_pool *pool, const sb_attention *a) {
     short_attention job = {.given = *a,
                            .key_words = words_for(a->key_dim),
                            .value_rows = round_up(a->value_dim, SHORT_ROWS),
-                           .blocks = round_up(a->frames, SHORT_KEYS) / SHORT_KEYS};
+                           .blocks = round_up(key_count(a), SHORT_KEYS) / SHORT_KEYS};
     const int64_t size = a->heads * short_head_size(&job), distances = distance_count(a);
     job.heads = malloc((size + short_rows_size(distances, job.key_words)) * sizeof(int32_t));
     if (!job.heads) return -1;

@@ -1,6 +1,9 @@
 """Self-attention over one segment, in memory that is linear in its length."""
 
 import ctypes
+from typing import NamedTuple
+
+import numpy as np
 
 from sprint_bridge.nn.kernels.library import (
     address,
@@ -14,12 +17,20 @@ from sprint_bridge.nn.kernels.threads import ONE_THREAD, ThreadPool
 from sprint_bridge.util.arrays import Array
 
 
+class Fillers(NamedTuple):
+    """Frames [F, heads, K + K + V] that all queries attend to, each as if to `weight` frames."""
+
+    projected: Array
+    weight: float
+
+
 class _Attention(ctypes.Structure):
     """`sb_attention` of kernels.h."""
 
     _fields_ = (
-        *((name, ctypes.c_int64) for name in ("frames", "heads", "key_dim", "value_dim")),
-        *((name, ctypes.c_int64) for name in ("clipping", "is_causal", "may_round")),
+        *((name, ctypes.c_int64) for name in ("frames", "fillers", "heads", "key_dim")),
+        *((name, ctypes.c_int64) for name in ("value_dim", "clipping", "is_causal", "may_round")),
+        ("filler_weight", ctypes.c_float),
         *((name, ctypes.c_void_p) for name in ("input", "positions", "out")),
     )
 
@@ -31,6 +42,7 @@ def attend(
     is_causal: bool = False,
     pool: ThreadPool = ONE_THREAD,
     may_round: bool = False,
+    fillers: Fillers | None = None,
 ) -> Array:
     """Maps each head's query, key and value [T, heads, K + K + V] to [T, heads, V].
 
@@ -40,10 +52,11 @@ def attend(
     frames, heads, width = projected.shape
     value_dim = width - 2 * key_dim
     clipping = 0 if positions is None else len(positions) // 2
-    projected = contiguous(projected)
+    projected = contiguous(np.concatenate([projected, fillers.projected]) if fillers else projected)
     out = aligned_empty([frames, heads, value_dim])
     attention = _Attention(
-        *(frames, heads, key_dim, value_dim, clipping, is_causal, may_round),
+        *(frames, len(projected) - frames, heads, key_dim, value_dim, clipping, is_causal),
+        *(may_round, fillers.weight if fillers else 1),
         *(projected.ctypes.data, address(positions, [2 * clipping + 1, key_dim]), out.ctypes.data),
     )
     check_status(library().sb_attend(isa_number(), pool.handle, ctypes.byref(attention)))

@@ -7,9 +7,16 @@ from typing import NamedTuple
 
 from sprint_bridge.nn.io.system_files import MODEL
 from sprint_bridge.nn.pretrained.files import DownloadError
+from sprint_bridge.nn.pretrained.fillers import with_fillers
 from sprint_bridge.nn.pretrained.loading import load_encoder
 from sprint_bridge.nn.pretrained.model import Pretrained
-from sprint_bridge.nn.pretrained.parts import depth_of, lower_layers, shortened, upper_layers
+from sprint_bridge.nn.pretrained.parts import (
+    depth_of,
+    lower_layers,
+    shortened,
+    side_by_side,
+    upper_layers,
+)
 from sprint_bridge.speech.building.networks import TRIAL_MINUTES, is_trial
 from sprint_bridge.speech.building.results import Encoder
 from sprint_bridge.speech.building.stage import Outcome, Stage, Workspace
@@ -50,12 +57,16 @@ class EncoderStage(Stage[EncoderFiles]):
     Args:
         depth: how many transformer layers to keep; None for all.
         tuned_layers: how many of the last of those go into a checkpoint of their own.
+        side_by_side: the depths whose outputs it gives together, for a probe.
+        adds_fillers: False if a head has been trained on the encoder as it is.
     """
 
     encoder: Pretrained = field(compare=False)
     digest: str
     depth: int | None = None
     tuned_layers: int = 0
+    side_by_side: tuple[int, ...] = ()
+    adds_fillers: bool = True
 
     @classmethod
     def of(cls, encoder: Pretrained) -> "EncoderStage":
@@ -65,7 +76,8 @@ class EncoderStage(Stage[EncoderFiles]):
         return cls(encoder, digest.hexdigest())
 
     def result(self, folder: Path) -> EncoderFiles:
-        lower = Encoder(folder / MODEL, self.encoder.output_dim, self.encoder.parameters)
+        dimension = self.encoder.output_dim * max(len(self.side_by_side), 1)
+        lower = Encoder(folder / MODEL, dimension, self.encoder.parameters)
         return EncoderFiles(lower, folder / _UPPER if self.tuned_layers else None)
 
     def caches(self) -> list[str]:
@@ -78,6 +90,10 @@ class EncoderStage(Stage[EncoderFiles]):
         result = self.result(space.folder)
         encoder = shortened(self.encoder, self.depth) if self.depth else self.encoder
         summary = f"{encoder.name}, {depth_of(encoder)} layers, {encoder.parameters:,} parameters"
+        if self.adds_fillers:
+            encoder = with_fillers(encoder)
+        if self.side_by_side:
+            encoder = side_by_side(encoder, self.side_by_side)
         if result.upper:
             frozen = max(depth_of(encoder) - self.tuned_layers, 1)
             upper_layers(encoder, frozen).save(result.upper)

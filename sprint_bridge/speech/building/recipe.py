@@ -9,7 +9,7 @@ from sprint_bridge.nn.frontends.log_mel import LogMel
 from sprint_bridge.nn.frontends.whisper_mel import WhisperMel
 from sprint_bridge.nn.io.system_files import FOLDER
 from sprint_bridge.nn.pretrained.model import Pretrained
-from sprint_bridge.nn.pretrained.parts import depth_of, side_by_side
+from sprint_bridge.nn.pretrained.parts import depth_of
 from sprint_bridge.speech.building.alignment import AlignmentStage
 from sprint_bridge.speech.building.assembly import AssemblyStage
 from sprint_bridge.speech.building.augmentation import Augmentation
@@ -89,6 +89,7 @@ class Recipe:
             front_end = replace(pretrained.front_end, normalised=True)
             pretrained = replace(pretrained, front_end=front_end)
         self._pretrained = pretrained
+        self._encoder = EncoderStage.of(pretrained) if pretrained else None
         self._choices = choices
         self._sizes = sizes = Sizes(task.train.hours, has_encoder=pretrained is not None)
         self._earlier = choices.earlier if choices.earlier and choices.earlier.head else None
@@ -175,7 +176,9 @@ class Recipe:
 
     def _add_encoder(self, pretrained: Pretrained, depth: int | None) -> None:
         tuned_layers = self._tuned_layers(depth or depth_of(pretrained), depth_of(pretrained))
-        stage = replace(EncoderStage.of(pretrained), depth=depth, tuned_layers=tuned_layers)
+        assert self._encoder
+        stage = replace(self._encoder, depth=depth, tuned_layers=tuned_layers)
+        stage = replace(stage, adds_fillers=self._earlier is None)
         lower, self._upper = self._plan.add("encoder", stage)
         self._add_inputs("encoded", pretrained.front_end, lower)
 
@@ -185,7 +188,8 @@ class Recipe:
         depths = candidate_depths(depth_of(pretrained))
         if len(depths) < 2 or len(sample.utterances) < HELD_OUT_EVERY or is_trial(sample.hours):
             return None
-        joined = self._plan.add("probe-encoder", EncoderStage.of(side_by_side(pretrained, depths)))
+        assert self._encoder
+        joined = self._plan.add("probe-encoder", replace(self._encoder, side_by_side=tuple(depths)))
         inputs = self._add_features(sample, "encoded", pretrained.front_end, joined.lower)
         trained = dict(zip(sample.segment_names, sample.transcripts, strict=True))
         held_out = {name: trained.pop(name) for name in sample.segment_names[::HELD_OUT_EVERY]}

@@ -89,23 +89,26 @@ class Refiner:
                 continue
             self._forget(max(earliest, group[0].start - before))
             earliest = stretch.end + min(gap * after // (before + after), after)
-            rows = self._rows[0][: earliest - self._first_frame]
+            rows = self._joined_rows()[: earliest - self._first_frame]
             yield from _refined(
                 group, self._words, self._pause, rows[:, :-1], rows[:, -1], self._first_frame
             )
             group = []
 
     def _held(self, stretch: Stretch, following: Stretch | None) -> Stretch:
-        self._forget(self._first_frame)
         end = following.start - self._first_frame if following else None
-        rows = self._rows[0][stretch.end - self._first_frame : end]
+        rows = self._joined_rows()[stretch.end - self._first_frame : end]
         last = self._words[stretch.place.word][stretch.place.pronunciation][-STATES_PER_PHONE:]
         is_held = rows[:, list(last)].min(axis=1) + _HELD_EVIDENCE < rows[:, self._pause]
         return replace(stretch, end=stretch.end + int(np.cumprod(is_held).sum()))
 
+    def _joined_rows(self) -> Array:
+        if len(self._rows) > 1:
+            self._rows = [np.concatenate(self._rows)]
+        return self._rows[0]
+
     def _forget(self, frame: int) -> None:
-        rows = np.concatenate(self._rows) if len(self._rows) > 1 else self._rows[0]
-        self._rows = [rows[frame - self._first_frame :]]
+        self._rows = [self._joined_rows()[frame - self._first_frame :]]
         self._first_frame = frame
 
 

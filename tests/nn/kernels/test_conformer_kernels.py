@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sprint_bridge.nn.kernels import reference, rows
-from sprint_bridge.nn.kernels.attention import attend
+from sprint_bridge.nn.kernels.attention import Fillers, attend
 from sprint_bridge.nn.kernels.convolution import Slide, convolve, convolve_depthwise, pool_windows
 from sprint_bridge.nn.kernels.epilogue import ACTIVATIONS, Epilogue
 from sprint_bridge.nn.kernels.matrix import InputNorm, PackedMatrix
@@ -121,6 +121,15 @@ def test_attention(isa, frames, heads, key_dim, value_dim, distances, is_causal,
     assert_allclose(attend(projected, key_dim, positions, is_causal, pool), expected, atol=5e-5)
     rounded = attend(projected, key_dim, positions, is_causal, pool, may_round=True)
     assert_allclose(rounded, expected, atol=0.02)
+
+
+@pytest.mark.parametrize(("frames", "count"), [(1, 1), (100, 64), (128, 3), (500, 140)])
+def test_a_filler_counts_as_many_equal_frames(isa, frames, count, pool):
+    projected, fillers = noise(frames, 2, 13, scale=2), noise(count, 2, 13, scale=2)
+    expected = reference.attend(np.vstack([projected, *[fillers] * 3]), 4, None, False)[:frames]
+    for may_round, tolerance in ((False, 5e-5), (True, 0.02)):
+        found = attend(projected, 4, None, False, pool, may_round, Fillers(fillers, 3))
+        assert_allclose(found, expected, atol=tolerance)
 
 
 @pytest.mark.parametrize("may_round", [False, True])

@@ -1,9 +1,12 @@
 """Self-attention with relative positions, as in the Conformer."""
 
+from typing import Any
+
 import numpy as np
 from typing_extensions import Self
 
 from sprint_bridge.nn.graph.initializers import GLOROT, Initializer
+from sprint_bridge.nn.graph.layers.encoders import window_frames
 from sprint_bridge.nn.graph.shape import Shape
 from sprint_bridge.nn.graph.spec import (
     Count,
@@ -51,6 +54,7 @@ class SelfAttention(LayerSpec):
 
     `key_shift` names a table that is added to each key, by its distance ahead of the query.
     Input of more than `max_frames` is cut into equal windows, which do not see each other.
+    `fillers` is a number of stored input frames, which stand in for those that a window lacks.
     """
 
     mixes_frames = True
@@ -63,6 +67,7 @@ class SelfAttention(LayerSpec):
     left_only: bool = option("attention_left_only", False)
     with_bias: bool = False
     max_frames: Count = 0
+    fillers: Count = 0
     weights_init: Initializer = option("forward_weights_init", GLOROT)
 
     @classmethod
@@ -77,12 +82,22 @@ class SelfAttention(LayerSpec):
                 expected = f"a relative_positional_encoding with n_out {keys // heads}"
                 raise options.wrong("key_shift", expected)
         sizes = {"heads": heads, "key_dim": keys // heads, "value_dim": values // heads}
-        return options.fill(cls, key_shift=key_shift, **sizes)
+        spec = options.fill(cls, key_shift=key_shift, **sizes)
+        if spec.fillers and (key_shift or spec.left_only or spec.dropout or not spec.max_frames):
+            others = "`key_shift`, `attention_left_only` or `attention_dropout`"
+            raise options.wrong("fillers", f"0 without `max_frames`, and with {others}")
+        return spec
+
+    def filler_weight(self, frames: Any, library: Any = np) -> Any:
+        """Returns how many frames a filler counts as. `library` is NumPy or TensorFlow."""
+        lacking = self.max_frames - window_frames(frames, self.max_frames, library)
+        return library.maximum(lacking, 1) / self.fillers
 
     def parameters(self, x: Shape) -> dict[str, Parameter]:
         columns = self.heads * (2 * self.key_dim + self.value_dim)
         bias = {"QKV_bias": Parameter((columns,))} if self.with_bias else {}
-        return {"QKV": Parameter((x.dim, columns), self.weights_init), **bias}
+        fillers = {"fillers": Parameter((self.fillers, x.dim))} if self.fillers else {}
+        return {"QKV": Parameter((x.dim, columns), self.weights_init), **bias, **fillers}
 
     def output(self, x: Shape) -> Shape:
         return x.with_dim(self.heads * self.value_dim)

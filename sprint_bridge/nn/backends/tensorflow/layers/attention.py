@@ -24,12 +24,13 @@ def relative_positional_encoding(scope: Scope, spec: RelativePositionalEncoding,
 @computes(SelfAttention)
 def self_attention(scope: Scope, spec: SelfAttention, x: Value) -> Value:
     batch, frames, _ = x.sizes()
-    parts = [spec.key_dim, spec.key_dim, spec.value_dim]
-    projected = project(scope, x, scope.parameter("QKV"))
-    if spec.with_bias:
-        projected += scope.parameter("QKV_bias")
-    by_head = tf.reshape(projected, [batch, frames, spec.heads, sum(parts)])
-    queries, keys, values = tf.split(tf.transpose(by_head, [0, 2, 1, 3]), parts, -1)
+    queries, keys, values = _by_head(scope, spec, x)
+    if spec.fillers:
+        _, filler_keys, filler_values = _by_head(
+            scope, spec, Value(scope.parameter("fillers")[None])
+        )
+        values = tf.concat([values, tf.tile(filler_values, [batch, 1, 1, 1])], 2)
+        filler_energy = tf.math.log(tf.cast(spec.filler_weight(x.lengths, tf), tf.float32))
     queries *= spec.key_dim**-0.5
     is_real = tf.sequence_mask(x.lengths, frames)[:, None, None]
 
@@ -45,6 +46,9 @@ def self_attention(scope: Scope, spec: SelfAttention, x: Value) -> Value:
             own = tf.range(first, first + tf.shape(block)[2])[:, None] // sizes
             visible &= tf.equal(own, tf.range(frames) // sizes)
         energies = tf.where(visible, tf.cast(energies, tf.float32), _IMPOSSIBLE)
+        if spec.fillers:
+            more = tf.cast(tf.matmul(block, filler_keys, transpose_b=True), tf.float32)
+            energies = tf.concat([energies, more + filler_energy[:, None, None, None]], -1)
         weights = tf.cast(tf.nn.softmax(energies), values.dtype)
         weights = scope.dropout(weights, spec.dropout, scope.node.name, True, time_axes=(2, 3))
         return tf.matmul(weights, values)
@@ -52,6 +56,16 @@ def self_attention(scope: Scope, spec: SelfAttention, x: Value) -> Value:
     attended = _in_tiles(attend, queries) if scope.compute.tiles_attention else attend(queries, 0)
     by_frame = tf.transpose(attended, [0, 2, 1, 3])
     return x.with_tensor(tf.reshape(by_frame, [batch, frames, spec.heads * spec.value_dim]))
+
+
+def _by_head(scope: Scope, spec: SelfAttention, x: Value) -> list[Tensor]:
+    """Maps [B, T, D] to queries and keys [B, H, T, K], and values [B, H, T, V]."""
+    parts = [spec.key_dim, spec.key_dim, spec.value_dim]
+    projected = project(scope, x, scope.parameter("QKV"))
+    if spec.with_bias:
+        projected += scope.parameter("QKV_bias")
+    by_head = tf.reshape(projected, [*x.sizes()[:2], spec.heads, sum(parts)])
+    return list(tf.split(tf.transpose(by_head, [0, 2, 1, 3]), parts, -1))
 
 
 def _in_tiles(attend: Callable[[Tensor, Tensor], Tensor], queries: Tensor) -> Tensor:
