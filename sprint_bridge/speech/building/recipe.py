@@ -3,6 +3,7 @@
 import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from sprint_bridge.nn.frontends.front_end import FrontEnd
 from sprint_bridge.nn.frontends.log_mel import LogMel
@@ -51,10 +52,18 @@ from sprint_bridge.speech.building.untranscribed import LabellingStage
 from sprint_bridge.speech.search.topology import CtcTopology, HmmTopology, Topology
 
 _FIRST_SHARE = 0.25  # of the passes, for the model that realigns
-# The shares of the effort for a model that has been trained already
-_EARLIER_SYSTEM_SHARE = 0.2
-_SELF_TRAINING_SHARE = 0.4
-_GOING_ON_RATE = 0.4  # of the learning rate: so short a training cannot recover from the whole
+
+
+class _Share(NamedTuple):
+    """How much of the usual a CTC training gets. A short one cannot recover from a high rate."""
+
+    effort: float
+    learning_rate: float
+
+
+_FROM_THE_START = _Share(1, 1)
+_FROM_EARLIER_SYSTEM = _Share(0.2, 0.4)
+_SELF_TRAINING = _Share(0.4, 0.4)
 
 
 @dataclass(frozen=True)
@@ -211,8 +220,8 @@ class Recipe:
         return self._plan.add("retraining", self._training(regimen, model))
 
     def _add_ctc(self) -> TrainedModel:
-        share = _EARLIER_SYSTEM_SHARE if self._earlier else 1
-        return self._plan.add("training", self._training(self._ctc_regimen(share)))
+        regimen = self._ctc_regimen(_FROM_EARLIER_SYSTEM if self._earlier else _FROM_THE_START)
+        return self._plan.add("training", self._training(regimen))
 
     def _add_self_training(self, model: TrainedModel, audio: DataSet) -> TrainedModel:
         search = self._add_tuning("first-tuning", model)
@@ -221,19 +230,18 @@ class Recipe:
         utterances = dict(zip(audio.segment_names, audio.utterances, strict=True))
         stage = LabellingStage(model, search, self._labelling, self._data.words, inputs, utterances)
         labelled = self._plan.add("model-labels", stage)
-        training = self._training(self._ctc_regimen(_SELF_TRAINING_SHARE, labelled.hours), model)
+        training = self._training(self._ctc_regimen(_SELF_TRAINING, labelled.hours), model)
         return self._plan.add("self-training", replace(training, model_labelled=labelled))
 
-    def _ctc_regimen(self, share: float, model_labelled_hours: float = 0) -> Regimen:
+    def _ctc_regimen(self, share: _Share, model_labelled_hours: float = 0) -> Regimen:
         sizes = replace(self._sizes, hours=self._sizes.hours + model_labelled_hours)
         if not self._pretrained:
-            return sizes.ctc(share)
+            return sizes.ctc(share.effort)
         effort = self._choices.effort if self._upper else EFFORTS["quick"]
         own = self._train.inputs
         epoch_hours = own.hours * own.augmentation.growth + model_labelled_hours
-        regimen = sizes.ctc_on_encoder(effort.scaled(share), epoch_hours, own.dimension)
-        rate = regimen.learning_rate * (1 if share == 1 else _GOING_ON_RATE)
-        return replace(regimen, learning_rate=rate)
+        regimen = sizes.ctc_on_encoder(effort.scaled(share.effort), epoch_hours, own.dimension)
+        return replace(regimen, learning_rate=regimen.learning_rate * share.learning_rate)
 
     def _training(self, regimen: Regimen, start: TrainedModel | None = None) -> TrainingStage:
         return TrainingStage(

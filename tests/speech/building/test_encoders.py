@@ -15,6 +15,7 @@ from sprint_bridge import api
 from sprint_bridge.nn.engine.step import TrainingStep
 from sprint_bridge.nn.io.bliss import CorpusSegment, write_corpus
 from sprint_bridge.nn.io.checkpoint import read_checkpoint
+from sprint_bridge.nn.pretrained.fillers import with_fillers
 from sprint_bridge.rasr.tools import find_tool
 from sprint_bridge.rasr.transcripts import logged_words
 from sprint_bridge.speech.building import encoder, networks, recipe
@@ -82,11 +83,12 @@ assert not {"huggingface_hub", "tensorflow"} & set(sys.modules)
 
 
 def test_the_default_trains_the_last_kept_layer_and_stores_none_above(on_whisper, whisper_tiny):
-    published = api.load_encoder(whisper_tiny).weights
+    published = with_fillers(api.load_encoder(whisper_tiny)).weights
     stored = weights_of(on_whisper / "system")
     encoder_names = [name for name in stored if name.startswith("encoder/")]
     changed = {n.split("/")[1] for n in encoder_names if (stored[n] != published[n].read()).any()}
     assert changed == {"level2", "norm"}
+    assert "encoder/level1/attention/fillers" in stored
     assert not [name for name in encoder_names if "level3" in name]
 
 
