@@ -7,11 +7,28 @@
 
 /* A term this far below another does not change a double. */
 #define NEGLIGIBLE 40.0
+#define MAX_GAP 20
+#define STEPS 64 /* of the table, for a gap of one */
 
+/* For each gap, log(1 + exp(-gap)) and the lesser term's share, which is minus its slope. */
+static struct {
+    double excess, share;
+} by_gap[MAX_GAP * STEPS + 1];
+
+__attribute__((constructor)) static void fill_table(void) {
+    for (int step = 0; step <= MAX_GAP * STEPS; step++) {
+        const double ratio = exp(-(double)step / STEPS);
+        by_gap[step].excess = log1p(ratio), by_gap[step].share = ratio / (1 + ratio);
+    }
+}
+
+/* A Taylor series from the nearest step is exact to 1e-8, and far quicker than log1p and exp. */
 static inline double log_add(double a, double b) {
-    double high = a > b ? a : b, low = a > b ? b : a;
-    if (low == -INFINITY || high - low > NEGLIGIBLE) return high;
-    return high + log1p(exp(low - high));
+    const double high = a > b ? a : b, low = a > b ? b : a, gap = high - low;
+    if (!(gap < MAX_GAP)) return isnan(low) ? low : high;
+    const int step = (int)(gap * STEPS + 0.5);
+    const double rest = gap - (double)step / STEPS, share = by_gap[step].share;
+    return high + by_gap[step].excess + rest * share * (0.5 * rest * (1 - share) - 1);
 }
 
 int sb_full_sum(const int32_t *edges, const float *costs, int64_t edge_count, int64_t states,

@@ -1,5 +1,6 @@
 """The native kernels against NumPy. test_sanitized.py runs this file again on a checked build."""
 
+import functools
 import itertools
 import os
 
@@ -136,6 +137,21 @@ def stacked(layers, lengths, inputs, *weights):
     return result
 
 
+@functools.cache  # for all instruction sets
+def finite_differences(layers, lengths, frames):
+    """Returns the outputs, and for each input a small step and what it adds to the loss."""
+    given, d_outputs = stack_case(layers, len(lengths), frames)
+    differences = []
+    for index, value in enumerate(given):
+        step = 1e-6 * np.random.default_rng(index).normal(size=value.shape)
+        up, down = (
+            stacked(layers, lengths, *given[:index], value + s, *given[index + 1 :])
+            for s in (step, -step)
+        )
+        differences.append((step, np.sum((up - down) / 2 * d_outputs)))
+    return stacked(layers, lengths, *given), differences
+
+
 @pytest.mark.parametrize(
     ("layers", "lengths", "frames"),
     [
@@ -153,15 +169,10 @@ def stacked(layers, lengths, inputs, *weights):
 def test_lstm_gradient_by_finite_differences(isa, layers, lengths, frames):
     given, d_outputs = stack_case(layers, len(lengths), frames)
     outputs, *gradients = trained(layers, lengths, given, d_outputs, threads=2)
-    np.testing.assert_allclose(outputs, stacked(layers, lengths, *given), atol=1e-5)
-    for index, (gradient, value) in enumerate(zip(gradients, given, strict=True)):
-        step = 1e-6 * np.random.default_rng(index).normal(size=value.shape)
-        up, down = (
-            stacked(layers, lengths, *given[:index], value + s, *given[index + 1 :])
-            for s in (step, -step)
-        )
-        expected = np.sum((up - down) / 2 * d_outputs)
-        assert np.sum(gradient * step) == pytest.approx(expected, rel=1e-3)
+    expected, differences = finite_differences(tuple(layers), tuple(lengths), frames)
+    np.testing.assert_allclose(outputs, expected, atol=1e-5)
+    for gradient, (step, difference) in zip(gradients, differences, strict=True):
+        assert np.sum(gradient * step) == pytest.approx(difference, rel=1e-3)
 
 
 @pytest.mark.parametrize("threads", [2, 7])

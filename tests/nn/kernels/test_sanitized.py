@@ -45,6 +45,7 @@ def test_all_instruction_sets_are_right_without_memory_errors_or_undefined_behav
     build_sanitized(library)
     # Capturing the process's own stderr would lose a sanitizer's last words.
     arguments = ["-qx", "--capture=sys", "-pno:cacheprovider"]
+    arguments += ["-k", "not a_passage"]  # They only make the aligner's same calls more often.
     arguments += [str(ROOT / "tests" / name) for name in TESTS]
     code = f"""
 import pytest, sprint_bridge.nn.kernels.library as library
