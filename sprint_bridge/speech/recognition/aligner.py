@@ -21,7 +21,6 @@ from sprint_bridge.speech.search.boundaries import CTC_MARGINS, HMM_MARGINS, Ref
 from sprint_bridge.speech.search.tolerant_alignment import (
     OTHER_SPEECH,
     Stretch,
-    Tolerance,
     TolerantAligner,
 )
 from sprint_bridge.speech.system.system import System
@@ -29,8 +28,6 @@ from sprint_bridge.util.arrays import Array
 
 # Short chunks have one speaker each, whose mean the front end then takes away.
 _MIN_CHUNK_SECONDS = 1.5
-# A model that was built from little audio is often sure and wrong, so the transcript counts more.
-_BUILT_CTC_TOLERANCE = Tolerance(skip=28, start=18, second=60)
 
 
 class Aligner:
@@ -53,12 +50,11 @@ class Aligner:
         self._states_per_phone = STATES_PER_PHONE if self._refines else 1
         self._states_per_class = self._states_per_phone // topology.states_per_phone
         self.frame_seconds = step / self._finer / FRAMES_PER_SECOND
-        is_built_ctc = topology.has_blank and self._refines
         self._search = TolerantAligner(
             pause=reader.pause,
             has_blank=topology.has_blank,
             frame_seconds=step / FRAMES_PER_SECOND,
-            tolerance=_BUILT_CTC_TOLERANCE if is_built_ctc else topology.aligning_tolerance,
+            tolerance=topology.refined_tolerance if self._refines else topology.aligning_tolerance,
         )
 
     def align(self, utterance: Utterance, show: Callable[[float], None]) -> AlignedTranscript:

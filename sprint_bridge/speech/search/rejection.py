@@ -18,14 +18,29 @@ Grouping: TypeAlias = Callable[[Sequence[WordSpan]], list[list[WordSpan]]]
 _MIN_PAUSE_SECONDS = 0.5  # between two stretches of speech that are judged apart
 _MAX_COST = 1000.0  # stands for an infinite one
 
-# The limits suit two hybrids and a CTC model, on TIMIT, AN4 and LibriSpeech, also in noise.
 _MAX_MEAN_MISFIT = 0.17  # of a stretch's speech
-# One wrong word hardly moves the mean of a sentence. These two find a word that was said but is
-# not in the list, and a word of the list that was not said.
 _WINDOW_SECONDS = 0.2
-_MAX_WINDOW_MISFIT = {"hmm": 0.65, "ctc": 0.25}  # Most frames of CTC are blanks, which always fit.
-_MAX_WORD_MISFIT = 0.47
-_SPARE_FRAMES = {"hmm": 4, "ctc": 1}  # count as fitting, since short words are often swallowed
+
+
+@dataclass(frozen=True)
+class MisfitLimits:
+    """One wrong word hardly moves the mean misfit of a sentence, so its parts have limits too.
+
+    Args:
+        window: for any fifth of a second. It finds a word that was said but is not in the list.
+        word: finds a word of the list that was not said.
+        spare_frames: count as fitting in each word, since short words are often swallowed.
+    """
+
+    window: float
+    word: float
+    spare_frames: int
+
+
+# They were chosen on TIMIT; the first two also on AN4 and LibriSpeech, and in noise.
+HMM_LIMITS = MisfitLimits(0.65, 0.47, 4)
+CTC_LIMITS = MisfitLimits(0.25, 0.47, 1)  # Most of its frames are blanks, which always fit.
+BUILT_CTC_LIMITS = MisfitLimits(0.28, 0.6, 1)  # From little audio, it is often sure and wrong.
 
 
 def cost_range(costs: Array) -> tuple[Array, Array]:
@@ -45,6 +60,7 @@ class Rejection:
     sounds: Sounds
     log_prior: Array
     frame_seconds: float
+    limits: MisfitLimits
 
     def accepted(
         self, found: Sequence[Hypothesis], costs: Array, scales: Scales, grouped: Grouping
@@ -61,10 +77,6 @@ class Rejection:
             margins = [margin for word, margin in pairs if word.start_frame in starts]
             distinct.setdefault(tuple(w.word for w in words), Hypothesis(words, one.cost, margins))
         return list(distinct.values())
-
-    @property
-    def _kind(self) -> str:
-        return "ctc" if self.sounds.is_ctc else "hmm"
 
     def _fitting(
         self, groups: list[list[WordSpan]], costs: Array, is_heard: Array
@@ -113,12 +125,12 @@ class Rejection:
         return [slice(frames[0], frames[-1] + 1) for frames in np.split(busy, gaps + 1)]
 
     def _word_fits(self, misfits: Array) -> bool:
-        return bool(misfits.sum() <= _MAX_WORD_MISFIT * (len(misfits) + _SPARE_FRAMES[self._kind]))
+        return bool(misfits.sum() <= self.limits.word * (len(misfits) + self.limits.spare_frames))
 
     def _fits(self, misfits: Array, is_speech: Array) -> bool:
         window = max(round(_WINDOW_SECONDS / self.frame_seconds), 1)
         worst = np.convolve(misfits, np.ones(window)).max() / window
-        fits_everywhere = worst <= _MAX_WINDOW_MISFIT[self._kind]
+        fits_everywhere = worst <= self.limits.window
         return bool(fits_everywhere and misfits.sum() <= _MAX_MEAN_MISFIT * is_speech.sum())
 
 

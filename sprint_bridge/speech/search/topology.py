@@ -35,6 +35,7 @@ class Topology(ABC):
         has_tied_states: whether a decision tree makes classes of phones in context. That takes an
             alignment to train on, and gives exact boundaries.
         first_scales: where tuning starts.
+        refined_tolerance: replaces `aligning_tolerance` where an HMM refines the boundaries.
         labels, pause, blank: the names of the classes, and the numbers of two.
     """
 
@@ -47,6 +48,7 @@ class Topology(ABC):
     first_scales: ClassVar[Scales]
     aligning_prior_scale: ClassVar[float]
     aligning_tolerance: ClassVar[Tolerance]
+    refined_tolerance: ClassVar[Tolerance]
 
     labels: list[str]
     pause: int
@@ -110,6 +112,8 @@ class CtcTopology(Topology):
     first_scales = Scales(lm=1.0, prior=0.2)
     aligning_prior_scale = 0
     aligning_tolerance = Tolerance(skip=12, start=12, second=30)
+    # A model that was built from little audio is often sure and wrong: the transcript counts more.
+    refined_tolerance = Tolerance(skip=28, start=18, second=60)
 
     def __init__(self, lexicon: Lexicon, tree: Node | None = None) -> None:
         super().__init__(lexicon)
@@ -152,7 +156,7 @@ class HmmTopology(Topology):
     states_per_phone = STATES_PER_PHONE
     first_scales = Scales(lm=6.0, prior=0.4)
     aligning_prior_scale = 0.7
-    aligning_tolerance = Tolerance(skip=30, start=30, second=400)
+    aligning_tolerance = refined_tolerance = Tolerance(skip=30, start=30, second=400)
 
     def __init__(self, lexicon: Lexicon, tree: Node | None = None) -> None:
         super().__init__(lexicon)

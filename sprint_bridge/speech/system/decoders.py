@@ -11,7 +11,13 @@ from sprint_bridge.speech.search.decoder import Decoder
 from sprint_bridge.speech.search.hot_words import SpellingSearch, hot_word_search
 from sprint_bridge.speech.search.open_vocabulary import OovSpeller, OpenVocabularySearch
 from sprint_bridge.speech.search.phrases import PhraseSearch
-from sprint_bridge.speech.search.rejection import RejectingSearch, Rejection
+from sprint_bridge.speech.search.rejection import (
+    BUILT_CTC_LIMITS,
+    CTC_LIMITS,
+    HMM_LIMITS,
+    RejectingSearch,
+    Rejection,
+)
 from sprint_bridge.speech.search.scales import IMPORTED_SCALES
 from sprint_bridge.speech.search.term_network import Sounds, Term
 from sprint_bridge.speech.system.system import System
@@ -124,4 +130,7 @@ class Decoders:
         model = self._system.model
         assert model.log_prior is not None
         seconds = self._system.topology.frame_step(model) / FRAMES_PER_SECOND
-        return Rejection(sounds, model.log_prior, seconds)
+        is_built = bool(self._system.description.confidence)  # which only a build calibrates
+        ctc_limits = BUILT_CTC_LIMITS if is_built else CTC_LIMITS
+        limits = ctc_limits if sounds.is_ctc else HMM_LIMITS
+        return Rejection(sounds, model.log_prior, seconds, limits)

@@ -11,7 +11,7 @@ from sprint_bridge.speech.search.beam import BeamSearch, WordSpan
 from sprint_bridge.speech.search.hot_words import hot_word_search
 from sprint_bridge.speech.search.network import stored_network
 from sprint_bridge.speech.search.phrases import PhraseSearch
-from sprint_bridge.speech.search.rejection import RejectingSearch, Rejection
+from sprint_bridge.speech.search.rejection import CTC_LIMITS, HMM_LIMITS, RejectingSearch, Rejection
 from sprint_bridge.speech.search.scales import Beam, Scales
 from sprint_bridge.speech.search.term_network import Sounds, TermNetworkBuilder
 from tests.speech.search.exhaustive import CLASSES, Task, random_task
@@ -99,7 +99,8 @@ BEAM = Beam(60, 500)
 
 def rejection(is_ctc):
     words = {word: [tuple(map(LABELS.index, letters))] for word, letters in WORDS.items()}
-    return Rejection(Sounds(words, len(LABELS), 0, is_ctc), np.zeros(len(LABELS)), 0.1)
+    limits = CTC_LIMITS if is_ctc else HMM_LIMITS
+    return Rejection(Sounds(words, len(LABELS), 0, is_ctc), np.zeros(len(LABELS)), 0.1, limits)
 
 
 def heard(labels, sharpness=10):
