@@ -25,15 +25,11 @@ _OUTPUT = "output"
 
 @dataclass(frozen=True)
 class EarlierSystem:
-    """An imported system has no `head`, and one that was trained from scratch no `encoder`.
-
-    `is_frozen` says that its head was trained without the encoder's last layers.
-    """
+    """An imported system has no `head`, and one that was trained from scratch no `encoder`."""
 
     checkpoint: Path
     topology: str
     head: Layers | None
-    is_frozen: bool
     encoder: Pretrained | None = field(compare=False)
 
     @classmethod
@@ -60,7 +56,7 @@ class EarlierSystem:
             encoder = encoder_of(os.fspath(name), model.front_end, layers, weights)
             head = reading(head, FEATURES, instead_of=encoder.output)
         built = None if head[_OUTPUT]["class"] == "copy" else head
-        return cls(folder / MODEL, system.topology.name, built, bool(built and not masks), encoder)
+        return cls(folder / MODEL, system.topology.name, built, encoder)
 
     def write_head(self, path: Path, labels: Sequence[str] | None) -> None:
         """Writes its weights for a CTC model's `labels`, or with None all but the last layer's.

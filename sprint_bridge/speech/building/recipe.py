@@ -62,7 +62,7 @@ class _Share(NamedTuple):
 
 
 _FROM_THE_START = _Share(1, 1)
-_FROM_EARLIER_SYSTEM = _Share(0.2, 0.4)
+_FROM_EARLIER_SYSTEM = _Share(0.5, 0.7)
 _SELF_TRAINING = _Share(0.4, 0.4)
 
 
@@ -179,9 +179,10 @@ class Recipe:
         # A hybrid is trained on short chunks, which the encoder's layers would never see in use.
         if choices.own_network or self._labelling.kind.has_tied_states or depth < 2:
             return 0
+        if choices.earlier:  # In a short time, a trained head learns more on a frozen encoder.
+            return 0 if self._earlier else choices.effort.tuned_layers
         # Where its last layer serves best, the encoder knows the language, and would only forget.
-        is_frozen = choices.earlier.is_frozen if choices.earlier else depth == full_depth
-        return 0 if is_frozen else choices.effort.tuned_layers
+        return 0 if depth == full_depth else choices.effort.tuned_layers
 
     def _add_encoder(self, pretrained: Pretrained, depth: int | None) -> None:
         tuned_layers = self._tuned_layers(depth or depth_of(pretrained), depth_of(pretrained))

@@ -24,7 +24,7 @@ _PAUSE_COST = 0.5
 _MIN_PAUSE_FRAMES = 3
 _HELD_EVIDENCE = 2.0  # by which a frame must fit a phone better than a pause
 _MAX_GROUP_FRAMES = 800
-_SPILL_FRAMES = 1  # A frame beside a word still has its sound within the window.
+_SPILL_FRAMES = 1.5  # Frames beside a word still have its sound within their window.
 # A window of 25 ms that starts at frame t has its middle 12.5 ms later.
 _DELAY_FRAMES = 0.75
 

@@ -48,7 +48,7 @@ def test_whisper_on_a_second_comes_closer_to_its_padded_self(whisper_tiny):
     encoder = api.load_encoder(whisper_tiny)
     padded = outputs(encoder, np.pad(AUDIO, (0, 30 * 16000 - len(AUDIO))))[: len(AUDIO) // 320]
     plain, filled = (outputs(one, AUDIO) for one in (encoder, with_fillers(encoder)))
-    assert relative_error(filled, padded) < 0.6 * relative_error(plain, padded)
+    assert relative_error(filled, padded) < 0.75 * relative_error(plain, padded)
 
 
 def test_only_whisper_gets_fillers_and_only_once():

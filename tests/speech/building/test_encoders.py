@@ -57,6 +57,7 @@ def on_whisper(built_once, hybrid, whisper_tiny):
 def briefly(monkeypatch):
     """For a test of what is trained, and not of how well."""
     monkeypatch.setitem(networks.EFFORTS, "normal", networks.Effort(2, 0.3))
+    monkeypatch.setitem(networks.EFFORTS, "quick", networks.Effort(0, 0.3))
     monkeypatch.setattr(networks, "_MIN_SUB_EPOCHS", 3)
 
 
@@ -104,6 +105,14 @@ def test_ctc_on_an_encoder_aligns_words_and_phones_exactly(on_whisper):
     assert np.mean(errors) < 0.025
 
 
+def test_a_built_ctc_system_accepts_only_the_listed_phrase(on_whisper):
+    recogniser = api.Recogniser(on_whisper / "system")
+    said = dict(list(spoken(on_whisper).items())[:4])
+    audio = [on_whisper / f"data/wav/{name}.wav" for name in said]
+    heard = [recogniser.transcribe(one, phrases=[said["dev-00"]]).text for one in audio]
+    assert heard == [said["dev-00"], "", "", ""]
+
+
 def test_added_words_keep_a_vocabulary_open_and_a_new_language_model_closes_it(on_whisper):
     shutil.copytree(on_whisper / "system/recogniser", "alone")
     path = Path("alone/recogniser.json")
@@ -128,6 +137,8 @@ def test_start_from_takes_new_labels_and_untranscribed_audio_and_leaves_the_old_
     stages = build(start_from=old, untranscribed=["long.wav", "data/dev"])
     assert {path: path.stat().st_mtime_ns for path in old.rglob("*")} == before
     assert {"ŋ", first} <= set(api.AcousticModel("system").labels)
+    layer = "encoder/level2/linear1/W"  # The old build has trained it.
+    np.testing.assert_equal(weights_of("system")[layer], weights_of(old)[layer])
     # So short a training would learn nothing from the start.
     assert [stage.dev.errors <= 2 for stage in stages if stage.dev] == [True, True]
     lines = Path("system/model-labels/model-labelled.tsv").read_text().splitlines()
