@@ -41,14 +41,18 @@ class Effort:
 EFFORTS = {"quick": Effort(0, 14), "normal": Effort(2, 7), "best": Effort(2, 17)}
 
 
-def flat_start_network() -> NetworkDict:
-    """One that sees 70 ms cannot move a phone away from its sound, as a recurrent one does."""
+def flat_start_network(hours: float) -> NetworkDict:
+    """One that sees a few frames cannot move a phone away from its sound, as a recurrent one does.
+
+    Eleven give better boundaries than seven, but from little audio they swallow short pauses.
+    """
+    frames = 11 if hours >= 0.25 else 7
     # A low acoustic scale keeps many alignments in play until the model knows something. With less
     # of the prior, silence takes frames from speech; with all of it, pauses go to rare phones.
     scales = [0.1, 0.2, 0.3, 0.4, 0.5]
     loss = {"am_scale": scales, "prior_scale": [0.7 * s for s in scales], "tdp_scale": 0.1}
     return {
-        "window": {"class": "window", "window_size": 7, "from": "data"},
+        "window": {"class": "window", "window_size": frames, "from": "data"},
         "joined": {"class": "merge_dims", "axes": "except_time", "from": "window"},
         "hidden1": {"class": "linear", "activation": "relu", "n_out": 192, "from": "joined"},
         "hidden2": {"class": "linear", "activation": "relu", "n_out": 128, "from": "hidden1"},

@@ -160,9 +160,8 @@ class Recipe:
         train, labelling = self._train, self._labelling_for(HmmTopology)
         regimen = self._sizes.flat_start()
         one_speed = train.with_copies(Augmentation(has_noise=True))
-        stage = TrainingStage(
-            flat_start_network(), regimen, one_speed, labelling, self._choices.seed
-        )
+        network = flat_start_network(self._sizes.hours)
+        stage = TrainingStage(network, regimen, one_speed, labelling, self._choices.seed)
         model = self._plan.add("flat-start", stage)
         if not self._labelling.kind.has_tied_states:  # It only finds the worst transcripts.
             originals = train.with_copies(Augmentation())
