@@ -24,7 +24,7 @@ from tests.onnx_models import write_onnx
 from tests.support import needs_rasr, run
 
 RATE = 8000
-HERTZ = {"1": 500, "2": 1200, "3": 2500}  # Class 0 is the pause.
+HERTZ = {"1": 500, "2": 1200, "3": 2500}  # Label 0 is the pause.
 WORDS = {"UP": "1 2 3", "DOWN": "3 2 1", "HOP": "1 3", "KNOCK": "2 2", "HUM": "2"}
 SPOKEN = [["UP", "HOP", "DOWN"], ["HOP", "KNOCK", "UP"], ["DOWN", "HUM", "HOP"]]
 
@@ -57,24 +57,26 @@ def write_data(suffix="wav", rate=RATE, subtype="PCM_16"):
     write_corpus(Path("dev.xml"), segments)
 
 
-def write_system(topology, word_penalty=0.0):
+def write_system(topology, word_penalty=0.0, classes="0123"):
     folder = Path("system")
     folder.mkdir()
     network = {"slow": {"class": "pool", "mode": "avg", "pool_size": (3,), "padding": "same"}}
     network["output"] = {"class": "softmax", "loss": "ce", "from": "slow"}
     config = {"network": network, "num_inputs": 40, "num_outputs": 4}
-    config |= {"front_end": LogMel(RATE).describe(), "blank": 0 if topology == "ctc" else None}
+    blank = classes.index("0") if topology == "ctc" else None
+    config |= {"front_end": LogMel(RATE).describe(), "blank": blank}
     checkpoint = api.AcousticModel(config | {"allow_random_model_init": True}).as_checkpoint()
     checkpoint.weights["output/W"] = weights = np.zeros((40, 4), np.float32)
     for label in HERTZ:
         features = LogMel(RATE).features(np.concatenate([tone(label), tone("123".strip(label)[0])]))
-        weights[features[3].argmax(), int(label)] = 10
-    checkpoint.weights["output/b"] = np.float32([3, 0, 0, 0])
+        weights[features[3].argmax(), classes.index(label)] = 10
+    is_pause = np.float32([label == "0" for label in classes])
+    checkpoint.weights["output/b"] = 3 * is_pause
     write_checkpoint(folder / "model.h5", checkpoint)
-    write_log_prior(folder / "prior.xml", np.log([0.4, 0.2, 0.2, 0.2]))
+    write_log_prior(folder / "prior.xml", np.log(0.2 + 0.2 * is_pause))
     words = {word: [tuple(labels.split())] for word, labels in WORDS.items()}
     pause = (BLANK if topology == "ctc" else SILENCE, "0")
-    (folder / "lexicon.xml").write_bytes(bliss_lexicon(list("0123"), words, {}, pause))
+    (folder / "lexicon.xml").write_bytes(bliss_lexicon(list(classes), words, {}, pause))
     write_arpa(folder / "lm.arpa", unigram_model(dict(zip(WORDS, (3, 3, 3, 2, 3), strict=True)), 3))
     write_search_config(folder / "search.config", Scales(2, 0.3, word_penalty), Beam(400, 500))
     (folder / "recogniser.json").write_text(json.dumps({"format": 2, "topology": topology}))
@@ -87,11 +89,17 @@ def configure(**given):
 
 @needs_rasr
 @pytest.mark.parametrize(
-    ("topology", "suffix", "word_penalty"),
-    [("hmm", "wav", 0), ("hmm", "flac", 150), ("ctc", "flac", 0), ("ctc", "wav", 60)],
+    ("topology", "suffix", "word_penalty", "classes"),
+    [
+        ("hmm", "wav", 0, "0123"),
+        ("hmm", "flac", 150, "0123"),
+        ("ctc", "flac", 0, "1230"),
+        ("ctc", "wav", 60, "0123"),
+        ("ctc", "wav", 60, "1230"),
+    ],
 )
-def test_rasr_hears_what_we_hear(topology, suffix, word_penalty):
-    write_system(topology, word_penalty)
+def test_rasr_hears_what_we_hear(topology, suffix, word_penalty, classes):
+    write_system(topology, word_penalty, classes)
     write_data(suffix)
     assert configure() == []
     Path("log").write_text(run(find_tool("speech-recognizer"), "--config=r.config").stdout)

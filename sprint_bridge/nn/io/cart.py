@@ -97,10 +97,14 @@ def read_cart(path: Readable) -> Node:
 
 
 def write_cart(path: Path, tree: Node, phones: Sequence[str]) -> None:
+    write_file(path, cart_xml(tree, phones))
+
+
+def cart_xml(tree: Node, phones: Sequence[str], states: int = STATES_PER_PHONE) -> bytes:
     """`phones` is the lexicon's inventory."""
     root = Element("decision-tree")
     definition = SubElement(root, "properties-definition")
-    ranges = {"hmm-state": list(map(str, range(STATES_PER_PHONE))), "boundary": list(_BOUNDARIES)}
+    ranges = {"hmm-state": list(map(str, range(states))), "boundary": list(_BOUNDARIES)}
     ranges |= {key: [EDGE, *phones] for key in ("history[0]", "central", "future[0]")}
     for key, values in ranges.items():
         SubElement(definition, "key").text = key
@@ -122,4 +126,4 @@ def write_cart(path: Path, tree: Node, phones: Sequence[str]) -> None:
 
     add(SubElement(root, "binary-tree"), tree)
     ElementTree.indent(root)
-    write_file(path, ElementTree.tostring(root, "UTF-8", xml_declaration=True))
+    return bytes(ElementTree.tostring(root, "UTF-8", xml_declaration=True))

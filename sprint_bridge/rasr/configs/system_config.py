@@ -4,11 +4,13 @@ import hashlib
 from pathlib import Path
 
 from sprint_bridge.nn.io.bliss import read_corpus
+from sprint_bridge.nn.io.cart import Node, Question, cart_xml
 from sprint_bridge.nn.io.rasr_config import BEAM_KEYS, SCALE_KEYS
 from sprint_bridge.nn.scoring.model import AcousticModel
 from sprint_bridge.rasr.configs.templates import Template
 from sprint_bridge.speech.audio.files import open_audio
 from sprint_bridge.speech.corpus.problems import Problems
+from sprint_bridge.speech.language.lexicon import Lexicon
 from sprint_bridge.speech.system.system import System
 from sprint_bridge.util.errors import ConfigError
 from sprint_bridge.util.limits import MAX_ARPA_BYTES
@@ -46,12 +48,22 @@ def system_template(model: AcousticModel, paths: dict[str, Path], output: Path) 
         config.set("*.tree-builder-type", "ctc")
         config.set("*.allow-label-loop", "false")  # The transition model has the loops.
         config.set("*.allow-blank-loop", "false")
-        # The blank is no silence to RASR, and would pay the word penalty.
-        blank = system.language_model.search_lexicon.read().special_phonemes["blank"]
-        config.set("*.acoustic-model.tdp.tying-type", "global-and-nonword")
-        config.set("*.acoustic-model.tdp.nonword-phones", blank)
-        config.set("*.acoustic-model.tdp.nonword-0.exit", 0)
+        _free_blank(template, system.language_model.search_lexicon.read(), output)
     return template
+
+
+def _free_blank(template: Template, lexicon: Lexicon, output: Path) -> None:
+    """Keeps the word penalty off the blank, by a tree whose class 0 has silence's transitions.
+
+    RASR's `nonword-phones` will not do, as it cannot select the last phoneme of an inventory.
+    """
+    is_blank = Question("central", frozenset([lexicon.special_phonemes["blank"]]))
+    tree = Node(question=is_blank, children=[Node(0), Node(1)])
+    template.config.set("*.acoustic-model.tdp.tying-type", "cart")
+    template.config.set("*.acoustic-model.tdp.state-tying.type", "cart")
+    template.set_to_variable("*.acoustic-model.tdp.state-tying.file", "BLANK_TREE")
+    content = cart_xml(tree, lexicon.inventory, states=1)
+    template.add_file("BLANK_TREE", output.with_suffix(".blank.xml"), content)
 
 
 def librasr_system_template(model: AcousticModel, paths: dict[str, Path], output: Path) -> Template:
