@@ -30,6 +30,7 @@ _FORMATS = (
 )
 _SEEKABLE_FORMATS = (*UNTIMED_FORMATS, "flac")
 _SEEK_MARGIN_FRAMES = 2**17
+_G721_TAG = "\x40\0\0\0"  # FFmpeg reads the other bit order than libsndfile writes, and gets noise.
 # By default, FFmpeg looks for the sound of a broadcast only in its first seconds.
 _LONG_SEARCH = {"probesize": str(2**28), "analyzeduration": str(3600 * av.time_base)}
 
@@ -93,6 +94,8 @@ class AudioDecoder:
 
     def _header_of(self, stream: av.AudioStream) -> Header:
         kind, codec = format_of(stream), stream.codec_context.name
+        if codec == "g726" and stream.codec_context.codec_tag == _G721_TAG:
+            raise ValueError("it is G.721, whose bit order a WAV does not state; save it as PCM")
         is_seekable = len(self._parts) == 1 and kind in _SEEKABLE_FORMATS and not stream.start_time
         is_seekable &= codec.startswith("pcm_") or (codec == kind and bool(stream.duration))
         first = self._parts[0]

@@ -194,6 +194,12 @@ def test_floats_on_an_integer_scale_are_scaled_alike_in_every_segment(scale):
     assert np.array_equal(read("audio", 6, 7), samples[-RATE:])
 
 
+def test_a_wav_in_g721_is_refused_and_one_in_g726_is_read():
+    with pytest.raises(DataError, match=r"G\.721.*save it as PCM"):
+        heard(encoded("WAV", "G721_32"))
+    assert np.corrcoef(heard(converted("a.wav", "-c:a", "g726")), SOUND)[0, 1] > 0.98
+
+
 def test_an_overshoot_is_not_clipped_and_a_nan_is_refused():
     assert resampled(heard(encoded("WAV", "FLOAT", 5 * SOUND)), RATE, 16000).max() > 1.5
     with pytest.raises(DataError, match="not numbers"):
