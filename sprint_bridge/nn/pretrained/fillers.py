@@ -15,6 +15,7 @@ from sprint_bridge.nn.graph.graph import FEATURES
 from sprint_bridge.nn.graph.rewriting import sources_of
 from sprint_bridge.nn.io.lazy import LazyArray
 from sprint_bridge.nn.pretrained.model import Pretrained
+from sprint_bridge.nn.pretrained.parts import joining
 from sprint_bridge.util.arrays import Array
 
 _FILLERS = 64
@@ -34,7 +35,9 @@ def with_fillers(encoder: Pretrained) -> Pretrained:
         return encoder
     window = next(iter(attention.values()))["max_frames"]
     sources = [sources_of(layer)[0] for layer in attention.values()]
-    inputs = _outputs(encoder, sources, _padded_noise(encoder.front_end, window))
+    computation = joining(encoder, sources).computation
+    backend = NativeBackend(computation, lambda _: encoder.weights, "float16", threads=1)
+    inputs = backend.run([{FEATURES: _padded_noise(encoder.front_end, window)}])[0]
     # The middles of equal parts, as the frames at the padding's ends are unlike the rest.
     places = np.linspace(_SOUND_SHARE * window, window, 2 * _FILLERS + 1)[1::2].astype(int)
     layers = {name: layer | {"fillers": _FILLERS} for name, layer in attention.items()}
@@ -52,11 +55,3 @@ def _padded_noise(front_end: WhisperMel, window: int) -> Array:
     )
     samples[round(_SOUND_SHARE * len(samples)) :] = 0
     return replace(front_end, normalised=False).features(samples)
-
-
-def _outputs(encoder: Pretrained, layers: list[str], features: Array) -> Array:
-    """Returns the outputs of these layers side by side, [T', len(layers) * D]."""
-    joined = {"joined": {"class": "copy", "from": layers}}
-    computation = replace(encoder, layers=encoder.layers | joined, output="joined").computation
-    backend = NativeBackend(computation, lambda _: encoder.weights, "float16", threads=1)
-    return backend.run([{FEATURES: features}])[0]

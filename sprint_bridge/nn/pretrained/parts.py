@@ -80,10 +80,13 @@ def upper_layers(encoder: Pretrained, depth: int) -> UpperLayers:
 
 def side_by_side(encoder: Pretrained, depths: Sequence[int]) -> Pretrained:
     """Gives the outputs of several transformer layers in one pass, [T, len(depths) * D]."""
-    lower = lower_layers(encoder, max(depths))
-    joined = {"class": "copy", "from": [_output_of(encoder, depth) for depth in depths]}
-    name = f"{PREFIX}joined"
-    return replace(lower, layers=lower.layers | {name: joined}, output=name)
+    return joining(lower_layers(encoder, max(depths)), [_output_of(encoder, d) for d in depths])
+
+
+def joining(encoder: Pretrained, layers: Sequence[str]) -> Pretrained:
+    """Gives the outputs of these layers, [T, len(layers) * D]."""
+    name, joined = f"{PREFIX}joined", {"class": "copy", "from": list(layers)}
+    return replace(encoder, layers=encoder.layers | {name: joined}, output=name)
 
 
 def _number(layer: str) -> int:

@@ -214,7 +214,7 @@ class Sizes:
     def fine_tuning(self, parameters: int) -> Regimen:
         """Whole segments, as the encoder sees them in use, and a rate that keeps what it knows."""
         parts = math.ceil(self.hours * len(self.speeds) / 5)
-        return Regimen(4 * parts, parts, 4000, learning_rate=3e-5, cost=2e-5 * parameters)
+        return Regimen(4 * parts, parts, 4000, learning_rate=3e-5, cost=5e-6 * parameters)
 
     def ctc(self, share: float) -> Regimen:
         """With no alignment to learn from, it needs more and smaller steps."""

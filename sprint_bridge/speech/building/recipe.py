@@ -97,7 +97,6 @@ class Recipe:
             # Whisper hears the level, and a head learns only that of its own corpus.
             front_end = replace(pretrained.front_end, normalised=True)
             pretrained = replace(pretrained, front_end=front_end)
-        self._pretrained = pretrained
         self._encoder = EncoderStage.of(pretrained) if pretrained else None
         self._choices = choices
         self._sizes = sizes = Sizes(task.train.hours, has_encoder=pretrained is not None)
@@ -117,29 +116,30 @@ class Recipe:
         self._dev = self._add_speech(task.dev, bands)
 
     def add_stages(self) -> None:
-        task, pretrained = self._task, self._pretrained
+        task, whole = self._task, self._encoder
         is_hybrid = self._labelling.kind.has_tied_states
         aligner = None
-        if is_hybrid or (pretrained and not task.vocabulary.by_letters):
+        if is_hybrid or (whole and not task.vocabulary.by_letters):
             aligner = self._add_flat_start()
         depth = self._choices.depth
         may_choose = depth is None and not self._choices.earlier
-        if pretrained and may_choose and (chosen := self._add_probe(pretrained)):
+        if whole and may_choose and (chosen := self._add_probe(whole)):
             later = copy.copy(self)
             self._plan.revise_after(
                 "depth", lambda: later._add_model(aligner, int(chosen.read_text()))
             )
-            depth = candidate_depths(depth_of(pretrained))[-2]  # the slowest, for the estimate
+            depth = candidate_depths(depth_of(whole.encoder))[-2]  # the slowest, for the estimate
         self._add_model(aligner, depth)
 
     def _add_model(self, aligner: TrainedModel | None, depth: int | None) -> None:
-        task, pretrained = self._task, self._pretrained
-        if pretrained:
-            self._add_encoder(pretrained, depth)
+        task = self._task
+        if self._encoder:
+            self._add_encoder(self._encoder, depth)
         model = self._add_hybrid() if self._labelling.kind.has_tied_states else self._add_ctc()
         if task.untranscribed:
             model = self._add_self_training(model, task.untranscribed)
-        if pretrained and self._choices.fine_tunes:
+        if self._encoder and self._choices.fine_tunes:
+            pretrained = self._encoder.encoder
             self._plan.add("frozen-dev", self._dev_stage(model))
             self._add_inputs("inputs", pretrained.front_end, None)
             regimen = self._sizes.fine_tuning(pretrained.parameters)
@@ -183,22 +183,22 @@ class Recipe:
         # Where its last layer serves best, the encoder knows the language, and would only forget.
         return 0 if depth == full_depth else choices.effort.tuned_layers
 
-    def _add_encoder(self, pretrained: Pretrained, depth: int | None) -> None:
+    def _add_encoder(self, whole: EncoderStage, depth: int | None) -> None:
+        pretrained = whole.encoder
         tuned_layers = self._tuned_layers(depth or depth_of(pretrained), depth_of(pretrained))
-        assert self._encoder
-        stage = replace(self._encoder, depth=depth, tuned_layers=tuned_layers)
+        stage = replace(whole, depth=depth, tuned_layers=tuned_layers)
         stage = replace(stage, adds_fillers=self._earlier is None)
         lower, self._upper = self._plan.add("encoder", stage)
         self._add_inputs("encoded", pretrained.front_end, lower)
 
-    def _add_probe(self, pretrained: Pretrained) -> Path | None:
+    def _add_probe(self, whole: EncoderStage) -> Path | None:
         """Returns the file of the best depth, or None if there is nothing to choose by."""
+        pretrained = whole.encoder
         sample = replace(probe_sample(self._task.train), name="probe")
         depths = candidate_depths(depth_of(pretrained))
         if len(depths) < 2 or len(sample.utterances) < HELD_OUT_EVERY or is_trial(sample.hours):
             return None
-        assert self._encoder
-        joined = self._plan.add("probe-encoder", replace(self._encoder, side_by_side=tuple(depths)))
+        joined = self._plan.add("probe-encoder", replace(whole, side_by_side=tuple(depths)))
         inputs = self._add_features(sample, "encoded", pretrained.front_end, joined.lower)
         trained = dict(zip(sample.segment_names, sample.transcripts, strict=True))
         held_out = {name: trained.pop(name) for name in sample.segment_names[::HELD_OUT_EVERY]}
@@ -235,7 +235,7 @@ class Recipe:
 
     def _ctc_regimen(self, share: _Share, model_labelled_hours: float = 0) -> Regimen:
         sizes = replace(self._sizes, hours=self._sizes.hours + model_labelled_hours)
-        if not self._pretrained:
+        if not self._encoder:
             return sizes.ctc(share.effort)
         effort = self._choices.effort if self._upper else EFFORTS["quick"]
         own = self._train.inputs
