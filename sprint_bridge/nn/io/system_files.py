@@ -59,6 +59,7 @@ class Description:
     phrases: Sequence[Sequence[str]] = ()  # the words of the only sentences, while it rejects
     hotwords: Sequence[str] = ()  # what `update --words` gave a system that spells freely
     oov_cost: float | None = None  # -log p of a word that is spelt; None for a closed vocabulary
+    spelling_shift: Sequence[float] = ()  # the `ScaleShift` for a search that spells
 
     def __post_init__(self) -> None:
         if self.topology not in ("hmm", "ctc"):
@@ -69,6 +70,8 @@ class Description:
             raise ValueError("`confidence` is not four numbers")
         if not abs(self.oov_cost or 0) <= _MAX_OOV_COST:
             raise ValueError(f"`oov_cost` is not within {_MAX_OOV_COST} of 0")
+        if len(shift := self.spelling_shift) not in (0, 3) or not all(map(math.isfinite, shift)):
+            raise ValueError("`spelling_shift` is not three numbers")
         if not isinstance(self.rejects, bool):
             raise ValueError("`rejects` is neither true nor false")
         for words in (self.hotwords, *self.phrases):

@@ -1,6 +1,6 @@
 """The stage that puts the recogniser together."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from sprint_bridge.nn.io import system_files as files
@@ -56,12 +56,11 @@ class AssemblyStage(Stage[Path]):
             description=files.Description(
                 topology=self.labelling.kind.name,
                 precision=self.model.precision,
-                confidence=search.choices().confidence,
-                oov_cost=search.choices().oov_cost,
                 knows_noise=True,
                 is_unspaced=self.is_unspaced,
                 rejects=bool(self.phrases),
                 phrases=self.phrases,
+                **asdict(search.choices()),
             ),
             models=self._models(),
             lexicon=SystemLexicon(

@@ -35,7 +35,7 @@ from sprint_bridge.speech.search.open_vocabulary import (
     OpenVocabularySearch,
     is_spelt_by_letters,
 )
-from sprint_bridge.speech.search.scales import Scales
+from sprint_bridge.speech.search.scales import Beam, Scales, ScaleShift
 from sprint_bridge.speech.search.topology import Topology
 from sprint_bridge.util.atomic import write_file
 
@@ -86,7 +86,7 @@ class DevStage(Stage[TunedSearch]):
     has_monophones: bool = False
     may_spell: bool = False
 
-    version = 4
+    version = 5
 
     @property
     def kind(self) -> str:
@@ -120,17 +120,21 @@ class DevStage(Stage[TunedSearch]):
             tuning = descend(dev.count_errors, start)
         else:
             tuning = grid(dev.count_errors, {name: [value] for name, value in start.items()})
-        best = closed = _Setting.of(tuning.best.scales)
+        best = closed = dev.setting(tuning.best.scales)
         trials = tuning.trials
         if self.tunes and self.may_spell and decoders.speller:
-            opened = descend(dev.count_errors, {_OOV_COST: _FIRST_OOV_COST} | tuning.best.scales)
+            count_errors = partial(dev.count_errors, beam=closed.beam)
+            opened = descend(count_errors, {_OOV_COST: _FIRST_OOV_COST} | tuning.best.scales)
             trials = trials + opened.trials
-            if _is_better(dev.errors[_Setting.of(opened.best.scales)], dev.errors[closed]):
-                best = _Setting.of(opened.best.scales)
-        scales = best.scales
-        write_search_config(result.config, scales, topology.default_beam(scales.lm))
+            spelling = dev.setting(opened.best.scales, closed.beam)
+            if _is_better(dev.errors[spelling], dev.errors[closed]):
+                best = spelling
+        # These serve every search that does not spell, such as RASR's.
+        scales = closed.scales
+        write_search_config(result.config, scales, closed.beam)
         if self.tunes:
-            choices = DevChoices(dev.confidence_weights(best), best.oov_cost)
+            shift = () if best is closed else ScaleShift.between(scales, best.scales)
+            choices = DevChoices(dev.confidence_weights(best), best.oov_cost, shift)
             write_file(result.choices_file, json.dumps(asdict(choices)).encode())
         _write_trials(space.folder / "trials.txt", trials)
         summary = (
@@ -149,12 +153,8 @@ class _Setting(NamedTuple):
     """The scales of one trial, and what it costs to spell an OOV word, if that is allowed."""
 
     scales: Scales
+    beam: Beam
     oov_cost: float | None
-
-    @classmethod
-    def of(cls, values: Mapping[str, float]) -> "_Setting":
-        scales = Scales(**{name: value for name, value in values.items() if name != _OOV_COST})
-        return cls(scales, values.get(_OOV_COST))
 
 
 def _is_better(new: WordErrors, old: WordErrors) -> bool:
@@ -189,11 +189,12 @@ class TrialDecoders:
         lexicon = read_lexicon(self._files.lexicon) if self._marks_word_ends else None
         return OovSpeller(lexicon) if lexicon and is_spelt_by_letters(lexicon) else None
 
-    def at(self, scales: Scales, oov_cost: float | None) -> Decoder:
+    def at(self, scales: Scales, beam: Beam, oov_cost: float | None) -> Decoder:
+        decoder = partial(self._decoder, scales=scales, beam=beam)
         if oov_cost is None or self.speller is None:
-            return self._decoder(BeamSearch(self._network))
+            return decoder(BeamSearch(self._network))
         search = BeamSearch(self._network, self.speller.network(self._network, scales, oov_cost))
-        return self._decoder(OpenVocabularySearch(search, self.speller))
+        return decoder(OpenVocabularySearch(search, self.speller))
 
 
 class _ScoredSet:
@@ -226,8 +227,15 @@ class _ScoredSet:
                 self._frames[name] = len(features) if features.any() else 0
         self._scores = Archive(space.folder / _POSTERIORS)
 
-    def count_errors(self, settings: Sequence[Mapping[str, float]]) -> list[ErrorCounts]:
-        tried = list(map(_Setting.of, settings))
+    def setting(self, values: Mapping[str, float], beam: Beam | None = None) -> _Setting:
+        scales = Scales(**{name: value for name, value in values.items() if name != _OOV_COST})
+        beam = beam or self._topology.default_beam(scales.lm)
+        return _Setting(scales, beam, values.get(_OOV_COST))
+
+    def count_errors(
+        self, settings: Sequence[Mapping[str, float]], beam: Beam | None = None
+    ) -> list[ErrorCounts]:
+        tried = [self.setting(values, beam) for values in settings]
         with ThreadPoolExecutor(self._space.jobs) as pool:
             for setting in tried:
                 pairs = []
@@ -249,11 +257,10 @@ class _ScoredSet:
 
     def _decoding(self, setting: _Setting, with_margins: bool) -> Callable[[str], list[FoundWord]]:
         decoder = self._decoders.at(*setting)
-        beam = self._topology.default_beam(setting.scales.lm)
 
         def decode(name: str) -> list[FoundWord]:
             frames = self._frames[name]
             scores = read_features(self._scores, name)[0][:frames]
-            return decoder.decode(scores, frames, setting.scales, beam, 1, with_margins)[0].words
+            return decoder.decode(scores, frames, 1, with_margins)[0].words
 
         return decode

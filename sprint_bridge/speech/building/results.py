@@ -155,6 +155,7 @@ class DevChoices:
 
     confidence: Sequence[float]
     oov_cost: float | None
+    spelling_shift: Sequence[float]
 
 
 @dataclass(frozen=True)

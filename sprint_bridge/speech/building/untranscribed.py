@@ -25,6 +25,7 @@ from sprint_bridge.speech.corpus.utterances import Utterance
 from sprint_bridge.speech.search.confidence import confidence
 from sprint_bridge.speech.search.config import SearchConfig
 from sprint_bridge.speech.search.decoder import FoundWord
+from sprint_bridge.speech.search.scales import ScaleShift
 from sprint_bridge.speech.search.system_words import SystemWords
 from sprint_bridge.speech.system.new_words import pronounced
 from sprint_bridge.util.atomic import write_file
@@ -120,11 +121,13 @@ class LabellingStage(Stage[ModelLabelled]):
         model = self.model.open()
         config = SearchConfig.read(self.search.config)
         decoders = TrialDecoders(model, self.labelling.kind, self.search, space.compiled)
-        decoder = decoders.at(config.scales, self.search.choices().oov_cost)
+        choices = self.search.choices()
+        scales = ScaleShift(*choices.spelling_shift).applied(config.scales)
+        decoder = decoders.at(scales, config.beam, choices.oov_cost)
         inputs = Archive(self.features.cache)
         for done, name in enumerate(self.utterances, 1):
             scores = model.log_posteriors(read_features(inputs, name)[0])
-            yield name, decoder.decode(scores, len(scores), config.scales, config.beam)[0].words
+            yield name, decoder.decode(scores, len(scores))[0].words
             space.show(done / len(self.utterances))
 
     def _spellings(self, words: set[str]) -> dict[str, list[tuple[int, ...]]]:

@@ -73,7 +73,7 @@ class Transcriber:
         skipped = round(len(before) / chunk.rate * FRAMES_PER_SECOND)
         scores = self._scorer.log_posteriors(Segment(None, features))[skipped // step :]
         frames = len(features) - skipped
-        return self._decoder.decode(scores, frames, system.scales, system.beam, self.n_best)
+        return self._decoder.decode(scores, frames, self.n_best)
 
     def _words(self, utterance: Utterance, chunk: Chunk, sentence: Sentence) -> list[Word]:
         weights = self._system.description.confidence or USUAL_WEIGHTS

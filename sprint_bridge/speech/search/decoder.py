@@ -49,6 +49,8 @@ class Decoder:
         model: AcousticModel,
         search: Search,
         topology: type[Topology],
+        scales: Scales,
+        beam: Beam,
         separator: int | None = None,
         columns: Sequence[int] | None = None,
         gives_letters: bool = False,
@@ -57,6 +59,8 @@ class Decoder:
         assert model.log_prior is not None  # A system has its file.
         self._log_prior = model.log_prior
         self._search = search
+        self._scales = scales
+        self._beam = beam
         self._blank = model.blank
         self._separator = separator
         self._frame_step = topology.frame_step(model)
@@ -64,15 +68,10 @@ class Decoder:
         self._columns = slice(None) if columns is None else list(columns)
 
     def decode(
-        self,
-        log_posteriors: Array,
-        frames: int,
-        scales: Scales,
-        beam: Beam,
-        n_best: int = 1,
-        with_margins: bool = True,
+        self, log_posteriors: Array, frames: int, n_best: int = 1, with_margins: bool = True
     ) -> list[Sentence]:
         """Takes [T', C] for so many frames of features. Returns at least one, the best first."""
+        scales, beam = self._scales, self._beam
         log_posteriors = self._topology.at_search_rate(log_posteriors, frames)
         costs = (scales.prior * self._log_prior - log_posteriors)[:, self._columns]
         if self._separator is not None:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from sprint_bridge.util.errors import ConfigError
 
@@ -19,6 +20,26 @@ class Scales:
             0 <= self.lm <= 1e4 and math.isfinite(self.prior) and abs(self.word_penalty) <= 1e6
         ):
             raise ConfigError(f"Scales must be finite, and the LM's not negative, but got {self}.")
+
+
+class ScaleShift(NamedTuple):
+    """How one set of scales follows from another, so that a user's edit of that changes both."""
+
+    lm_factor: float = 1.0
+    prior: float = 0.0
+    word_penalty: float = 0.0
+
+    @classmethod
+    def between(cls, old: Scales, new: Scales) -> "ScaleShift":
+        shift = (new.lm / old.lm, new.prior - old.prior, new.word_penalty - old.word_penalty)
+        return cls(*(round(value, 12) for value in shift))
+
+    def applied(self, scales: Scales) -> Scales:
+        return Scales(
+            scales.lm * self.lm_factor,
+            scales.prior + self.prior,
+            scales.word_penalty + self.word_penalty,
+        )
 
 
 @dataclass(frozen=True)

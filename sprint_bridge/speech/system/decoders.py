@@ -18,7 +18,7 @@ from sprint_bridge.speech.search.rejection import (
     RejectingSearch,
     Rejection,
 )
-from sprint_bridge.speech.search.scales import IMPORTED_SCALES
+from sprint_bridge.speech.search.scales import IMPORTED_SCALES, ScaleShift
 from sprint_bridge.speech.search.term_network import Sounds, Term
 from sprint_bridge.speech.system.system import System
 from sprint_bridge.speech.system.term_speller import TermSpeller
@@ -74,10 +74,12 @@ class Decoders:
         self._speller = TermSpeller(system)
         self._networks = [network := system.language_model.network]
         self._oov_speller = None
+        self._scales = system.scales  # for the stored words
         oov_cost = system.description.oov_cost
         if oov_cost is not None and not system.description.rejects:
             self._oov_speller = OovSpeller(system.language_model.search_lexicon.read())
-            self._networks.append(self._oov_speller.network(network, system.scales, oov_cost))
+            self._scales = ScaleShift(*system.description.spelling_shift).applied(system.scales)
+            self._networks.append(self._oov_speller.network(network, self._scales, oov_cost))
 
     def for_words(self, words: CallWords) -> Decoder:
         system = self._system
@@ -89,6 +91,8 @@ class Decoders:
             system.model,
             search,
             system.topology,
+            self._scales if words.phrases is None else system.scales,
+            system.beam,
             system.description.separator,
             gives_letters=system.description.spells_freely and words.phrases is None,
         )
@@ -118,7 +122,7 @@ class Decoders:
                 return self._phrase_search(listed + terms, sounds)
         if terms:
             states = system.topology.states_per_phone
-            search = hot_word_search(self._networks, terms, sounds, system.scales.lm, states)
+            search = hot_word_search(self._networks, terms, sounds, self._scales.lm, states)
         if description.rejects:
             return RejectingSearch(search, self._rejection(sounds))
         return self._joining_letters(search)

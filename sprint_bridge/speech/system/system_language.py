@@ -119,7 +119,7 @@ def changed(old: System, change: Change) -> tuple[System, Update]:
     count = len(searched.words.keys() - {SEPARATOR_SYMBOL})
     described = _with_rejection(old.description, change, known.lexicon, searched, added)
     if lm:  # Its words are the only ones, and the cost of spelling was tuned with the old one.
-        described = replace(described, oov_cost=None)
+        described = replace(described, oov_cost=None, spelling_shift=())
     new, rejects = replace(new, description=described), described.rejects
     done = Update(count, ngrams.order, guessed, unsayable, spells_freely=False, rejects=rejects)
     return _with_lm(new, searched, ngrams), done

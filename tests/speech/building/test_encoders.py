@@ -124,6 +124,25 @@ def test_added_words_keep_a_vocabulary_open_and_a_new_language_model_closes_it(o
     assert json.loads(path.read_text()).get("oov_cost") is None
 
 
+def test_only_a_search_that_spells_gets_the_scales_for_spelling(on_whisper):
+    shutil.copytree(on_whisper / "system/recogniser", "alone")
+    audio, said = on_whisper / "data/wav/dev-00.wav", spoken(on_whisper)["dev-00"]
+    before = api.Recogniser("alone").transcribe(audio)
+    path = Path("alone/recogniser.json")
+    spelling = {"oov_cost": 1000, "spelling_shift": [1, 0, 0.5]}
+    path.write_text(json.dumps(json.loads(path.read_text()) | spelling))
+    after = api.Recogniser("alone").transcribe(audio)
+    penalties = before.n_best_scores[0] - after.n_best_scores[0]
+    assert penalties == pytest.approx(0.5 * len(before.words), abs=0.01)
+
+    spelling["spelling_shift"] = [1, 0, 1e5]  # No word is worth such a penalty.
+    path.write_text(json.dumps(json.loads(path.read_text()) | spelling))
+    assert api.Recogniser("alone").transcribe(audio).text == ""
+    assert api.Recogniser("alone").transcribe(audio, phrases=[said]).text == said
+    api.update("alone", lm=on_whisper / "system/recogniser/lm.arpa", reject=False)
+    assert api.Recogniser("alone").transcribe(audio).text == before.text
+
+
 def test_start_from_takes_new_labels_and_untranscribed_audio_and_leaves_the_old_system(
     on_whisper, briefly
 ):

@@ -18,7 +18,7 @@ from sprint_bridge.speech.search.open_vocabulary import (
     OpenVocabularySearch,
     is_spelt_by_letters,
 )
-from sprint_bridge.speech.search.scales import Scales
+from sprint_bridge.speech.search.scales import Scales, ScaleShift
 from sprint_bridge.speech.search.term_network import Sounds
 from tests.speech.search.exhaustive import Task
 from tests.speech.search.test_beam_search import NO_PRUNING, costs_of, random_costs, said
@@ -105,3 +105,9 @@ def test_words_are_spelt_in_capitals_if_the_lexicon_is():
 def test_only_labels_that_are_letters_can_spell():
     assert is_spelt_by_letters(lexicon_of(WORDS))
     assert not is_spelt_by_letters(lexicon_of({"ack": WORDS["ac"], "Abc": WORDS["Abc"]}))
+
+
+def test_a_shift_gives_the_tuned_scales_and_follows_an_edit():
+    shift = ScaleShift.between(Scales(2, 0.25, -1), Scales(0.5, 0.75, 2))
+    assert shift.applied(Scales(2, 0.25, -1)) == Scales(0.5, 0.75, 2)
+    assert shift.applied(Scales(4, 0, 1)) == Scales(1, 0.5, 4)
