@@ -18,6 +18,8 @@ from sprint_bridge.nn.io.bliss import read_corpus
 from sprint_bridge.nn.io.cart import Node, Question, write_cart
 from sprint_bridge.nn.io.checkpoint import Checkpoint, Position, write_checkpoint
 from sprint_bridge.rasr.tools import find_tool
+from sprint_bridge.speech.search.config import write_search_config
+from sprint_bridge.speech.search.scales import Beam, Scales
 from tests.rasr.test_system import RATE, SPOKEN, speech, write_system
 from tests.support import all_segments, blocks, page, python, write_config
 
@@ -135,6 +137,17 @@ def test_a_system_takes_samples_and_its_times_count_input_frames(topology):
     assert starts == pytest.approx([start for one in ours for start, _ in one.times], abs=0.04)
     if topology == "ctc":
         assert texts(found["online"]) == SPOKEN
+
+
+@needs_librasr
+def test_a_word_that_costs_more_than_the_systems_beam_is_not_pruned():
+    write_system("hmm")
+    write_search_config(Path("system/search.config"), Scales(20, 0.3), Beam(25, 500))
+    api.rasr_config("librasr", "librasr.config", model="system")
+    samples = [(speech(words) * 32768).astype(np.int16) for words in SPOKEN]
+    wide = decoded(samples, {"*.search-algorithm.score-threshold": "10000"})["whole"]
+    assert decoded(samples, {})["whole"] == wide
+    assert all(len(words) >= 3 for words in wide)
 
 
 @needs_librasr

@@ -1,16 +1,26 @@
-"""What `rasr-config librasr` must know of a model in a setup of the user's own."""
+"""What `rasr-config librasr` must know of a model, and of that search's limits."""
 
 from pathlib import Path
 
 from sprint_bridge.nn.io.cart import Node, read_cart
+from sprint_bridge.nn.io.rasr_config import BEAM_KEYS, SCALE_KEYS
 from sprint_bridge.nn.io.state_tying import read_state_tying, type_and_classes
 from sprint_bridge.nn.scoring.model import AcousticModel
 from sprint_bridge.rasr.configs.templates import Template
 from sprint_bridge.util.errors import ConfigError
 
+_WORD_COST = 10  # -log p of a rare word
+
 
 def librasr_template(model: AcousticModel) -> Template:
     return Template("librasr" if model.blank is None else "librasr-ctc")
+
+
+def widened_threshold(template: Template) -> float:
+    """With no LM look-ahead, a word pays all at its end. If that is pruned, no word follows."""
+    config = template.config
+    lm_scale = config.number(SCALE_KEYS["lm"], 1)
+    return config.number(BEAM_KEYS["threshold"], 0) + _WORD_COST * lm_scale
 
 
 def refuse_triphones(tying: Path) -> None:

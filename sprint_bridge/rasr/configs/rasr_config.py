@@ -15,7 +15,11 @@ from sprint_bridge.nn.scoring.model import AcousticModel
 from sprint_bridge.nn.scoring.naming import is_checkpoint
 from sprint_bridge.rasr.configs.ctc_lexicon import ctc_lexicon
 from sprint_bridge.rasr.configs.extra_inputs import append_inputs, require_appended
-from sprint_bridge.rasr.configs.librasr_config import librasr_template, refuse_triphones
+from sprint_bridge.rasr.configs.librasr_config import (
+    librasr_template,
+    refuse_triphones,
+    widened_threshold,
+)
 from sprint_bridge.rasr.configs.onnx_config import set_io_map
 from sprint_bridge.rasr.configs.rasr_sizes import (
     ModelSizes,
@@ -134,6 +138,8 @@ def rasr_config(
     _set(template, "--lm-scale", lm_scale, SCALE_KEYS["lm"])
     _set(template, "--prior-scale", prior_scale, SCALE_KEYS["prior"])
     _set(template, "--transition-scale", transition_scale, SCALE_KEYS["transition"])
+    if mode == "librasr" and beam is None:
+        beam = widened_threshold(template)
     _set(template, "--beam", beam, "beam-pruning", BEAM_KEYS["threshold"])
     if mode == "features" and {"corpus", "audio_dir"} <= named.keys():
         remedy = "if only its rate differs, give that as --sample-rate"
