@@ -16,10 +16,10 @@ from sprint_bridge.util.errors import ConfigError, SegmentError
 class Chunking:
     """How many input frames get their scores at once, and how many the network sees beside them."""
 
-    # With half of each, a system on Whisper's encoder loses up to 3 points of WER.
+    # With less, a system on Whisper's encoder can lose more than a point of WER.
     chunk_frames: int = 200
     left_context_frames: int = 1000
-    right_context_frames: int = 200
+    right_context_frames: int = 400
 
     def __post_init__(self) -> None:
         if self.chunk_frames < 1 or min(self.left_context_frames, self.right_context_frames) < 0:
